@@ -1,0 +1,82 @@
+"""Runs a query on each engine, from its SQL text to the whole result in host memory as Arrow."""
+
+import json
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+
+
+@dataclass(frozen=True)
+class Job:
+    lineitem: Path
+    sql: str
+    runs: int
+    patience: float
+    """A run that takes longer than this many seconds is the last."""
+
+
+@dataclass
+class Outcome:
+    seconds: list[float]
+    result: pa.Table
+    metrics: dict[str, int] = field(default_factory=dict)
+
+
+def build_timer() -> Path:
+    """Builds timer.rs and returns its executable."""
+    command = ["cargo", "bench", "--bench", "headline", "--no-run", "--message-format=json"]
+    messages = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    artifacts = (json.loads(line) for line in messages.splitlines())
+    is_timer = (a for a in artifacts if a.get("target", {}).get("name") == "headline")
+    return Path(next(a["executable"] for a in is_timer if a.get("executable")))
+
+
+def run_datafusion(job: Job, timer: Path, options: list[str]) -> Outcome:
+    """Uses a fresh process, so that the first run is the cold one."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = [str(timer), str(job.lineitem), job.sql, f"--save={folder}"]
+        command += [f"--runs={job.runs}", f"--patience={job.patience}"]
+        command += [f"--set={option}" for option in options]
+        report = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+        files = sorted(Path(folder).iterdir())
+        parts = [pa.ipc.open_stream(pa.memory_map(str(path))).read_all() for path in files]
+    outcome = Outcome([], pa.concat_tables(parts))
+    for name, value in (line.split() for line in report.splitlines()):
+        if name == "seconds":
+            outcome.seconds.append(float(value))
+        elif not name.startswith(("output_", "elapsed_")):
+            outcome.metrics[name] = outcome.metrics.get(name, 0) + int(value)
+    return outcome
+
+
+def run_duckdb(job: Job) -> Outcome:
+    with duckdb.connect() as connection:
+        connection.execute("SET enable_external_file_cache = false")
+        connection.execute("SET enable_progress_bar = false")
+        connection.read_parquet(str(job.lineitem)).create_view("lineitem")
+        return repeat(job, lambda: connection.sql(job.sql).to_arrow_table())
+
+
+def run_polars(job: Job) -> Outcome:
+    import polars  # Only where it is asked for: it is a large download.
+
+    context = polars.SQLContext(lineitem=polars.scan_parquet(job.lineitem))
+    newest = polars.CompatLevel.newest()  # Hands over its string views without converting them.
+    return repeat(job, lambda: context.execute(job.sql).collect().to_arrow(compat_level=newest))
+
+
+def repeat(job: Job, query: Callable[[], pa.Table]) -> Outcome:
+    seconds: list[float] = []
+    while True:
+        started = time.perf_counter()
+        result = query()
+        seconds.append(time.perf_counter() - started)
+        if len(seconds) == job.runs or seconds[-1] > job.patience:
+            return Outcome(seconds, result)
+        del result

@@ -1,0 +1,95 @@
+//! Times one query on DataFusion, with or without sortie. `run.py` starts it once for each.
+
+use std::fs::File;
+use std::io::BufWriter;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Instant;
+
+use clap::Parser;
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch};
+use datafusion::arrow::ipc::writer::StreamWriter;
+use datafusion::error::Result;
+use datafusion::execution::SessionStateBuilder;
+use datafusion::physical_plan::{ExecutionPlan, collect};
+use datafusion::prelude::SessionContext;
+use sortie::SessionStateBuilderExt;
+
+// As in the command line, and in `datafusion-cli`.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[derive(Parser)]
+struct Arguments {
+    /// The Parquet file that the query knows as `lineitem`
+    lineitem: String,
+    query: String,
+    /// Options, such as gpu.placement=never
+    #[arg(long)]
+    set: Vec<String>,
+    #[arg(long, default_value_t = 6)]
+    runs: usize,
+    /// Stop early after a run that took this many seconds
+    #[arg(long, default_value_t = f64::INFINITY)]
+    patience: f64,
+    /// A folder for the last result, as Arrow streams in the order of their names
+    #[arg(long)]
+    save: Option<PathBuf>,
+    /// Cargo passes this
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    let arguments = Arguments::parse();
+    let mut state = SessionStateBuilder::new().with_default_features().with_gpu().build();
+    for (key, value) in arguments.set.iter().filter_map(|option| option.split_once('=')) {
+        state.config_mut().options_mut().set(key, value)?;
+    }
+    let context = SessionContext::new_with_state(state);
+    context.register_parquet("lineitem", &arguments.lineitem, Default::default()).await?;
+
+    for run in 1..=arguments.runs {
+        let started = Instant::now();
+        let plan = context.sql(&arguments.query).await?.create_physical_plan().await?;
+        let batches = collect(Arc::clone(&plan), context.task_ctx()).await?;
+        let seconds = started.elapsed().as_secs_f64();
+        println!("seconds {seconds}");
+        if run == arguments.runs || seconds > arguments.patience {
+            print_gpu_metrics(plan.as_ref());
+            return arguments.save.map_or(Ok(()), |folder| save(&batches, &folder));
+        }
+    }
+    Ok(())
+}
+
+fn print_gpu_metrics(plan: &dyn ExecutionPlan) {
+    if let Some(metrics) = plan.metrics().filter(|_| plan.name().starts_with("Gpu")) {
+        for metric in metrics.aggregate_by_name().timestamps_removed().iter() {
+            println!("{} {}", metric.value().name(), metric.value().as_usize());
+        }
+    }
+    plan.children().into_iter().for_each(|child| print_gpu_metrics(child.as_ref()));
+}
+
+fn save(batches: &[RecordBatch], folder: &Path) -> Result<()> {
+    let write = |number: usize, batches: &[RecordBatch]| {
+        let file = BufWriter::new(File::create(folder.join(format!("{number:02}.arrows")))?);
+        let mut writer = StreamWriter::try_new(file, &batches[0].schema())?;
+        for batch in batches {
+            // Stock's batches point into all of their input's strings, which IPC would repeat.
+            let columns = batch.columns().iter().map(|column| match column.as_string_view_opt() {
+                Some(strings) => Arc::new(strings.gc()) as ArrayRef,
+                None => Arc::clone(column),
+            });
+            writer.write(&RecordBatch::try_new(batch.schema(), columns.collect())?)?;
+        }
+        Ok(writer.finish()?)
+    };
+    std::thread::scope(|scope| {
+        let parts = batches.chunks(batches.len().div_ceil(16).max(1)).enumerate();
+        let writers: Vec<_> = parts.map(|(i, part)| scope.spawn(move || write(i, part))).collect();
+        writers.into_iter().try_for_each(|writer| writer.join().expect("a writer panicked"))
+    })
+}

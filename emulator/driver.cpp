@@ -1,0 +1,275 @@
+// The part of the CUDA driver API that sortie calls, and three functions for fault tests.
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <mutex>
+#include <string>
+
+#include "grid.h"
+#include "memory.h"
+#include "module.h"
+#include "stream.h"
+
+using namespace emulator;
+
+namespace {
+
+enum Status {
+  SUCCESS = 0,
+  INVALID_VALUE = 1,
+  OUT_OF_MEMORY = 2,
+  NO_DEVICE = 100,
+  INVALID_DEVICE = 101,
+  INVALID_CONTEXT = 201,
+  NOT_FOUND = 500,
+  LAUNCH_FAILED = 719,
+};
+
+constexpr size_t DEVICE_BYTES = size_t(8) << 30;
+constexpr size_t MOST_SHARED_BYTES = 99 << 10;
+constexpr int MOST_DEVICES = 16;
+
+// Serves as the device's context, module and memory pool.
+struct Device {
+  size_t allocated = 0;
+};
+
+struct Fault {
+  std::string call;
+  long countdown = 0;
+  Status status = SUCCESS;
+};
+
+std::mutex driver_lock;
+Device devices[MOST_DEVICES];
+thread_local Device* current;
+Fault& fault = *new Fault;
+
+int from_environment(const char* name, int otherwise) {
+  const char* value = std::getenv(name);
+  return value ? std::atoi(value) : otherwise;
+}
+
+int device_count() { return std::min(from_environment("EMULATED_GPUS", 1), MOST_DEVICES); }
+
+Status admit(const char* call) {
+  if (!current) return INVALID_CONTEXT;
+  return fault.countdown > 0 && fault.call == call && --fault.countdown == 0 ? fault.status
+                                                                             : SUCCESS;
+}
+
+template <class T, class Value>
+Status answer(T* out, Value value) {
+  *out = value;
+  return SUCCESS;
+}
+
+}  // namespace
+
+// Opens each call that needs a context.
+#define ENTER()                            \
+  const std::lock_guard lock(driver_lock); \
+  if (const Status refusal = admit(__func__)) return refusal
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+// Makes the `nth` call of this name from now, counting from 1, return `status`.
+void emulator_inject(const char* call, long nth, Status status) {
+  const std::lock_guard lock(driver_lock);
+  fault = {call, nth, status};
+}
+
+bool emulator_fault_is_pending() {
+  const std::lock_guard lock(driver_lock);
+  return fault.countdown > 0;
+}
+
+size_t emulator_allocated_bytes() {
+  const std::lock_guard lock(driver_lock);
+  size_t total = 0;
+  for (const Device& device : devices) total += device.allocated;
+  return total;
+}
+
+Status cuGetErrorString(Status status, const char** text) {
+  return answer(text, status == OUT_OF_MEMORY   ? "out of memory"
+                      : status == NO_DEVICE     ? "no CUDA-capable device is detected"
+                      : status == LAUNCH_FAILED ? "unspecified launch failure"
+                                                : "invalid argument");
+}
+
+Status cuDriverGetVersion(int* version) {
+  return answer(version, from_environment("EMULATED_CUDA_VERSION", 13000));
+}
+
+Status cuInit(unsigned) { return device_count() > 0 ? SUCCESS : NO_DEVICE; }
+Status cuDeviceGetCount(int* count) { return answer(count, device_count()); }
+
+Status cuDeviceGet(int* device, int ordinal) {
+  return ordinal < device_count() ? answer(device, ordinal) : INVALID_DEVICE;
+}
+
+Status cuDeviceGetAttribute(int* value, int attribute, int) {
+  constexpr int COMPUTE_CAPABILITY_MAJOR = 75;
+  return attribute == COMPUTE_CAPABILITY_MAJOR ? answer(value, 9) : INVALID_VALUE;
+}
+
+Status cuDevicePrimaryCtxRetain(Device** context, int device) {
+  return answer(context, &devices[device]);
+}
+
+Status cuCtxSetCurrent(Device* context) { return answer(&current, context); }
+
+Status cuModuleLoadData(Device** module, const void*) {
+  ENTER();
+  return answer(module, current);
+}
+
+Status cuModuleGetFunction(Kernel** kernel, Device*, const char* name) {
+  ENTER();
+  *kernel = find_kernel(name);
+  return *kernel ? SUCCESS : NOT_FOUND;
+}
+
+Status cuFuncSetAttribute(Kernel* kernel, int attribute, int value) {
+  ENTER();
+  constexpr int MAX_DYNAMIC_SHARED_SIZE_BYTES = 8;
+  if (attribute != MAX_DYNAMIC_SHARED_SIZE_BYTES || size_t(value) > MOST_SHARED_BYTES) {
+    return INVALID_VALUE;
+  }
+  return answer(&kernel->most_shared_bytes, value);
+}
+
+Status cuLaunchKernel(Kernel* kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                      unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                      Stream* stream, void** arguments, void**) {
+  ENTER();
+  const bool grid_fits = grid_x > 0 && grid_y > 0 && grid_y <= 65535 && grid_z == 1;
+  const bool block_fits = block_x % 32 == 0 && block_x <= 1024 && block_y * block_z == 1;
+  if (!grid_fits || !block_fits || shared_bytes > kernel->most_shared_bytes) return INVALID_VALUE;
+  const Launch launch{
+      kernel->name, {grid_x, grid_y}, block_x, shared_bytes, kernel->bind(arguments)};
+  (*stream)->add([=] { run(launch); });
+  return SUCCESS;
+}
+
+Status cuMemGetInfo_v2(size_t* free, size_t* total) {
+  ENTER();
+  *total = DEVICE_BYTES;
+  return answer(free, DEVICE_BYTES - current->allocated);
+}
+
+Status cuMemPoolCreate(Device** pool, const void*) {
+  ENTER();
+  return answer(pool, current);
+}
+
+Status cuMemPoolSetAttribute(Device*, int, void*) { return SUCCESS; }
+Status cuMemPoolTrimTo(Device*, size_t) { return SUCCESS; }
+
+Status cuMemAllocFromPoolAsync(char** address, size_t bytes, Device* pool, Stream*) {
+  ENTER();
+  if (bytes > DEVICE_BYTES - pool->allocated || !(*address = allocate(bytes))) return OUT_OF_MEMORY;
+  pool->allocated += bytes;
+  return SUCCESS;
+}
+
+Status cuMemFreeAsync(char* address, Stream* stream) {
+  ENTER();
+  current->allocated -= allocation_size(address);
+  (*stream)->add([=] { release(address); });
+  return SUCCESS;
+}
+
+Status cuMemHostRegister_v2(char* begin, size_t bytes, unsigned) {
+  ENTER();
+  pin(begin, bytes);
+  return SUCCESS;
+}
+
+Status cuMemHostUnregister(char* begin) {
+  ENTER();
+  unpin(begin);
+  return SUCCESS;
+}
+
+Status cuMemsetD8Async(char* to, unsigned char value, size_t bytes, Stream* stream) {
+  ENTER();
+  (*stream)->add([=] {
+    check_range("cuMemsetD8Async", to, bytes);
+    std::memset(to, value, bytes);
+  });
+  return SUCCESS;
+}
+
+// Pageable memory is read before the call returns, pinned memory when the copy runs.
+Status cuMemcpyHtoDAsync_v2(char* to, const char* from, size_t bytes, Stream* stream) {
+  ENTER();
+  const std::string staged = is_pinned(from, bytes) ? "" : std::string(from, bytes);
+  (*stream)->add([=] {
+    check_range("cuMemcpyHtoDAsync", to, bytes);
+    std::memcpy(to, staged.empty() ? from : staged.data(), bytes);
+  });
+  return SUCCESS;
+}
+
+// A copy to pageable memory ends before the call returns.
+Status cuMemcpyDtoHAsync_v2(char* to, const char* from, size_t bytes, Stream* stream) {
+  ENTER();
+  (*stream)->add([=] {
+    check_range("cuMemcpyDtoHAsync", from, bytes);
+    std::memcpy(to, from, bytes);
+  });
+  if (!is_pinned(to, bytes)) (*stream)->drain();
+  return SUCCESS;
+}
+
+Status cuStreamCreate(Stream** stream, unsigned) {
+  ENTER();
+  return answer(stream, new Stream(std::make_shared<Queue>()));
+}
+
+Status cuStreamSynchronize(Stream* stream) {
+  ENTER();
+  (*stream)->drain();
+  return SUCCESS;
+}
+
+Status cuStreamWaitEvent(Stream* stream, Event* event, unsigned) {
+  ENTER();
+  (*stream)->add([place = *event] { place.reach(); });
+  return SUCCESS;
+}
+
+Status cuStreamDestroy_v2(Stream* stream) {
+  ENTER();
+  (*stream)->drain();
+  delete stream;
+  return SUCCESS;
+}
+
+Status cuEventCreate(Event** event, unsigned) {
+  ENTER();
+  return answer(event, new Event);
+}
+
+Status cuEventRecord(Event* event, Stream* stream) {
+  ENTER();
+  return answer(event, Event{*stream, (*stream)->added()});
+}
+
+Status cuEventSynchronize(Event* event) {
+  ENTER();
+  event->reach();
+  return SUCCESS;
+}
+
+Status cuEventDestroy_v2(Event* event) {
+  ENTER();
+  delete event;
+  return SUCCESS;
+}
+
+}  // extern "C"
+#pragma GCC visibility pop

@@ -1,0 +1,35 @@
+#include "module.h"
+
+#include <tuple>
+#include <utility>
+
+#include "cuda.h"
+
+// After cuda.h, which stands in for nvcc.
+#include "../kernels/sortie.cu"
+
+namespace emulator {
+namespace {
+
+template <class... Parameter>
+std::function<void()> bind_arguments(void (*kernel)(Parameter...), void** arguments) {
+  // Braces evaluate from left to right.
+  const std::tuple<Parameter...> copies{*static_cast<Parameter*>(*arguments++)...};
+  return [=] { std::apply(kernel, copies); };
+}
+
+#define EXPORTED(name) {#name, [](void** arguments) { return bind_arguments(::name, arguments); }},
+Kernel kernels[] = {
+#include "kernel_names.inc"  // Written by emulator/run.
+};
+
+}  // namespace
+
+Kernel* find_kernel(const char* name) {
+  for (Kernel& kernel : kernels) {
+    if (std::strcmp(kernel.name, name) == 0) return &kernel;
+  }
+  return nullptr;
+}
+
+}  // namespace emulator

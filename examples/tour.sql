@@ -1,0 +1,25 @@
+-- A tour that needs no download: cargo run --release -- -f examples/tour.sql
+
+-- Write two million made-up trips to tour.parquet, in the current folder.
+COPY (
+  SELECT
+    n AS trip,
+    CAST(CAST(19000 + n * 7919 % 730 AS INT) AS DATE) AS day,
+    'rider-' || CAST(n * 104729 % 250007 AS VARCHAR) AS rider,
+    CAST(n * 15485863 % 9973 / 100.0 AS DECIMAL(8, 2)) AS fare
+  FROM generate_series(1, 2000000) AS trips(n)
+) TO 'tour.parquet';
+
+-- The plan shows GpuSortExec, or why the sort stays on the CPU.
+SET datafusion.explain.physical_plan_only = true;
+EXPLAIN SELECT * FROM 'tour.parquet' ORDER BY day DESC, rider, trip;
+
+-- The first query on a GPU also pays for opening it.
+SELECT * FROM 'tour.parquet' ORDER BY day DESC, rider, trip;
+
+-- A page from deep within the order.
+SELECT * FROM 'tour.parquet' ORDER BY fare DESC, trip LIMIT 5 OFFSET 500000;
+
+-- The same on stock DataFusion.
+SET gpu.placement = never;
+SELECT * FROM 'tour.parquet' ORDER BY fare DESC, trip LIMIT 5 OFFSET 500000;

@@ -1,0 +1,27 @@
+// Launch shapes, measured on an H100 with benches/kernels. The Rust side reads this file as it
+// compiles (src/device/tuning.rs), so keep each entry in the form `constexpr u32 NAME = digits;`.
+#pragma once
+
+#include "platform.cuh"
+
+// Block size of every kernel that has none of its own below.
+constexpr u32 THREADS = 256;
+
+// Rows per thread in kernels that fold a column into a few numbers.
+constexpr u32 FOLD_ITEMS = 64;
+
+constexpr u32 SCAN_ITEMS = 8;
+
+constexpr u32 RADIX_THREADS = 256;
+constexpr u32 RADIX_BLOCKS_PER_SM = 2;
+constexpr u32 RADIX_ITEMS_32 = 32;
+constexpr u32 RADIX_ITEMS_64 = 24;
+
+// A warp sorts or merges 32 * WARPSORT_ITEMS entries in its registers. Longer segments go to blocks
+// of 2, 4, ... warps, one bin each; the last bin's blocks cut still longer ones into tiles.
+constexpr u32 WARPSORT_ITEMS = 8;
+constexpr u32 WARPSORT_BINS = 3;
+constexpr u32 TILES_PER_SM = 4;
+
+// Most fields in one packed key word.
+constexpr u32 WORD_FIELDS = 16;

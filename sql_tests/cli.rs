@@ -1,0 +1,164 @@
+//! The command line, as a child process.
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use tempfile::TempDir;
+
+struct Shell(TempDir);
+
+struct Output {
+    code: i32,
+    out: String,
+    err: String,
+}
+
+impl Shell {
+    /// In a folder with `t.parquet`.
+    fn new() -> Shell {
+        let shell = Shell(TempDir::new().unwrap());
+        let rows = "VALUES (2, 'b, \"c\"'), (3, NULL), (1, 'a')";
+        shell.ok(&["-c", &format!("COPY (SELECT * FROM ({rows}) v(n, s)) TO 't.parquet'")]);
+        shell
+    }
+
+    fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        std::fs::write(self.0.path().join(name), bytes).unwrap();
+    }
+
+    fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_sortie"));
+        command.args(arguments).current_dir(&self.0);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    fn pipe(&self, arguments: &[&str], input: &str) -> Output {
+        let mut child = self.command(arguments).spawn().unwrap();
+        child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+        let output = child.wait_with_output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Output {
+            code: output.status.code().unwrap(),
+            out: text(output.stdout),
+            err: text(output.stderr),
+        }
+    }
+
+    fn ok(&self, arguments: &[&str]) -> Output {
+        let output = self.pipe(arguments, "");
+        assert_eq!(output.code, 0, "{}", output.err);
+        output
+    }
+}
+
+const SORT: &str = "SET gpu.placement = require; SELECT * FROM 't.parquet' ORDER BY n";
+
+#[test]
+fn prints_each_format() {
+    let shell = Shell::new();
+    let print = |format| shell.ok(&["-q", "--format", format, "-c", SORT]);
+    insta::assert_snapshot!(print("table").out, @r#"
+    +---+--------+
+    | n | s      |
+    +---+--------+
+    | 1 | a      |
+    | 2 | b, "c" |
+    | 3 | NULL   |
+    +---+--------+
+    "#);
+    assert_eq!(print("csv").out, "n,s\n1,a\n2,\"b, \"\"c\"\"\"\n3,\n");
+    let json = r#"[{"n":1,"s":"a"},{"n":2,"s":"b, \"c\""},{"n":3,"s":null}]"#;
+    assert_eq!(print("json").out.trim(), json);
+    assert_eq!(print("csv").err, "");
+
+    let in_batches =
+        ["-q", "--format=json", "-c", "SET datafusion.execution.batch_size = 2", "-c", SORT];
+    assert_eq!(shell.ok(&in_batches).out.trim(), json);
+    let none = shell.ok(&["--format", "none", "-c", SORT]);
+    assert!(
+        none.out.is_empty() && none.err.contains("3 row(s) fetched.\nElapsed 0."),
+        "{}",
+        none.err
+    );
+    let cut = shell.ok(&["-q", "--maxrows", "1", "-c", SORT]);
+    assert!(!cut.out.contains('2') && cut.err.contains("3 row(s) fetched. (First 1 shown"));
+}
+
+#[test]
+fn reads_scripts_as_editors_save_them_and_from_a_pipe() {
+    let shell = Shell::new();
+    let script =
+        "\u{feff}-- a comment; with a semicolon\r\nSELECT 'a;b' AS x;\r\n\r\nSELECT 2 AS y";
+    shell.write("script.sql", script);
+    assert_eq!(shell.ok(&["--format=csv", "-f", "script.sql"]).out, "x\na;b\ny\n2\n");
+    assert_eq!(shell.pipe(&["--format=csv"], script).out, "x\na;b\ny\n2\n");
+}
+
+#[test]
+fn bad_input_ends_the_run_with_its_cause() {
+    let shell = Shell::new();
+    let whole = std::fs::read(shell.0.path().join("t.parquet")).unwrap();
+    shell.write("cut.parquet", &whole[..whole.len() - 20]);
+    shell.write("garbled.parquet", [&whole[..4], &[0xff; 40], &whole[44..]].concat());
+    shell.write("latin.sql", b"SELECT '\xe9'");
+    for (arguments, cause) in [
+        (["-c", "SELECT * FROM 'missing.parquet' ORDER BY 1"], "missing.parquet"),
+        (["-c", "SELECT * FROM 'cut.parquet' ORDER BY 1"], "Corrupt footer"),
+        (
+            ["-c", "SET gpu.placement = require; SELECT * FROM 'garbled.parquet' ORDER BY 1"],
+            "Parquet error",
+        ),
+        (["-c", "SELECT * FROM 't.parquet' ORDER BY nope"], "nope"),
+        (["-c", "SELEC 1"], "SELEC"),
+        (["-c", "SET gpu.placement = fast"], "not 'fast'"),
+        (["-f", "missing.sql"], "cannot read missing.sql"),
+        (["-f", "latin.sql"], "valid UTF-8"),
+        (["--memory-limit", "lots"], "a size such as"),
+        (["--format", "xml"], "possible values"),
+    ] {
+        let later = if arguments[0] == "-f" { "missing.sql" } else { "SELECT 'went on'" };
+        let output = shell.pipe(
+            &[&arguments[..], &[if arguments[0] == "-f" { "-f" } else { "-c" }, later]].concat(),
+            "",
+        );
+        assert!(
+            matches!(output.code, 1 | 2) && output.out.is_empty(),
+            "{arguments:?}: {}",
+            output.err
+        );
+        assert!(output.err.contains(cause), "{arguments:?}: {}", output.err);
+    }
+}
+
+#[test]
+fn says_once_that_there_is_no_gpu() {
+    let sort = "SELECT n FROM 't.parquet' ORDER BY n DESC";
+    let shell = Shell::new();
+    let mut command = shell.command(&[
+        "--format=csv",
+        "-c",
+        "SET gpu.placement = always",
+        "-c",
+        sort,
+        "-c",
+        sort,
+    ]);
+    // This hides the emulator, or else the real devices.
+    let output =
+        command.env_remove("LD_LIBRARY_PATH").env("CUDA_VISIBLE_DEVICES", "").output().unwrap();
+    assert_eq!(output.stdout, b"n\n3\n2\n1\nn\n3\n2\n1\n");
+    assert_eq!(String::from_utf8_lossy(&output.stderr).matches("no usable GPU").count(), 1);
+}
+
+#[test]
+fn ctrl_c_cancels() {
+    let shell = Shell::new();
+    let endless = "SELECT 1; SELECT max(n % 7) FROM range(1000000000000) r(n)";
+    let mut child = shell.command(&["-q", "-c", endless]).spawn().unwrap();
+    std::io::Read::read_exact(child.stdout.as_mut().unwrap(), &mut [0]).unwrap();
+    // SAFETY: the child has not been waited for, so the id is still its own.
+    unsafe { libc::kill(child.id() as i32, libc::SIGINT) };
+    let output = child.wait_with_output().unwrap();
+    assert_eq!((output.status.code(), &output.stderr[..]), (Some(130), &b"Error: cancelled\n"[..]));
+}

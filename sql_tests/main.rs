@@ -1,0 +1,11 @@
+//! Tests through the public surface, in one binary because each link of DataFusion is slow.
+
+mod cli;
+mod compute;
+mod faults;
+mod options;
+mod plans;
+mod slt;
+mod sorts;
+mod support;
+mod top_k;

@@ -1,0 +1,117 @@
+//! What the rule does to plans, and what EXPLAIN says of it.
+
+use std::sync::Arc;
+
+use datafusion::arrow::util::pretty::pretty_format_batches;
+use datafusion::physical_plan::displayable;
+use insta::assert_snapshot;
+
+use crate::support::random::Random;
+use crate::support::{Session, assert_same};
+
+fn session(placement: &str) -> Session {
+    let session = Session::with(&[("gpu.placement", placement)]);
+    let table = Random::new(1).table(&["Int32".parse().unwrap(), "Utf8".parse().unwrap()], 400);
+    session.register("t", (0..4).map(|i| vec![table.slice(i * 100, 100)]).collect());
+    session.register("large", vec![vec![table; 3000]]);
+    session
+}
+
+/// The plan above the scan.
+async fn plan(session: &Session, sql: &str) -> String {
+    let text = displayable(session.plan(sql).await.unwrap().as_ref()).indent(false).to_string();
+    text.lines().filter(|line| !line.contains("DataSourceExec")).collect::<Vec<_>>().join("\n")
+}
+
+#[tokio::test]
+async fn one_gpu_sort_replaces_the_sorts_and_their_merge() {
+    let sql = "SELECT id FROM t ORDER BY c0 DESC, c1 LIMIT 10 OFFSET 5";
+    assert_snapshot!(plan(&session("never"), sql).await, @r"
+    ProjectionExec: expr=[id@0 as id]
+      GlobalLimitExec: skip=5, fetch=10
+        SortPreservingMergeExec: [c0@1 DESC, c1@2 ASC NULLS LAST], fetch=15
+          SortExec: TopK(fetch=15), expr=[c0@1 DESC, c1@2 ASC NULLS LAST], preserve_partitioning=[true]
+    ");
+    assert_snapshot!(plan(&session("always"), sql).await, @r"
+    ProjectionExec: expr=[id@0 as id]
+      GlobalLimitExec: skip=5, fetch=10
+        GpuSortExec: expr=[c0@1 DESC, c1@2 ASC NULLS LAST], fetch=15
+    ");
+}
+
+#[tokio::test]
+async fn explain_says_why_work_stays_on_the_cpu() {
+    assert_snapshot!(plan(&session("auto"), "SELECT * FROM t ORDER BY c0").await, @r"
+    SortPreservingMergeExec: [c0@1 ASC NULLS LAST]
+      OnCpuExec: about 400 rows are too few for the GPU
+        SortExec: expr=[c0@1 ASC NULLS LAST], preserve_partitioning=[true]
+    ");
+    let large = "SELECT c0 FROM large ORDER BY c0";
+    assert!(plan(&session("auto"), large).await.contains("GpuSortExec"));
+    assert_snapshot!(plan(&session("auto"), &format!("{large} LIMIT 10")).await, @r"
+    SortPreservingMergeExec: [c0@0 ASC NULLS LAST], fetch=10
+      OnCpuExec: the CPU finds the first 10 rows as fast as it reads them
+        SortExec: TopK(fetch=10), expr=[c0@0 ASC NULLS LAST], preserve_partitioning=[true]
+    ");
+    let unknown = plan(&session("auto"), "SELECT * FROM range(9) ORDER BY value % 7").await;
+    assert!(unknown.contains("the size of its input is unknown"), "{unknown}");
+}
+
+#[tokio::test]
+async fn require_refuses_work_that_has_no_gpu_operator() {
+    for sql in ["SELECT rank() OVER (ORDER BY c0) FROM t", "SELECT median(c0) FROM t GROUP BY c1"] {
+        let error = session("require").error(sql).await;
+        assert!(
+            error.contains("have no GPU operator") && error.contains("gpu.placement"),
+            "{error}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn the_rule_leaves_its_own_output_as_it_is() {
+    for placement in ["auto", "always"] {
+        let session = session(placement);
+        let state = session.0.state();
+        let rule =
+            state.physical_optimizers().iter().find(|rule| rule.name() == "GpuPlacement").unwrap();
+        let once = session.plan("SELECT * FROM t ORDER BY c0").await.unwrap();
+        let twice = rule.optimize(Arc::clone(&once), state.config_options()).unwrap();
+        let text = |plan| displayable(plan).indent(false).to_string();
+        assert_eq!(text(once.as_ref()), text(twice.as_ref()));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn one_gpu_operator_hands_its_rows_to_the_next_on_the_device() {
+    let session = session("require");
+    let sql = "SELECT c1, id FROM (SELECT * FROM t ORDER BY c0, id LIMIT 300) ORDER BY c1, id DESC";
+    let ran = session.run_on_gpu(sql).await;
+    assert_same(&ran.rows(), &session.stock().run(sql).await.rows(), sql);
+    assert!(ran.text().contains("ProjectionExec"), "{}", ran.text());
+
+    // Only a few counts and pointers cross the link between the two.
+    let ([upper_up, lower_up], [upper_down, lower_down]) = (
+        ran.metrics("bytes_uploaded").try_into().unwrap(),
+        ran.metrics("bytes_downloaded").try_into().unwrap(),
+    );
+    assert!(upper_up < 500 && lower_up > 400 * 28, "{upper_up} and {lower_up} bytes up");
+    assert!(lower_down < 500 && upper_down > 300 * 12, "{upper_down} and {lower_down} bytes down");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn explain_analyze_shows_bytes_and_stages() {
+    let ran = session("require").run("EXPLAIN ANALYZE SELECT * FROM t ORDER BY c0").await;
+    let text = pretty_format_batches(&ran.batches).unwrap().to_string();
+    let line = text.lines().find(|line| line.contains("GpuSortExec")).unwrap();
+    for metric in [
+        "output_rows=400",
+        "bytes_uploaded=",
+        "bytes_downloaded=",
+        "upload_time=",
+        "device_time=",
+        "download_time=",
+    ] {
+        assert!(line.contains(metric), "{line}");
+    }
+}

@@ -1,0 +1,62 @@
+//! Runs the sqllogictest files in `cases/`.
+
+use async_trait::async_trait;
+use datafusion::arrow::array::{ArrayRef, RecordBatch};
+use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
+use datafusion::error::DataFusionError;
+use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
+
+use crate::support::Session;
+
+/// Fails any query that does not use the GPU.
+struct OnGpu(Session);
+
+#[async_trait]
+impl AsyncDB for OnGpu {
+    type Error = DataFusionError;
+    type ColumnType = DefaultColumnType;
+
+    async fn run(&mut self, sql: &str) -> Result<DBOutput<DefaultColumnType>, DataFusionError> {
+        let ran = self.0.try_run(sql).await?;
+        if !sql.starts_with("SELECT") {
+            return Ok(DBOutput::StatementComplete(0));
+        }
+        assert!(ran.used_the_gpu(), "{sql} did not run on the GPU:\n{}", ran.text());
+        let types = vec![DefaultColumnType::Any; ran.plan.schema().fields().len()];
+        Ok(DBOutput::Rows { types, rows: ran.batches.iter().flat_map(cells).collect() })
+    }
+
+    async fn shutdown(&mut self) {}
+}
+
+fn cells(batch: &RecordBatch) -> Vec<Vec<String>> {
+    let options = FormatOptions::default().with_null("NULL");
+    let cell = |column: &ArrayRef, row| match ArrayFormatter::try_new(column, &options)
+        .unwrap()
+        .value(row)
+        .to_string()
+    {
+        text if text.is_empty() => "(empty)".to_string(),
+        text => text,
+    };
+    let row = |row| batch.columns().iter().map(|column| cell(column, row)).collect();
+    (0..batch.num_rows()).map(row).collect()
+}
+
+/// With tiny chunks and batches too, so that each INSERT meets a top-k's bound.
+async fn run_cases(file: &str) {
+    for (partitions, chunk_rows, batch_size) in [(4, 0, 8192), (1, 2, 3)] {
+        let session = Session::gpu();
+        session.set("datafusion.execution.target_partitions", partitions);
+        session.set("datafusion.execution.batch_size", batch_size);
+        session.set("gpu.chunk_rows", chunk_rows);
+        let mut runner = Runner::new(|| async { Ok(OnGpu(session.clone())) });
+        let outcome = runner.run_file_async(format!("sql_tests/cases/{file}")).await;
+        outcome.unwrap_or_else(|error| panic!("{}", error.display(false)));
+    }
+}
+
+#[tokio::test]
+async fn order_by() {
+    run_cases("order_by.slt").await;
+}

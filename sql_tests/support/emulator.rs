@@ -1,0 +1,58 @@
+//! Tests that need the emulated driver to themselves, even on a machine with a GPU.
+
+use std::ffi::{CStr, CString, c_char, c_int, c_long};
+use std::process::Command;
+
+pub const OUT_OF_MEMORY: c_int = 2;
+pub const LAUNCH_FAILED: c_int = 719;
+
+/// Runs `body` in a process of its own, on the emulator. `test` is the calling test's full name.
+pub fn isolated(test: &str, environment: &[(&str, &str)], body: impl Future<Output = ()>) {
+    const MARK: &str = "SORTIE_ISOLATED_TEST";
+    if std::env::var_os(MARK).is_some() {
+        return tokio::runtime::Runtime::new().unwrap().block_on(body);
+    }
+    let mut child = Command::new("emulator/run");
+    child.arg(std::env::current_exe().unwrap()).args(["--exact", test, "--nocapture"]);
+    let output = child.env(MARK, "1").envs(environment.iter().copied()).output().unwrap();
+    let report = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success() && report.contains(" 1 passed"), "{report}");
+}
+
+/// # Safety
+///
+/// `F` must be the type of the function in emulator/driver.cpp.
+unsafe fn function<F>(name: &CStr) -> F {
+    unsafe {
+        let symbol =
+            libc::dlsym(libc::dlopen(c"libcuda.so".as_ptr(), libc::RTLD_NOW), name.as_ptr());
+        assert!(!symbol.is_null(), "this is not the emulated driver");
+        std::mem::transmute_copy(&symbol)
+    }
+}
+
+/// Makes the `nth` call of this driver function from now fail. An `nth` of 0 clears the fault.
+pub fn inject(call: &str, nth: usize, status: c_int) {
+    let inject: extern "C" fn(*const c_char, c_long, c_int) =
+        unsafe { function(c"emulator_inject") };
+    inject(CString::new(call).unwrap().as_ptr(), nth as c_long, status);
+}
+
+pub fn fault_is_pending() -> bool {
+    unsafe { function::<extern "C" fn() -> bool>(c"emulator_fault_is_pending")() }
+}
+
+pub fn allocated_bytes() -> usize {
+    unsafe { function::<extern "C" fn() -> usize>(c"emulator_allocated_bytes")() }
+}
+
+/// Waits for work that was cancelled on other threads to let go of the device.
+pub async fn expect_nothing_allocated() {
+    for _ in 0..6000 {
+        if allocated_bytes() == 0 {
+            return;
+        }
+        tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+    }
+    panic!("{} bytes of device memory leaked", allocated_bytes());
+}

@@ -1,0 +1,150 @@
+pub mod emulator;
+pub mod random;
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch};
+use datafusion::arrow::compute::take;
+use datafusion::arrow::datatypes::Int64Type;
+use datafusion::arrow::row::{RowConverter, SortField};
+use datafusion::datasource::MemTable;
+use datafusion::error::Result;
+use datafusion::execution::SessionStateBuilder;
+use datafusion::physical_plan::{ExecutionPlan, collect, displayable};
+use datafusion::prelude::{SessionConfig, SessionContext};
+use sortie::SessionStateBuilderExt;
+
+#[derive(Clone)]
+pub struct Session(pub SessionContext);
+
+impl Session {
+    /// Four partitions whatever the machine, and the given options.
+    pub fn with(options: &[(&str, &str)]) -> Session {
+        let config = SessionConfig::new().with_target_partitions(4).with_information_schema(true);
+        let state =
+            SessionStateBuilder::new().with_config(config).with_default_features().with_gpu();
+        let session = Session(SessionContext::new_with_state(state.build()).enable_url_table());
+        options.iter().for_each(|(key, value)| session.set(key, value));
+        session
+    }
+
+    /// A session in which anything that leaves the GPU is an error.
+    pub fn gpu() -> Session {
+        Session::with(&[("gpu.placement", "require")])
+    }
+
+    pub fn set(&self, key: &str, value: impl ToString) {
+        self.0.state_ref().write().config_mut().options_mut().set(key, &value.to_string()).unwrap();
+    }
+
+    /// The same tables on stock DataFusion.
+    pub fn stock(&self) -> Session {
+        let stock = Session(SessionContext::new_with_state(self.0.state()));
+        stock.set("gpu.placement", "never");
+        stock
+    }
+
+    pub fn register(&self, name: &str, partitions: Vec<Vec<RecordBatch>>) {
+        let schema = partitions.iter().flatten().next().unwrap().schema();
+        self.0
+            .register_table(name, Arc::new(MemTable::try_new(schema, partitions).unwrap()))
+            .unwrap();
+    }
+
+    pub async fn plan(&self, sql: &str) -> Result<Arc<dyn ExecutionPlan>> {
+        self.0.sql(sql).await?.create_physical_plan().await
+    }
+
+    pub async fn try_run(&self, sql: &str) -> Result<Ran> {
+        let plan = self.plan(sql).await?;
+        let batches = collect(Arc::clone(&plan), self.0.task_ctx()).await?;
+        for batch in &batches {
+            assert_eq!(batch.schema().fields(), plan.schema().fields(), "{sql}");
+            batch.columns().iter().for_each(|column| column.to_data().validate_full().unwrap());
+        }
+        Ok(Ran { plan, batches })
+    }
+
+    pub async fn run(&self, sql: &str) -> Ran {
+        self.try_run(sql).await.unwrap_or_else(|error| panic!("{sql}: {error}"))
+    }
+
+    /// Runs `sql`, and checks that a GPU operator produced rows for it without the CPU's help.
+    pub async fn run_on_gpu(&self, sql: &str) -> Ran {
+        let ran = self.run(sql).await;
+        assert!(ran.used_the_gpu(), "{sql} did not run on the GPU:\n{}", ran.text());
+        ran
+    }
+
+    pub async fn error(&self, sql: &str) -> String {
+        self.try_run(sql).await.err().unwrap_or_else(|| panic!("{sql} succeeded")).to_string()
+    }
+}
+
+/// A query that has run.
+pub struct Ran {
+    pub plan: Arc<dyn ExecutionPlan>,
+    pub batches: Vec<RecordBatch>,
+}
+
+impl Ran {
+    /// The value of a metric at each operator that has it, from the top down.
+    pub fn metrics(&self, name: &str) -> Vec<usize> {
+        fn visit(plan: &dyn ExecutionPlan, name: &str, found: &mut Vec<usize>) {
+            let metrics = plan.metrics().unwrap_or_default();
+            found.extend(
+                metrics.sum(|metric| metric.value().name() == name).map(|sum| sum.as_usize()),
+            );
+            plan.children().into_iter().for_each(|child| visit(child.as_ref(), name, found));
+        }
+        let mut found = Vec::new();
+        visit(self.plan.as_ref(), name, &mut found);
+        found
+    }
+
+    pub fn metric(&self, name: &str) -> usize {
+        self.metrics(name).iter().sum()
+    }
+
+    pub fn used_the_gpu(&self) -> bool {
+        self.metric("bytes_uploaded") > 0 && self.metric("cpu_fallbacks") == 0
+    }
+
+    pub fn text(&self) -> String {
+        displayable(self.plan.as_ref()).indent(false).to_string()
+    }
+
+    pub fn rows(&self) -> Vec<Vec<u8>> {
+        rows_of(&self.batches, &(0..self.plan.schema().fields().len()).collect::<Vec<_>>())
+    }
+
+    /// The first column, which is a BIGINT.
+    pub fn ids(&self) -> Vec<i64> {
+        let columns = self.batches.iter().map(|batch| batch.column(0).as_primitive::<Int64Type>());
+        columns.flat_map(|column| column.values().to_vec()).collect()
+    }
+}
+
+/// Each row as bytes that are equal just if the values are, to the bit, however they are encoded.
+pub fn rows_of(batches: &[RecordBatch], columns: &[usize]) -> Vec<Vec<u8>> {
+    let rows = |batch: &RecordBatch| {
+        let plain = |column: &ArrayRef| match column.as_any_dictionary_opt() {
+            Some(dictionary) => take(dictionary.values(), dictionary.keys(), None).unwrap(),
+            None => Arc::clone(column),
+        };
+        let columns: Vec<_> = columns.iter().map(|column| plain(batch.column(*column))).collect();
+        let fields = columns.iter().map(|column| SortField::new(column.data_type().clone()));
+        let rows = RowConverter::new(fields.collect()).unwrap().convert_columns(&columns).unwrap();
+        rows.iter().map(|row| row.data().to_vec()).collect::<Vec<_>>()
+    };
+    batches.iter().flat_map(rows).collect()
+}
+
+/// Like `assert_eq!`, but names the first difference rather than print thousands of rows.
+#[track_caller]
+pub fn assert_same<T: PartialEq + std::fmt::Debug>(found: &[T], expected: &[T], case: &str) {
+    assert_eq!(found.len(), expected.len(), "row count: {case}");
+    for (row, (found, expected)) in found.iter().zip(expected).enumerate() {
+        assert_eq!(found, expected, "row {row}: {case}");
+    }
+}

@@ -1,0 +1,192 @@
+//! Moves a table's rows into a given order: into another table, or into finished Arrow batches.
+
+use std::ops::Range;
+
+use crate::columns::{Column, Cursor, Layout, Parcel, ParcelColumn, Regions, Table, VIEW_BYTES};
+use crate::device::kernels::{Batches, Strings};
+use crate::device::{Buffer, Stream};
+use crate::error::Result;
+
+/// The listed rows of `table`, as a table of their own. `rows` is not empty.
+pub fn take(stream: &Stream, table: &Table, rows: &Buffer<u32>) -> Result<Table> {
+    let batches = Batches { rows: rows.clone(), batch_rows: rows.len() };
+    let gather = Gather::measure(stream, table, batches, |_| VIEW_BYTES)?;
+    let parcel = gather.parcel(0..1);
+    let block = stream.alloc(parcel.bytes)?;
+    Ok(Table { rows: rows.len(), columns: gather.fill(stream, 0..1, &parcel, &block)? })
+}
+
+/// A gather whose sizes are known, to be carried out a few batches at a time without allocating.
+pub struct Gather {
+    batches: Batches,
+    sources: Vec<Source>,
+}
+
+struct Source {
+    column: Column,
+    /// Of the output, so for strings it may differ from the column's.
+    layout: Layout,
+    heap: Option<HeapPlan>,
+}
+
+/// Where the gathered strings will lie. Each list ends with the total.
+struct HeapPlan {
+    tile_starts: Buffer<u64>,
+    batch_starts: Vec<usize>,
+}
+
+impl Gather {
+    /// Plans batches of `batch_rows` rows, or fewer if their strings would exceed 32-bit offsets.
+    pub fn into_batches(
+        stream: &Stream,
+        table: &Table,
+        rows: &Buffer<u32>,
+        batch_rows: usize,
+    ) -> Result<Gather> {
+        let mut batch_rows = batch_rows.clamp(1, rows.len());
+        loop {
+            let batches = Batches { rows: rows.clone(), batch_rows };
+            let gather = Self::measure(stream, table, batches, |index_width| index_width)?;
+            let heaps = gather.sources.iter().filter_map(|source| source.heap.as_ref());
+            let mut batches = heaps.flat_map(|heap| heap.batch_starts.windows(2));
+            if batch_rows == 1 || batches.all(|ends| ends[1] - ends[0] <= i32::MAX as usize) {
+                return Ok(gather);
+            }
+            batch_rows /= 2;
+        }
+    }
+
+    fn measure(
+        stream: &Stream,
+        table: &Table,
+        batches: Batches,
+        output_index_width: impl Fn(usize) -> usize,
+    ) -> Result<Gather> {
+        let sources = table.columns.iter().map(|column| {
+            let mut source = Source { column: column.clone(), layout: column.layout(), heap: None };
+            if let Layout::Strings { index_width } = &mut source.layout {
+                *index_width = output_index_width(*index_width);
+            }
+            if let Some(strings) = source.strings() {
+                let tile_starts = stream.measure_strings(&strings, &batches)?;
+                let starts =
+                    stream.read(&tile_starts)?.into_iter().step_by(batches.tiles_per_batch());
+                let batch_starts = starts.map(|start| start as usize).collect();
+                source.heap = Some(HeapPlan { tile_starts, batch_starts });
+            }
+            Ok(source)
+        });
+        Ok(Gather { sources: sources.collect::<Result<_>>()?, batches })
+    }
+
+    pub fn batch_count(&self) -> usize {
+        self.batches.count()
+    }
+
+    /// The size of `parcel(batches)`, less its padding.
+    pub fn bytes(&self, batches: Range<usize>) -> usize {
+        let sizes = self.sources.iter().map(|source| self.sizes(source, batches.clone()));
+        sizes.flatten().flatten().sum()
+    }
+
+    /// How these batches will lie in one block of memory.
+    pub fn parcel(&self, batches: Range<usize>) -> Parcel {
+        let mut cursor = Cursor::default();
+        let columns = self.sources.iter().map(|source| {
+            let [values, validity, heap] =
+                self.sizes(source, batches.clone()).map(|size| size.map(|size| cursor.take(size)));
+            let heap_bytes = source.heap.iter().flat_map(|heap| {
+                batches.clone().map(|batch| heap.batch_starts[batch + 1] - heap.batch_starts[batch])
+            });
+            ParcelColumn {
+                data_type: source.column.data_type.clone(),
+                regions: Regions { values: values.unwrap_or_default(), validity, heap },
+                heap_bytes: heap_bytes.collect(),
+            }
+        });
+        Parcel {
+            columns: columns.collect(),
+            bytes: cursor.end,
+            rows: self.rows_of(batches).len(),
+            batch_rows: self.batches.batch_rows,
+            bitmap_stride: self.batches.bitmap_stride(),
+        }
+    }
+
+    /// Queues the kernels that write `parcel(batches)` to `block`, and returns where they write.
+    pub fn fill(
+        &self,
+        stream: &Stream,
+        batches: Range<usize>,
+        parcel: &Parcel,
+        block: &Buffer<u8>,
+    ) -> Result<Vec<Column>> {
+        let tiles = self.batches.tiles_per_batch();
+        let tiles = batches.start * tiles..batches.end * tiles;
+        let rows = self.batches.rows.slice(self.rows_of(batches));
+        let batches = Batches { rows, ..self.batches };
+        let columns = self.sources.iter().zip(&parcel.columns).map(|(source, planned)| {
+            let out = planned.regions.locate(&planned.data_type, block);
+            source.gather(stream, &batches, tiles.clone(), &out).map(|()| out)
+        });
+        columns.collect()
+    }
+
+    fn rows_of(&self, batches: Range<usize>) -> Range<usize> {
+        let Batches { rows, batch_rows } = &self.batches;
+        batches.start * batch_rows..rows.len().min(batches.end * batch_rows)
+    }
+
+    /// The bytes of a column's values, validity and heap.
+    fn sizes(&self, source: &Source, batches: Range<usize>) -> [Option<usize>; 3] {
+        let rows = self.rows_of(batches.clone()).len();
+        let bitmaps = batches.len() * self.batches.bitmap_stride();
+        let values = match source.layout {
+            Layout::Bits => bitmaps,
+            Layout::Fixed { width } => rows * width,
+            Layout::Strings { index_width: VIEW_BYTES } => rows * VIEW_BYTES,
+            Layout::Strings { index_width } => (rows + batches.len()) * index_width,
+        };
+        let heap = source.column.heap.as_ref().map(|_| match &source.heap {
+            Some(heap) => heap.batch_starts[batches.end] - heap.batch_starts[batches.start],
+            None => 0,
+        });
+        [Some(values), source.column.validity.as_ref().map(|_| bitmaps), heap]
+    }
+}
+
+impl Source {
+    /// The column as strings, unless it is none, or goes from inline views to views.
+    fn strings(&self) -> Option<Strings<'_>> {
+        let Layout::Strings { index_width } = self.layout else { return None };
+        let heap = self.column.heap.as_ref()?;
+        (index_width != VIEW_BYTES || !heap.is_empty()).then_some(Strings {
+            views: &self.column.values,
+            heap,
+            index_width,
+        })
+    }
+
+    fn gather(
+        &self,
+        stream: &Stream,
+        batches: &Batches,
+        tiles: Range<usize>,
+        out: &Column,
+    ) -> Result<()> {
+        if let (Some(from), Some(to)) = (&self.column.validity, &out.validity) {
+            stream.gather_bits(from, batches, to)?;
+        }
+        if let (Some(strings), Some(plan), Some(heap)) = (self.strings(), &self.heap, &out.heap) {
+            let starts = plan.tile_starts.slice(tiles);
+            return stream.gather_strings(&strings, batches, &starts, &out.values, heap);
+        }
+        let values = &self.column.values;
+        match self.layout {
+            Layout::Bits => stream.gather_bits(&values.cast(), batches, &out.values.cast()),
+            Layout::Fixed { width } | Layout::Strings { index_width: width } => {
+                stream.gather_values(values, width, &batches.rows, &out.values)
+            }
+        }
+    }
+}

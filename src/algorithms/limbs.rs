@@ -1,0 +1,85 @@
+//! Cuts a key column into limbs: unsigned numbers that, compared in turn, give its order.
+//!
+//! | Type | Limbs, after one bit for null if the column has any |
+//! |---|---|
+//! | boolean | the bit |
+//! | integer, date, time, timestamp, duration, decimal to 64 bits | the value, sign bit inverted |
+//! | float | its bits in total order |
+//! | wider decimal | the value if every one fits 64 bits, else its words from the top |
+//! | interval | each part, as an integer |
+//! | fixed-size binary | 8 bytes at a time |
+//! | string, binary | 8 bytes at a time, padded with zeros to the longest; then the length |
+//!
+//! A descending key inverts every limb but the null bit.
+
+use arrow::compute::SortOptions;
+use arrow::datatypes::{DataType, IntervalUnit};
+
+use crate::columns::{Column, Layout, VIEW_BYTES};
+use crate::device::Stream;
+use crate::device::kernels::{Limb, LimbKind};
+use crate::error::Result;
+
+/// The limbs of `column`. One of kind `Text` stands for all of a string's, its length included.
+pub fn limbs(
+    stream: &Stream,
+    column: &Column,
+    rows: usize,
+    options: SortOptions,
+) -> Result<Vec<Limb>> {
+    let stride = match column.layout() {
+        Layout::Bits => 0,
+        Layout::Fixed { width } => width,
+        Layout::Strings { .. } => VIEW_BYTES,
+    };
+    let whole = |kind| Limb {
+        kind,
+        values: column.values.clone(),
+        validity: column.validity.clone(),
+        heap: column.heap.clone(),
+        stride,
+        offset: 0,
+        width: stride,
+        flip: 0,
+    };
+    let unsigned = |offset, width| Limb { offset, width, ..whole(LimbKind::Integer) };
+    let signed =
+        |offset, width: usize| Limb { flip: 1 << (8 * width - 1), ..unsigned(offset, width) };
+
+    let mut limbs = match &column.data_type {
+        DataType::Null => Vec::new(),
+        DataType::Boolean => vec![whole(LimbKind::Bit)],
+        DataType::Interval(IntervalUnit::DayTime) => vec![signed(0, 4), signed(4, 4)],
+        DataType::Interval(IntervalUnit::MonthDayNano) => {
+            vec![signed(0, 4), signed(4, 4), signed(8, 8)]
+        }
+        DataType::FixedSizeBinary(_) => {
+            (0..stride).step_by(8).map(|offset| Limb { offset, ..whole(LimbKind::Bytes) }).collect()
+        }
+        DataType::Decimal128(..) | DataType::Decimal256(..) => {
+            let saturated = Limb { flip: 1 << 63, ..whole(LimbKind::Saturated) };
+            let range = stream.measure_limb(&saturated, rows)?;
+            if range.is_none_or(|range| range.lowest > 0 && range.highest < u64::MAX) {
+                vec![saturated]
+            } else {
+                let lower = (0..stride - 8).step_by(8).rev().map(|offset| unsigned(offset, 8));
+                [signed(stride - 8, 8)].into_iter().chain(lower).collect()
+            }
+        }
+        _ if column.heap.is_some() => vec![whole(LimbKind::Text)],
+        float if float.is_floating() => vec![whole(LimbKind::Float)],
+        integer if integer.is_unsigned_integer() => vec![unsigned(0, stride)],
+        _ => vec![signed(0, stride)],
+    };
+    if options.descending {
+        limbs.iter_mut().for_each(|limb| limb.flip = !limb.flip);
+    }
+    if let Some(validity) = &column.validity {
+        let flip = u64::from(!options.nulls_first);
+        limbs.insert(
+            0,
+            Limb { values: validity.cast(), validity: None, flip, ..whole(LimbKind::Bit) },
+        );
+    }
+    Ok(limbs)
+}

@@ -1,0 +1,99 @@
+//! The `sortie` command line: SQL over files, on the GPU.
+
+mod output;
+mod script;
+mod session;
+mod shell;
+
+use std::error::Error;
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+use datafusion::prelude::SessionContext;
+
+use crate::output::{Format, Printer};
+use crate::session::{Cancelled, Session};
+
+// A scan allocates and frees a few megabytes for every batch, which glibc hands back to the kernel.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+/// Runs SQL over Parquet, CSV and JSON files with Apache DataFusion, on an NVIDIA GPU if there is one.
+///
+/// With neither -c nor -f, it opens a shell, or reads statements from a pipe.
+#[derive(Parser)]
+#[command(version)]
+struct Arguments {
+    /// Run these statements, then exit; may be repeated
+    #[arg(short, long, value_name = "SQL", allow_hyphen_values = true)]
+    command: Vec<String>,
+
+    /// Run the statements in these files, after any -c, then exit
+    #[arg(short, long, num_args = 1..)]
+    file: Vec<PathBuf>,
+
+    /// How to print results
+    #[arg(long, value_enum, default_value_t = Format::Table)]
+    format: Format,
+
+    /// The most rows that a table shows, or 'inf'
+    #[arg(long, value_name = "ROWS", default_value = "40", value_parser = parse_rows)]
+    maxrows: usize,
+
+    /// Limit DataFusion's host memory, such as '512M' or '8G'
+    #[arg(short, long, value_name = "SIZE", value_parser = parse_size)]
+    memory_limit: Option<usize>,
+
+    /// Print only results and errors
+    #[arg(short, long)]
+    quiet: bool,
+}
+
+fn parse_rows(text: &str) -> std::result::Result<usize, std::num::ParseIntError> {
+    if text == "inf" { Ok(usize::MAX) } else { text.parse() }
+}
+
+fn parse_size(text: &str) -> std::result::Result<usize, String> {
+    SessionContext::parse_capacity_limit("--memory-limit", &text.to_uppercase())
+        .map_err(|_| "expected a size such as '512M' or '8G'".to_string())
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    match run(Arguments::parse()).await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if output::is_closed_pipe(error.as_ref()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("Error: {error}");
+            if error.is::<Cancelled>() {
+                std::process::exit(130); // Without waiting for the runtime's threads.
+            }
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(arguments: Arguments) -> Result<()> {
+    let Arguments { command, file, format, maxrows, memory_limit, quiet } = arguments;
+    if !quiet {
+        output::show_warnings();
+    }
+    let session = Session::new(memory_limit, Printer { format, most_rows: maxrows, quiet })?;
+    if command.is_empty() && file.is_empty() {
+        if io::stdin().is_terminal() {
+            return shell::run(&session).await;
+        }
+        return session.run(&script::read("standard input", io::stdin())?).await;
+    }
+    for sql in command {
+        session.run(&sql).await?;
+    }
+    for path in file {
+        session.run(&script::read_file(&path)?).await?;
+    }
+    Ok(())
+}

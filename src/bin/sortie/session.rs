@@ -1,0 +1,115 @@
+//! Runs statements, shows their progress, and cancels them on Ctrl-C.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use datafusion::execution::SessionStateBuilder;
+use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion::sql::parser::{DFParserBuilder, Statement};
+use datafusion::sql::sqlparser::dialect::dialect_from_str;
+use futures::TryStreamExt;
+use indicatif::{HumanCount, ProgressBar};
+use sortie::SessionStateBuilderExt;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::Result;
+use crate::output::Printer;
+
+/// Statements that end sooner show no progress.
+const PATIENCE: Duration = Duration::from_secs(1);
+const REDRAW: Duration = Duration::from_millis(100);
+
+#[derive(Debug)]
+pub struct Cancelled;
+
+impl fmt::Display for Cancelled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("cancelled")
+    }
+}
+
+impl std::error::Error for Cancelled {}
+
+pub struct Session {
+    context: SessionContext,
+    pub printer: Printer,
+}
+
+impl Session {
+    pub fn new(memory_limit: Option<usize>, printer: Printer) -> Result<Session> {
+        let mut runtime = RuntimeEnvBuilder::new();
+        if let Some(bytes) = memory_limit {
+            runtime = runtime.with_memory_pool(Arc::new(FairSpillPool::new(bytes)));
+        }
+        let state = SessionStateBuilder::new()
+            .with_config(SessionConfig::from_env()?.with_information_schema(true))
+            .with_runtime_env(runtime.build_arc()?)
+            .with_default_features()
+            .with_gpu()
+            .build();
+        Ok(Session { context: SessionContext::new_with_state(state).enable_url_table(), printer })
+    }
+
+    /// Runs the statements in `sql` up to the first that fails. If any does not parse, none runs.
+    pub async fn run(&self, sql: &str) -> Result<()> {
+        let options = self.context.copied_config().options().sql_parser.clone();
+        let dialect = dialect_from_str(options.dialect).ok_or("unknown SQL dialect")?;
+        let parser = DFParserBuilder::new(sql).with_dialect(dialect.as_ref());
+        let statements = parser
+            .with_recursion_limit(options.recursion_limit.into())
+            .build()?
+            .parse_statements()?;
+        let mut interrupts = signal(SignalKind::interrupt())?;
+        for statement in statements {
+            tokio::select! {
+                biased;
+                _ = interrupts.recv() => return Err(Cancelled.into()),
+                outcome = self.execute(statement) => outcome?,
+            }
+        }
+        Ok(())
+    }
+
+    async fn execute(&self, statement: Statement) -> Result<()> {
+        let started = Instant::now();
+        let logical = self.context.state().statement_to_plan(statement).await?;
+        let plan = self.context.execute_logical_plan(logical).await?.create_physical_plan().await?;
+        let mut batches = execute_stream(Arc::clone(&plan), self.context.task_ctx())?;
+
+        let mut sink = self.printer.start(plan.schema());
+        let mut redraw = tokio::time::interval_at((started + PATIENCE).into(), REDRAW);
+        redraw.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);
+        let mut spinner = None;
+        loop {
+            tokio::select! {
+                batch = batches.try_next() => match batch? {
+                    Some(batch) => {
+                        spinner.take_if(|_| sink.prints_at_once());
+                        sink.take(batch)?;
+                    }
+                    None => break,
+                },
+                _ = redraw.tick(), if !self.printer.quiet => {
+                    let spinner = spinner.get_or_insert_with(ProgressBar::new_spinner);
+                    let (rows, seconds) = (HumanCount(rows_read(plan.as_ref())), started.elapsed().as_secs());
+                    spinner.set_message(format!("{rows} rows read in {seconds} s"));
+                    spinner.tick();
+                }
+            }
+        }
+        drop(spinner);
+        sink.finish(started.elapsed())
+    }
+}
+
+/// The rows that the plan's scans have produced so far.
+fn rows_read(plan: &dyn ExecutionPlan) -> u64 {
+    match plan.children()[..] {
+        [] => plan.metrics().and_then(|metrics| metrics.output_rows()).unwrap_or(0) as u64,
+        ref children => children.iter().map(|child| rows_read(child.as_ref())).sum(),
+    }
+}

@@ -1,0 +1,185 @@
+//! Every Arrow type travels as a flat column, so the layers above know only three layouts.
+
+use std::collections::HashMap;
+use std::slice;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, LargeBinaryArray, RecordBatch, RecordBatchOptions};
+use arrow::array::{UInt32Array, make_array};
+use arrow::compute::{CastOptions, SortOptions, can_cast_types, cast, cast_with_options, take};
+use arrow::datatypes::{DataType, SchemaRef};
+use arrow::error::ArrowError;
+use arrow::row::{RowConverter, SortField};
+
+use super::Layout;
+use crate::error::{Error, Result};
+
+/// How one column travels.
+pub enum Carrier {
+    Flat(DataType),
+    /// As its values, since each batch has a dictionary of its own.
+    Dictionary(Box<Carrier>),
+    /// As `arrow-row` bytes, which compare as the values do under the converter's options.
+    Rows(RowConverter),
+}
+
+impl Carrier {
+    /// For a column that is only moved.
+    pub fn payload(data_type: &DataType) -> Result<Carrier> {
+        match data_type {
+            DataType::Dictionary(_, values) => {
+                // Views share the dictionary's bytes, and no offset can overflow.
+                let values = match **values {
+                    DataType::Utf8 => &DataType::Utf8View,
+                    DataType::Binary => &DataType::BinaryView,
+                    _ => values.as_ref(),
+                };
+                Ok(Carrier::Dictionary(Box::new(Self::payload(values)?)))
+            }
+            flat if Layout::of(flat).is_some() => Ok(Carrier::Flat(flat.clone())),
+            nested => Self::rows(nested, SortOptions::default()),
+        }
+    }
+
+    /// For a column whose carried bytes, in ascending order, give its order under `options`.
+    pub fn rows(data_type: &DataType, options: SortOptions) -> Result<Carrier> {
+        let unsupported = || Error::Unsupported(format!("the GPU takes no column of {data_type}"));
+        let field = SortField::new_with_options(data_type.clone(), options);
+        let converter = RowConverter::new(vec![field]).map_err(|_| unsupported())?;
+        // Dictionaries within a nested type come back as their values.
+        let decoded = converter.convert_rows([])?.remove(0);
+        if decoded.data_type() != data_type && !can_cast_types(decoded.data_type(), data_type) {
+            return Err(unsupported());
+        }
+        Ok(Carrier::Rows(converter))
+    }
+
+    /// Whether the carried column has the same nulls and order as the original.
+    pub fn keeps_order(&self) -> bool {
+        match self {
+            Carrier::Flat(_) => true,
+            Carrier::Dictionary(values) => values.keeps_order(),
+            Carrier::Rows(_) => false,
+        }
+    }
+
+    pub fn flat_type(&self) -> DataType {
+        match self {
+            Carrier::Flat(data_type) => data_type.clone(),
+            Carrier::Dictionary(values) => values.flat_type(),
+            Carrier::Rows(_) => DataType::LargeBinary,
+        }
+    }
+
+    pub fn flatten(&self, array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
+        match self {
+            Carrier::Flat(data_type) => convert(array, data_type),
+            Carrier::Dictionary(carrier) => {
+                let dictionary = array.as_any_dictionary();
+                // Flatten whichever is shorter: the dictionary, or the rows' own values.
+                if dictionary.values().len() <= array.len() && carrier.keeps_order() {
+                    take(&carrier.flatten(dictionary.values())?, dictionary.keys(), None)
+                } else {
+                    carrier.flatten(&take(dictionary.values(), dictionary.keys(), None)?)
+                }
+            }
+            Carrier::Rows(converter) => {
+                let rows = converter.convert_columns(slice::from_ref(array))?;
+                Ok(Arc::new(LargeBinaryArray::from_iter_values(rows.iter())))
+            }
+        }
+    }
+
+    fn restore(&self, flat: &ArrayRef, data_type: &DataType) -> Result<ArrayRef, ArrowError> {
+        match (self, data_type) {
+            (Carrier::Dictionary(carrier), DataType::Dictionary(key_type, value_type)) => {
+                let (mut keys, distinct) = number_distinct(flat)?;
+                let values = carrier.restore(&take(flat, &distinct, None)?, value_type)?;
+                if let Some(nulls) = values.logical_nulls() {
+                    let valid =
+                        keys.iter().map(|key| key.filter(|key| nulls.is_valid(*key as usize)));
+                    keys = valid.collect();
+                }
+                let strict = CastOptions { safe: false, ..Default::default() };
+                let keys = cast_with_options(&keys, key_type, &strict)
+                    .map_err(|_| ArrowError::DictionaryKeyOverflowError)?;
+                let dictionary = keys.into_data().into_builder().data_type(data_type.clone());
+                Ok(make_array(dictionary.child_data(vec![values.into_data()]).build()?))
+            }
+            (Carrier::Rows(converter), _) => {
+                let (parser, bytes) = (converter.parser(), flat.as_binary::<i64>());
+                let rows = (0..bytes.len()).map(|row| parser.parse(bytes.value(row)));
+                convert(&converter.convert_rows(rows)?[0], data_type)
+            }
+            _ => convert(flat, data_type),
+        }
+    }
+}
+
+/// Arrow's `cast` rebuilds an array even if it has the type already.
+fn convert(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef, ArrowError> {
+    if array.data_type() == data_type { Ok(Arc::clone(array)) } else { cast(array, data_type) }
+}
+
+/// Numbers the distinct values of `flat`. Returns each row's number, and each number's first row.
+fn number_distinct(flat: &ArrayRef) -> Result<(UInt32Array, UInt32Array), ArrowError> {
+    let converter = RowConverter::new(vec![SortField::new(flat.data_type().clone())])?;
+    let rows = converter.convert_columns(slice::from_ref(flat))?;
+    let (mut numbers, mut firsts) = (HashMap::new(), Vec::new());
+    let keys = rows.iter().enumerate().map(|(row, value)| {
+        flat.is_valid(row).then(|| {
+            *numbers.entry(value).or_insert_with(|| {
+                firsts.push(row as u32);
+                firsts.len() as u32 - 1
+            })
+        })
+    });
+    Ok((keys.collect(), firsts.into()))
+}
+
+/// A batch that keeps its rows even if it has no columns.
+pub fn batch_of(
+    schema: &SchemaRef,
+    rows: usize,
+    columns: Vec<ArrayRef>,
+) -> Result<RecordBatch, ArrowError> {
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    RecordBatch::try_new_with_options(Arc::clone(schema), columns, &options)
+}
+
+/// How each column of a schema travels.
+pub struct Carriers {
+    pub schema: SchemaRef,
+    pub columns: Vec<Carrier>,
+}
+
+impl Carriers {
+    pub fn new(schema: SchemaRef) -> Result<Carriers> {
+        let columns = schema.fields().iter().map(|field| Carrier::payload(field.data_type()));
+        Ok(Carriers { columns: columns.collect::<Result<_>>()?, schema })
+    }
+
+    /// Whether [`Self::restore`] has no work to do.
+    pub fn are_flat(&self) -> bool {
+        self.columns.iter().all(|carrier| matches!(carrier, Carrier::Flat(_)))
+    }
+
+    /// Turns the first of the `flat` columns back into the schema's. That is one batch, unless a
+    /// dictionary has more values than its key type can number.
+    pub fn restore(&self, rows: usize, flat: &[ArrayRef]) -> Result<Vec<RecordBatch>> {
+        let columns = self.columns.iter().zip(flat).zip(self.schema.fields());
+        let columns =
+            columns.map(|((carrier, flat), field)| carrier.restore(flat, field.data_type()));
+        match columns.collect() {
+            Ok(columns) => Ok(vec![batch_of(&self.schema, rows, columns)?]),
+            Err(ArrowError::DictionaryKeyOverflowError) if rows > 1 => {
+                let part = |start, rows| {
+                    let flat: Vec<_> = flat.iter().map(|array| array.slice(start, rows)).collect();
+                    self.restore(rows, &flat)
+                };
+                Ok([part(0, rows / 2)?, part(rows / 2, rows - rows / 2)?].concat())
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+}

@@ -1,0 +1,19 @@
+//! Arrow's layouts on the device, and the ways up and down.
+//!
+//! ```text
+//! RecordBatch --carrier--> flat columns --staging--> Table --gather--> Parcel --wrap--> arrays
+//!                                                      `------- read_back (slow) ------> arrays
+//! ```
+
+mod carrier;
+mod parcel;
+mod read_back;
+mod regions;
+mod staging;
+mod table;
+
+pub use carrier::{Carrier, Carriers, batch_of};
+pub use parcel::{Parcel, ParcelColumn};
+pub use regions::{Cursor, Regions};
+pub use staging::{Footprint, Slab};
+pub use table::{Column, Layout, Table, VIEW_BYTES};

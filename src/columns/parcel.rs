@@ -1,0 +1,106 @@
+//! Hands out downloaded memory as Arrow arrays, with no copy and no validation.
+
+#![allow(unsafe_code)]
+
+use std::ops::Range;
+use std::panic::AssertUnwindSafe;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use arrow::array::{ArrayData, ArrayRef, make_array};
+use arrow::buffer::Buffer;
+use arrow::datatypes::DataType;
+
+use super::{Layout, Regions, VIEW_BYTES};
+use crate::device::HostBuffer;
+
+/// What one download holds: column after column, and within each region, batch after batch.
+pub struct Parcel {
+    pub bytes: usize,
+    pub rows: usize,
+    pub batch_rows: usize,
+    /// The bytes from one batch's bitmap to the next one's.
+    pub bitmap_stride: usize,
+    pub columns: Vec<ParcelColumn>,
+}
+
+pub struct ParcelColumn {
+    pub data_type: DataType,
+    pub regions: Regions,
+    /// The heap bytes of each batch; empty if the column has no heap.
+    pub heap_bytes: Vec<usize>,
+}
+
+impl Parcel {
+    /// Cuts `memory`, which the gather kernels filled as this parcel describes, into the row count
+    /// and columns of each batch. Every Arrow buffer owns just its own range.
+    pub fn unpack(&self, memory: HostBuffer) -> Vec<(usize, Vec<ArrayRef>)> {
+        let firsts = (0..self.rows).step_by(self.batch_rows);
+        let rows: Vec<_> = firsts.map(|first| self.batch_rows.min(self.rows - first)).collect();
+        let mut batches: Vec<_> = rows.iter().map(|rows| (*rows, Vec::new())).collect();
+        let mut memory = Cutter { rest: memory, at: 0 };
+        for column in &self.columns {
+            for (array, batch) in self.unpack_column(column, &rows, &mut memory).zip(&mut batches) {
+                batch.1.push(array);
+            }
+        }
+        batches
+    }
+
+    fn unpack_column(
+        &self,
+        column: &ParcelColumn,
+        rows: &[usize],
+        memory: &mut Cutter,
+    ) -> impl Iterator<Item = ArrayRef> {
+        let layout = Layout::of_flat(&column.data_type);
+        let value_bytes = rows.iter().map(|rows| match layout {
+            Layout::Bits => self.bitmap_stride,
+            Layout::Fixed { width } => rows * width,
+            Layout::Strings { index_width: VIEW_BYTES } => rows * VIEW_BYTES,
+            Layout::Strings { index_width } => (rows + 1) * index_width,
+        });
+        let Regions { values, validity, heap } = &column.regions;
+        let values = memory.cut(Some(values), value_bytes);
+        let mut validity = memory.cut(validity.as_ref(), rows.iter().map(|_| self.bitmap_stride));
+        let mut heaps = memory.cut(heap.as_ref(), column.heap_bytes.iter().copied());
+
+        values.zip(rows).map(move |(values, rows)| {
+            let values = (column.data_type != DataType::Null).then_some(values);
+            let data = ArrayData::builder(column.data_type.clone())
+                .len(*rows)
+                .null_bit_buffer(validity.next())
+                .buffers(values.into_iter().chain(heaps.next()).collect());
+            // SAFETY: the kernels copy whole values of valid arrays, and write views and offsets
+            // that point into the batch's own heap. The tests validate this output in full.
+            make_array(unsafe { data.build_unchecked() })
+        })
+    }
+}
+
+/// Takes buffers off the front of a download.
+struct Cutter {
+    rest: HostBuffer,
+    at: usize,
+}
+
+impl Cutter {
+    fn cut<L: Iterator<Item = usize>>(
+        &mut self,
+        region: Option<&Range<usize>>,
+        lengths: L,
+    ) -> std::vec::IntoIter<Buffer> {
+        let Some(region) = region else { return Vec::new().into_iter() };
+        drop(self.rest.split_front(region.start - self.at));
+        self.at = region.end;
+        let buffers = lengths.map(|length| {
+            let owner = self.rest.split_front(length);
+            let start = NonNull::from(&*owner).cast();
+            // SAFETY: `owner` keeps these bytes alive, and nothing else can write to them.
+            unsafe {
+                Buffer::from_custom_allocation(start, length, Arc::new(AssertUnwindSafe(owner)))
+            }
+        });
+        buffers.collect::<Vec<_>>().into_iter()
+    }
+}

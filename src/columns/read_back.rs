@@ -1,0 +1,95 @@
+//! The slow way from the device's layout to Arrow, which needs no device memory: for rows that must
+//! go to the CPU after an allocation has failed, and for single rows.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{ArrayData, ArrayRef, BooleanArray, ByteView, MAX_INLINE_VIEW_LEN, make_array};
+use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
+use arrow::compute::cast;
+use arrow::datatypes::DataType;
+
+use super::{Column, Layout, Regions, Table, VIEW_BYTES};
+use crate::device::Stream;
+use crate::error::Result;
+
+impl Table {
+    /// Reads `rows`, or the first of them if their strings exceed 32-bit offsets. Returns how many
+    /// it read, and their columns.
+    pub fn read(&self, stream: &Stream, rows: Range<usize>) -> Result<(usize, Vec<ArrayRef>)> {
+        let columns = self.columns.iter().map(|Column { data_type, values, validity, heap }| {
+            let parts =
+                [Some(values.clone()), validity.as_ref().map(|bits| bits.cast()), heap.clone()];
+            read(data_type, parts, rows.clone(), |part, bytes| stream.read(&part.slice(bytes)))
+        });
+        match columns.collect::<Result<Option<_>>>()? {
+            Some(columns) => Ok((rows.len(), columns)),
+            None => self.read(stream, rows.start..rows.start + rows.len() / 2),
+        }
+    }
+}
+
+impl Regions {
+    /// Reads a column that is staged in `block`.
+    pub fn read(&self, data_type: &DataType, block: &[u8], rows: usize) -> Result<ArrayRef> {
+        let parts = [Some(self.values.clone()), self.validity.clone(), self.heap.clone()];
+        let array =
+            read(data_type, parts, 0..rows, |part, bytes| Ok(block[part.clone()][bytes].to_vec()))?;
+        Ok(array.expect("a staged batch fits 32-bit offsets"))
+    }
+}
+
+/// `copy` fetches some bytes of the values, validity or heap. `None` if the strings are too long.
+fn read<Part>(
+    data_type: &DataType,
+    [values, validity, heap]: [Option<Part>; 3],
+    rows: Range<usize>,
+    copy: impl Fn(&Part, Range<usize>) -> Result<Vec<u8>>,
+) -> Result<Option<ArrayRef>> {
+    let values = values.expect("every column has values");
+    let bits = |part: &Part| {
+        let bytes = copy(part, rows.start / 8..rows.end.div_ceil(8))?;
+        Result::<_>::Ok(BooleanBuffer::new(Buffer::from_vec(bytes), rows.start % 8, rows.len()))
+    };
+    let values_of = |width: usize| copy(&values, rows.start * width..rows.end * width);
+    let nulls = validity.as_ref().map(bits).transpose()?.map(NullBuffer::new);
+
+    let (read_as, buffers) = match Layout::of_flat(data_type) {
+        Layout::Bits => return Ok(Some(Arc::new(BooleanArray::new(bits(&values)?, nulls)))),
+        _ if *data_type == DataType::Null => (DataType::Null, Vec::new()),
+        Layout::Fixed { width } => (data_type.clone(), vec![values_of(width)?]),
+        Layout::Strings { .. } => {
+            let mut views = values_of(VIEW_BYTES)?;
+            let Some(stretch) = rebase(views.as_chunks_mut().0) else { return Ok(None) };
+            let bytes = copy(&heap.expect("strings have a heap"), stretch)?;
+            let read_as =
+                if data_type.is_string() { DataType::Utf8View } else { DataType::BinaryView };
+            (read_as, vec![views, bytes])
+        }
+    };
+    let buffers = buffers.into_iter().map(Buffer::from_vec).collect();
+    let data = ArrayData::builder(read_as).len(rows.len()).nulls(nulls).buffers(buffers);
+    Ok(Some(cast(&make_array(data.align_buffers(true).build()?), data_type)?))
+}
+
+/// Finds the stretch of the heap that `views` point to, and makes them point into just that.
+fn rebase(views: &mut [[u8; VIEW_BYTES]]) -> Option<Range<usize>> {
+    let parse = |view: &[u8; VIEW_BYTES]| ByteView::from(u128::from_le_bytes(*view));
+    let place_of = |ByteView { length, buffer_index, offset, .. }| {
+        let start = (buffer_index as usize) << 32 | offset as usize;
+        (length > MAX_INLINE_VIEW_LEN).then(|| start..start + length as usize)
+    };
+    let places = views.iter().map(parse).filter_map(place_of);
+    let stretch = places.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default();
+    let inline_bytes = (views.len() - 1) * MAX_INLINE_VIEW_LEN as usize;
+    if stretch.len() + inline_bytes > i32::MAX as usize {
+        return None;
+    }
+    for view in views {
+        if let Some(place) = place_of(parse(view)) {
+            let offset = (place.start - stretch.start) as u32;
+            *view = ByteView { buffer_index: 0, offset, ..parse(view) }.as_u128().to_le_bytes();
+        }
+    }
+    Some(stretch)
+}

@@ -1,0 +1,172 @@
+//! Device memory: allocated and freed in stream order, and counted against the limit.
+
+use std::marker::PhantomData;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use cudarc::driver::sys;
+use parking_lot::Mutex;
+
+use super::stream::Stream;
+use crate::error::{Error, Result};
+
+/// A type that the host and a kernel can exchange as bytes.
+///
+/// # Safety
+///
+/// Its layout must be fixed and free of padding, and every bit pattern must be a value.
+pub unsafe trait Plain: Copy + Send + Sync + 'static {}
+
+/// Declares integers, and `repr(C)` structs of `Plain` fields with no padding, to be `Plain`.
+macro_rules! plain {
+    ($($name:ty),*) => {
+        // SAFETY: as the macro's documentation demands of its callers.
+        $(unsafe impl $crate::device::Plain for $name {})*
+    };
+}
+pub(super) use plain;
+
+plain!(u8, u32, u64, u128);
+
+/// Allocations end on this boundary, so that kernels may read the whole word around a last byte.
+const PADDING: usize = 16;
+
+/// A range of device memory. Clones and slices share the allocation; the last one frees it.
+///
+/// The free waits for every stream that used the memory. Ordering a read after another stream's
+/// write is up to the caller, with an event.
+#[derive(Clone)]
+pub struct Buffer<T> {
+    allocation: Arc<Allocation>,
+    offset: usize,
+    len: usize,
+    element: PhantomData<T>,
+}
+
+struct Allocation {
+    address: u64,
+    bytes: usize,
+    home: Stream,
+    guests: Mutex<Vec<Stream>>,
+}
+
+impl<T: Plain> Buffer<T> {
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.len * size_of::<T>()
+    }
+
+    pub fn slice(&self, range: Range<usize>) -> Buffer<T> {
+        assert!(range.start <= range.end && range.end <= self.len, "a slice lies in its buffer");
+        Buffer {
+            offset: self.offset + range.start * size_of::<T>(),
+            len: range.len(),
+            ..self.clone()
+        }
+    }
+
+    /// The same bytes as elements of another type.
+    pub fn cast<U: Plain>(&self) -> Buffer<U> {
+        assert!(self.is_aligned_to(align_of::<U>()), "a cast keeps elements aligned");
+        Buffer {
+            allocation: Arc::clone(&self.allocation),
+            offset: self.offset,
+            len: self.bytes() / size_of::<U>(),
+            element: PhantomData,
+        }
+    }
+
+    pub(super) fn is_aligned_to(&self, bytes: usize) -> bool {
+        self.offset.is_multiple_of(bytes)
+    }
+}
+
+impl Stream {
+    /// Allocates `len` elements that hold garbage.
+    pub fn alloc<T: Plain>(&self, len: usize) -> Result<Buffer<T>> {
+        let bytes = (len * size_of::<T>()).next_multiple_of(PADDING);
+        let (account, gpu) = (self.account(), self.gpu());
+        let mut allocation =
+            Allocation { address: 0, bytes, home: self.clone(), guests: Mutex::default() };
+        // From here on, dropping `allocation` takes both counts back.
+        let needed = gpu.allocated.fetch_add(bytes, Relaxed) + bytes;
+        let held = account.usage.held.fetch_add(bytes, Relaxed) + bytes;
+        if bytes > 0 {
+            if needed > account.memory_limit {
+                let limit = Some(account.memory_limit);
+                return Err(Error::OutOfMemory { device: gpu.ordinal, needed, limit });
+            }
+            let mut address = 0;
+            // SAFETY: the pool and the stream are live, and the call writes one address.
+            gpu.call("cuMemAllocFromPoolAsync", || unsafe {
+                sys::cuMemAllocFromPoolAsync(&mut address, bytes, gpu.pool.0, self.raw())
+            })?;
+            allocation.address = address;
+        }
+        account.usage.peak.fetch_max(held, Relaxed);
+        Ok(Buffer { allocation: Arc::new(allocation), offset: 0, len, element: PhantomData })
+    }
+
+    pub fn zeros<T: Plain>(&self, len: usize) -> Result<Buffer<T>> {
+        let buffer = self.alloc(len)?;
+        self.clear(&buffer)?;
+        Ok(buffer)
+    }
+
+    pub fn clear<T: Plain>(&self, buffer: &Buffer<T>) -> Result<()> {
+        if buffer.is_empty() {
+            return Ok(());
+        }
+        // SAFETY: the range is the buffer's own.
+        self.gpu().call("cuMemsetD8Async", || unsafe {
+            sys::cuMemsetD8Async(self.address(buffer), 0, buffer.bytes(), self.raw())
+        })
+    }
+
+    /// The buffer's address, for work on this stream that is queued before the buffer is dropped.
+    pub(super) fn address<T>(&self, buffer: &Buffer<T>) -> u64 {
+        let allocation = &buffer.allocation;
+        if allocation.home.raw() != self.raw() {
+            let mut guests = allocation.guests.lock();
+            if guests.iter().all(|guest| guest.raw() != self.raw()) {
+                guests.push(self.clone());
+            }
+        }
+        allocation.address + buffer.offset as u64
+    }
+
+    pub(super) fn address_or_null<T>(&self, buffer: Option<&Buffer<T>>) -> u64 {
+        buffer.map_or(0, |buffer| self.address(buffer))
+    }
+}
+
+impl Allocation {
+    fn free(&mut self) -> Result<()> {
+        for guest in self.guests.get_mut() {
+            self.home.follow(&guest.record()?)?;
+        }
+        // SAFETY: no buffer is left, and the free follows all work that used the address.
+        let free = || unsafe { sys::cuMemFreeAsync(self.address, self.home.raw()) };
+        self.home.gpu().call("cuMemFreeAsync", free)
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        if self.address != 0
+            && let Err(error) = self.free()
+        {
+            log::debug!("{} bytes of device memory could not be freed: {error}", self.bytes);
+        }
+        self.home.gpu().allocated.fetch_sub(self.bytes, Relaxed);
+        self.home.usage().held.fetch_sub(self.bytes, Relaxed);
+    }
+}

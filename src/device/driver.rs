@@ -1,0 +1,94 @@
+//! Finding the driver, and turning its status codes into errors.
+
+use std::mem::MaybeUninit;
+use std::sync::LazyLock;
+
+use cudarc::driver::DriverError;
+use cudarc::driver::sys::{self, CUresult};
+
+use crate::error::{Error, Result};
+
+/// The CUDA version that compiled the kernels. Drivers from 580 on support it.
+const CUDA_VERSION: i32 = 13_000;
+
+/// A driver handle. Those of contexts, modules, functions, pools, streams and events may be used
+/// from any thread.
+pub struct Handle<T>(pub *mut T);
+
+// SAFETY: the driver API is thread-safe, and Rust never reads through the pointer.
+unsafe impl<T> Send for Handle<T> {}
+// SAFETY: as above.
+unsafe impl<T> Sync for Handle<T> {}
+
+pub fn check(call: &'static str, status: CUresult) -> Result<()> {
+    status.result().map_err(|error| Error::Driver { call, message: describe(error) })
+}
+
+fn describe(error: DriverError) -> String {
+    let text = error.error_string().map(|text| text.to_string_lossy());
+    format!("{} (CUDA error {})", text.unwrap_or_default(), error.0 as u32)
+}
+
+/// Returns what a driver function writes through its first argument.
+///
+/// # Safety
+///
+/// `function` must write a valid `T` whenever it reports success.
+pub unsafe fn fetch<T>(call: &'static str, function: impl FnOnce(*mut T) -> CUresult) -> Result<T> {
+    let mut value = MaybeUninit::uninit();
+    check(call, function(value.as_mut_ptr()))?;
+    // SAFETY: the call succeeded.
+    Ok(unsafe { value.assume_init() })
+}
+
+/// Starts the driver once, and counts its devices. No other driver call may precede this one,
+/// since cudarc panics if the library is missing.
+pub fn device_count() -> Result<usize> {
+    static COUNT: LazyLock<Result<usize, String>> = LazyLock::new(start);
+    COUNT.clone().map_err(Error::NoGpu)
+}
+
+fn start() -> Result<usize, String> {
+    // SAFETY: this runs the initialisers of the driver's library, which is what loading it means.
+    #[cfg(feature = "dynamic-loading")]
+    if !unsafe { sys::is_culib_present() } {
+        return Err("the NVIDIA driver (libcuda.so) is not installed".to_string());
+    }
+    // SAFETY: the library is present, and both queries write one integer.
+    let (version, count) = unsafe {
+        sys::cuInit(0).result().map_err(describe)?;
+        (
+            fetch("cuDriverGetVersion", |out| sys::cuDriverGetVersion(out)),
+            fetch("cuDeviceGetCount", |out| sys::cuDeviceGetCount(out)),
+        )
+    };
+    let version = version.map_err(|error| error.to_string())?;
+    if version < CUDA_VERSION {
+        let (major, minor) = (version / 1000, version % 1000 / 10);
+        return Err(format!(
+            "the NVIDIA driver supports CUDA {major}.{minor}, and sortie needs 13.0 \
+             (driver 580 or later)"
+        ));
+    }
+    count.map(|count| count as usize).map_err(|error| error.to_string())
+}
+
+/// Whether the context is unusable after this status, until the process ends.
+pub fn is_fatal(status: CUresult) -> bool {
+    use CUresult::*;
+    matches!(
+        status,
+        CUDA_ERROR_ECC_UNCORRECTABLE
+            | CUDA_ERROR_NVLINK_UNCORRECTABLE
+            | CUDA_ERROR_ILLEGAL_ADDRESS
+            | CUDA_ERROR_LAUNCH_TIMEOUT
+            | CUDA_ERROR_ASSERT
+            | CUDA_ERROR_HARDWARE_STACK_ERROR
+            | CUDA_ERROR_ILLEGAL_INSTRUCTION
+            | CUDA_ERROR_MISALIGNED_ADDRESS
+            | CUDA_ERROR_INVALID_ADDRESS_SPACE
+            | CUDA_ERROR_INVALID_PC
+            | CUDA_ERROR_LAUNCH_FAILED
+            | CUDA_ERROR_UNKNOWN
+    )
+}

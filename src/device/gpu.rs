@@ -1,0 +1,190 @@
+//! One device's context, kernels and memory pool, opened once per process.
+
+use std::collections::HashMap;
+use std::ffi::CString;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use cudarc::driver::sys::{self, CUresult};
+use parking_lot::Mutex;
+
+use super::driver::{self, Handle, fetch};
+use crate::error::{Error, Result};
+
+#[repr(C, align(8))]
+struct Aligned<T: ?Sized>(T);
+
+static FATBIN: &Aligned<[u8]> = &Aligned(*include_bytes!("../../kernels/sortie.fatbin"));
+
+static OPEN: Mutex<Vec<&'static Gpu>> = Mutex::new(Vec::new());
+
+pub struct Gpu {
+    pub ordinal: usize,
+    /// The memory limit where none is set.
+    pub default_limit: usize,
+    /// The bytes that all of this process's work holds on the device.
+    pub allocated: AtomicUsize,
+    pub pool: Handle<sys::CUmemPoolHandle_st>,
+    context: Handle<sys::CUctx_st>,
+    module: Handle<sys::CUmod_st>,
+    functions: Mutex<HashMap<&'static str, Function>>,
+    fatal_error: OnceLock<String>,
+}
+
+struct Function {
+    handle: Handle<sys::CUfunc_st>,
+    shared_bytes_allowed: usize,
+}
+
+/// `CUmemPoolProps`, whose fields cudarc names differently for each CUDA version.
+#[repr(C)]
+struct PoolProperties {
+    allocation_type: sys::CUmemAllocationType,
+    handle_types: u32,
+    location_type: sys::CUmemLocationType,
+    device: i32,
+    zeros: [u64; 9],
+}
+
+const _: () = assert!(size_of::<PoolProperties>() == size_of::<sys::CUmemPoolProps>());
+
+/// Checks that a device is there and fit for use, without the cost of creating its context.
+pub fn probe(ordinal: usize) -> Result<sys::CUdevice> {
+    let count = driver::device_count()?;
+    if ordinal >= count {
+        return Err(Error::NoGpu(format!("there is no GPU {ordinal}; this machine has {count}")));
+    }
+    let gpu = Gpu::opened().into_iter().find(|gpu| gpu.ordinal == ordinal);
+    if let Some(error) = gpu.and_then(|gpu| gpu.fatal_error.get()) {
+        return Err(Error::NoGpu(format!(
+            "GPU {ordinal} needs a new process after an earlier fault ({error})"
+        )));
+    }
+    let attribute = sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR;
+    // SAFETY: the driver has started, and both queries write one integer.
+    let (device, major) = unsafe {
+        let device = fetch("cuDeviceGet", |out| sys::cuDeviceGet(out, ordinal as i32))?;
+        let query = |out| sys::cuDeviceGetAttribute(out, attribute, device);
+        (device, fetch("cuDeviceGetAttribute", query)?)
+    };
+    if major < 8 {
+        return Err(Error::NoGpu(format!(
+            "GPU {ordinal} has compute capability {major}, and sortie needs 8.0 or later"
+        )));
+    }
+    Ok(device)
+}
+
+impl Gpu {
+    pub fn open(ordinal: usize) -> Result<&'static Gpu> {
+        // Not `OPEN` itself: planners read that, and a context takes a third of a second.
+        static OPENING: Mutex<()> = Mutex::new(());
+        let device = probe(ordinal)?;
+        let _one_at_a_time = OPENING.lock();
+        if let Some(gpu) = Self::opened().into_iter().find(|gpu| gpu.ordinal == ordinal) {
+            return Ok(gpu);
+        }
+        let gpu = Self::create(ordinal, device)
+            .map_err(|error| Error::NoGpu(format!("GPU {ordinal} did not open: {error}")))?;
+        let gpu = Box::leak(Box::new(gpu));
+        OPEN.lock().push(gpu);
+        Ok(gpu)
+    }
+
+    pub fn opened() -> Vec<&'static Gpu> {
+        OPEN.lock().clone()
+    }
+
+    fn create(ordinal: usize, device: sys::CUdevice) -> Result<Gpu> {
+        let properties = PoolProperties {
+            allocation_type: sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED,
+            handle_types: 0,
+            location_type: sys::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE,
+            device,
+            zeros: [0; 9],
+        };
+        // Freed memory stays in the pool until the janitor trims it.
+        let threshold = sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
+        let (mut keep_all, mut total) = (u64::MAX, 0);
+        // SAFETY: each call gets handles that the ones before it made, and pointers to live locals
+        // of the types it documents. The fatbin is static, aligned, and states its own length.
+        unsafe {
+            let retain = |out| sys::cuDevicePrimaryCtxRetain(out, device);
+            let context = fetch("cuDevicePrimaryCtxRetain", retain)?;
+            driver::check("cuCtxSetCurrent", sys::cuCtxSetCurrent(context))?;
+            let load = |out| sys::cuModuleLoadData(out, FATBIN.0.as_ptr().cast());
+            let module = fetch("cuModuleLoadData", load)?;
+            let create = |out| sys::cuMemPoolCreate(out, (&raw const properties).cast());
+            let pool = fetch("cuMemPoolCreate", create)?;
+            let status = sys::cuMemPoolSetAttribute(pool, threshold, (&raw mut keep_all).cast());
+            driver::check("cuMemPoolSetAttribute", status)?;
+            let free = fetch("cuMemGetInfo", |out| sys::cuMemGetInfo_v2(out, &mut total))?;
+            Ok(Gpu {
+                ordinal,
+                default_limit: free / 10 * 9,
+                allocated: AtomicUsize::new(0),
+                pool: Handle(pool),
+                context: Handle(context),
+                module: Handle(module),
+                functions: Mutex::default(),
+                fatal_error: OnceLock::new(),
+            })
+        }
+    }
+
+    /// Makes a driver call in this device's context, and remembers a fault that ruins the context.
+    pub fn call(&self, name: &'static str, function: impl FnOnce() -> CUresult) -> Result<()> {
+        // SAFETY: the context is retained for the life of the process.
+        driver::check("cuCtxSetCurrent", unsafe { sys::cuCtxSetCurrent(self.context.0) })?;
+        let status = function();
+        if status == CUresult::CUDA_ERROR_OUT_OF_MEMORY {
+            let needed = self.allocated.load(Relaxed);
+            return Err(Error::OutOfMemory { device: self.ordinal, needed, limit: None });
+        }
+        driver::check(name, status).inspect_err(|error| {
+            if driver::is_fatal(status) {
+                self.fatal_error.get_or_init(|| error.to_string());
+            }
+        })
+    }
+
+    /// Makes a driver call that writes a new handle through its first argument.
+    pub fn create_handle<T>(
+        &self,
+        name: &'static str,
+        function: impl FnOnce(*mut *mut T) -> CUresult,
+    ) -> Result<Handle<T>> {
+        let mut handle = std::ptr::null_mut();
+        self.call(name, || function(&mut handle))?;
+        Ok(Handle(handle))
+    }
+
+    /// The kernel of this name, allowed at least `shared_bytes` of dynamic shared memory.
+    pub fn function(&self, name: &'static str, shared_bytes: usize) -> Result<sys::CUfunction> {
+        let mut functions = self.functions.lock();
+        if !functions.contains_key(name) {
+            let symbol = CString::new(name).expect("kernel names hold no NUL");
+            // SAFETY: the module stays loaded, and `symbol` outlives the call.
+            let find =
+                |out| unsafe { sys::cuModuleGetFunction(out, self.module.0, symbol.as_ptr()) };
+            let handle = self.create_handle(name, find)?;
+            functions.insert(name, Function { handle, shared_bytes_allowed: 0 });
+        }
+        let function = functions.get_mut(name).expect("just inserted");
+        if shared_bytes > function.shared_bytes_allowed {
+            let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+            // SAFETY: the handle is that of a loaded function.
+            self.call(name, || unsafe {
+                sys::cuFuncSetAttribute(function.handle.0, limit, shared_bytes as i32)
+            })?;
+            function.shared_bytes_allowed = shared_bytes;
+        }
+        Ok(function.handle.0)
+    }
+
+    /// Gives the pool's unused memory back to the device.
+    pub fn trim(&self) {
+        // SAFETY: the pool lives as long as the process. If this fails, it merely stays large.
+        let _ = self.call("cuMemPoolTrimTo", || unsafe { sys::cuMemPoolTrimTo(self.pool.0, 0) });
+    }
+}

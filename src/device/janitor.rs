@@ -1,0 +1,57 @@
+//! A background thread that waits for abandoned transfers, and shrinks the pools when idle.
+
+use std::sync::LazyLock;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread;
+use std::time::Duration;
+
+use super::gpu::Gpu;
+use super::pinned::{self, HostBuffer};
+use super::stream::Event;
+
+/// How long after the last sign of work the pools give their free memory back.
+const IDLE: Duration = Duration::from_secs(30);
+
+enum Message {
+    WorkStarted,
+    Abandoned(Event, HostBuffer),
+}
+
+static INBOX: LazyLock<Sender<Message>> = LazyLock::new(|| {
+    let (sender, receiver) = mpsc::channel();
+    let janitor = thread::Builder::new().name("sortie-janitor".to_string());
+    janitor.spawn(move || serve(&receiver)).expect("the process can start a thread");
+    sender
+});
+
+/// Tells the janitor that work is starting.
+pub fn start() {
+    send(Message::WorkStarted);
+}
+
+/// Returns `memory` to its pool once `done` has passed.
+pub fn drop_after(done: Event, memory: HostBuffer) {
+    send(Message::Abandoned(done, memory));
+}
+
+fn send(message: Message) {
+    INBOX.send(message).expect("the janitor never stops");
+}
+
+fn serve(inbox: &Receiver<Message>) {
+    loop {
+        match inbox.recv_timeout(IDLE) {
+            Ok(Message::WorkStarted) => {}
+            Ok(Message::Abandoned(done, memory)) => {
+                // After a failed wait the device might still write, so the memory is never reused.
+                if done.synchronize().is_err() {
+                    std::mem::forget(memory);
+                }
+            }
+            Err(_) => {
+                pinned::trim();
+                Gpu::opened().into_iter().for_each(Gpu::trim);
+            }
+        }
+    }
+}

@@ -1,0 +1,159 @@
+use super::Words;
+use crate::device::buffer::plain;
+use crate::device::launch::{Grid, count, launch};
+use crate::device::tuning::{FOLD_TILE, WORD_FIELDS};
+use crate::device::{Buffer, Stream};
+use crate::error::Result;
+
+/// How a limb is read; `kernels/limb.cuh` describes each.
+#[derive(Clone, Copy, PartialEq)]
+pub enum LimbKind {
+    Bit,
+    Integer,
+    Float,
+    Saturated,
+    Bytes,
+    Text,
+    Length,
+}
+
+/// A piece of a sort key that reads as one unsigned number.
+#[derive(Clone)]
+pub struct Limb {
+    pub kind: LimbKind,
+    pub values: Buffer<u8>,
+    pub validity: Option<Buffer<u32>>,
+    pub heap: Option<Buffer<u8>>,
+    /// The bytes from one row's value to the next.
+    pub stride: usize,
+    pub offset: usize,
+    pub width: usize,
+    /// The bits to invert.
+    pub flip: u64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub(super) struct RawLimb {
+    values: u64,
+    validity: u64,
+    heap: u64,
+    flip: u64,
+    stride: u32,
+    offset: u32,
+    width: u32,
+    kind: u32,
+}
+
+impl Limb {
+    /// The limb as kernels see it, for row numbers below `rows`.
+    pub(super) fn raw(&self, stream: &Stream, rows: usize) -> RawLimb {
+        let bitmap_bytes = rows.div_ceil(32) * 4;
+        let needed = if self.kind == LimbKind::Bit { bitmap_bytes } else { rows * self.stride };
+        assert!(self.values.len() >= needed, "a limb has a value for each row");
+        assert!(self.validity.iter().all(|bits| bits.bytes() >= bitmap_bytes));
+        assert!(self.kind != LimbKind::Integer || self.offset + self.width <= self.stride);
+        RawLimb {
+            values: stream.address(&self.values),
+            validity: stream.address_or_null(self.validity.as_ref()),
+            heap: stream.address_or_null(self.heap.as_ref()),
+            flip: self.flip,
+            stride: count(self.stride),
+            offset: count(self.offset),
+            width: count(self.width),
+            kind: self.kind as u32,
+        }
+    }
+}
+
+/// The values that a limb takes in rows that are not null.
+pub struct LimbRange {
+    pub lowest: u64,
+    pub highest: u64,
+    /// The bits in which some two of them differ.
+    pub varying: u64,
+}
+
+/// `bits` bits of `limb - lowest`, from bit `shift` up.
+#[derive(Clone)]
+pub struct Field {
+    pub limb: Limb,
+    pub lowest: u64,
+    pub shift: u32,
+    pub bits: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+struct RawField {
+    limb: RawLimb,
+    lowest: u64,
+    mask: u64,
+    shift: u32,
+    place: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct RawWordLayout {
+    fields: [RawField; WORD_FIELDS],
+    count: u64,
+}
+
+plain!(RawLimb, RawWordLayout);
+
+impl Stream {
+    /// The range of `limb` over the first `rows` rows, or `None` if all are null.
+    pub fn measure_limb(&self, limb: &Limb, rows: usize) -> Result<Option<LimbRange>> {
+        let range = self.zeros::<u64>(4)?;
+        let (limb, grid) = (limb.raw(self, rows), Grid::blocks(rows.div_ceil(FOLD_TILE)));
+        // SAFETY: the limb has `rows` values, and `range` is a zeroed LimbRange.
+        unsafe { launch!(self, "measure_limb", grid, limb, count(rows), self.address(&range))? };
+        let range = self.read(&range)?;
+        let (highest, lowest, varying) = (range[0], !range[1], range[2] & range[3]);
+        Ok((lowest <= highest).then_some(LimbRange { lowest, highest, varying }))
+    }
+
+    /// Fills `words` with each row's `fields`, the first in the highest bits.
+    pub fn pack_words(&self, fields: &[Field], words: &Words) -> Result<()> {
+        let rows = words.len();
+        let layout = self.word_layout(fields, rows);
+        // SAFETY: every field has `rows` values, and there are as many words.
+        unsafe {
+            launch!(self, "pack_words", Grid::threads(rows), layout, count(rows), words.raw(self))
+        }
+    }
+
+    /// Like [`Self::pack_words`] for the listed `rows` of a table of `table_rows`, but skips those
+    /// that `heads` shows to be alone in their segments.
+    pub fn pack_tied_words(
+        &self,
+        fields: &[Field],
+        table_rows: usize,
+        rows: &Buffer<u32>,
+        heads: &Buffer<u32>,
+        words: &Words,
+    ) -> Result<()> {
+        assert!(words.len() == rows.len() && heads.len() > rows.len() / 32);
+        let (layout, grid) = (self.word_layout(fields, table_rows), Grid::threads(rows.len()));
+        let (list, length, heads) = (self.address(rows), count(rows.len()), self.address(heads));
+        // SAFETY: each listed row has a word and a head bit, as has the end.
+        unsafe {
+            launch!(self, "pack_tied_words", grid, layout, list, length, heads, words.raw(self))
+        }
+    }
+
+    fn word_layout(&self, fields: &[Field], rows: usize) -> RawWordLayout {
+        let mut layout = RawWordLayout {
+            fields: [RawField::default(); WORD_FIELDS],
+            count: fields.len() as u64,
+        };
+        let mut place = 0;
+        for (i, Field { limb, lowest, shift, bits }) in fields.iter().enumerate().rev() {
+            let (limb, mask) = (limb.raw(self, rows), u64::MAX >> (64 - bits));
+            layout.fields[i] = RawField { limb, lowest: *lowest, mask, shift: *shift, place };
+            place += bits;
+        }
+        layout
+    }
+}

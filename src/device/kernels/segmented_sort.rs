@@ -1,0 +1,178 @@
+use super::keys::RawLimb;
+use super::words::RawEntries;
+use super::{Entries, Limb};
+use crate::device::buffer::plain;
+use crate::device::launch::{Grid, count, launch};
+use crate::device::tuning::{SHARE, WARP, WARPSORT_BINS, WARPSORT_TILE};
+use crate::device::{Buffer, Stream};
+use crate::error::Result;
+
+/// What decides between entries with equal words, before their row numbers do.
+pub struct Order {
+    /// Keeps the columns alive that `raw` points to.
+    _limbs: Vec<Limb>,
+    raw: Buffer<RawLimb>,
+}
+
+impl Order {
+    /// `rest` is the remainder of the key, over a table of `rows` rows. It may be empty.
+    pub fn new(stream: &Stream, rest: Vec<Limb>, rows: usize) -> Result<Order> {
+        let raw = stream.write(rest.iter().map(|limb| limb.raw(stream, rows)).collect())?;
+        Ok(Order { _limbs: rest, raw })
+    }
+
+    fn raw(&self, stream: &Stream) -> RawByKey {
+        RawByKey { rest: stream.address(&self.raw), limbs: self.raw.len() as u64 }
+    }
+
+    /// Picks one of a kernel's variants: for narrow words, wide words, and whole keys.
+    fn choose(&self, entries: &Entries, [narrow, wide, by_key]: [&'static str; 3]) -> &'static str {
+        if self.raw.is_empty() {
+            return entries.words.choose(narrow, wide);
+        }
+        assert_eq!(entries.words.width(), 8, "whole keys are compared behind wide words");
+        by_key
+    }
+}
+
+macro_rules! variants {
+    ($name:literal) => {
+        [concat!($name, "_32"), concat!($name, "_64"), concat!($name, "_by_key")]
+    };
+}
+
+/// The segments too long for a warp.
+pub struct Bins {
+    /// Bin `b` has segments of up to `2 * SHARE << b` entries.
+    pub middle: Vec<Buffer<RawTile>>,
+    /// The tiles of segments longer than a block can sort.
+    pub long: Buffer<RawTile>,
+    pub longest: usize,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct RawTile([u32; 3]);
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct RawByKey {
+    rest: u64,
+    limbs: u64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct RawBins {
+    tiles: [u64; WARPSORT_BINS + 1],
+    census: u64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct RawSides([RawEntries; 2]);
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct RawMergeRound {
+    sides: RawSides,
+    tiles: u64,
+    splitters: u64,
+    tile_count: u32,
+    width: u32,
+}
+
+plain!(RawTile, RawByKey, RawBins, RawSides, RawMergeRound);
+
+/// A warp and shared memory for each share of a tile of `most` entries.
+fn block_per_tile(entries: &Entries, tiles: &Buffer<RawTile>, most: usize) -> Grid {
+    Grid {
+        threads: most / SHARE * WARP,
+        shared_bytes: most * (entries.words.width() + 4),
+        ..Grid::blocks(tiles.len())
+    }
+}
+
+impl Stream {
+    /// Sorts the segments that fit a warp, and bins the others. `offsets` ascends, and its last
+    /// value is at most the number of entries.
+    pub fn sort_short_segments(
+        &self,
+        entries: &Entries,
+        offsets: &Buffer<u32>,
+        order: &Order,
+    ) -> Result<Bins> {
+        // A bin's tiles hold, on average, over half of what they can.
+        let room = |bin: usize| entries.len() / (SHARE << bin.min(WARPSORT_BINS - 1));
+        let lists = (0..=WARPSORT_BINS).map(|bin| self.alloc::<RawTile>(room(bin)));
+        let lists = lists.collect::<Result<Vec<_>>>()?;
+        let census = self.zeros::<u32>(WARPSORT_BINS + 2)?;
+        let tiles = std::array::from_fn(|bin| self.address(&lists[bin]));
+        let bins = RawBins { tiles, census: self.address(&census) };
+
+        let name = order.choose(entries, variants!("sort_short_segments"));
+        let (grid, segments) = (Grid::threads(offsets.len() - 1), count(offsets.len() - 1));
+        let (entries, offsets) = (entries.raw(self), self.address(offsets));
+        // SAFETY: the segments lie within the entries and do not overlap, so the lists have room.
+        unsafe { launch!(self, name, grid, entries, offsets, segments, bins, order.raw(self))? };
+
+        let census = self.read(&census)?;
+        let filled = lists.iter().zip(&census).map(|(list, &len)| list.slice(0..len as usize));
+        let mut middle: Vec<_> = filled.collect();
+        let long = middle.pop().expect("the last bin is the long one");
+        Ok(Bins { middle, long, longest: census[WARPSORT_BINS + 1] as usize })
+    }
+
+    /// Sorts each of `tiles`, none longer than `most`, with a block. Tiles of long segments may go
+    /// to `spare`, from where an odd number of merges brings them back; others never do.
+    pub fn sort_tiles(
+        &self,
+        [entries, spare]: [&Entries; 2],
+        tiles: &Buffer<RawTile>,
+        most: usize,
+        order: &Order,
+    ) -> Result<()> {
+        let name = order.choose(entries, variants!("sort_tiles"));
+        let grid = block_per_tile(entries, tiles, most);
+        let sides = self.sides(entries, spare);
+        // SAFETY: the tiles lie within both sides, and a block has a warp and room for each share.
+        unsafe { launch!(self, name, grid, sides, self.address(tiles), order.raw(self)) }
+    }
+
+    /// Merges the long segments' runs of `width` entries in pairs.
+    pub fn merge_runs(
+        &self,
+        [entries, spare]: [&Entries; 2],
+        tiles: &Buffer<RawTile>,
+        width: usize,
+        order: &Order,
+    ) -> Result<()> {
+        let splitters = self.alloc::<u32>(tiles.len())?;
+        let round = RawMergeRound {
+            sides: self.sides(entries, spare),
+            tiles: self.address(tiles),
+            splitters: self.address(&splitters),
+            tile_count: count(tiles.len()),
+            width: count(width),
+        };
+        let find = order.choose(entries, variants!("find_splitters"));
+        let merge = order.choose(entries, variants!("merge_tiles"));
+        // SAFETY: the tiles lie within both sides, and each has a splitter. The runs are
+        // sorted by `order`, so the splitters ascend and each block stays within its runs.
+        unsafe {
+            launch!(self, find, Grid::threads(tiles.len()), round, order.raw(self))?;
+            launch!(
+                self,
+                merge,
+                block_per_tile(entries, tiles, WARPSORT_TILE),
+                round,
+                order.raw(self)
+            )
+        }
+    }
+
+    fn sides(&self, entries: &Entries, spare: &Entries) -> RawSides {
+        assert!(spare.len() == entries.len() && spare.words.width() == entries.words.width());
+        RawSides([entries.raw(self), spare.raw(self)])
+    }
+}

@@ -1,0 +1,76 @@
+use crate::device::buffer::plain;
+use crate::device::{Buffer, Stream};
+use crate::error::Result;
+
+/// A packed key word for each row: 32 bits wide where that is enough, else 64.
+#[derive(Clone)]
+pub struct Words {
+    pub bytes: Buffer<u8>,
+    /// How many low bits are in use.
+    pub bits: u32,
+    wide: bool,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub(super) struct RawWords {
+    data: u64,
+    width: u64,
+}
+
+/// Words with the numbers of their rows.
+#[derive(Clone)]
+pub struct Entries {
+    pub words: Words,
+    pub rows: Buffer<u32>,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub(super) struct RawEntries {
+    words: u64,
+    rows: u64,
+}
+
+plain!(RawWords, RawEntries);
+
+impl Words {
+    pub fn alloc(stream: &Stream, len: usize, bits: u32) -> Result<Words> {
+        let wide = bits > 32;
+        Ok(Words { bytes: stream.alloc(len * if wide { 8 } else { 4 })?, bits, wide })
+    }
+
+    pub fn width(&self) -> usize {
+        if self.wide { 8 } else { 4 }
+    }
+
+    pub fn len(&self) -> usize {
+        self.bytes.len() / self.width()
+    }
+
+    /// Picks between the kernels or tunings for the two widths.
+    pub(super) fn choose<T>(&self, narrow: T, wide: T) -> T {
+        if self.wide { wide } else { narrow }
+    }
+
+    pub(super) fn raw(&self, stream: &Stream) -> RawWords {
+        RawWords { data: stream.address(&self.bytes), width: self.width() as u64 }
+    }
+}
+
+impl Entries {
+    /// Room for as many entries as there are `words`, of the same kind.
+    pub fn alloc_like(stream: &Stream, words: &Words) -> Result<Entries> {
+        let bytes = stream.alloc(words.bytes.len())?;
+        Ok(Entries { words: Words { bytes, ..*words }, rows: stream.alloc(words.len())? })
+    }
+
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    pub(super) fn raw(&self, stream: &Stream) -> RawEntries {
+        assert_eq!(self.words.len(), self.len(), "each row has a word");
+        RawEntries { words: stream.address(&self.words.bytes), rows: stream.address(&self.rows) }
+    }
+}

@@ -1,0 +1,254 @@
+//! The process's pool of pinned host memory.
+//!
+//! The pool is a few large arenas. A [`HostBuffer`] is a range of one, and can be split, so each
+//! Arrow buffer of a result holds just its own bytes and gives them back when it is dropped.
+
+use std::collections::BTreeMap;
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::{io, ptr, slice, thread};
+
+use arrow::error::ArrowError;
+use cudarc::driver::sys;
+use parking_lot::Mutex;
+
+use super::driver::Handle;
+use super::gpu::Gpu;
+use super::stream::Stream;
+use crate::error::{Bytes, Result};
+
+const ALIGNMENT: usize = 64;
+const PAGE: usize = 4096;
+const SMALLEST_ARENA: usize = 32 << 20;
+const LARGEST_STEP: usize = 1 << 30;
+
+static ARENAS: Mutex<Vec<Arc<Arena>>> = Mutex::new(Vec::new());
+/// The pinned bytes that buffers hold.
+static LENT: AtomicUsize = AtomicUsize::new(0);
+
+/// A quarter of the machine's memory.
+pub fn default_limit() -> usize {
+    // SAFETY: sysconf only reads.
+    let bytes = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) * libc::sysconf(libc::_SC_PAGESIZE) };
+    bytes as usize / 4
+}
+
+/// Gives back the arenas of which no buffer is left.
+pub fn trim() {
+    let unused: Vec<_> =
+        ARENAS.lock().extract_if(.., |arena| Arc::strong_count(arena) == 1).collect();
+    drop(unused); // Slow, and so not under the lock.
+}
+
+/// Host memory for a transfer: pinned, or pageable once the pool has reached its limit.
+pub struct HostBuffer {
+    arena: Arc<Arena>,
+    start: usize,
+    len: usize,
+}
+
+impl Stream {
+    /// Lends at least `len` bytes, aligned for any Arrow type. May block while the pool grows.
+    pub fn host_buffer(&self, len: usize) -> Result<HostBuffer> {
+        let len = len.max(1).next_multiple_of(ALIGNMENT);
+        let limit = self.account().pinned_limit;
+        if LENT.load(Relaxed) + len <= limit
+            && let Some(buffer) = lend(len).or_else(|| grow(self.gpu(), len, limit))
+        {
+            return Ok(buffer);
+        }
+        let arena = Arena::map(len).map_err(|error| {
+            ArrowError::MemoryError(format!("no {} of host memory: {error}", Bytes(len)))
+        })?;
+        Ok(HostBuffer { arena: Arc::new(arena), start: 0, len })
+    }
+}
+
+fn lend(len: usize) -> Option<HostBuffer> {
+    ARENAS.lock().iter().find_map(|arena| arena.lend(len))
+}
+
+/// Adds an arena, half the size of the pool so far, and lends from it.
+fn grow(gpu: &'static Gpu, len: usize, limit: usize) -> Option<HostBuffer> {
+    static GROWING: Mutex<()> = Mutex::new(());
+    let _one_at_a_time = GROWING.lock();
+    if let Some(buffer) = lend(len) {
+        return Some(buffer);
+    }
+    let pooled = || ARENAS.lock().iter().map(|arena| arena.len).sum::<usize>();
+    if pooled() + len > limit {
+        trim();
+    }
+    let step = (pooled() / 2).clamp(SMALLEST_ARENA, LARGEST_STEP).max(len);
+    let size = step.next_multiple_of(SMALLEST_ARENA).min(limit.saturating_sub(pooled()));
+    if size < len {
+        return None;
+    }
+    let arena = Arc::new(Arena::map(size).ok()?.pin(gpu).ok()?);
+    let buffer = arena.lend(len);
+    ARENAS.lock().push(arena);
+    buffer
+}
+
+impl HostBuffer {
+    /// Splits off the first `len` bytes.
+    pub fn split_front(&mut self, len: usize) -> HostBuffer {
+        assert!(len <= self.len, "a split lies in its buffer");
+        let front = HostBuffer { arena: Arc::clone(&self.arena), start: self.start, len };
+        self.start += len;
+        self.len -= len;
+        front
+    }
+
+    fn pointer(&self) -> *mut u8 {
+        self.arena.base.0.wrapping_add(self.start)
+    }
+}
+
+impl Deref for HostBuffer {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        // SAFETY: the range is mapped, hence initialised, and no other buffer overlaps it. While
+        // the device uses it, a `Transfer` owns the buffer.
+        unsafe { slice::from_raw_parts(self.pointer(), self.len) }
+    }
+}
+
+impl DerefMut for HostBuffer {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as for `deref`.
+        unsafe { slice::from_raw_parts_mut(self.pointer(), self.len) }
+    }
+}
+
+impl Drop for HostBuffer {
+    fn drop(&mut self) {
+        if self.arena.pinned_by.is_some() && self.len > 0 {
+            self.arena.take_back(self.start, self.len);
+        }
+    }
+}
+
+struct Arena {
+    base: Handle<u8>,
+    len: usize,
+    pinned_by: Option<&'static Gpu>,
+    /// The start and length of each free range. No two touch.
+    free: Mutex<BTreeMap<usize, usize>>,
+}
+
+impl Arena {
+    fn map(len: usize) -> io::Result<Arena> {
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        let private = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+        // SAFETY: a new anonymous mapping aliases nothing, and the advice changes no contents.
+        let base = unsafe {
+            let base = libc::mmap(ptr::null_mut(), len, access, private, -1, 0);
+            if base == libc::MAP_FAILED {
+                return Err(io::Error::last_os_error());
+            }
+            libc::madvise(base, len, libc::MADV_HUGEPAGE);
+            base
+        };
+        Ok(Arena { base: Handle(base.cast()), len, pinned_by: None, free: Mutex::default() })
+    }
+
+    /// Touching huge pages in parallel and then registering them is several times faster than
+    /// `cuMemHostAlloc`.
+    fn pin(mut self, gpu: &'static Gpu) -> Result<Arena> {
+        let threads = thread::available_parallelism().map_or(1, usize::from);
+        // SAFETY: the mapping is new, and nothing else refers to it.
+        let bytes = unsafe { slice::from_raw_parts_mut(self.base.0, self.len) };
+        thread::scope(|scope| {
+            for part in bytes.chunks_mut(self.len.div_ceil(threads).next_multiple_of(2 << 20)) {
+                scope.spawn(|| part.iter_mut().step_by(PAGE).for_each(|byte| *byte = 1));
+            }
+        });
+        // SAFETY: the range stays mapped until `drop` has unregistered it.
+        gpu.call("cuMemHostRegister", || unsafe {
+            sys::cuMemHostRegister_v2(
+                self.base.0.cast(),
+                self.len,
+                sys::CU_MEMHOSTREGISTER_PORTABLE,
+            )
+        })?;
+        self.pinned_by = Some(gpu);
+        self.free.get_mut().insert(0, self.len);
+        Ok(self)
+    }
+
+    fn lend(self: &Arc<Self>, len: usize) -> Option<HostBuffer> {
+        let mut free = self.free.lock();
+        let (begin, start, end) = free.iter().find_map(|(&begin, &size)| {
+            let start = begin.next_multiple_of(ALIGNMENT);
+            (start + len <= begin + size).then_some((begin, start, begin + size))
+        })?;
+        free.remove(&begin);
+        let leftovers = [(begin, start - begin), (start + len, end - start - len)];
+        free.extend(leftovers.into_iter().filter(|(_, size)| *size > 0));
+        LENT.fetch_add(len, Relaxed);
+        Some(HostBuffer { arena: Arc::clone(self), start, len })
+    }
+
+    fn take_back(&self, start: usize, len: usize) {
+        LENT.fetch_sub(len, Relaxed);
+        let mut free = self.free.lock();
+        let len = len + free.remove(&(start + len)).unwrap_or(0);
+        match free.range_mut(..start).next_back() {
+            Some((begin, size)) if begin + *size == start => *size += len,
+            _ => drop(free.insert(start, len)),
+        }
+    }
+}
+
+impl Drop for Arena {
+    fn drop(&mut self) {
+        // SAFETY: no buffer is left, so neither the host nor a transfer uses the range.
+        unsafe {
+            if let Some(gpu) = self.pinned_by {
+                let unregister = || sys::cuMemHostUnregister(self.base.0.cast());
+                let _ = gpu.call("cuMemHostUnregister", unregister);
+            }
+            libc::munmap(self.base.0.cast(), self.len);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::prelude::*;
+
+    use super::*;
+    use crate::testing;
+
+    #[test]
+    fn split_buffers_never_overlap_and_return_as_one_range() {
+        let arena = Arc::new(Arena::map(1 << 20).unwrap().pin(testing::stream().gpu()).unwrap());
+        let mut random = StdRng::seed_from_u64(1);
+        let mut held: Vec<(HostBuffer, u8)> = Vec::new();
+        for round in 0..2000 {
+            if let Some(mut buffer) = arena.lend(random.random_range(1..20_000)) {
+                assert!(buffer.pointer().addr().is_multiple_of(ALIGNMENT));
+                buffer.fill(round as u8);
+                let front = buffer.split_front(random.random_range(0..=buffer.len()));
+                held.extend([(front, round as u8), (buffer, round as u8)]);
+            }
+            while held.len() > 60 {
+                let (buffer, mark) = held.swap_remove(random.random_range(0..held.len()));
+                assert!(buffer.iter().all(|byte| *byte == mark));
+            }
+        }
+        drop(held);
+        assert_eq!(*arena.free.lock(), BTreeMap::from([(0, 1 << 20)]));
+    }
+
+    #[test]
+    fn memory_is_pageable_beyond_the_limit() {
+        let limited = crate::device::Resources { pinned_limit: Some(0), ..Default::default() };
+        let buffer = Stream::open(limited).unwrap().host_buffer(1000).unwrap();
+        assert!(buffer.arena.pinned_by.is_none());
+        assert!(testing::stream().host_buffer(1000).unwrap().arena.pinned_by.is_some());
+    }
+}

@@ -1,0 +1,107 @@
+//! Copies over the link.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use cudarc::driver::sys;
+
+use super::buffer::{Buffer, Plain};
+use super::janitor;
+use super::pinned::HostBuffer;
+use super::stream::{Event, Stream};
+use crate::error::Result;
+
+/// A copy in flight. It owns the host memory, so nothing can touch that before the copy ends.
+/// Dropping it does not block: the janitor waits instead.
+pub struct Transfer(Option<(Event, HostBuffer)>);
+
+impl Transfer {
+    /// Blocks until the copy has ended.
+    pub fn wait(mut self) -> Result<HostBuffer> {
+        self.0.as_ref().expect("only `wait` takes it").0.synchronize()?;
+        Ok(self.0.take().expect("only `wait` takes it").1)
+    }
+}
+
+impl Drop for Transfer {
+    fn drop(&mut self) {
+        if let Some((done, memory)) = self.0.take() {
+            janitor::drop_after(done, memory);
+        }
+    }
+}
+
+impl Stream {
+    /// Queues a copy that fills `to` from the front of `from`.
+    pub fn upload(&self, from: HostBuffer, to: &Buffer<u8>) -> Result<Transfer> {
+        assert!(to.len() <= from.len(), "an upload has its bytes");
+        // SAFETY: the transfer keeps `from` unchanged until the copy has ended.
+        unsafe { self.copy_up(from.as_ptr(), to)? };
+        self.guard(from)
+    }
+
+    /// Queues a copy of `from` to the front of `to`.
+    pub fn download(&self, from: &Buffer<u8>, mut to: HostBuffer) -> Result<Transfer> {
+        assert!(from.len() <= to.len(), "a download has room");
+        // SAFETY: the transfer keeps `to` out of reach until the copy has ended.
+        unsafe { self.copy_down(from, to.as_mut_ptr())? };
+        self.guard(to)
+    }
+
+    fn guard(&self, memory: HostBuffer) -> Result<Transfer> {
+        match self.record() {
+            Ok(done) => Ok(Transfer(Some((done, memory)))),
+            Err(error) => self.synchronize().and(Err(error)),
+        }
+    }
+
+    /// Copies a few values to new device memory.
+    pub fn write<T: Plain>(&self, values: Vec<T>) -> Result<Buffer<T>> {
+        let buffer = self.alloc(values.len())?;
+        // SAFETY: a `Vec` is pageable, and the driver has read such memory when the call returns.
+        unsafe { self.copy_up(values.as_ptr(), &buffer)? };
+        Ok(buffer)
+    }
+
+    /// Waits for the stream and copies a buffer to ordinary host memory. Allocates nothing on the
+    /// device.
+    pub fn read<T: Plain>(&self, buffer: &Buffer<T>) -> Result<Vec<T>> {
+        let mut values = Vec::with_capacity(buffer.len());
+        // Waiting within the copy would hold up other threads' copies of pageable memory.
+        self.synchronize()?;
+        // SAFETY: there is room, a copy to pageable memory has ended when the call returns, and
+        // any bytes are a valid `T`.
+        unsafe {
+            self.copy_down(buffer, values.as_mut_ptr())?;
+            values.set_len(buffer.len());
+        }
+        Ok(values)
+    }
+
+    /// # Safety
+    ///
+    /// `from` must be readable for `to.len()` elements until the copy has read them.
+    unsafe fn copy_up<T: Plain>(&self, from: *const T, to: &Buffer<T>) -> Result<()> {
+        if to.is_empty() {
+            return Ok(());
+        }
+        self.usage().uploaded.fetch_add(to.bytes(), Relaxed);
+        // SAFETY: the device range is the buffer's own, and the caller vouches for the other.
+        self.gpu().call("cuMemcpyHtoDAsync", || unsafe {
+            sys::cuMemcpyHtoDAsync_v2(self.address(to), from.cast(), to.bytes(), self.raw())
+        })
+    }
+
+    /// # Safety
+    ///
+    /// `to` must be writable for `from.len()` elements, and otherwise unused, until the copy ends.
+    unsafe fn copy_down<T: Plain>(&self, from: &Buffer<T>, to: *mut T) -> Result<()> {
+        if from.is_empty() {
+            return Ok(());
+        }
+        self.usage().downloaded.fetch_add(from.bytes(), Relaxed);
+        // SAFETY: the device range is the buffer's own, and the caller vouches for the other.
+        self.gpu().call("cuMemcpyDtoHAsync", || unsafe {
+            sys::cuMemcpyDtoHAsync_v2(to.cast(), self.address(from), from.bytes(), self.raw())
+        })
+    }
+}

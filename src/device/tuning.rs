@@ -1,0 +1,50 @@
+//! The launch shapes of `kernels/tuning.h`, read at compile time so that they are written once.
+
+pub const WARP: usize = 32;
+pub const THREADS: usize = tuned("THREADS");
+/// The rows that one block of a folding kernel reads.
+pub const FOLD_TILE: usize = THREADS * tuned("FOLD_ITEMS");
+pub const SCAN_TILE: usize = THREADS * tuned("SCAN_ITEMS");
+
+pub const DIGIT_BITS: u32 = 8;
+pub const DIGITS: usize = 1 << DIGIT_BITS;
+pub const RADIX_THREADS: usize = tuned("RADIX_THREADS");
+pub const RADIX_TILE_32: usize = RADIX_THREADS * tuned("RADIX_ITEMS_32");
+pub const RADIX_TILE_64: usize = RADIX_THREADS * tuned("RADIX_ITEMS_64");
+
+/// The entries that one warp sorts or merges.
+pub const SHARE: usize = WARP * tuned("WARPSORT_ITEMS");
+pub const WARPSORT_BINS: usize = tuned("WARPSORT_BINS");
+/// The most entries that one block sorts.
+pub const WARPSORT_TILE: usize = SHARE << WARPSORT_BINS;
+
+pub const WORD_FIELDS: usize = tuned("WORD_FIELDS");
+
+/// The number after ` NAME = `. A name that is missing stops the build.
+const fn tuned(name: &str) -> usize {
+    let mut text: &[u8] = include_bytes!("../../kernels/tuning.h");
+    loop {
+        if let Some(rest) = after(text, b" ")
+            && let Some(rest) = after(rest, name.as_bytes())
+            && let Some(mut digits) = after(rest, b" = ")
+        {
+            let mut value = 0;
+            while let [digit @ b'0'..=b'9', rest @ ..] = digits {
+                value = value * 10 + (*digit - b'0') as usize;
+                digits = rest;
+            }
+            return value;
+        }
+        text = text.split_at(1).1;
+    }
+}
+
+const fn after<'a>(mut text: &'a [u8], mut prefix: &[u8]) -> Option<&'a [u8]> {
+    while let [wanted, more @ ..] = prefix {
+        match text {
+            [found, rest @ ..] if *found == *wanted => (text, prefix) = (rest, more),
+            _ => return None,
+        }
+    }
+    Some(text)
+}

@@ -1,0 +1,67 @@
+//! The crate's error type.
+
+use std::fmt;
+
+use arrow::error::ArrowError;
+
+/// The result of work on a GPU.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why work on a GPU could not be done.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// There is no driver, no such device, or one that is too old or has failed.
+    #[error("no usable GPU: {0}")]
+    NoGpu(String),
+
+    /// The work does not fit the device's memory, or the limit set on it.
+    #[error("it needs at least {} on GPU {device}, but {}", Bytes(*needed), describe_limit(*limit))]
+    #[non_exhaustive]
+    OutOfMemory {
+        /// The device's number.
+        device: usize,
+        /// The bytes that this process held on it, and those it asked for.
+        needed: usize,
+        /// The limit that this exceeds, or `None` if the driver refused.
+        limit: Option<usize>,
+    },
+
+    /// The input is of a type or size that the GPU path does not take.
+    #[error("{0}")]
+    Unsupported(String),
+
+    /// A call to the CUDA driver failed.
+    #[error("{call} failed: {message}")]
+    #[non_exhaustive]
+    Driver {
+        /// The driver function or kernel.
+        call: &'static str,
+        /// The driver's description of the fault.
+        message: String,
+    },
+
+    /// The arguments are invalid, or Arrow failed on the host.
+    #[error(transparent)]
+    Arrow(#[from] ArrowError),
+}
+
+fn describe_limit(limit: Option<usize>) -> String {
+    match limit {
+        Some(limit) => format!("the memory limit is {}", Bytes(limit)),
+        None => "the device has no more free".to_string(),
+    }
+}
+
+/// A size as people read it.
+pub(crate) struct Bytes(pub usize);
+
+impl fmt::Display for Bytes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let units = [("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)];
+        match units.into_iter().find(|(_, size)| self.0 >= *size) {
+            Some((unit, size)) => write!(f, "{:.1} {unit}", self.0 as f64 / size as f64),
+            None => write!(f, "{} bytes", self.0),
+        }
+    }
+}

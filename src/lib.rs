@@ -1,0 +1,35 @@
+//! ORDER BY for Apache DataFusion and Apache Arrow on NVIDIA GPUs, with only the driver installed.
+//!
+//! - In DataFusion, end the session's builder with `with_gpu()` from `SessionStateBuilderExt`.
+//! - Without it, use [`compute`].
+
+#![deny(unsafe_code)]
+#![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
+// Parts of the lower layers serve only the operators.
+#![cfg_attr(not(feature = "datafusion"), allow(dead_code, unused_imports))]
+
+// The layers. Each imports only from those after it.
+#[cfg(feature = "datafusion")]
+mod planner;
+
+#[cfg(feature = "datafusion")]
+mod operators;
+
+pub mod compute;
+
+mod pipeline;
+
+mod algorithms;
+
+mod columns;
+
+mod device;
+
+mod error;
+
+#[cfg(test)]
+mod testing;
+
+pub use error::{Error, Result};
+#[cfg(feature = "datafusion")]
+pub use planner::{GpuOptions, Placement, SessionStateBuilderExt};

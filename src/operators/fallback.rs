@@ -1,0 +1,62 @@
+//! An input for stock operators, made of the rows that a GPU operator could not finish.
+//!
+//! A plan's input cannot be executed twice, so the CPU gets the rows that were already taken from
+//! it, and then the rest of the live streams.
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::internal_err;
+use datafusion::error::Result;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use futures::{StreamExt, stream};
+use parking_lot::Mutex;
+
+use super::chunks::{Chunk, Chunks, to_host};
+use crate::pipeline::Handover;
+
+/// A plan with a partition for each of `unread`, among which `on_device` is dealt out.
+pub fn replay(
+    schema: SchemaRef,
+    on_device: Vec<Handover>,
+    unread: Vec<Chunks>,
+) -> Result<Arc<dyn ExecutionPlan>> {
+    let mut hands: Vec<_> = unread.iter().map(|_| Vec::new()).collect();
+    for (i, rows) in on_device.into_iter().enumerate() {
+        hands[i % unread.len()].push(Ok(Chunk::Device(rows)));
+    }
+    let partitions = hands.into_iter().zip(unread).map(|(hand, unread)| {
+        let chunks = Mutex::new(Some(stream::iter(hand).chain(unread).boxed()));
+        Arc::new(Replay { schema: Arc::clone(&schema), chunks }) as _
+    });
+    let partitions = partitions.collect();
+    Ok(Arc::new(StreamingTableExec::try_new(schema, partitions, None, [], false, None)?))
+}
+
+struct Replay {
+    schema: SchemaRef,
+    chunks: Mutex<Option<Chunks>>,
+}
+
+impl fmt::Debug for Replay {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Replay").finish_non_exhaustive()
+    }
+}
+
+impl PartitionStream for Replay {
+    fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let twice = || stream::iter([internal_err!("a replay was executed twice")]).boxed();
+        let chunks = self.chunks.lock().take().unwrap_or_else(twice);
+        let batches = to_host(chunks, context.session_config().batch_size());
+        Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), batches))
+    }
+}

@@ -1,0 +1,54 @@
+//! What EXPLAIN ANALYZE shows of a GPU operator.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use datafusion::physical_plan::metrics::{
+    BaselineMetrics, Count, ExecutionPlanMetricsSet, Gauge, MetricBuilder, MetricType, Time,
+};
+
+use crate::device::Stream;
+
+#[derive(Clone)]
+pub struct GpuMetrics {
+    pub baseline: BaselineMetrics,
+    /// Staging and queueing uploads, summed over the input's partitions.
+    pub upload_time: Time,
+    /// From the last upload to the start of the output.
+    pub device_time: Time,
+    /// Gathering and downloading, while the consumer waited for it.
+    pub download_time: Time,
+    pub cpu_fallbacks: Count,
+    bytes_uploaded: Gauge,
+    bytes_downloaded: Gauge,
+    peak_device_memory: Gauge,
+}
+
+impl GpuMetrics {
+    pub fn new(set: &ExecutionPlanMetricsSet, partition: usize) -> GpuMetrics {
+        let metric = || MetricBuilder::new(set).with_type(MetricType::Summary);
+        // The one kind of named metric that prints as a size.
+        let size = |name| metric().peak_memory_usage(name, partition);
+        GpuMetrics {
+            baseline: BaselineMetrics::new(set, partition),
+            upload_time: metric().subset_time("upload_time", partition),
+            device_time: metric().subset_time("device_time", partition),
+            download_time: metric().subset_time("download_time", partition),
+            cpu_fallbacks: metric().counter("cpu_fallbacks", partition),
+            bytes_uploaded: size("bytes_uploaded"),
+            bytes_downloaded: size("bytes_downloaded"),
+            peak_device_memory: size("peak_device_memory"),
+        }
+    }
+
+    /// Runs `work`, adds its duration to `time`, and takes note of what `stream` has used so far.
+    pub fn measure<T>(&self, time: &Time, stream: &Stream, work: impl FnOnce() -> T) -> T {
+        let timers = (time.timer(), self.baseline.elapsed_compute().timer());
+        let outcome = work();
+        drop(timers);
+        let usage = stream.usage();
+        self.bytes_uploaded.set_max(usage.uploaded.load(Relaxed));
+        self.bytes_downloaded.set_max(usage.downloaded.load(Relaxed));
+        self.peak_device_memory.set_max(usage.peak.load(Relaxed));
+        outcome
+    }
+}

@@ -1,0 +1,109 @@
+//! Tells the scans below a top-k which rows it still needs, through DataFusion's dynamic filter.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
+use datafusion::arrow::array::ArrayRef;
+use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use datafusion::common::ScalarValue;
+use datafusion::error::Result;
+use datafusion::logical_expr::Operator;
+use datafusion::physical_expr::expressions::{
+    BinaryExpr, DynamicFilterPhysicalExpr, is_not_null, is_null, lit,
+};
+use datafusion::physical_expr::{LexOrdering, PhysicalExpr, PhysicalSortExpr};
+
+type Expr = Arc<dyn PhysicalExpr>;
+
+#[derive(Debug)]
+pub struct TopKFilter {
+    pub shared: Arc<DynamicFilterPhysicalExpr>,
+    keys: LexOrdering,
+    schema: SchemaRef,
+    unfinished_partitions: AtomicUsize,
+    has_published: AtomicBool,
+}
+
+impl TopKFilter {
+    pub fn new(
+        shared: Arc<DynamicFilterPhysicalExpr>,
+        keys: LexOrdering,
+        schema: SchemaRef,
+        partitions: usize,
+    ) -> TopKFilter {
+        let unfinished_partitions = AtomicUsize::new(partitions);
+        TopKFilter {
+            shared,
+            keys,
+            schema,
+            unfinished_partitions,
+            has_published: AtomicBool::new(false),
+        }
+    }
+
+    /// Publishes "sorts before `bound`", which has one flat value for each key. An older bound is
+    /// merely looser, so the order of concurrent calls does not matter.
+    pub fn publish(&self, bound: &[ArrayRef]) -> Result<()> {
+        let predicate = self.precedes(&self.keys, bound)?;
+        if self.shared.current()? != Arc::clone(&predicate) {
+            self.has_published.store(true, Relaxed);
+            self.shared.update(predicate)?;
+        }
+        Ok(())
+    }
+
+    /// A stock top-k applies the filter to its own input, so it cannot take over one whose bound
+    /// excludes rows that it is about to be given.
+    pub fn is_untouched(&self) -> bool {
+        !self.has_published.load(Relaxed)
+    }
+
+    pub fn finish_partition(&self) {
+        if self.unfinished_partitions.fetch_sub(1, Relaxed) == 1 {
+            self.shared.mark_complete();
+        }
+    }
+
+    fn precedes(&self, keys: &[PhysicalSortExpr], bound: &[ArrayRef]) -> Result<Expr> {
+        let Some(PhysicalSortExpr { expr, options }) = keys.first() else { return Ok(lit(false)) };
+        let data_type = expr.data_type(&self.schema)?;
+        if !can_bound(&data_type) {
+            return Ok(lit(true));
+        }
+        let value = ScalarValue::try_from_array(&bound[0], 0)?;
+        let (before, tied) = if value.is_null() {
+            let before =
+                if options.nulls_first { lit(false) } else { is_not_null(Arc::clone(expr))? };
+            (before, is_null(Arc::clone(expr))?)
+        } else {
+            let value = lit(value.cast_to(&data_type)?);
+            let compare = |operator| binary(Arc::clone(expr), operator, Arc::clone(&value));
+            let mut before = compare(if options.descending { Operator::Gt } else { Operator::Lt });
+            if options.nulls_first {
+                before = binary(is_null(Arc::clone(expr))?, Operator::Or, before);
+            }
+            (before, compare(Operator::Eq))
+        };
+        if keys.len() == 1 {
+            return Ok(before);
+        }
+        let later_keys = self.precedes(&keys[1..], &bound[1..])?;
+        Ok(binary(before, Operator::Or, binary(tied, Operator::And, later_keys)))
+    }
+}
+
+/// Floats are left out: Parquet's statistics omit NaN, which sorts at either end, and SQL's `<`
+/// takes -0 for +0, which the sort does not.
+fn can_bound(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::Dictionary(_, values) => {
+            !matches!(**values, DataType::Dictionary(..)) && can_bound(values)
+        }
+        DataType::Null | DataType::RunEndEncoded(..) => false,
+        other => !other.is_floating() && !other.is_nested(),
+    }
+}
+
+fn binary(left: Expr, operator: Operator, right: Expr) -> Expr {
+    Arc::new(BinaryExpr::new(left, operator, right))
+}

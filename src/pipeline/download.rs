@@ -1,0 +1,133 @@
+//! The way down. While one parcel of batches crosses the link, the next is gathered on the device
+//! and the last is wrapped as Arrow arrays on the host.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+use std::thread;
+
+use arrow::array::{ArrayRef, RecordBatch};
+
+use crate::algorithms::Gather;
+use crate::columns::{Carriers, Parcel, Table};
+use crate::device::{Buffer, Stream, Transfer};
+use crate::error::Result;
+
+const PARCELS_IN_FLIGHT: usize = 3;
+/// Parcels are a sixteenth of the result, within these bounds.
+const PARCEL_BYTES: Range<usize> = 1 << 20..32 << 20;
+
+/// Yields the batches of one parcel at a time, waiting for the device. A slow reader holds it back.
+pub struct Download {
+    kernels: Stream,
+    link: Stream,
+    carriers: Arc<Carriers>,
+    gather: Gather,
+    waiting: VecDeque<(Range<usize>, Parcel)>,
+    free_blocks: Vec<Buffer<u8>>,
+    in_flight: VecDeque<(Parcel, Buffer<u8>, Transfer)>,
+}
+
+impl Download {
+    /// Plans the listed rows of `table` as batches, and reserves all the device memory for it.
+    pub fn start(
+        stream: &Stream,
+        carriers: Arc<Carriers>,
+        table: &Table,
+        rows: &Buffer<u32>,
+        batch_rows: usize,
+    ) -> Result<Download> {
+        let gather = Gather::into_batches(stream, table, rows, batch_rows)?;
+        let waiting = cut_into_parcels(&gather);
+        let largest = waiting.iter().map(|(_, parcel)| parcel.bytes).max().unwrap_or(0);
+        let blocks = (0..waiting.len().min(PARCELS_IN_FLIGHT)).map(|_| stream.alloc(largest));
+        let free_blocks = blocks.collect::<Result<_>>()?;
+        let mut download = Download {
+            kernels: stream.clone(),
+            link: stream.sibling()?,
+            carriers,
+            gather,
+            waiting,
+            free_blocks,
+            in_flight: VecDeque::new(),
+        };
+        download.launch()?;
+        Ok(download)
+    }
+
+    /// The host memory that parcels in flight take.
+    pub fn host_bytes(&self) -> usize {
+        self.in_flight.iter().map(|(_, block, _)| block.len()).sum()
+    }
+
+    fn launch(&mut self) -> Result<()> {
+        while !self.waiting.is_empty()
+            && let Some(block) = self.free_blocks.pop()
+            && let Some((batches, parcel)) = self.waiting.pop_front()
+        {
+            self.gather.fill(&self.kernels, batches, &parcel, &block)?;
+            self.link.follow(&self.kernels.record()?)?;
+            let memory = self.link.host_buffer(parcel.bytes)?;
+            let transfer = self.link.download(&block.slice(0..parcel.bytes), memory)?;
+            self.in_flight.push_back((parcel, block, transfer));
+        }
+        Ok(())
+    }
+
+    fn receive(
+        &mut self,
+        parcel: &Parcel,
+        block: Buffer<u8>,
+        transfer: Transfer,
+    ) -> Result<Vec<RecordBatch>> {
+        let memory = transfer.wait()?;
+        self.free_blocks.push(block);
+        self.launch()?;
+        restore(&self.carriers, &parcel.unpack(memory))
+    }
+}
+
+impl Iterator for Download {
+    type Item = Result<Vec<RecordBatch>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let (parcel, block, transfer) = self.in_flight.pop_front()?;
+        // Rows after a gap must not follow an error.
+        Some(self.receive(&parcel, block, transfer).inspect_err(|_| self.in_flight.clear()))
+    }
+}
+
+fn cut_into_parcels(gather: &Gather) -> VecDeque<(Range<usize>, Parcel)> {
+    let count = gather.batch_count();
+    let wanted = (gather.bytes(0..count) / 16).clamp(PARCEL_BYTES.start, PARCEL_BYTES.end);
+    let (mut parcels, mut first) = (VecDeque::new(), 0);
+    for end in 1..=count {
+        if end == count || gather.bytes(first..end + 1) > wanted {
+            parcels.push_back((first..end, gather.parcel(first..end)));
+            first = end;
+        }
+    }
+    parcels
+}
+
+/// Dictionaries and nested columns are rebuilt row by row, so all cores share that work.
+fn restore(carriers: &Carriers, batches: &[(usize, Vec<ArrayRef>)]) -> Result<Vec<RecordBatch>> {
+    let restore_all = |batches: &[(usize, Vec<ArrayRef>)]| {
+        batches.iter().try_fold(Vec::new(), |mut restored, (rows, columns)| {
+            restored.extend(carriers.restore(*rows, columns)?);
+            Ok(restored)
+        })
+    };
+    if carriers.are_flat() || batches.len() == 1 {
+        return restore_all(batches);
+    }
+    let share = batches.len().div_ceil(thread::available_parallelism().map_or(1, usize::from));
+    thread::scope(|scope| {
+        let workers: Vec<_> =
+            batches.chunks(share).map(|part| scope.spawn(|| restore_all(part))).collect();
+        let parts = workers
+            .into_iter()
+            .map(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        Ok(parts.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+    })
+}

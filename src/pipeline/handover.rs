@@ -1,0 +1,71 @@
+//! Rows that pass from one operator to the next without leaving the device.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+
+use crate::columns::{Carriers, Table};
+use crate::device::{Event, Stream};
+use crate::error::Result;
+
+/// A table whose columns are those of a schema, each as its payload carrier has it.
+pub struct Handover {
+    table: Table,
+    carriers: Arc<Carriers>,
+    producer: Stream,
+    ready: Arc<Event>,
+}
+
+impl Handover {
+    /// The work that fills `table` is queued on `stream`.
+    pub fn new(stream: &Stream, carriers: Arc<Carriers>, table: Table) -> Result<Handover> {
+        Ok(Self::many(stream, &carriers, [table])?.remove(0))
+    }
+
+    pub fn many(
+        stream: &Stream,
+        carriers: &Arc<Carriers>,
+        tables: impl IntoIterator<Item = Table>,
+    ) -> Result<Vec<Handover>> {
+        let ready = Arc::new(stream.record()?);
+        let hand_over = |table| Handover {
+            table,
+            carriers: Arc::clone(carriers),
+            producer: stream.clone(),
+            ready: Arc::clone(&ready),
+        };
+        Ok(tables.into_iter().map(hand_over).collect())
+    }
+
+    pub fn rows(&self) -> usize {
+        self.table.rows
+    }
+
+    /// Picks and reorders columns. `carriers` are those of the new schema.
+    pub fn project(self, columns: &[usize], carriers: Arc<Carriers>) -> Handover {
+        Handover { table: self.table.project(columns.iter().copied()), carriers, ..self }
+    }
+
+    /// The table, for work queued on `consumer` from now on. The host does not wait.
+    pub fn table_on(&self, consumer: &Stream) -> Result<Table> {
+        consumer.follow(&self.ready)?;
+        Ok(self.table.clone())
+    }
+
+    /// Brings the rows to the host the slow way, which allocates nothing on the device. Each step
+    /// waits for the device.
+    pub fn read_back(
+        self,
+        batch_rows: usize,
+    ) -> impl Iterator<Item = Result<Vec<RecordBatch>>> + use<> {
+        let mut done = 0;
+        std::iter::from_fn(move || {
+            let rows = done..self.table.rows.min(done + batch_rows);
+            (!rows.is_empty()).then(|| {
+                let (rows, columns) = self.table.read(&self.producer, rows)?;
+                done += rows;
+                self.carriers.restore(rows, &columns)
+            })
+        })
+    }
+}

@@ -1,0 +1,22 @@
+//! Moves a sort's rows up, through the device and down, overlapping what can overlap.
+//!
+//! ```text
+//! source 0 --Intake--.                                     .--> Download: gather | copy | wrap
+//! source 1 --Intake---+--> SortJob: concatenate, sort  ---+
+//! Handover -----------'                                    `--> Handover, to the next operator
+//! ```
+//!
+//! Nothing here knows DataFusion or an async runtime. Functions that may wait for the device say so.
+
+mod download;
+mod handover;
+mod intake;
+mod job;
+mod plan;
+mod sieve;
+
+pub use download::Download;
+pub use handover::Handover;
+pub use intake::Intake;
+pub use job::SortJob;
+pub use plan::{KeySource, SortPlan};

@@ -1,0 +1,50 @@
+//! The one call that installs everything.
+
+use std::sync::Arc;
+
+use datafusion::execution::SessionStateBuilder;
+
+use super::GpuOptions;
+use super::rule::GpuRule;
+
+/// Adds [`with_gpu`](Self::with_gpu) to DataFusion's [`SessionStateBuilder`].
+pub trait SessionStateBuilderExt: sealed::Sealed {
+    /// Lets the session's queries run on the GPU, and adds the `gpu.` options ([`GpuOptions`]).
+    ///
+    /// Call it last. It keeps the rules and options that are there, but a later `with_config` or
+    /// `with_physical_optimizer_rules` would replace its own. The GPU is not touched until a query
+    /// needs it, and without one the session is stock DataFusion.
+    ///
+    /// ```
+    /// use datafusion::execution::SessionStateBuilder;
+    /// use datafusion::prelude::SessionContext;
+    /// use sortie::SessionStateBuilderExt;
+    ///
+    /// let state = SessionStateBuilder::new().with_default_features().with_gpu().build();
+    /// let context = SessionContext::new_with_state(state);
+    /// assert!(context.copied_config().options().extensions.get::<sortie::GpuOptions>().is_some());
+    /// ```
+    #[must_use]
+    fn with_gpu(self) -> Self;
+}
+
+impl SessionStateBuilderExt for SessionStateBuilder {
+    fn with_gpu(mut self) -> Self {
+        let extensions = &mut self.config().get_or_insert_default().options_mut().extensions;
+        if extensions.get::<GpuOptions>().is_none() {
+            extensions.insert(GpuOptions::default());
+        }
+        let rules = &mut self.physical_optimizers().get_or_insert_default().rules;
+        if rules.iter().all(|rule| rule.name() != GpuRule::NAME) {
+            // After limits and dynamic filters are wired, and before the check of the whole plan.
+            let check = rules.iter().position(|rule| rule.name() == "SanityCheckPlan");
+            rules.insert(check.unwrap_or(rules.len()), Arc::new(GpuRule));
+        }
+        self
+    }
+}
+
+mod sealed {
+    pub trait Sealed {}
+    impl Sealed for super::SessionStateBuilder {}
+}
