@@ -2,6 +2,7 @@
 #pragma once
 
 #include <bit>
+#include <cmath>
 #include <cstring>
 
 #include "grid.h"
@@ -24,7 +25,6 @@ using emulator::threadIdx;
 
 inline void __syncthreads() { emulator::block_barrier(); }
 inline void __syncwarp() { emulator::meet_warp(0); }
-inline void __threadfence() {}
 
 inline u32 __ballot_sync(u32, bool vote) { return emulator::meet_warp(vote).votes; }
 
@@ -47,6 +47,7 @@ T __shfl_up_sync(u32 lanes, T value, u32 distance) {
   return __shfl_sync(lanes, value, lane_id() >= distance ? lane_id() - distance : lane_id());
 }
 
+inline double __dmul_rn(double a, double b) { return a * b; }
 inline int __popc(u32 bits) { return std::popcount(bits); }
 inline int __clz(u32 bits) { return std::countl_zero(bits); }
 inline int __ffs(u32 bits) { return __builtin_ffs(bits); }
@@ -94,6 +95,7 @@ void publish(T* to, T value) {
 
 template <class T>
 T poll(const T* from) {
+  emulator::maybe_switch_blocks();
   if (*from == 0) emulator::wait_for_other_blocks();
   return *from;
 }

@@ -182,15 +182,13 @@ Status cuMemFreeAsync(char* address, Stream* stream) {
   return SUCCESS;
 }
 
-Status cuMemHostRegister_v2(char* begin, size_t bytes, unsigned) {
+Status cuMemHostRegister_v2(char*, size_t, unsigned) {
   ENTER();
-  pin(begin, bytes);
   return SUCCESS;
 }
 
-Status cuMemHostUnregister(char* begin) {
+Status cuMemHostUnregister(char*) {
   ENTER();
-  unpin(begin);
   return SUCCESS;
 }
 
@@ -203,25 +201,22 @@ Status cuMemsetD8Async(char* to, unsigned char value, size_t bytes, Stream* stre
   return SUCCESS;
 }
 
-// Pageable memory is read before the call returns, pinned memory when the copy runs.
+// Copies of pageable memory wait their turn too: the driver does not promise otherwise.
 Status cuMemcpyHtoDAsync_v2(char* to, const char* from, size_t bytes, Stream* stream) {
   ENTER();
-  const std::string staged = is_pinned(from, bytes) ? "" : std::string(from, bytes);
   (*stream)->add([=] {
     check_range("cuMemcpyHtoDAsync", to, bytes);
-    std::memcpy(to, staged.empty() ? from : staged.data(), bytes);
+    std::memcpy(to, from, bytes);
   });
   return SUCCESS;
 }
 
-// A copy to pageable memory ends before the call returns.
 Status cuMemcpyDtoHAsync_v2(char* to, const char* from, size_t bytes, Stream* stream) {
   ENTER();
   (*stream)->add([=] {
     check_range("cuMemcpyDtoHAsync", from, bytes);
     std::memcpy(to, from, bytes);
   });
-  if (!is_pinned(to, bytes)) (*stream)->drain();
   return SUCCESS;
 }
 

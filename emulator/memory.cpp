@@ -13,13 +13,11 @@ namespace {
 constexpr size_t GUARD_BYTES = 256;
 constexpr char GARBAGE = char(0xa5);
 
-using Ranges = std::map<const char*, size_t>;
-Ranges& allocations = *new Ranges;
-Ranges& pinned = *new Ranges;
+auto& allocations = *new std::map<const char*, size_t>;
 
-bool holds(const Ranges& ranges, const char* begin, size_t bytes) {
-  auto after = ranges.upper_bound(begin);
-  if (after == ranges.begin()) return false;
+bool holds(const char* begin, size_t bytes) {
+  auto after = allocations.upper_bound(begin);
+  if (after == allocations.begin()) return false;
   const auto& [start, size] = *--after;
   return begin + bytes <= start + size;
 }
@@ -56,11 +54,7 @@ void release(char* begin) {
 }
 
 void check_range(const char* call, const char* begin, size_t bytes) {
-  if (!holds(allocations, begin, bytes)) fail(call, "the range is not within a live allocation");
+  if (!holds(begin, bytes)) fail(call, "the range is not within a live allocation");
 }
-
-void pin(const char* begin, size_t bytes) { pinned[begin] = bytes; }
-void unpin(const char* begin) { pinned.erase(begin); }
-bool is_pinned(const char* begin, size_t bytes) { return holds(pinned, begin, bytes); }
 
 }  // namespace emulator

@@ -1,4 +1,4 @@
-// Device allocations with guard zones, and the host ranges that count as pinned.
+// Device allocations with guard zones.
 #pragma once
 
 #include <cstddef>
@@ -12,9 +12,5 @@ size_t allocation_size(const char* begin);
 void release(char* begin);
 // Fails unless the range lies within one live allocation.
 void check_range(const char* call, const char* begin, size_t bytes);
-
-void pin(const char* begin, size_t bytes);
-void unpin(const char* begin);
-bool is_pinned(const char* begin, size_t bytes);
 
 }  // namespace emulator

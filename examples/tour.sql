@@ -20,6 +20,11 @@ SELECT * FROM 'tour.parquet' ORDER BY day DESC, rider, trip;
 -- A page from deep within the order.
 SELECT * FROM 'tour.parquet' ORDER BY fare DESC, trip LIMIT 5 OFFSET 500000;
 
--- The same on stock DataFusion.
+-- Each day's two dearest trips. Only those rows come back from the GPU.
+SELECT day, trip, fare FROM 'tour.parquet'
+QUALIFY row_number() OVER (PARTITION BY day ORDER BY fare DESC, trip) <= 2
+ORDER BY day, fare DESC, trip LIMIT 6;
+
+-- The deep page again, on stock DataFusion.
 SET gpu.placement = never;
 SELECT * FROM 'tour.parquet' ORDER BY fare DESC, trip LIMIT 5 OFFSET 500000;

@@ -4,10 +4,10 @@
 
 #include "limb.cuh"
 
+constexpr u32 NO_ROW = ~0u;
+
 template <class Word>
 struct Entry {
-  static constexpr u32 NO_ROW = ~0u;
-
   Word word;
   u32 row;
 
@@ -50,7 +50,7 @@ struct ByKey {
 
   DEVICE bool operator()(Entry<u64> a, Entry<u64> b) const {
     if (a.word != b.word) return a.word < b.word;
-    const bool real = a.row != a.NO_ROW && b.row != b.NO_ROW;
+    const bool real = a.row != NO_ROW && b.row != NO_ROW;
     const int order = real ? compare_rows(rest, u32(limbs), a.row, b.row) : 0;
     return order != 0 ? order < 0 : a.row < b.row;
   }

@@ -1,5 +1,5 @@
 // Decoupled look-back (Merrill and Garland): how tiles learn the sum of all earlier tiles within
-// one launch. Each tile has a word, zero at launch, that holds two flags above a count.
+// one launch. Each tile has a word or a few, zero at launch.
 #pragma once
 
 #include "platform.cuh"
@@ -12,23 +12,23 @@ DEVICE u32 draw_tile(u32* counter) {
   return drawn;
 }
 
-template <class T>
+// Sums of counts below 2^30: a word holds two flags above the count.
 struct LookBack {
-  static constexpr T OWN = T(1) << (8 * sizeof(T) - 2);  // The count is this tile's alone.
-  static constexpr T THROUGH = OWN << 1;                 // The count includes all earlier tiles.
-  static constexpr T COUNT = OWN - 1;
+  static constexpr u32 OWN = 1u << 30;      // The count is this tile's alone.
+  static constexpr u32 THROUGH = OWN << 1;  // The count includes all earlier tiles.
+  static constexpr u32 COUNT = OWN - 1;
 
-  T* mine;
+  u32* mine;
   u32 stride;  // From one tile's word to the next one's.
 
-  DEVICE void publish_own(T count) const { publish(mine, OWN | count); }
-  DEVICE void publish_through(T count) const { publish(mine, THROUGH | count); }
+  DEVICE void publish_own(u32 count) const { publish(mine, OWN | count); }
+  DEVICE void publish_through(u32 count) const { publish(mine, THROUGH | count); }
 
   // Not for the first tile, which has only to call `publish_through`.
-  DEVICE T sum_earlier() const {
-    T sum = 0;
-    for (const T* earlier = mine - stride;; earlier -= stride) {
-      T word;
+  DEVICE u32 sum_earlier() const {
+    u32 sum = 0;
+    for (const u32* earlier = mine - stride;; earlier -= stride) {
+      u32 word;
       do word = poll(earlier);
       while (word == 0);
       sum += word & COUNT;

@@ -91,9 +91,7 @@ class RadixTile {
 
   DEVICE bool keeps_digit() const { return threadIdx.x < DIGITS; }
   DEVICE u32* to_output() const { return shared.cursors[0]; }
-  DEVICE LookBack<u32> look_back() const {
-    return {pass.status + tile * DIGITS + threadIdx.x, DIGITS};
-  }
+  DEVICE LookBack look_back() const { return {pass.status + tile * DIGITS + threadIdx.x, DIGITS}; }
 
   // A warp takes consecutive pairs, so that (warp, item, lane) is input order. The last tile is
   // padded with the highest word, which stays behind every real one.

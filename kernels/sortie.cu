@@ -1,9 +1,12 @@
 // Every kernel, as one module.
+#include "aggregate.cu"
 #include "bitmap.cu"
 #include "concat.cu"
+#include "fold.cu"
 #include "gather.cu"
+#include "join.cu"
 #include "keys.cu"
-#include "prefix_sum.cu"
 #include "radix_sort.cu"
 #include "segmented_sort.cu"
 #include "threshold.cu"
+#include "window.cu"

@@ -20,9 +20,10 @@ KERNEL(THREADS) count_next_digit(Words words, u32 length, u64 prefix, u32 shift,
   if (local[threadIdx.x] > 0) atomicAdd(&counts[threadIdx.x], local[threadIdx.x]);
 }
 
-// Writes a bitmap of the words that do not exceed `threshold`.
-KERNEL(THREADS) mark_up_to(Words words, u32 length, u64 threshold, u32* bits) {
+// Writes a bitmap of the words from `lowest` to `highest`.
+KERNEL(THREADS) mark_between(Words words, u32 length, u64 lowest, u64 highest, u32* bits) {
   const u64 i = thread_in_grid();
-  const u32 kept = __ballot_sync(ALL_LANES, i < length && words[i] <= threshold);
+  const u32 kept =
+      __ballot_sync(ALL_LANES, i < length && lowest <= words[i] && words[i] <= highest);
   if (lane_id() == 0 && i < length) bits[i / 32] = kept;
 }

@@ -10,7 +10,10 @@ constexpr u32 THREADS = 256;
 // Rows per thread in kernels that fold a column into a few numbers.
 constexpr u32 FOLD_ITEMS = 64;
 
-constexpr u32 SCAN_ITEMS = 8;
+// A scan's tile is as large as static shared memory allows: each costs a look-back.
+constexpr u32 SCAN_BYTES_PER_THREAD = 184;
+constexpr u32 SCAN_LOOK_BACK = 64;
+constexpr u32 SCAN_BLOCKS_PER_SM = 4;
 
 constexpr u32 RADIX_THREADS = 256;
 constexpr u32 RADIX_BLOCKS_PER_SM = 2;

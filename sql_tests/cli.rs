@@ -101,15 +101,21 @@ fn bad_input_ends_the_run_with_its_cause() {
     let whole = std::fs::read(shell.0.path().join("t.parquet")).unwrap();
     shell.write("cut.parquet", &whole[..whole.len() - 20]);
     shell.write("garbled.parquet", [&whole[..4], &[0xff; 40], &whole[44..]].concat());
+    let footer_length = whole.len() - 8;
+    shell.write("overlong.parquet", [&whole[..footer_length], &[0, 0, 1, 0], b"PAR1"].concat());
     shell.write("latin.sql", b"SELECT '\xe9'");
     for (arguments, cause) in [
-        (["-c", "SELECT * FROM 'missing.parquet' ORDER BY 1"], "missing.parquet"),
+        (
+            ["-c", "SELECT * FROM 'missing.parquet' ORDER BY 1"],
+            "no table or file 'missing.parquet'",
+        ),
         (["-c", "SELECT * FROM 'cut.parquet' ORDER BY 1"], "Corrupt footer"),
         (
             ["-c", "SET gpu.placement = require; SELECT * FROM 'garbled.parquet' ORDER BY 1"],
             "Parquet error",
         ),
         (["-c", "SELECT * FROM 't.parquet' ORDER BY nope"], "nope"),
+        (["-c", "SELECT * FROM 'overlong.parquet'"], "Error: "),
         (["-c", "SELEC 1"], "SELEC"),
         (["-c", "SET gpu.placement = fast"], "not 'fast'"),
         (["-f", "missing.sql"], "cannot read missing.sql"),
@@ -154,11 +160,12 @@ fn says_once_that_there_is_no_gpu() {
 #[test]
 fn ctrl_c_cancels() {
     let shell = Shell::new();
-    let endless = "SELECT 1; SELECT max(n % 7) FROM range(1000000000000) r(n)";
-    let mut child = shell.command(&["-q", "-c", endless]).spawn().unwrap();
+    let endless = "SELECT * FROM range(1000000000000)"; // It fills the pipe, which nobody reads.
+    let mut child = shell.command(&["-q", "--format=csv", "-c", endless]).spawn().unwrap();
     std::io::Read::read_exact(child.stdout.as_mut().unwrap(), &mut [0]).unwrap();
     // SAFETY: the child has not been waited for, so the id is still its own.
     unsafe { libc::kill(child.id() as i32, libc::SIGINT) };
+    let _unread = child.stdout.take();
     let output = child.wait_with_output().unwrap();
     assert_eq!((output.status.code(), &output.stderr[..]), (Some(130), &b"Error: cancelled\n"[..]));
 }

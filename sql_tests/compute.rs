@@ -1,10 +1,13 @@
 //! `sortie::compute`, against Arrow's row format and the standard library's stable sort.
 
-use datafusion::arrow::array::{RecordBatch, RecordBatchIterator, UInt32Array};
+use std::sync::Arc;
+
+use datafusion::arrow::array::*;
 use datafusion::arrow::compute::{SortOptions, take_record_batch};
+use datafusion::arrow::datatypes::*;
 use datafusion::arrow::row::{RowConverter, SortField};
 use sortie::Error;
-use sortie::compute::{Gpu, SortKey};
+use sortie::compute::{Gpu, ScanOperator, ScanOptions, SortKey};
 
 use crate::support::random::{Random, flat_types};
 use crate::support::{assert_same, rows_of};
@@ -71,7 +74,151 @@ fn bad_arguments_are_errors() {
     let mixed = RecordBatchIterator::new([Ok(table.clone()), Ok(other)], table.schema());
     assert!(message(gpu.sort_stream(mixed, &by(1), None).err().unwrap()).contains("schema"));
 
+    for offsets in [&[][..], &[0, 5], &[1, 1000], &[0, 9, 3, 1000]] {
+        assert!(
+            message(gpu.sort_segments(&table, &by(1), offsets).unwrap_err())
+                .contains("must ascend")
+        );
+    }
+    let strings = random.array(&DataType::Utf8, 3);
+    let sum = gpu.scan(&strings, ScanOperator::Sum, ScanOptions::default());
+    assert!(message(sum.unwrap_err()).contains("no Sum scan of Utf8"));
+
     assert!(matches!(Gpu::open(99), Err(Error::NoGpu(_))));
     let full = gpu.with_memory_limit(100).sort(&table, &by(1), None);
     assert!(matches!(full, Err(Error::OutOfMemory { limit: Some(100), .. })));
+}
+
+/// Segments of every size class, some of them empty.
+fn offsets(random: &mut Random, rows: usize) -> Vec<u32> {
+    let mut offsets = vec![0];
+    while *offsets.last().unwrap() < rows as u32 {
+        let longest = random.pick(&[3, 3, 40, 700, 6000]);
+        offsets.push((offsets.last().unwrap() + random.below(longest) as u32).min(rows as u32));
+    }
+    offsets
+}
+
+#[test]
+fn segments_are_sorted_stably_where_they_are() {
+    let (gpu, mut random) = (Gpu::open(0).unwrap(), Random::new(3));
+    for (rows, key) in [
+        (0, "Int32"),
+        (900, "Int16"),
+        (9000, "Float64"),
+        (5000, "Utf8"),
+        (900, "Decimal256(76, 0)"),
+    ] {
+        let table = random.table(&[key.parse().unwrap()], rows);
+        let (keys, offsets) = (
+            [SortKey { column: 1, options: SortOptions::default().desc() }],
+            offsets(&mut random, rows),
+        );
+        let mut expected = stable_order(&table, &keys);
+        expected.sort_by_key(|row| offsets.partition_point(|offset| offset <= row));
+        assert_same(
+            gpu.sort_segments_to_indices(&table, &keys, &offsets).unwrap().values(),
+            &expected,
+            key,
+        );
+        let expected = take_record_batch(&table, &UInt32Array::from(expected)).unwrap();
+        assert!(gpu.sort_segments(&table, &keys, &offsets).unwrap() == expected, "{key}");
+    }
+}
+
+/// Checks each way of scanning against a serial loop. `identity` is the fold of no values.
+fn check_scans<T: ArrowPrimitiveType>(
+    random: &mut Random,
+    values: PrimitiveArray<T>,
+    operator: ScanOperator,
+    identity: Option<T::Native>,
+    fold: impl Fn(T::Native, T::Native) -> T::Native,
+) {
+    let (backward, exclusive) = (random.pick(&[true, false]), random.pick(&[true, false]));
+    let (segmented, whole) = (offsets(random, values.len()), vec![0, values.len() as u32]);
+    let offsets = random.pick(&[segmented, whole]);
+    let mut expected = vec![None; values.len()];
+    for ends in offsets.windows(2) {
+        let mut rows: Vec<_> = (ends[0] as usize..ends[1] as usize).collect();
+        if backward {
+            rows.reverse();
+        }
+        rows.into_iter().fold(identity, |before, row| {
+            let value = values.is_valid(row).then(|| values.value(row));
+            let through = [before, value].into_iter().flatten().reduce(&fold);
+            expected[row] = if exclusive { before } else { through };
+            through
+        });
+    }
+    let mut options = ScanOptions::default().within(&offsets);
+    options = if backward { options.backward() } else { options };
+    options = if exclusive { options.exclusive() } else { options };
+    let case = format!("{operator:?} of {} {}, {options:?}", values.len(), values.data_type());
+    let found =
+        Gpu::open(0).unwrap().scan(&(Arc::new(values) as ArrayRef), operator, options).unwrap();
+    assert_same(&found.as_primitive::<T>().iter().collect::<Vec<_>>(), &expected, &case);
+}
+
+#[test]
+fn scans_agree_with_a_serial_loop() {
+    fn draw<T: ArrowPrimitiveType>(random: &mut Random, rows: usize) -> PrimitiveArray<T> {
+        random.array(&T::DATA_TYPE, rows).as_primitive::<T>().clone()
+    }
+    let (r, mut data) = (&mut Random::new(4), Random::new(5));
+    // Around the tiles of each size of state, which are 256 times 5, 11, 23 and 31 rows.
+    let around = [1280, 2816, 5888, 7936].into_iter().flat_map(|tile| tile - 1..=tile + 1);
+    for rows in around.chain([0, 1, 33, 40_000]) {
+        let sum = ScanOperator::Sum;
+        check_scans(r, draw::<Int8Type>(&mut data, rows), sum, Some(0), i8::wrapping_add);
+        check_scans(r, draw::<UInt64Type>(&mut data, rows), sum, Some(0), u64::wrapping_add);
+        check_scans(r, draw::<Decimal128Type>(&mut data, rows), sum, Some(0), i128::wrapping_add);
+        check_scans(
+            r,
+            draw::<Decimal256Type>(&mut data, rows),
+            sum,
+            Some(i256::ZERO),
+            i256::wrapping_add,
+        );
+        check_scans(
+            r,
+            draw::<Int16Type>(&mut data, rows).unary::<_, Float64Type>(f64::from),
+            sum,
+            Some(0.0),
+            |a, b| a + b,
+        );
+        check_scans(r, draw::<Int32Type>(&mut data, rows), ScanOperator::Min, None, i32::min);
+        check_scans(r, draw::<Decimal128Type>(&mut data, rows), ScanOperator::Max, None, i128::max);
+        check_scans(
+            r,
+            draw::<Int16Type>(&mut data, rows),
+            ScanOperator::BitAnd,
+            Some(-1),
+            |a, b| a & b,
+        );
+        check_scans(
+            r,
+            draw::<UInt32Type>(&mut data, rows),
+            ScanOperator::BitOr,
+            Some(0),
+            |a, b| a | b,
+        );
+        check_scans(
+            r,
+            draw::<Int64Type>(&mut data, rows),
+            ScanOperator::BitXor,
+            Some(0),
+            |a, b| a ^ b,
+        );
+    }
+}
+
+#[test]
+fn a_float_scan_gives_the_same_bits_every_time() {
+    let (gpu, mut random) = (Gpu::open(0).unwrap(), Random::new(6));
+    let values = (0..200_000)
+        .map(|_| (random.below(2001) as f64 - 1000.0) * 1.1_f64.powi(random.below(200) as i32));
+    let values: ArrayRef = Arc::new(Float64Array::from_iter_values(values));
+    let scan = || gpu.scan(&values, ScanOperator::Sum, ScanOptions::default()).unwrap();
+    let first = scan();
+    assert!((0..5).all(|_| scan() == Arc::clone(&first)));
 }

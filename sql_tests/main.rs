@@ -2,10 +2,13 @@
 
 mod cli;
 mod compute;
+mod datafusion_suite;
 mod faults;
+mod groups;
 mod options;
 mod plans;
 mod slt;
 mod sorts;
 mod support;
 mod top_k;
+mod windows;

@@ -66,7 +66,10 @@ fn with_gpu_keeps_what_is_there_and_installs_once() {
         state.physical_optimizers().iter().map(|rule| rule.name().to_string()).collect()
     };
     let mut expected = names(builder());
-    expected.insert(expected.len() - 2, "GpuPlacement".to_string());
+    for (ours, before) in [("GpuWindowsAndGroups", "WindowTopN"), ("GpuSorts", "SanityCheckPlan")] {
+        let place = expected.iter().position(|name| name == before).unwrap();
+        expected.insert(place, ours.to_string());
+    }
     assert_eq!(names(builder().with_gpu().with_gpu()), expected);
 }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::util::pretty::pretty_format_batches;
+use datafusion::functions_aggregate::sum::sum_udaf;
 use datafusion::physical_plan::displayable;
 use insta::assert_snapshot;
 
@@ -58,12 +59,63 @@ async fn explain_says_why_work_stays_on_the_cpu() {
 }
 
 #[tokio::test]
-async fn require_refuses_work_that_has_no_gpu_operator() {
-    for sql in ["SELECT rank() OVER (ORDER BY c0) FROM t", "SELECT median(c0) FROM t GROUP BY c1"] {
-        let error = session("require").error(sql).await;
+async fn unsupported_functions_stay_on_the_cpu_with_their_reason() {
+    let session = session("always");
+    let impostor = Arc::unwrap_or_clone(sum_udaf()).with_aliases(["total"]);
+    session.0.register_udaf(impostor);
+    for (sql, reason) in [
+        ("SELECT total(c0) OVER (ORDER BY id) FROM t", "sum is a user-defined function"),
+        ("SELECT corr(c0, id) OVER (ORDER BY id) FROM t", "no corr of Float64 in a window"),
+        ("SELECT count(DISTINCT c0) OVER (PARTITION BY c1) FROM t", "with DISTINCT"),
+        ("SELECT array_agg(c0) FILTER (WHERE id > 3) OVER (ORDER BY id) FROM t", "has a FILTER"),
+        ("SELECT median(c0) FROM t GROUP BY ROLLUP (c1)", "no grouping sets"),
+    ] {
+        session.set("gpu.placement", "always");
+        let text = plan(&session, sql).await;
         assert!(
-            error.contains("have no GPU operator") && error.contains("gpu.placement"),
-            "{error}"
+            text.lines().any(|line| line.contains("OnCpuExec") && line.contains(reason)),
+            "{text}"
+        );
+        session.set("gpu.placement", "require");
+        let error = session.error(sql).await;
+        assert!(error.contains("cannot run on the GPU") && error.contains(reason), "{error}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn stacked_windows_and_a_final_sort_cross_the_link_once() {
+    let session = session("require");
+    let sql = "SELECT id, rank() OVER (PARTITION BY c1 ORDER BY c0) AS a, sum(c0) OVER (PARTITION BY c1) AS b,
+               max(id * 3 % 11) OVER (ORDER BY id ROWS 2 PRECEDING) AS c FROM t ORDER BY a, id";
+    let ran = session.run_on_gpu(sql).await;
+    assert_same(&ran.rows(), &session.stock().run(sql).await.rows(), sql);
+    let text = ran.text();
+    assert!(text.matches("presorted").count() == 1 && !text.contains("Repartition"), "{text}");
+
+    let (up, down) = (ran.metrics("bytes_uploaded"), ran.metrics("bytes_downloaded"));
+    assert!(up.len() == 4 && up[..3].iter().all(|bytes| *bytes < 1000), "{up:?} bytes up");
+    assert!(
+        down[0] >= 400 * 32 && down[1..].iter().all(|bytes| *bytes < 1000),
+        "{down:?} bytes down"
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn top_n_per_group_downloads_only_the_survivors() {
+    let session = session("require");
+    for (ranking, condition) in [("row_number", "<= 2"), ("rank", "= 1"), ("dense_rank", "< 3")] {
+        let sql = format!(
+            "SELECT id FROM t QUALIFY {ranking}() OVER (PARTITION BY id % 3 ORDER BY c0, id) {condition}"
+        );
+        let ran = session.run_on_gpu(&sql).await;
+        let (mut found, mut expected) = (ran.ids(), session.stock().run(&sql).await.ids());
+        found.sort();
+        expected.sort();
+        assert_eq!(found, expected);
+        assert!(
+            !ran.text().contains("FilterExec") && ran.metric("bytes_downloaded") < 400,
+            "{}",
+            ran.text()
         );
     }
 }
@@ -74,7 +126,7 @@ async fn the_rule_leaves_its_own_output_as_it_is() {
         let session = session(placement);
         let state = session.0.state();
         let rule =
-            state.physical_optimizers().iter().find(|rule| rule.name() == "GpuPlacement").unwrap();
+            state.physical_optimizers().iter().find(|rule| rule.name() == "GpuSorts").unwrap();
         let once = session.plan("SELECT * FROM t ORDER BY c0").await.unwrap();
         let twice = rule.optimize(Arc::clone(&once), state.config_options()).unwrap();
         let text = |plan| displayable(plan).indent(false).to_string();

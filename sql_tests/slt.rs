@@ -29,7 +29,7 @@ impl AsyncDB for OnGpu {
     async fn shutdown(&mut self) {}
 }
 
-fn cells(batch: &RecordBatch) -> Vec<Vec<String>> {
+pub fn cells(batch: &RecordBatch) -> Vec<Vec<String>> {
     let options = FormatOptions::default().with_null("NULL");
     let cell = |column: &ArrayRef, row| match ArrayFormatter::try_new(column, &options)
         .unwrap()
@@ -59,4 +59,14 @@ async fn run_cases(file: &str) {
 #[tokio::test]
 async fn order_by() {
     run_cases("order_by.slt").await;
+}
+
+#[tokio::test]
+async fn windows() {
+    run_cases("windows.slt").await;
+}
+
+#[tokio::test]
+async fn groups() {
+    run_cases("groups.slt").await;
 }

@@ -3,7 +3,9 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
+use datafusion::arrow::array::{
+    ArrayRef, DictionaryArray, Int8Array, Int64Array, RecordBatch, StringArray,
+};
 use datafusion::arrow::datatypes::DataType;
 
 use crate::support::random::{Random, encoded_and_nested_types, flat_types, payload_only_types};
@@ -199,4 +201,31 @@ async fn batches_hold_and_report_only_their_own_bytes() {
         assert!(bytes <= batch.num_rows() * (8 + 16 + "row number 999 of the table".len()));
     }
     assert_same(&ran.rows(), &expected.rows(), sql);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_null_among_the_values_of_a_dictionary_that_is_not_nullable() {
+    let values = Arc::new(StringArray::from(vec![Some("b"), None]));
+    let dictionary = DictionaryArray::new(Int8Array::from(vec![1, 0, 1]), values);
+    let columns: [(_, ArrayRef, _); 2] = [
+        ("id", Arc::new(Int64Array::from(vec![3, 1, 2])), false),
+        ("d", Arc::new(dictionary), false),
+    ];
+    let session = Session::gpu();
+    session.register("t", vec![vec![RecordBatch::try_from_iter_with_nullable(columns).unwrap()]]);
+    let sql = "SELECT * FROM t ORDER BY id";
+    assert_same(&session.run_on_gpu(sql).await.rows(), &session.stock().run(sql).await.rows(), sql);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn unions_that_the_row_format_gets_wrong_stay_on_the_cpu() {
+    for (ids, key, reason) in
+        [([5, 9], "id % 3", "takes no column of Union"), ([0, 1], "c0", "two orders")]
+    {
+        let union = format!("Union(Sparse, {}: (\"n\": Int32), {}: (\"s\": Utf8))", ids[0], ids[1]);
+        let session = Session::gpu();
+        session.register("t", vec![vec![Random::new(1).table(&[union.parse().unwrap()], 9)]]);
+        let error = session.error(&format!("SELECT * FROM t ORDER BY {key}")).await;
+        assert!(error.contains(reason), "{error}");
+    }
 }

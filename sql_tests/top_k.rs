@@ -3,6 +3,7 @@
 use datafusion::physical_plan::metrics::MetricValue;
 use tempfile::TempDir;
 
+use crate::support::random::{Random, encoded_and_nested_types, flat_types};
 use crate::support::{Ran, Session, assert_same};
 
 /// A session with one partition, and a file of `query`'s rows in row groups of `group_rows`.
@@ -92,4 +93,30 @@ async fn rows_past_the_bound_stay_on_the_host() {
         .await;
     assert_eq!(ran.ids(), [0, 1, 2]);
     assert!(ran.metric("bytes_uploaded") < 100_000 * 8 / 2);
+}
+
+/// Each branch is sorted without `k`, which is constant in it. Stock shares one bound between them.
+#[tokio::test(flavor = "multi_thread")]
+async fn one_partitions_bound_does_not_prune_another() {
+    let (session, _folder) = with_file("SELECT n FROM range(5000) r(n)", 100).await;
+    session.set("datafusion.execution.target_partitions", 2);
+    let branches =
+        "SELECT n, 0 AS k FROM t WHERE n >= 4000 UNION ALL SELECT n, 1 FROM t WHERE n < 4000";
+    let sql = format!("SELECT * FROM ({branches}) ORDER BY k DESC, n DESC LIMIT 2");
+    for _ in 0..5 {
+        assert_eq!(session.run_on_gpu(&sql).await.ids(), [3999, 3998]);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn every_key_type_makes_a_bound_or_none() {
+    let mut random = Random::new(1);
+    for data_type in [flat_types(), encoded_and_nested_types()].concat() {
+        let session = Session::gpu();
+        session.set("gpu.chunk_rows", 20);
+        session.register("t", vec![vec![random.table(&[data_type], 100)]]);
+        let sql = format!("SELECT id FROM t ORDER BY c0 {}, id", random.direction());
+        let found = session.run_on_gpu(&format!("{sql} LIMIT 9")).await.ids();
+        assert_same(&found, &session.stock().run(&sql).await.ids()[..9], &sql);
+    }
 }

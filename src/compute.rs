@@ -1,4 +1,4 @@
-//! Sorts on Arrow data, for programs that do not use DataFusion.
+//! Sorts, segmented sorts and prefix scans on Arrow data, for programs that do not use DataFusion.
 //!
 //! These run on the GPU or return an error; there is no CPU fallback. All sorts are stable, and
 //! order values as Arrow's own do.
@@ -20,15 +20,17 @@
 
 use std::sync::Arc;
 
+use arrow::array::{ArrayRef, new_null_array};
 use arrow::array::{RecordBatch, RecordBatchIterator, RecordBatchReader, UInt32Array};
-use arrow::compute::concat_batches;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{DataType, SchemaRef};
 use arrow::error::ArrowError;
 
-pub use crate::algorithms::SortKey;
+use crate::algorithms::Scan;
+pub use crate::algorithms::{ScanOperator, SortKey};
+use crate::device::kernels::Prefixes;
 use crate::device::{Resources, Stream};
 use crate::error::Result;
-use crate::pipeline::{Intake, KeySource, SortJob, SortPlan};
+use crate::pipeline::{Intake, Job, JobPlan, Work};
 
 /// The rows in each batch of a sorted stream.
 const BATCH_ROWS: usize = 8192;
@@ -68,14 +70,8 @@ impl Gpu {
         keys: &[SortKey],
         limit: Option<usize>,
     ) -> Result<RecordBatch> {
-        let job = self.load(batch.schema(), [Ok(batch.clone())], keys, limit, Shed::Yes)?;
-        let parcels = job.finish_to_host(usize::MAX, |_| Ok(()))?.into_iter().flatten();
-        let mut batches = parcels.collect::<Result<Vec<_>>>()?.concat();
-        Ok(if batches.len() == 1 {
-            batches.remove(0)
-        } else {
-            concat_batches(&batch.schema(), &batches)?
-        })
+        let plan = sort_plan(batch.schema(), keys, limit)?;
+        self.load(plan, [Ok(batch.clone())], keys, true)?.finish_to_batch()
     }
 
     /// The positions in `batch` of the rows that [`Self::sort`] would return. Only the key columns
@@ -86,11 +82,9 @@ impl Gpu {
         keys: &[SortKey],
         limit: Option<usize>,
     ) -> Result<UInt32Array> {
-        let batch = batch.project(&keys.iter().map(|key| key.column).collect::<Vec<_>>())?;
-        let keys: Vec<_> =
-            keys.iter().zip(0..).map(|(key, column)| SortKey { column, ..*key }).collect();
-        let job = self.load(batch.schema(), [Ok(batch)], &keys, limit, Shed::No)?;
-        Ok(job.finish_to_indices()?.unwrap_or_default().into())
+        let (batch, keys) = only_keys(batch, keys)?;
+        let plan = sort_plan(batch.schema(), &keys, limit)?;
+        Ok(self.load(plan, [Ok(batch)], &keys, false)?.finish_to_indices()?.into())
     }
 
     /// Reads all of `input`, and returns a reader of the sorted rows, which downloads them as they
@@ -102,7 +96,7 @@ impl Gpu {
         limit: Option<usize>,
     ) -> Result<impl RecordBatchReader + Send + use<R>> {
         let schema = input.schema();
-        let job = self.load(schema.clone(), input, keys, limit, Shed::Yes)?;
+        let job = self.load(sort_plan(schema.clone(), keys, limit)?, input, keys, true)?;
         let batches =
             job.finish_to_host(BATCH_ROWS, |_| Ok(()))?.into_iter().flatten().flat_map(|parcel| {
                 match parcel {
@@ -113,51 +107,152 @@ impl Gpu {
         Ok(RecordBatchIterator::new(batches, schema))
     }
 
+    /// Sorts the rows within each segment `offsets[i]..offsets[i + 1]`, and leaves the segments
+    /// where they are. `offsets` ascends from 0 to the number of rows.
+    pub fn sort_segments(
+        &self,
+        batch: &RecordBatch,
+        keys: &[SortKey],
+        offsets: &[u32],
+    ) -> Result<RecordBatch> {
+        self.load_segments(batch.clone(), keys, offsets)?.finish_to_batch()
+    }
+
+    /// The positions in `batch` of the rows that [`Self::sort_segments`] would return.
+    pub fn sort_segments_to_indices(
+        &self,
+        batch: &RecordBatch,
+        keys: &[SortKey],
+        offsets: &[u32],
+    ) -> Result<UInt32Array> {
+        let (batch, keys) = only_keys(batch, keys)?;
+        Ok(self.load_segments(batch, &keys, offsets)?.finish_to_indices()?.into())
+    }
+
+    /// The running sum, minimum or other fold of `values`, of the same type. Floats come out the
+    /// same on every run, though they may round differently from a serial sum.
+    ///
+    /// ```
+    /// # use std::sync::Arc;
+    /// # use arrow::array::{ArrayRef, Int64Array};
+    /// use sortie::compute::{Gpu, ScanOperator, ScanOptions};
+    ///
+    /// let values: ArrayRef = Arc::new(Int64Array::from(vec![1, 2, 3, 10, 20]));
+    /// let options = ScanOptions::default().exclusive().within(&[0, 3, 5]);
+    /// let sums = Gpu::open(0)?.scan(&values, ScanOperator::Sum, options)?;
+    /// assert_eq!(sums.as_ref(), &Int64Array::from(vec![0, 1, 3, 0, 10]));
+    /// # Ok::<(), sortie::Error>(())
+    /// ```
+    pub fn scan(
+        &self,
+        values: &ArrayRef,
+        operator: ScanOperator,
+        options: ScanOptions,
+    ) -> Result<ArrayRef> {
+        let batch = RecordBatch::try_from_iter_with_nullable([("", Arc::clone(values), true)])?;
+        let (plan, data_type) = (JobPlan::new(batch.schema(), &[], None)?, values.data_type());
+        let carrier = &plan.payload.columns[0];
+        let is_defined = match operator {
+            ScanOperator::Sum => {
+                data_type.is_integer() || data_type.is_decimal() || *data_type == DataType::Float64
+            }
+            ScanOperator::Min | ScanOperator::Max => carrier.keeps_order(),
+            ScanOperator::BitAnd | ScanOperator::BitOr | ScanOperator::BitXor => {
+                data_type.is_integer()
+            }
+        };
+        if !is_defined {
+            return Err(invalid(format!("there is no {operator:?} scan of {data_type}")));
+        }
+        let offsets = match options.offsets {
+            Some(offsets) => checked(offsets, values.len())?.to_vec(),
+            None => vec![0, values.len() as u32],
+        };
+        let null = carrier.flatten(&new_null_array(data_type, 1))?;
+        let scan = Scan { operator, prefixes: options.prefixes, offsets, null };
+        let job = self.load(plan.with_work(Work::Scan(Arc::new(scan))), [Ok(batch)], &[], false)?;
+        Ok(Arc::clone(job.finish_to_batch()?.column(0)))
+    }
+
+    fn load_segments(
+        &self,
+        batch: RecordBatch,
+        keys: &[SortKey],
+        offsets: &[u32],
+    ) -> Result<Arc<Job>> {
+        let work = Work::SortSegments(checked(offsets, batch.num_rows())?.into());
+        self.load(sort_plan(batch.schema(), keys, None)?.with_work(work), [Ok(batch)], keys, false)
+    }
+
     fn load(
         &self,
-        schema: SchemaRef,
+        plan: JobPlan,
         batches: impl IntoIterator<Item = Result<RecordBatch, ArrowError>>,
         keys: &[SortKey],
-        limit: Option<usize>,
-        shed: Shed,
-    ) -> Result<Arc<SortJob>> {
-        let plan = SortPlan::new(schema.clone(), &key_sources(&schema, keys)?, limit)?;
-        let job = SortJob::start(Arc::new(plan), self.resources, None)?;
-        let mut intake = Intake::new(Arc::clone(&job), 0);
-        for batch in batches.into_iter().take_while(|_| limit != Some(0)) {
-            let batch = batch?.with_schema(schema.clone())?;
-            let keys: Vec<_> =
-                keys.iter().map(|key| Arc::clone(batch.column(key.column))).collect();
-            intake.push(&batch, &keys)?;
-            while intake.is_full() {
-                intake.advance()?;
-                if let Shed::Yes = shed {
-                    job.shed()?;
-                }
-            }
-        }
-        while !intake.is_empty() {
-            intake.advance()?;
-        }
+        shed: bool,
+    ) -> Result<Arc<Job>> {
+        let job = Job::start(Arc::new(plan), self.resources, None)?;
+        let batches = batches.into_iter().take_while(|_| job.plan.limit > 0);
+        let batches = batches.map(|batch| Ok(batch?.with_schema(job.plan.payload.schema.clone())?));
+        Intake::send_all(&job, batches, &columns_of(keys), shed)?;
         Ok(job)
     }
 }
 
-/// Whether a top-k may drop rows as they arrive, which loses their positions.
-enum Shed {
-    Yes,
-    No,
+/// Which prefixes [`Gpu::scan`] gives. By default, each row's is over all rows up to and including
+/// itself.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ScanOptions<'a> {
+    prefixes: Prefixes,
+    offsets: Option<&'a [u32]>,
 }
 
-fn key_sources(schema: &SchemaRef, keys: &[SortKey]) -> Result<Vec<KeySource>, ArrowError> {
-    if keys.is_empty() {
-        return Err(ArrowError::InvalidArgumentError("a sort needs at least one key".to_string()));
+impl<'a> ScanOptions<'a> {
+    /// Leaves each row's own value out.
+    pub fn exclusive(mut self) -> Self {
+        self.prefixes.exclusive = true;
+        self
     }
-    let columns = schema.project(&keys.iter().map(|key| key.column).collect::<Vec<_>>())?;
-    let source = |(key, field): (&SortKey, &arrow::datatypes::FieldRef)| KeySource {
-        column: Some(key.column),
-        data_type: field.data_type().clone(),
-        options: key.options,
-    };
-    Ok(keys.iter().zip(columns.fields()).map(source).collect())
+
+    /// Runs from the last row to the first.
+    pub fn backward(mut self) -> Self {
+        self.prefixes.backward = true;
+        self
+    }
+
+    /// Starts afresh in each segment `offsets[i]..offsets[i + 1]`. `offsets` ascends from 0 to the
+    /// number of rows.
+    pub fn within(self, offsets: &'a [u32]) -> Self {
+        ScanOptions { offsets: Some(offsets), ..self }
+    }
+}
+
+fn invalid(problem: String) -> crate::Error {
+    ArrowError::InvalidArgumentError(problem).into()
+}
+
+fn checked(offsets: &[u32], rows: usize) -> Result<&[u32]> {
+    let spans_all =
+        offsets.first() == Some(&0) && offsets.last().is_some_and(|end| *end as usize == rows);
+    match spans_all && offsets.is_sorted() {
+        true => Ok(offsets),
+        false => Err(invalid(format!("offsets must ascend from 0 to the number of rows, {rows}"))),
+    }
+}
+
+fn sort_plan(schema: SchemaRef, keys: &[SortKey], limit: Option<usize>) -> Result<JobPlan> {
+    if keys.is_empty() {
+        return Err(invalid("a sort needs at least one key".to_string()));
+    }
+    JobPlan::by_columns(schema, keys, limit)
+}
+
+fn columns_of(keys: &[SortKey]) -> Vec<usize> {
+    keys.iter().map(|key| key.column).collect()
+}
+
+/// The key columns of `batch`, and the keys as they refer to those.
+fn only_keys(batch: &RecordBatch, keys: &[SortKey]) -> Result<(RecordBatch, Vec<SortKey>)> {
+    let renumbered = keys.iter().zip(0..).map(|(key, column)| SortKey { column, ..*key });
+    Ok((batch.project(&columns_of(keys))?, renumbered.collect()))
 }

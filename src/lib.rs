@@ -1,4 +1,5 @@
-//! ORDER BY for Apache DataFusion and Apache Arrow on NVIDIA GPUs, with only the driver installed.
+//! Sorts, windows and ordered aggregates for Apache DataFusion and Apache Arrow on NVIDIA GPUs, with
+//! only the driver installed.
 //!
 //! - In DataFusion, end the session's builder with `with_gpu()` from `SessionStateBuilderExt`.
 //! - Without it, use [`compute`].

@@ -35,5 +35,10 @@ void Cub<Word>::segmented_sort(const u32* offsets, u32 segments) const {
                                                   begins + 1));
 }
 
+template <class Word>
+void Cub<Word>::inclusive_sum() const {
+  CHECK(cub::DeviceScan::InclusiveSum(scratch(), scratch_bytes, in_words, out_words, int(LENGTH)));
+}
+
 template struct Cub<u32>;
 template struct Cub<u64>;

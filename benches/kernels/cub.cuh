@@ -10,6 +10,7 @@ struct Cub {
   Word* out_words;
   u32* out_rows;
 
+  void inclusive_sum() const;  // Of the words alone.
   void radix_sort() const;
   void merge_sort() const;
   void segmented_sort(const u32* offsets, u32 segments) const;

@@ -29,9 +29,6 @@ struct Array {
   ~Array() { cudaFree(data); }
 
   void clear() const { CHECK(cudaMemsetAsync(data, 0, length * sizeof(T))); }
-  void copy(const Array& from) const {
-    CHECK(cudaMemcpyAsync(data, from.data, length * sizeof(T), cudaMemcpyDeviceToDevice));
-  }
   T first() const {
     T value;
     CHECK(cudaMemcpy(&value, data, sizeof value, cudaMemcpyDeviceToHost));

@@ -186,7 +186,8 @@ impl Random {
                 );
             }
             Union(members, _) => {
-                let tags: Buffer = (0..rows).map(|_| self.below(members.len()) as i8).collect();
+                let tags: Buffer =
+                    (0..rows).map(|_| members[self.below(members.len())].0).collect();
                 let children = members.iter().map(|(_, field)| self.child(field, rows)).collect();
                 return make_array(data.add_buffer(tags).child_data(children).build().unwrap());
             }

@@ -2,10 +2,57 @@
 
 use std::ops::Range;
 
-use crate::columns::{Column, Cursor, Layout, Parcel, ParcelColumn, Regions, Table, VIEW_BYTES};
+use arrow::array::ArrayRef;
+
+use super::concat;
+use crate::columns::{
+    Column, Cursor, Layout, Parcel, ParcelColumn, Regions, Table, VIEW_BYTES, upload_column,
+};
 use crate::device::kernels::{Batches, Strings};
 use crate::device::{Buffer, Stream};
 use crate::error::Result;
+
+/// A result whose rows have not been moved yet.
+pub struct Selection {
+    pub table: Table,
+    /// `None` is all of them, as they stand.
+    pub rows: Option<Buffer<u32>>,
+}
+
+impl Selection {
+    pub fn is_empty(&self) -> bool {
+        self.rows.as_ref().is_some_and(Buffer::is_empty)
+    }
+
+    pub fn rows(&self, stream: &Stream) -> Result<Buffer<u32>> {
+        if let Some(rows) = &self.rows {
+            return Ok(rows.clone());
+        }
+        let all = stream.alloc(self.table.rows)?;
+        stream.number_rows(None, &all).map(|()| all)
+    }
+
+    pub fn into_table(self, stream: &Stream) -> Result<Table> {
+        match &self.rows {
+            Some(rows) => take(stream, &self.table, rows),
+            None => Ok(self.table),
+        }
+    }
+}
+
+/// The listed `rows` of a column of `length`, with the one flat value `otherwise` for `NO_ROW`.
+pub fn pick(
+    stream: &Stream,
+    column: &Column,
+    length: usize,
+    rows: &Buffer<u32>,
+    otherwise: &ArrayRef,
+) -> Result<Column> {
+    let table = Table { rows: length, columns: vec![column.clone()] };
+    let extended = concat(stream, [table, upload_column(stream, otherwise)?].iter())?;
+    stream.replace_no_row(rows, length)?;
+    Ok(take(stream, &extended, rows)?.columns.remove(0))
+}
 
 /// The listed rows of `table`, as a table of their own. `rows` is not empty.
 pub fn take(stream: &Stream, table: &Table, rows: &Buffer<u32>) -> Result<Table> {

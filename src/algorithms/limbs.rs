@@ -20,13 +20,35 @@ use crate::device::Stream;
 use crate::device::kernels::{Limb, LimbKind};
 use crate::error::Result;
 
-/// The limbs of `column`. One of kind `Text` stands for all of a string's, its length included.
+/// The limbs of a sort key, of which wide decimals are measured to see if one is enough.
 pub fn limbs(
     stream: &Stream,
     column: &Column,
     rows: usize,
     options: SortOptions,
 ) -> Result<Vec<Limb>> {
+    let mut limbs = value_limbs(column, options.descending);
+    if let DataType::Decimal128(..) | DataType::Decimal256(..) = column.data_type {
+        let saturated = Limb { kind: LimbKind::Saturated, ..limbs[0].clone() };
+        let range = stream.measure_limb(&saturated, rows)?;
+        if range.is_none_or(|range| range.lowest > 0 && range.highest < u64::MAX) {
+            limbs = vec![saturated];
+        }
+    }
+    if let Some(validity) = &column.validity {
+        let (values, flip) = (validity.cast(), u64::from(!options.nulls_first));
+        let kind = LimbKind::Bit;
+        limbs.insert(
+            0,
+            Limb { kind, values, validity: None, heap: None, stride: 0, offset: 0, width: 0, flip },
+        );
+    }
+    Ok(limbs)
+}
+
+/// The limbs of a column's values, which depend on its type alone. One of kind `Text` stands for
+/// all of a string's, its length included.
+pub fn value_limbs(column: &Column, descending: bool) -> Vec<Limb> {
     let stride = match column.layout() {
         Layout::Bits => 0,
         Layout::Fixed { width } => width,
@@ -57,29 +79,16 @@ pub fn limbs(
             (0..stride).step_by(8).map(|offset| Limb { offset, ..whole(LimbKind::Bytes) }).collect()
         }
         DataType::Decimal128(..) | DataType::Decimal256(..) => {
-            let saturated = Limb { flip: 1 << 63, ..whole(LimbKind::Saturated) };
-            let range = stream.measure_limb(&saturated, rows)?;
-            if range.is_none_or(|range| range.lowest > 0 && range.highest < u64::MAX) {
-                vec![saturated]
-            } else {
-                let lower = (0..stride - 8).step_by(8).rev().map(|offset| unsigned(offset, 8));
-                [signed(stride - 8, 8)].into_iter().chain(lower).collect()
-            }
+            let lower = (0..stride - 8).step_by(8).rev().map(|offset| unsigned(offset, 8));
+            [signed(stride - 8, 8)].into_iter().chain(lower).collect()
         }
         _ if column.heap.is_some() => vec![whole(LimbKind::Text)],
         float if float.is_floating() => vec![whole(LimbKind::Float)],
         integer if integer.is_unsigned_integer() => vec![unsigned(0, stride)],
         _ => vec![signed(0, stride)],
     };
-    if options.descending {
+    if descending {
         limbs.iter_mut().for_each(|limb| limb.flip = !limb.flip);
     }
-    if let Some(validity) = &column.validity {
-        let flip = u64::from(!options.nulls_first);
-        limbs.insert(
-            0,
-            Limb { values: validity.cast(), validity: None, flip, ..whole(LimbKind::Bit) },
-        );
-    }
-    Ok(limbs)
+    limbs
 }

@@ -1,14 +1,22 @@
-//! Sorts, gathers and concatenation, on columns that are on the device.
+//! Sorts, scans, windows, groups, gathers and concatenation, on columns that are on the device.
 
+mod aggregate;
 mod concat;
+mod fold;
 mod gather;
+mod groups;
 mod key;
 mod limbs;
 mod radix_sort;
 mod segmented_sort;
 mod sort;
 mod threshold;
+mod window;
 
+pub use aggregate::{Aggregate, Function};
 pub use concat::concat;
-pub use gather::{Gather, take};
-pub use sort::{SortKey, sorted_rows};
+pub use fold::{Scan, ScanOperator};
+pub use gather::{Gather, Selection};
+pub use groups::Groups;
+pub use sort::{SortKey, sorted_rows, sorted_segments};
+pub use window::{Edge, Window, WindowFunction, WindowOutput};

@@ -8,13 +8,14 @@
 
 use arrow::compute::SortOptions;
 
+use super::gather::take;
 use super::key::Key;
 use super::limbs::limbs;
 use super::radix_sort::radix_sort;
 use super::segmented_sort::segmented_sort;
 use super::threshold::candidates;
 use crate::columns::Table;
-use crate::device::kernels::{Entries, Order, Words};
+use crate::device::kernels::{Entries, Limb, Marks, Order, Words};
 use crate::device::{Buffer, Stream};
 use crate::error::Result;
 
@@ -37,35 +38,90 @@ pub fn sorted_rows(
     keys: &[SortKey],
     limit: usize,
 ) -> Result<Buffer<u32>> {
-    let limbs =
-        keys.iter().map(|key| limbs(stream, &table.columns[key.column], table.rows, key.options));
-    let mut key = Key::new(stream, limbs.collect::<Result<Vec<_>>>()?.concat(), table.rows);
-
-    let fields = key.next_word()?;
-    let words = Words::alloc(stream, table.rows, fields.iter().map(|field| field.bits).sum())?;
-    stream.pack_words(&fields, &words)?;
+    let (words, key) = first_words(stream, table, keys)?;
     let sorted = if limit < table.rows / 2 {
         let Entries { words, rows } = candidates(stream, words, limit)?;
         radix_sort(stream, words, Some(rows))?
     } else {
         radix_sort(stream, words, None)?
     };
-    let rows = if key.is_spent() { sorted.rows } else { refine(stream, sorted, key, table.rows)? };
+    let rows = refine(stream, sorted, None, key, table.rows)?;
     Ok(rows.slice(0..limit.min(rows.len())))
 }
 
-/// Orders the entries that tie in their words by the rest of `key`.
+/// The numbers of all rows, with those of each segment in the stable order of `keys`. `offsets`
+/// ascends from 0 to the number of rows.
+pub fn sorted_segments(
+    stream: &Stream,
+    table: &Table,
+    keys: &[SortKey],
+    offsets: &[u32],
+) -> Result<Buffer<u32>> {
+    let (words, key) = first_words(stream, table, keys)?;
+    let entries = Entries { words, rows: stream.alloc(table.rows)? };
+    stream.number_rows(None, &entries.rows)?;
+    let offsets = stream.write(offsets.to_vec())?;
+    segmented_sort(stream, &entries, &offsets, &Order::new(stream, Vec::new(), 0)?)?;
+    refine(stream, entries, Some(&offsets), key, table.rows)
+}
+
+/// `table` in the stable order of `keys`.
+pub fn sorted_table(stream: &Stream, table: &Table, keys: &[SortKey]) -> Result<Table> {
+    if keys.is_empty() {
+        return Ok(table.clone());
+    }
+    take(stream, table, &sorted_rows(stream, table, keys, usize::MAX)?)
+}
+
+/// The heads of the runs of a sorted table that are equal in `keys`, within those of `coarser`.
+pub fn heads_of(
+    stream: &Stream,
+    table: &Table,
+    keys: &[SortKey],
+    coarser: Option<&Marks>,
+) -> Result<Marks> {
+    let key = Order::new(stream, key_limbs(stream, table, keys)?, table.rows)?;
+    stream.index_bits(&stream.mark_changes(&key, table.rows, coarser)?)
+}
+
+fn key_limbs(stream: &Stream, table: &Table, keys: &[SortKey]) -> Result<Vec<Limb>> {
+    let limbs =
+        keys.iter().map(|key| limbs(stream, &table.columns[key.column], table.rows, key.options));
+    Ok(limbs.collect::<Result<Vec<_>>>()?.concat())
+}
+
+/// Each row's first word, and the rest of the key.
+fn first_words<'a>(
+    stream: &'a Stream,
+    table: &Table,
+    keys: &[SortKey],
+) -> Result<(Words, Key<'a>)> {
+    let mut key = Key::new(stream, key_limbs(stream, table, keys)?, table.rows);
+    let fields = key.next_word()?;
+    let words = Words::alloc(stream, table.rows, fields.iter().map(|field| field.bits).sum())?;
+    stream.pack_words(&fields, &words)?;
+    Ok((words, key))
+}
+
+/// Orders the entries that tie in their words, within any `segments`, by the rest of `key`.
 fn refine(
     stream: &Stream,
     mut entries: Entries,
+    segments: Option<&Buffer<u32>>,
     mut key: Key,
     table_rows: usize,
 ) -> Result<Buffer<u32>> {
-    let heads = stream.zeros(entries.len() / 32 + 1)?;
+    if key.is_spent() {
+        return Ok(entries.rows);
+    }
+    let heads = match segments {
+        Some(offsets) => stream.mark_positions(offsets, entries.len())?,
+        None => stream.zeros(entries.len() / 32 + 1)?,
+    };
     let mut rounds = 0;
     while !key.is_spent() {
         stream.mark_heads(&entries.words, &heads)?;
-        let offsets = stream.list_bits(&heads)?;
+        let offsets = stream.index_bits(&heads)?.positions;
         let ties = entries.len() - (offsets.len() - 1);
         if ties == 0 {
             break;

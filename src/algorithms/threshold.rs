@@ -7,7 +7,8 @@ use crate::error::Result;
 
 /// The entries that may be among the first `k`, in row order. There are more than `k` words.
 pub fn candidates(stream: &Stream, words: Words, k: usize) -> Result<Entries> {
-    let rows = stream.list_bits(&stream.mark_up_to(&words, threshold(stream, &words, k)?)?)?;
+    let early = stream.mark_between(&words, 0..=threshold(stream, &words, k)?)?;
+    let rows = stream.index_bits(&early)?.positions;
     let kept = Words::alloc(stream, rows.len(), words.bits)?;
     stream.gather_values(&words.bytes, words.width(), &rows, &kept.bytes)?;
     Ok(Entries { words: kept, rows })

@@ -5,13 +5,13 @@ use std::slice;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, LargeBinaryArray, RecordBatch, RecordBatchOptions};
-use arrow::array::{UInt32Array, make_array};
+use arrow::array::{ListArray, UInt32Array, make_array};
 use arrow::compute::{CastOptions, SortOptions, can_cast_types, cast, cast_with_options, take};
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use arrow::row::{RowConverter, SortField};
 
-use super::Layout;
+use super::{Layout, elements};
 use crate::error::{Error, Result};
 
 /// How one column travels.
@@ -21,6 +21,8 @@ pub enum Carrier {
     Dictionary(Box<Carrier>),
     /// As `arrow-row` bytes, which compare as the values do under the converter's options.
     Rows(RowConverter),
+    /// A list that the device has joined from elements with this carrier. It only comes down.
+    Elements(Box<Carrier>),
 }
 
 impl Carrier {
@@ -44,6 +46,16 @@ impl Carrier {
     /// For a column whose carried bytes, in ascending order, give its order under `options`.
     pub fn rows(data_type: &DataType, options: SortOptions) -> Result<Carrier> {
         let unsupported = || Error::Unsupported(format!("the GPU takes no column of {data_type}"));
+        // arrow-row indexes a union's members by their type ids.
+        let has_gaps = |part: &DataType| match part {
+            DataType::Union(members, _) => {
+                members.iter().zip(0..).any(|((id, _), place)| id != place)
+            }
+            _ => false,
+        };
+        if holds(data_type, has_gaps) {
+            return Err(unsupported());
+        }
         let field = SortField::new_with_options(data_type.clone(), options);
         let converter = RowConverter::new(vec![field]).map_err(|_| unsupported())?;
         // Dictionaries within a nested type come back as their values.
@@ -59,7 +71,7 @@ impl Carrier {
         match self {
             Carrier::Flat(_) => true,
             Carrier::Dictionary(values) => values.keeps_order(),
-            Carrier::Rows(_) => false,
+            Carrier::Rows(_) | Carrier::Elements(_) => false,
         }
     }
 
@@ -67,7 +79,7 @@ impl Carrier {
         match self {
             Carrier::Flat(data_type) => data_type.clone(),
             Carrier::Dictionary(values) => values.flat_type(),
-            Carrier::Rows(_) => DataType::LargeBinary,
+            Carrier::Rows(_) | Carrier::Elements(_) => DataType::LargeBinary,
         }
     }
 
@@ -87,19 +99,27 @@ impl Carrier {
                 let rows = converter.convert_columns(slice::from_ref(array))?;
                 Ok(Arc::new(LargeBinaryArray::from_iter_values(rows.iter())))
             }
+            Carrier::Elements(_) => unreachable!("joined lists only come down"),
         }
     }
 
-    fn restore(&self, flat: &ArrayRef, data_type: &DataType) -> Result<ArrayRef, ArrowError> {
+    fn restore(&self, flat: &ArrayRef, field: &Field) -> Result<ArrayRef, ArrowError> {
+        let data_type = field.data_type();
         match (self, data_type) {
+            (Carrier::Elements(carrier), DataType::List(item)) => {
+                let (offsets, values) = elements::split(flat.as_binary(), &carrier.flat_type())?;
+                let (values, nulls) = (carrier.restore(&values, item)?, flat.nulls().cloned());
+                Ok(Arc::new(ListArray::try_new(Arc::clone(item), offsets, values, nulls)?))
+            }
             (Carrier::Dictionary(carrier), DataType::Dictionary(key_type, value_type)) => {
-                let (mut keys, distinct) = number_distinct(flat)?;
-                let values = carrier.restore(&take(flat, &distinct, None)?, value_type)?;
-                if let Some(nulls) = values.logical_nulls() {
-                    let valid =
-                        keys.iter().map(|key| key.filter(|key| nulls.is_valid(*key as usize)));
-                    keys = valid.collect();
-                }
+                let (keys, distinct) = number_distinct(flat)?;
+                let values = Field::new("", DataType::clone(value_type), true);
+                let values = carrier.restore(&take(flat, &distinct, None)?, &values)?;
+                // In a column that is not nullable, a null can only stand among the values.
+                let nulls = values.logical_nulls().filter(|_| field.is_nullable());
+                let valid = nulls
+                    .map(|nulls| keys.iter().map(|key| nulls.is_valid(*key as usize)).collect());
+                let keys = UInt32Array::new(keys.into(), valid);
                 let strict = CastOptions { safe: false, ..Default::default() };
                 let keys = cast_with_options(&keys, key_type, &strict)
                     .map_err(|_| ArrowError::DictionaryKeyOverflowError)?;
@@ -122,19 +142,26 @@ fn convert(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef, ArrowErro
 }
 
 /// Numbers the distinct values of `flat`. Returns each row's number, and each number's first row.
-fn number_distinct(flat: &ArrayRef) -> Result<(UInt32Array, UInt32Array), ArrowError> {
+fn number_distinct(flat: &ArrayRef) -> Result<(Vec<u32>, UInt32Array), ArrowError> {
     let converter = RowConverter::new(vec![SortField::new(flat.data_type().clone())])?;
     let rows = converter.convert_columns(slice::from_ref(flat))?;
     let (mut numbers, mut firsts) = (HashMap::new(), Vec::new());
     let keys = rows.iter().enumerate().map(|(row, value)| {
-        flat.is_valid(row).then(|| {
-            *numbers.entry(value).or_insert_with(|| {
-                firsts.push(row as u32);
-                firsts.len() as u32 - 1
-            })
+        *numbers.entry(value).or_insert_with(|| {
+            firsts.push(row as u32);
+            firsts.len() as u32 - 1
         })
     });
     Ok((keys.collect(), firsts.into()))
+}
+
+/// Whether `data_type` or any type within it passes `test`.
+pub fn holds(data_type: &DataType, test: impl Fn(&DataType) -> bool) -> bool {
+    let schema = Schema::new(vec![Field::new("", data_type.clone(), true)]);
+    schema.flattened_fields().iter().any(|field| match field.data_type() {
+        DataType::Dictionary(_, values) => test(values),
+        other => test(other),
+    })
 }
 
 /// A batch that keeps its rows even if it has no columns.
@@ -168,8 +195,7 @@ impl Carriers {
     /// dictionary has more values than its key type can number.
     pub fn restore(&self, rows: usize, flat: &[ArrayRef]) -> Result<Vec<RecordBatch>> {
         let columns = self.columns.iter().zip(flat).zip(self.schema.fields());
-        let columns =
-            columns.map(|((carrier, flat), field)| carrier.restore(flat, field.data_type()));
+        let columns = columns.map(|((carrier, flat), field)| carrier.restore(flat, field));
         match columns.collect() {
             Ok(columns) => Ok(vec![batch_of(&self.schema, rows, columns)?]),
             Err(ArrowError::DictionaryKeyOverflowError) if rows > 1 => {

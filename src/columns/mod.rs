@@ -6,14 +6,15 @@
 //! ```
 
 mod carrier;
+mod elements;
 mod parcel;
 mod read_back;
 mod regions;
 mod staging;
 mod table;
 
-pub use carrier::{Carrier, Carriers, batch_of};
+pub use carrier::{Carrier, Carriers, batch_of, holds};
 pub use parcel::{Parcel, ParcelColumn};
 pub use regions::{Cursor, Regions};
-pub use staging::{Footprint, Slab};
+pub use staging::{Footprint, Slab, upload_column};
 pub use table::{Column, Layout, Table, VIEW_BYTES};

@@ -90,6 +90,16 @@ impl Slab {
     }
 }
 
+/// Uploads a small flat array by itself, and waits for that.
+pub fn upload_column(stream: &Stream, array: &ArrayRef) -> Result<Table> {
+    let batch = Footprint::of(RecordBatch::try_from_iter([("", array.clone())])?);
+    let (mut slab, block) =
+        (Slab::new(stream.host_buffer(batch.bytes)?), stream.alloc(batch.bytes)?);
+    slab.stage(batch);
+    let table = slab.tables_in(&block).remove(0);
+    slab.upload(stream, &block)?.wait().map(|_| table)
+}
+
 fn regions(array: &ArrayRef, cursor: &mut Cursor) -> Regions {
     let bitmap_bytes = array.len().div_ceil(32) * 4;
     let (value_bytes, heap_bytes) = match Layout::of_flat(array.data_type()) {

@@ -54,11 +54,12 @@ impl Stream {
         }
     }
 
-    /// Copies a few values to new device memory.
+    /// Copies a few values to new device memory, and waits for the stream.
     pub fn write<T: Plain>(&self, values: Vec<T>) -> Result<Buffer<T>> {
         let buffer = self.alloc(values.len())?;
-        // SAFETY: a `Vec` is pageable, and the driver has read such memory when the call returns.
+        // SAFETY: `values` lives until the stream has been waited for.
         unsafe { self.copy_up(values.as_ptr(), &buffer)? };
+        self.synchronize()?;
         Ok(buffer)
     }
 
@@ -68,12 +69,11 @@ impl Stream {
         let mut values = Vec::with_capacity(buffer.len());
         // Waiting within the copy would hold up other threads' copies of pageable memory.
         self.synchronize()?;
-        // SAFETY: there is room, a copy to pageable memory has ended when the call returns, and
-        // any bytes are a valid `T`.
-        unsafe {
-            self.copy_down(buffer, values.as_mut_ptr())?;
-            values.set_len(buffer.len());
-        }
+        // SAFETY: there is room, and the stream is waited for before `values` is used.
+        unsafe { self.copy_down(buffer, values.as_mut_ptr())? };
+        self.synchronize()?;
+        // SAFETY: the copy has filled them, and any bytes are a valid `T`.
+        unsafe { values.set_len(buffer.len()) };
         Ok(values)
     }
 

@@ -4,7 +4,7 @@ pub const WARP: usize = 32;
 pub const THREADS: usize = tuned("THREADS");
 /// The rows that one block of a folding kernel reads.
 pub const FOLD_TILE: usize = THREADS * tuned("FOLD_ITEMS");
-pub const SCAN_TILE: usize = THREADS * tuned("SCAN_ITEMS");
+pub const SCAN_BYTES_PER_THREAD: usize = tuned("SCAN_BYTES_PER_THREAD");
 
 pub const DIGIT_BITS: u32 = 8;
 pub const DIGITS: usize = 1 << DIGIT_BITS;

@@ -4,16 +4,18 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::error::Result;
-use datafusion::execution::TaskContext;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::stream::{self, BoxStream};
-use futures::{Stream, StreamExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt};
 
-use super::GpuSortExec;
 use super::tasks::stream_batches;
+use super::{GpuSortExec, SegmentedExec};
 use crate::columns::{Carriers, batch_of};
 use crate::pipeline::Handover;
 
@@ -47,7 +49,7 @@ pub fn execute(
     Ok(plan.execute(partition, Arc::clone(context))?.map_ok(Chunk::Host).boxed())
 }
 
-/// `None` unless `plan` is a GPU operator, or only picks columns of one.
+/// `None` unless `plan` is a GPU operator, or a projection that one can stand in for.
 fn execute_on_device(
     plan: &Arc<dyn ExecutionPlan>,
     partition: usize,
@@ -55,6 +57,9 @@ fn execute_on_device(
 ) -> Result<Option<Chunks>> {
     if let Some(sort) = plan.downcast_ref::<GpuSortExec>() {
         return sort.execute_chunks(partition, context, Destination::Device).map(Some);
+    }
+    if let Some(fused) = SegmentedExec::fused_with_projections(plan)? {
+        return fused.execute_chunks(context, Destination::Device).map(Some);
     }
     let Some(projection) = plan.downcast_ref::<ProjectionExec>() else { return Ok(None) };
     let columns = projection.expr().iter().map(|item| item.expr.downcast_ref().map(Column::index));
@@ -73,14 +78,16 @@ fn execute_on_device(
     Ok(Some(chunks.map(project).boxed()))
 }
 
-/// The rows of `chunks` on the host, in batches of at most `batch_rows` for those that were not.
+/// The rows of `chunks`, as a stock operator takes them.
 pub fn to_host(
     chunks: Chunks,
-    batch_rows: usize,
-) -> impl Stream<Item = Result<RecordBatch>> + Send {
+    schema: SchemaRef,
+    context: &TaskContext,
+) -> SendableRecordBatchStream {
+    let batch_rows = context.session_config().batch_size();
     let batches = chunks.map_ok(move |chunk| match chunk {
         Chunk::Host(batch) => stream::iter([Ok(batch)]).left_stream(),
         Chunk::Device(rows) => stream_batches(rows.read_back(batch_rows)).boxed().right_stream(),
     });
-    batches.try_flatten()
+    Box::pin(RecordBatchStreamAdapter::new(schema, batches.try_flatten()))
 }

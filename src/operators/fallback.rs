@@ -11,7 +11,6 @@ use datafusion::common::internal_err;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
@@ -56,7 +55,6 @@ impl PartitionStream for Replay {
     fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
         let twice = || stream::iter([internal_err!("a replay was executed twice")]).boxed();
         let chunks = self.chunks.lock().take().unwrap_or_else(twice);
-        let batches = to_host(chunks, context.session_config().batch_size());
-        Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), batches))
+        to_host(chunks, Arc::clone(&self.schema), &context)
     }
 }

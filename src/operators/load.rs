@@ -16,11 +16,11 @@ use super::metrics::GpuMetrics;
 use super::tasks::{blocking, join};
 use super::top_k_filter::TopKFilter;
 use crate::error::Error;
-use crate::pipeline::{Intake, SortJob};
+use crate::pipeline::{Intake, Job};
 
 /// What the partitions' tasks share.
 pub struct Loader {
-    pub job: Arc<SortJob>,
+    pub job: Arc<Job>,
     pub keys: Vec<Arc<dyn PhysicalExpr>>,
     pub filter: Option<Arc<TopKFilter>>,
     pub metrics: GpuMetrics,

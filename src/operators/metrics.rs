@@ -40,14 +40,14 @@ impl GpuMetrics {
         }
     }
 
-    /// Runs `work`, adds its duration to `time`, and takes note of what `stream` has used so far.
+    /// Runs `work`, adds its duration to `time`, and takes over the counts of what `stream` has moved.
     pub fn measure<T>(&self, time: &Time, stream: &Stream, work: impl FnOnce() -> T) -> T {
         let timers = (time.timer(), self.baseline.elapsed_compute().timer());
         let outcome = work();
         drop(timers);
         let usage = stream.usage();
-        self.bytes_uploaded.set_max(usage.uploaded.load(Relaxed));
-        self.bytes_downloaded.set_max(usage.downloaded.load(Relaxed));
+        self.bytes_uploaded.add(usage.uploaded.swap(0, Relaxed));
+        self.bytes_downloaded.add(usage.downloaded.swap(0, Relaxed));
         self.peak_device_memory.set_max(usage.peak.load(Relaxed));
         outcome
     }

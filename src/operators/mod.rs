@@ -1,15 +1,20 @@
 //! The `ExecutionPlan`s, and the way back to the CPU.
 
+mod array_sort;
 mod chunks;
 mod fallback;
 mod load;
 mod metrics;
 mod on_cpu;
+mod run;
+mod segmented;
 mod settings;
 mod sort;
 mod tasks;
 mod top_k_filter;
 
+pub use array_sort::GpuArraySortExec;
 pub use on_cpu::OnCpuExec;
+pub use segmented::{Call, Callee, Query, SegmentedExec, Shape, is_builtin};
 pub use settings::{Settings, refusal};
 pub use sort::GpuSortExec;

@@ -1,7 +1,7 @@
 //! Tells the scans below a top-k which rows it still needs, through DataFusion's dynamic filter.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
@@ -20,7 +20,6 @@ pub struct TopKFilter {
     pub shared: Arc<DynamicFilterPhysicalExpr>,
     keys: LexOrdering,
     schema: SchemaRef,
-    unfinished_partitions: AtomicUsize,
     has_published: AtomicBool,
 }
 
@@ -29,16 +28,8 @@ impl TopKFilter {
         shared: Arc<DynamicFilterPhysicalExpr>,
         keys: LexOrdering,
         schema: SchemaRef,
-        partitions: usize,
     ) -> TopKFilter {
-        let unfinished_partitions = AtomicUsize::new(partitions);
-        TopKFilter {
-            shared,
-            keys,
-            schema,
-            unfinished_partitions,
-            has_published: AtomicBool::new(false),
-        }
+        TopKFilter { shared, keys, schema, has_published: AtomicBool::new(false) }
     }
 
     /// Publishes "sorts before `bound`", which has one flat value for each key. An older bound is
@@ -58,12 +49,6 @@ impl TopKFilter {
         !self.has_published.load(Relaxed)
     }
 
-    pub fn finish_partition(&self) {
-        if self.unfinished_partitions.fetch_sub(1, Relaxed) == 1 {
-            self.shared.mark_complete();
-        }
-    }
-
     fn precedes(&self, keys: &[PhysicalSortExpr], bound: &[ArrayRef]) -> Result<Expr> {
         let Some(PhysicalSortExpr { expr, options }) = keys.first() else { return Ok(lit(false)) };
         let data_type = expr.data_type(&self.schema)?;
@@ -76,7 +61,12 @@ impl TopKFilter {
                 if options.nulls_first { lit(false) } else { is_not_null(Arc::clone(expr))? };
             (before, is_null(Arc::clone(expr))?)
         } else {
-            let value = lit(value.cast_to(&data_type)?);
+            let value = lit(match &data_type {
+                DataType::Dictionary(key, values) => {
+                    ScalarValue::Dictionary(key.clone(), Box::new(value.cast_to(values)?))
+                }
+                _ => value,
+            });
             let compare = |operator| binary(Arc::clone(expr), operator, Arc::clone(&value));
             let mut before = compare(if options.descending { Operator::Gt } else { Operator::Lt });
             if options.nulls_first {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
 
-use super::SortJob;
+use super::Job;
 use super::sieve::rows_before;
 use crate::columns::{Footprint, Slab};
 use crate::device::Transfer;
@@ -21,7 +21,7 @@ const TOP_K_GROWTH: usize = 8;
 /// Sources work side by side, each on its own thread or task. A row stays here until the job has
 /// it, so none is lost if an allocation fails.
 pub struct Intake {
-    job: Arc<SortJob>,
+    job: Arc<Job>,
     source: usize,
     /// Batches for which the slab has no room.
     queue: VecDeque<Footprint>,
@@ -34,7 +34,7 @@ pub struct Intake {
 
 impl Intake {
     /// Rows that tie keep their order within a source, and lower sources come first.
-    pub fn new(job: Arc<SortJob>, source: usize) -> Intake {
+    pub fn new(job: Arc<Job>, source: usize) -> Intake {
         let chunk_rows = job.chunk_rows.unwrap_or(job.plan.limit.saturating_mul(2));
         Intake {
             job,
@@ -121,6 +121,31 @@ impl Intake {
             }
             self.slab = Some(Slab::new(stream.host_buffer(self.slab_bytes)?));
             self.fill_slab();
+        }
+        Ok(())
+    }
+
+    /// Sends up all of `batches`, whose keys are the listed columns, from the calling thread. A
+    /// top-k drops rows as they arrive if `shed` allows it, which loses their positions.
+    pub fn send_all(
+        job: &Arc<Job>,
+        batches: impl IntoIterator<Item = Result<RecordBatch>>,
+        key_columns: &[usize],
+        shed: bool,
+    ) -> Result<()> {
+        let mut intake = Intake::new(Arc::clone(job), 0);
+        for batch in batches {
+            let batch = batch?;
+            intake.push(&batch, batch.project(key_columns)?.columns())?;
+            while intake.is_full() {
+                intake.advance()?;
+                if shed {
+                    job.shed()?;
+                }
+            }
+        }
+        while !intake.is_empty() {
+            intake.advance()?;
         }
         Ok(())
     }

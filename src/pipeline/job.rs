@@ -1,20 +1,21 @@
-//! A sort in progress: the rows on the device, and what becomes of them.
+//! One operator's work in progress: the rows on the device, and what becomes of them.
 
 use std::sync::Arc;
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::compute::concat_batches;
 use parking_lot::Mutex;
 
-use super::{Download, Handover, SortPlan};
-use crate::algorithms::{concat, sorted_rows, take};
+use super::{Download, Handover, JobPlan, Work};
+use crate::algorithms::{Selection, concat, sorted_rows, sorted_segments};
 use crate::columns::Table;
-use crate::device::{Buffer, MAX_ROWS, Resources, Stream};
+use crate::device::{MAX_ROWS, Resources, Stream};
 use crate::error::{Error, Result};
 
 /// Every step allocates first and replaces the held rows last. So after any failure to allocate,
 /// [`Self::evacuate`] still has every row that can be in the result.
-pub struct SortJob {
-    pub plan: Arc<SortPlan>,
+pub struct Job {
+    pub plan: Arc<JobPlan>,
     pub stream: Stream,
     pub(super) chunk_rows: Option<usize>,
     held: Mutex<Held>,
@@ -34,15 +35,15 @@ impl Held {
     }
 }
 
-impl SortJob {
+impl Job {
     /// Waits for the device's context if this is its first use. The plan's limit is not zero.
     pub fn start(
-        plan: Arc<SortPlan>,
+        plan: Arc<JobPlan>,
         resources: Resources,
         chunk_rows: Option<usize>,
-    ) -> Result<Arc<SortJob>> {
+    ) -> Result<Arc<Job>> {
         let stream = Stream::open(resources)?;
-        Ok(Arc::new(SortJob {
+        Ok(Arc::new(Job {
             plan,
             stream,
             chunk_rows,
@@ -72,7 +73,9 @@ impl SortJob {
         let mut held = self.held.lock();
         let rows = held.rows + tables.iter().map(|table| table.rows).sum::<usize>();
         if rows > MAX_ROWS {
-            return Err(Error::Unsupported(format!("a GPU sort takes at most {MAX_ROWS} rows")));
+            return Err(Error::Unsupported(format!(
+                "a GPU operator takes at most {MAX_ROWS} rows"
+            )));
         }
         let filling = fill()?;
         held.rows = rows;
@@ -87,8 +90,9 @@ impl SortJob {
         if held.rows / 2 < k {
             return Ok(());
         }
-        let Some((table, rows)) = self.sort(&mut held)? else { return Ok(()) };
-        let first_k = take(&self.stream, &table, &rows)?;
+        let table = self.join(&mut held)?;
+        let rows = Some(sorted_rows(&self.stream, &table, &self.plan.keys, k)?);
+        let first_k = Selection { table, rows }.into_table(&self.stream)?;
         let keys = first_k.project(self.plan.keys.iter().map(|key| key.column));
         *held = Held::only(first_k);
         let (_, bound) = keys.read(&self.stream, k - 1..k)?;
@@ -96,25 +100,47 @@ impl SortJob {
         Ok(())
     }
 
-    /// The held rows as one table, and the order of those that are wanted; `None` if there are none.
-    fn sort(&self, held: &mut Held) -> Result<Option<(Table, Buffer<u32>)>> {
-        if held.rows == 0 {
-            return Ok(None);
-        }
+    /// Makes one table of the held rows, of which there are some.
+    fn join(&self, held: &mut Held) -> Result<Table> {
         held.tables.sort_by_key(|(source, _)| *source);
         let table = concat(&self.stream, held.tables.iter().map(|(_, table)| table))?;
         *held = Held::only(table.clone());
-        let rows = sorted_rows(&self.stream, &table, &self.plan.keys, self.plan.limit)?;
-        Ok(Some((table, rows)))
+        Ok(table)
     }
 
-    /// Sorts, and passes the payload and its order to `then`. Waits for the device.
-    fn finish<T>(&self, then: impl FnOnce(Table, Buffer<u32>) -> Result<T>) -> Result<Option<T>> {
+    fn work(&self, table: &Table) -> Result<Selection> {
+        let (stream, JobPlan { keys, limit, payload, .. }) = (&self.stream, &*self.plan);
+        let payload =
+            |rows| Selection { table: table.project(0..payload.columns.len()), rows: Some(rows) };
+        match &self.plan.work {
+            Work::Sort => sorted_rows(stream, table, keys, *limit).map(payload),
+            Work::SortSegments(offsets) => {
+                sorted_segments(stream, table, keys, offsets).map(payload)
+            }
+            Work::Scan(scan) => {
+                let columns = vec![scan.run(stream, &table.columns[0], table.rows)?];
+                Ok(Selection { table: Table { rows: table.rows, columns }, rows: None })
+            }
+            Work::Window(window) => window.run(stream, table),
+            Work::Groups(groups) => groups.run(stream, table),
+        }
+    }
+
+    /// Whether any rows have arrived. May wait for other sources' work.
+    pub fn has_rows(&self) -> bool {
+        self.held.lock().rows > 0
+    }
+
+    /// Does the work, and passes its result to `then` unless it has no rows. Waits for the device.
+    fn finish<T>(&self, then: impl FnOnce(Selection) -> Result<T>) -> Result<Option<T>> {
         let mut held = self.held.lock();
-        let Some((table, rows)) = self.sort(&mut held)? else { return Ok(None) };
-        let result = then(table.project(0..self.plan.payload.columns.len()), rows)?;
+        if held.rows == 0 {
+            return Ok(None);
+        }
+        let result = self.work(&self.join(&mut held)?)?;
+        let result = (!result.is_empty()).then(|| then(result)).transpose()?;
         *held = Held::default();
-        Ok(Some(result))
+        Ok(result)
     }
 
     /// The result, for the host. All the device memory that it needs is reserved, and `admit` has
@@ -124,24 +150,32 @@ impl SortJob {
         batch_rows: usize,
         admit: impl FnOnce(usize) -> Result<()>,
     ) -> Result<Option<Download>> {
-        let payload = Arc::clone(&self.plan.payload);
-        self.finish(|table, rows| {
-            let download = Download::start(&self.stream, payload, &table, &rows, batch_rows)?;
+        self.finish(|result| {
+            let (output, rows) = (Arc::clone(&self.plan.output), result.rows(&self.stream)?);
+            let download = Download::start(&self.stream, output, &result.table, &rows, batch_rows)?;
             admit(download.host_bytes()).map(|()| download)
         })
     }
 
-    /// The result, for another operator on the device.
-    pub fn finish_on_device(&self) -> Result<Option<Handover>> {
-        let payload = Arc::clone(&self.plan.payload);
-        self.finish(|table, rows| {
-            Handover::new(&self.stream, payload, take(&self.stream, &table, &rows)?)
-        })
+    /// The result as one batch.
+    pub fn finish_to_batch(&self) -> Result<RecordBatch> {
+        let parcels = self.finish_to_host(usize::MAX, |_| Ok(()))?.into_iter().flatten();
+        match &parcels.collect::<Result<Vec<_>>>()?.concat()[..] {
+            [whole] => Ok(whole.clone()),
+            parts => Ok(concat_batches(&self.plan.output.schema, parts)?),
+        }
     }
 
-    /// The order alone, as positions in the input. The job must not have shed rows.
-    pub fn finish_to_indices(&self) -> Result<Option<Vec<u32>>> {
-        self.finish(|_, rows| self.stream.read(&rows))
+    /// The result, for another operator on the device.
+    pub fn finish_on_device(&self) -> Result<Option<Handover>> {
+        let output = Arc::clone(&self.plan.output);
+        self.finish(|result| Handover::new(&self.stream, output, result.into_table(&self.stream)?))
+    }
+
+    /// A sort's order alone, as positions in the input. The job must not have shed rows.
+    pub fn finish_to_indices(&self) -> Result<Vec<u32>> {
+        let order = self.finish(|result| self.stream.read(&result.rows(&self.stream)?))?;
+        Ok(order.unwrap_or_default())
     }
 
     /// Gives up the held rows, unsorted, for the CPU to take over.

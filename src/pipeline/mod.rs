@@ -1,8 +1,8 @@
-//! Moves a sort's rows up, through the device and down, overlapping what can overlap.
+//! Moves an operator's rows up, through the device and down, overlapping what can overlap.
 //!
 //! ```text
 //! source 0 --Intake--.                                     .--> Download: gather | copy | wrap
-//! source 1 --Intake---+--> SortJob: concatenate, sort  ---+
+//! source 1 --Intake---+--> Job: concatenate, work  -------+
 //! Handover -----------'                                    `--> Handover, to the next operator
 //! ```
 //!
@@ -18,5 +18,5 @@ mod sieve;
 pub use download::Download;
 pub use handover::Handover;
 pub use intake::Intake;
-pub use job::SortJob;
-pub use plan::{KeySource, SortPlan};
+pub use job::Job;
+pub use plan::{JobPlan, KeySource, Work};

@@ -1,4 +1,4 @@
-//! What a sort puts on the device.
+//! What a job puts on the device, and what it does there.
 
 use std::sync::Arc;
 
@@ -6,8 +6,8 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::SortOptions;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 
-use crate::algorithms::SortKey;
-use crate::columns::{Carrier, Carriers, batch_of};
+use crate::algorithms::{Groups, Scan, SortKey, Window};
+use crate::columns::{Carrier, Carriers, batch_of, holds};
 use crate::error::{Error, Result};
 
 /// A key as the caller knows it.
@@ -18,10 +18,24 @@ pub struct KeySource {
     pub options: SortOptions,
 }
 
+/// What becomes of the rows once all are on the device.
+#[derive(Clone)]
+pub enum Work {
+    /// By the plan's keys, up to its limit.
+    Sort,
+    /// By the plan's keys, between these offsets.
+    SortSegments(Arc<[u32]>),
+    Scan(Arc<Scan>),
+    Window(Arc<Window>),
+    Groups(Arc<Groups>),
+}
+
 /// The device holds the input's columns, then those keys that are not among them as they stand.
 #[derive(Clone)]
-pub struct SortPlan {
+pub struct JobPlan {
     pub payload: Arc<Carriers>,
+    pub work: Work,
+    pub output: Arc<Carriers>,
     /// By their positions on the device.
     pub keys: Vec<SortKey>,
     /// How many rows are wanted; `usize::MAX` for all.
@@ -31,12 +45,14 @@ pub struct SortPlan {
     flat_schema: SchemaRef,
 }
 
-impl SortPlan {
-    pub fn new(schema: SchemaRef, sources: &[KeySource], limit: Option<usize>) -> Result<SortPlan> {
-        let payload = Carriers::new(schema)?;
+impl JobPlan {
+    /// A sort.
+    pub fn new(schema: SchemaRef, sources: &[KeySource], limit: Option<usize>) -> Result<JobPlan> {
+        let payload = Arc::new(Carriers::new(schema)?);
         let (mut keys, mut extra_keys) = (Vec::new(), Vec::new());
         for (number, KeySource { column, data_type, options }) in sources.iter().enumerate() {
-            if holds_union(data_type) {
+            // Its row format orders them by member first, and its comparator by nullness first.
+            if holds(data_type, |part| matches!(part, DataType::Union(..))) {
                 return Err(Error::Unsupported("Arrow has two orders for unions".to_string()));
             }
             let carrier = Carrier::payload(data_type)?;
@@ -54,8 +70,10 @@ impl SortPlan {
         let carriers = payload.columns.iter().chain(extra_keys.iter().map(|(_, carrier)| carrier));
         let fields: Vec<_> =
             carriers.map(|carrier| Field::new("", carrier.flat_type(), true)).collect();
-        Ok(SortPlan {
-            payload: Arc::new(payload),
+        Ok(JobPlan {
+            output: Arc::clone(&payload),
+            payload,
+            work: Work::Sort,
             keys,
             limit: limit.unwrap_or(usize::MAX),
             extra_keys: extra_keys.into(),
@@ -63,11 +81,43 @@ impl SortPlan {
         })
     }
 
-    pub fn with_limit(&self, limit: Option<usize>) -> SortPlan {
-        SortPlan { limit: limit.unwrap_or(usize::MAX), ..self.clone() }
+    /// A sort by some of the input's own columns.
+    pub fn by_columns(
+        schema: SchemaRef,
+        keys: &[SortKey],
+        limit: Option<usize>,
+    ) -> Result<JobPlan> {
+        let columns = schema.project(&keys.iter().map(|key| key.column).collect::<Vec<_>>())?;
+        let sources = keys.iter().zip(columns.fields()).map(|(key, field)| KeySource {
+            column: Some(key.column),
+            data_type: field.data_type().clone(),
+            options: key.options,
+        });
+        Self::new(schema, &sources.collect::<Vec<_>>(), limit)
     }
 
-    /// Whether the sort needs only the input's own columns, and so can take them on the device.
+    pub fn with_work(self, work: Work) -> JobPlan {
+        JobPlan { work, ..self }
+    }
+
+    pub fn with_output(self, output: Carriers) -> JobPlan {
+        JobPlan { output: Arc::new(output), ..self }
+    }
+
+    pub fn is_presorted(&self) -> bool {
+        matches!(&self.work, Work::Window(window) if window.presorted)
+    }
+
+    /// Whether the result is as another job would have it, and so can stay on the device.
+    pub fn hands_over(&self) -> bool {
+        !self.output.columns.iter().any(|carrier| matches!(carrier, Carrier::Elements(_)))
+    }
+
+    pub fn with_limit(&self, limit: Option<usize>) -> JobPlan {
+        JobPlan { limit: limit.unwrap_or(usize::MAX), ..self.clone() }
+    }
+
+    /// Whether the job needs only the input's own columns, and so can take them on the device.
     pub fn takes_handovers(&self) -> bool {
         self.extra_keys.is_empty()
     }
@@ -80,10 +130,4 @@ impl SortPlan {
             columns.map(|(carrier, array)| carrier.flatten(array)).collect::<Result<_, _>>()?;
         Ok(batch_of(&self.flat_schema, batch.num_rows(), columns)?)
     }
-}
-
-/// Arrow's row format orders a union by member first, and its comparator by nullness first.
-fn holds_union(data_type: &DataType) -> bool {
-    let schema = Schema::new(vec![Field::new("", data_type.clone(), true)]);
-    schema.flattened_fields().iter().any(|field| matches!(field.data_type(), DataType::Union(..)))
 }

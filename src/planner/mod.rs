@@ -1,9 +1,39 @@
-//! The options, and the optimizer rule that puts GPU operators into DataFusion's plans.
+//! The options, and the optimizer rules that put GPU operators into DataFusion's plans.
 
+mod array_sorts;
+mod groups;
 mod options;
 mod placement;
-mod rule;
+mod rules;
 mod session;
+mod sorts;
+mod window_filters;
+mod windows;
 
-pub use options::{GpuOptions, Placement};
-pub use session::SessionStateBuilderExt;
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::FieldRef;
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_plan::ExecutionPlan;
+
+pub use self::options::{GpuOptions, Placement};
+pub use self::session::SessionStateBuilderExt;
+use crate::error::Error;
+use crate::operators::Query;
+
+type Expr = Arc<dyn PhysicalExpr>;
+type Plan = Arc<dyn ExecutionPlan>;
+
+/// A stock window or GROUP BY, as a GPU operator would take it, or why none can.
+struct Candidate {
+    query: Result<Query, Error>,
+    input: Plan,
+}
+
+fn columns_of(plan: &Plan) -> Vec<(Expr, FieldRef)> {
+    let column = |(index, field): (usize, &FieldRef)| {
+        (Arc::new(Column::new(field.name(), index)) as _, Arc::clone(field))
+    };
+    plan.schema().fields().iter().enumerate().map(column).collect()
+}

@@ -3,9 +3,13 @@
 use std::sync::Arc;
 
 use datafusion::execution::SessionStateBuilder;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
 
 use super::GpuOptions;
-use super::rule::GpuRule;
+use super::rules::GpuRule;
+use super::window_filters::InlineWindowFilters;
+
+type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
 
 /// Adds [`with_gpu`](Self::with_gpu) to DataFusion's [`SessionStateBuilder`].
 pub trait SessionStateBuilderExt: sealed::Sealed {
@@ -35,12 +39,19 @@ impl SessionStateBuilderExt for SessionStateBuilder {
             extensions.insert(GpuOptions::default());
         }
         let rules = &mut self.physical_optimizers().get_or_insert_default().rules;
-        if rules.iter().all(|rule| rule.name() != GpuRule::NAME) {
-            // After limits and dynamic filters are wired, and before the check of the whole plan.
-            let check = rules.iter().position(|rule| rule.name() == "SanityCheckPlan");
-            rules.insert(check.unwrap_or(rules.len()), Arc::new(GpuRule));
+        let position = |rules: &[Rule], names: &[&str]| {
+            rules.iter().position(|rule| names.contains(&rule.name()))
+        };
+        if position(rules, &[GpuRule::Late.name()]).is_some() {
+            return self;
         }
-        self
+        // With no rule after it that enforces requirements, a GPU window could break the plan.
+        if let Some(early) = position(rules, &["WindowTopN", "EnsureRequirements"]) {
+            rules.insert(early, Arc::new(GpuRule::Early));
+        }
+        let late = position(rules, &["SanityCheckPlan"]).unwrap_or(rules.len());
+        rules.insert(late, Arc::new(GpuRule::Late));
+        self.with_optimizer_rule(Arc::new(InlineWindowFilters))
     }
 }
 

@@ -12,6 +12,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use datafusion::prelude::SessionContext;
+use tokio::runtime::Builder;
 
 use crate::output::{Format, Printer};
 use crate::session::{Cancelled, Session};
@@ -20,7 +21,7 @@ use crate::session::{Cancelled, Session};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-type Result<T> = std::result::Result<T, Box<dyn Error>>;
+type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
 /// Runs SQL over Parquet, CSV and JSON files with Apache DataFusion, on an NVIDIA GPU if there is one.
 ///
@@ -62,9 +63,16 @@ fn parse_size(text: &str) -> std::result::Result<usize, String> {
         .map_err(|_| "expected a size such as '512M' or '8G'".to_string())
 }
 
-#[tokio::main]
-async fn main() -> ExitCode {
-    match run(Arguments::parse()).await {
+/// Planning recurses as deep as an expression is long. Untouched stack costs nothing.
+const STACK_BYTES: usize = 256 << 20;
+
+fn main() -> ExitCode {
+    // The Parquet reader panics on some damaged files. A statement reports that as its error.
+    std::panic::set_hook(Box::new(|panic| log::debug!("{panic}")));
+    let arguments = Arguments::parse();
+    let runtime = Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();
+    let runtime = runtime.expect("the process can start threads");
+    match runtime.block_on(run(arguments)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if output::is_closed_pipe(error.as_ref()) => ExitCode::SUCCESS,
         Err(error) => {

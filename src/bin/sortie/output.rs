@@ -25,6 +25,7 @@ pub enum Format {
     None,
 }
 
+#[derive(Clone, Copy)]
 pub struct Printer {
     pub format: Format,
     pub most_rows: usize,

@@ -1,9 +1,12 @@
 //! Runs statements, shows their progress, and cancels them on Ctrl-C.
 
+use std::collections::VecDeque;
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::error::DataFusionError;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
@@ -34,6 +37,7 @@ impl fmt::Display for Cancelled {
 
 impl std::error::Error for Cancelled {}
 
+#[derive(Clone)]
 pub struct Session {
     context: SessionContext,
     pub printer: Printer,
@@ -56,27 +60,38 @@ impl Session {
 
     /// Runs the statements in `sql` up to the first that fails. If any does not parse, none runs.
     pub async fn run(&self, sql: &str) -> Result<()> {
-        let options = self.context.copied_config().options().sql_parser.clone();
-        let dialect = dialect_from_str(options.dialect).ok_or("unknown SQL dialect")?;
-        let parser = DFParserBuilder::new(sql).with_dialect(dialect.as_ref());
-        let statements = parser
-            .with_recursion_limit(options.recursion_limit.into())
-            .build()?
-            .parse_statements()?;
         let mut interrupts = signal(SignalKind::interrupt())?;
-        for statement in statements {
-            tokio::select! {
-                biased;
-                _ = interrupts.recv() => return Err(Cancelled.into()),
-                outcome = self.execute(statement) => outcome?,
-            }
+        // On a task of its own, so that neither a full pipe nor a panic holds up or ends this one.
+        let task = SpawnedTask::spawn(self.clone().run_each(sql.to_string()));
+        tokio::select! {
+            _ = interrupts.recv() => Err(Cancelled.into()),
+            outcome = task.join() => outcome.unwrap_or_else(|panic| {
+                Err(format!("a file is damaged, or this is a bug: {panic}").into())
+            }),
+        }
+    }
+
+    async fn run_each(self, sql: String) -> Result<()> {
+        for statement in self.parse(&sql)? {
+            self.execute(statement).await?;
         }
         Ok(())
     }
 
+    fn parse(&self, sql: &str) -> Result<VecDeque<Statement>> {
+        let options = self.context.copied_config().options().sql_parser.clone();
+        let dialect = dialect_from_str(options.dialect).ok_or("unknown SQL dialect")?;
+        let parser = DFParserBuilder::new(sql).with_dialect(dialect.as_ref());
+        Ok(parser
+            .with_recursion_limit(options.recursion_limit.into())
+            .build()?
+            .parse_statements()?)
+    }
+
     async fn execute(&self, statement: Statement) -> Result<()> {
         let started = Instant::now();
-        let logical = self.context.state().statement_to_plan(statement).await?;
+        let logical =
+            self.context.state().statement_to_plan(statement).await.map_err(mention_files)?;
         let plan = self.context.execute_logical_plan(logical).await?.create_physical_plan().await?;
         let mut batches = execute_stream(Arc::clone(&plan), self.context.task_ctx())?;
 
@@ -103,6 +118,18 @@ impl Session {
         }
         drop(spinner);
         sink.finish(started.elapsed())
+    }
+}
+
+/// DataFusion takes a path at which there is no file for the name of a table.
+fn mention_files(error: DataFusionError) -> DataFusionError {
+    let DataFusionError::Plan(text) = error.find_root() else { return error };
+    match text
+        .strip_prefix("table 'datafusion.public.")
+        .and_then(|rest| rest.strip_suffix("' not found"))
+    {
+        Some(name) => DataFusionError::Plan(format!("there is no table or file '{name}'")),
+        None => error,
     }
 }
 

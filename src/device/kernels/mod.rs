@@ -2,20 +2,29 @@
 //! lengths that its kernel relies on, and queues it without waiting unless it returns host values.
 //! The `Raw` structs mirror the kernels' parameter types.
 
+mod aggregate;
 mod bitmap;
 mod concat;
+mod fold;
 mod gather;
+mod join;
 mod keys;
-mod prefix_sum;
+mod order;
 mod radix_sort;
 mod segmented_sort;
 mod threshold;
+mod window;
 mod words;
 
+pub use aggregate::{Numbers, Quantile};
+pub use bitmap::Marks;
 pub use concat::Piece;
+pub use fold::{Fold, Index, Prefixes};
 pub use gather::{Batches, Strings};
+pub use join::Elements;
 pub use keys::{Field, Limb, LimbKind};
-pub use segmented_sort::Order;
+pub use order::Order;
+pub use window::{Bound, Partitions, Ranges, Ranking};
 pub use words::{Entries, Words};
 
 /// The widest load, up to 16 bytes, that divides `width`.

@@ -1,33 +1,16 @@
-use super::keys::RawLimb;
 use super::words::RawEntries;
-use super::{Entries, Limb};
+use super::{Entries, Order};
 use crate::device::buffer::plain;
 use crate::device::launch::{Grid, count, launch};
 use crate::device::tuning::{SHARE, WARP, WARPSORT_BINS, WARPSORT_TILE};
 use crate::device::{Buffer, Stream};
 use crate::error::Result;
 
-/// What decides between entries with equal words, before their row numbers do.
-pub struct Order {
-    /// Keeps the columns alive that `raw` points to.
-    _limbs: Vec<Limb>,
-    raw: Buffer<RawLimb>,
-}
-
+/// Here an order decides between entries with equal words, before their row numbers do.
 impl Order {
-    /// `rest` is the remainder of the key, over a table of `rows` rows. It may be empty.
-    pub fn new(stream: &Stream, rest: Vec<Limb>, rows: usize) -> Result<Order> {
-        let raw = stream.write(rest.iter().map(|limb| limb.raw(stream, rows)).collect())?;
-        Ok(Order { _limbs: rest, raw })
-    }
-
-    fn raw(&self, stream: &Stream) -> RawByKey {
-        RawByKey { rest: stream.address(&self.raw), limbs: self.raw.len() as u64 }
-    }
-
     /// Picks one of a kernel's variants: for narrow words, wide words, and whole keys.
     fn choose(&self, entries: &Entries, [narrow, wide, by_key]: [&'static str; 3]) -> &'static str {
-        if self.raw.is_empty() {
+        if self.is_empty() {
             return entries.words.choose(narrow, wide);
         }
         assert_eq!(entries.words.width(), 8, "whole keys are compared behind wide words");
@@ -56,13 +39,6 @@ pub struct RawTile([u32; 3]);
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-struct RawByKey {
-    rest: u64,
-    limbs: u64,
-}
-
-#[repr(C)]
-#[derive(Clone, Copy)]
 struct RawBins {
     tiles: [u64; WARPSORT_BINS + 1],
     census: u64,
@@ -82,7 +58,7 @@ struct RawMergeRound {
     width: u32,
 }
 
-plain!(RawTile, RawByKey, RawBins, RawSides, RawMergeRound);
+plain!(RawTile, RawBins, RawSides, RawMergeRound);
 
 /// A warp and shared memory for each share of a tile of `most` entries.
 fn block_per_tile(entries: &Entries, tiles: &Buffer<RawTile>, most: usize) -> Grid {
@@ -110,11 +86,12 @@ impl Stream {
         let tiles = std::array::from_fn(|bin| self.address(&lists[bin]));
         let bins = RawBins { tiles, census: self.address(&census) };
 
+        let by_key = order.raw(self, entries.len());
         let name = order.choose(entries, variants!("sort_short_segments"));
         let (grid, segments) = (Grid::threads(offsets.len() - 1), count(offsets.len() - 1));
         let (entries, offsets) = (entries.raw(self), self.address(offsets));
         // SAFETY: the segments lie within the entries and do not overlap, so the lists have room.
-        unsafe { launch!(self, name, grid, entries, offsets, segments, bins, order.raw(self))? };
+        unsafe { launch!(self, name, grid, entries, offsets, segments, bins, by_key)? };
 
         let census = self.read(&census)?;
         let filled = lists.iter().zip(&census).map(|(list, &len)| list.slice(0..len as usize));
@@ -132,11 +109,12 @@ impl Stream {
         most: usize,
         order: &Order,
     ) -> Result<()> {
+        let by_key = order.raw(self, entries.len());
         let name = order.choose(entries, variants!("sort_tiles"));
         let grid = block_per_tile(entries, tiles, most);
         let sides = self.sides(entries, spare);
         // SAFETY: the tiles lie within both sides, and a block has a warp and room for each share.
-        unsafe { launch!(self, name, grid, sides, self.address(tiles), order.raw(self)) }
+        unsafe { launch!(self, name, grid, sides, self.address(tiles), by_key) }
     }
 
     /// Merges the long segments' runs of `width` entries in pairs.
@@ -155,19 +133,14 @@ impl Stream {
             tile_count: count(tiles.len()),
             width: count(width),
         };
+        let by_key = order.raw(self, entries.len());
         let find = order.choose(entries, variants!("find_splitters"));
         let merge = order.choose(entries, variants!("merge_tiles"));
         // SAFETY: the tiles lie within both sides, and each has a splitter. The runs are
         // sorted by `order`, so the splitters ascend and each block stays within its runs.
         unsafe {
-            launch!(self, find, Grid::threads(tiles.len()), round, order.raw(self))?;
-            launch!(
-                self,
-                merge,
-                block_per_tile(entries, tiles, WARPSORT_TILE),
-                round,
-                order.raw(self)
-            )
+            launch!(self, find, Grid::threads(tiles.len()), round, by_key)?;
+            launch!(self, merge, block_per_tile(entries, tiles, WARPSORT_TILE), round, by_key)
         }
     }
 

@@ -1,3 +1,5 @@
+use std::ops::RangeInclusive;
+
 use super::Words;
 use crate::device::launch::{Grid, count, launch};
 use crate::device::tuning::{DIGITS, FOLD_TILE};
@@ -15,13 +17,15 @@ impl Stream {
         self.read(&counts)
     }
 
-    /// A bitmap of the words that do not exceed `threshold`.
-    pub fn mark_up_to(&self, words: &Words, threshold: u64) -> Result<Buffer<u32>> {
+    /// A bitmap of the words that lie in `range`.
+    pub fn mark_between(&self, words: &Words, range: RangeInclusive<u64>) -> Result<Buffer<u32>> {
         let bits = self.alloc(words.len().div_ceil(32))?;
         let (grid, length) = (Grid::threads(words.len()), count(words.len()));
         let (words, to) = (words.raw(self), self.address(&bits));
         // SAFETY: each word has a bit.
-        unsafe { launch!(self, "mark_up_to", grid, words, length, threshold, to)? };
+        unsafe {
+            launch!(self, "mark_between", grid, words, length, *range.start(), *range.end(), to)?
+        };
         Ok(bits)
     }
 }

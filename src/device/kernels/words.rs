@@ -40,6 +40,11 @@ impl Words {
         Ok(Words { bytes: stream.alloc(len * if wide { 8 } else { 4 })?, bits, wide })
     }
 
+    /// Takes unsigned 64-bit integers for words.
+    pub fn wide(bytes: Buffer<u8>) -> Words {
+        Words { bytes, bits: 64, wide: true }
+    }
+
     pub fn width(&self) -> usize {
         if self.wide { 8 } else { 4 }
     }

@@ -1,9 +1,7 @@
 //! `GpuSortExec`: ORDER BY, with or without a LIMIT.
 
-mod run;
-
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use datafusion::common::Statistics;
 use datafusion::common::tree_node::TreeNodeRecursion;
@@ -12,20 +10,20 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::expressions::{Column, DynamicFilterPhysicalExpr, lit};
 use datafusion::physical_expr::{LexOrdering, PhysicalExpr};
 use datafusion::physical_plan::execution_plan::CardinalityEffect;
-use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricsSet};
+use datafusion::physical_plan::metrics::MetricsSet;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     ChildStats, DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties,
     PlanProperties, StatisticsArgs, apply_expression_roots,
 };
 
 use super::Settings;
-use super::chunks::{Destination, to_host};
+use super::chunks::{Chunks, Destination, to_host};
+use super::run::Operator;
 use super::top_k_filter::TopKFilter;
 use crate::error::Error;
-use crate::pipeline::{KeySource, SortPlan};
+use crate::pipeline::{JobPlan, KeySource};
 
 /// What to sort by, and how much of the result is wanted.
 #[derive(Clone, Debug)]
@@ -60,13 +58,8 @@ impl Sort {
 pub struct GpuSortExec {
     input: Arc<dyn ExecutionPlan>,
     sort: Sort,
-    settings: Settings,
-    plan: Arc<SortPlan>,
-    filter: Option<Arc<TopKFilter>>,
+    operator: Operator,
     properties: Arc<PlanProperties>,
-    metrics: ExecutionPlanMetricsSet,
-    /// Why it moved to the CPU while it ran.
-    fell_back: Arc<OnceLock<String>>,
 }
 
 impl GpuSortExec {
@@ -78,14 +71,11 @@ impl GpuSortExec {
             let column = key.expr.downcast_ref().map(Column::index);
             Ok(KeySource { column, data_type: key.expr.data_type(&schema)?, options: key.options })
         });
-        let plan = match SortPlan::new(
-            input.schema(),
-            &keys.collect::<Result<Vec<_>>>()?,
-            stock.fetch(),
-        ) {
-            Ok(plan) => plan,
-            Err(reason) => return Ok(Err(reason)),
-        };
+        let plan =
+            match JobPlan::new(input.schema(), &keys.collect::<Result<Vec<_>>>()?, stock.fetch()) {
+                Ok(plan) => plan,
+                Err(reason) => return Ok(Err(reason)),
+            };
         let dynamic_filter = stock.dynamic_expressions_produced().pop();
         let sort = Sort {
             keys: stock.expr().clone(),
@@ -107,31 +97,47 @@ impl GpuSortExec {
     }
 
     fn rebuild(&self, input: Arc<dyn ExecutionPlan>, sort: Sort) -> Result<GpuSortExec> {
-        let plan = self.plan.with_limit(sort.fetch);
-        Self::new(input, sort, self.settings, plan)
+        let plan = self.operator.plan.with_limit(sort.fetch);
+        Self::new(input, sort, self.operator.settings, plan)
     }
 
     fn new(
         input: Arc<dyn ExecutionPlan>,
         sort: Sort,
         settings: Settings,
-        plan: SortPlan,
+        plan: JobPlan,
     ) -> Result<GpuSortExec> {
         let properties = Arc::clone(sort.on_cpu(Arc::clone(&input))?.properties());
-        let partitions = properties.partitioning.partition_count();
-        let filter = sort.dynamic_filter.clone().map(|shared| {
-            Arc::new(TopKFilter::new(shared, sort.keys.clone(), input.schema(), partitions))
+        // One partition's bound says nothing of what another needs.
+        let has_one_result = properties.partitioning.partition_count() == 1;
+        let filter = sort.dynamic_filter.clone().filter(|_| has_one_result);
+        let filter = filter
+            .map(|shared| Arc::new(TopKFilter::new(shared, sort.keys.clone(), input.schema())));
+        let keys = sort.keys.iter().map(|key| Arc::clone(&key.expr)).collect();
+        let operator = Operator { keys, filter, ..Operator::new("GpuSortExec", plan, settings) };
+        Ok(GpuSortExec { input, sort, operator, properties })
+    }
+
+    pub(super) fn execute_chunks(
+        &self,
+        partition: usize,
+        context: &Arc<TaskContext>,
+        destination: Destination,
+    ) -> Result<Chunks> {
+        if self.sort.fetch == Some(0) {
+            return Ok(Box::pin(futures::stream::empty()));
+        }
+        let sources = match self.sort.merged {
+            true => 0..self.input.output_partitioning().partition_count(),
+            false => partition..partition + 1,
+        };
+        let (sort, filter) = (self.sort.clone(), self.operator.filter.clone());
+        let on_cpu = Box::new(move |input| {
+            let untouched = filter.filter(|filter| filter.is_untouched());
+            let dynamic_filter = untouched.map(|filter| Arc::clone(&filter.shared));
+            Sort { merged: true, dynamic_filter, ..sort }.on_cpu(input)
         });
-        Ok(GpuSortExec {
-            input,
-            sort,
-            settings,
-            plan: Arc::new(plan),
-            filter,
-            properties,
-            metrics: ExecutionPlanMetricsSet::new(),
-            fell_back: Arc::default(),
-        })
+        self.operator.run(partition, context, destination, on_cpu).start(&self.input, sources)
     }
 }
 
@@ -147,19 +153,14 @@ impl DisplayAs for GpuSortExec {
             Some(format!("expr=[{}]", self.sort.keys)),
             self.sort.fetch.map(|fetch| format!("fetch={fetch}")),
             (!self.sort.merged).then(|| "preserve_partitioning=[true]".to_string()),
-            self.fell_back.get().map(|reason| format!("moved_to_cpu=[{reason}]")),
         ];
-        let details: Vec<_> = details.into_iter().flatten().collect();
-        match format {
-            DisplayFormatType::TreeRender => writeln!(f, "{}", details.join("\n")),
-            _ => write!(f, "GpuSortExec: {}", details.join(", ")),
-        }
+        self.operator.describe(details, format, f)
     }
 }
 
 impl ExecutionPlan for GpuSortExec {
     fn name(&self) -> &str {
-        "GpuSortExec"
+        self.operator.name
     }
 
     fn properties(&self) -> &Arc<PlanProperties> {
@@ -219,12 +220,11 @@ impl ExecutionPlan for GpuSortExec {
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
         let chunks = self.execute_chunks(partition, &context, Destination::Host)?;
-        let batches = to_host(chunks, context.session_config().batch_size());
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
+        Ok(to_host(chunks, self.schema(), &context))
     }
 
     fn metrics(&self) -> Option<MetricsSet> {
-        Some(self.metrics.clone_inner())
+        Some(self.operator.metrics.clone_inner())
     }
 
     fn child_stats_requests(&self, partition: Option<usize>) -> Vec<ChildStats> {

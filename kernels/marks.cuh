@@ -1,0 +1,28 @@
+// Sets of positions, and ranges of them.
+#pragma once
+
+#include "platform.cuh"
+
+// A bitmap that counts and selects in constant time. With no bits, every position is marked.
+struct Marks {
+  const u32* bits;       // With a bit for the end too.
+  const u32* ranks;      // The marks before each word.
+  const u32* positions;  // Of each mark.
+
+  DEVICE bool has(u32 position) const { return !bits || bit_at(bits, position); }
+
+  DEVICE u32 before(u32 position) const {
+    if (!bits) return position;
+    return ranks[position / 32] + __popc(bits[position / 32] & ((1u << position % 32) - 1));
+  }
+
+  DEVICE u32 at(u32 rank) const { return bits ? positions[rank] : rank; }
+
+  // Where the marks are the heads of segments: the number of the one that holds `position`.
+  DEVICE u32 segment_of(u32 position) const { return before(position + 1) - 1; }
+};
+
+// A window's frame, or a group.
+struct alignas(8) Range {
+  u32 begin, end;
+};

@@ -1,0 +1,52 @@
+//! GROUP BY for aggregates that need their group's rows in order. Sorting by the group's keys and
+//! then by an aggregate's own makes each group a sorted segment, at the same place for any of them.
+
+use super::aggregate::{Aggregate, Spans};
+use super::gather::{Selection, take};
+use super::sort::{SortKey, heads_of, sorted_table};
+use crate::columns::Table;
+use crate::device::Stream;
+use crate::device::kernels::{Index, Partitions};
+use crate::error::Result;
+
+pub struct Groups {
+    pub keys: Vec<SortKey>,
+    /// Each with the order that it needs within a group.
+    pub aggregates: Vec<(Vec<SortKey>, Aggregate)>,
+    /// Positions among the keys followed by the aggregates.
+    pub outputs: Vec<usize>,
+}
+
+impl Groups {
+    pub fn run(&self, stream: &Stream, table: &Table) -> Result<Selection> {
+        // Longest first, since a sort serves every order that its own begins with.
+        let mut pending: Vec<_> = self.aggregates.iter().enumerate().collect();
+        pending.sort_by_key(|(_, (order, _))| std::cmp::Reverse(order.len()));
+        let sort = |order: &[SortKey]| sorted_table(stream, table, &[&self.keys, order].concat());
+        let mut order = pending.first().map_or(&[][..], |(_, (order, _))| order);
+        let mut sorted = sort(order)?;
+
+        let heads = heads_of(stream, &sorted, &self.keys, None)?;
+        let groups = Partitions { rows: table.rows, heads, peers: None };
+        let ranges = stream.list_ranges(&groups)?;
+        let spans = Spans { ranges: &ranges, heads: &groups.heads, index: Index::ForwardScan };
+        let firsts = groups.heads.positions.slice(0..ranges.len());
+        let keys = take(stream, &sorted.project(self.keys.iter().map(|key| key.column)), &firsts)?;
+
+        let mut results = Vec::new();
+        loop {
+            for (number, (_, aggregate)) in
+                pending.extract_if(.., |(_, (own, _))| order.starts_with(own))
+            {
+                results.push((number, aggregate.over(stream, &sorted, &spans)?));
+            }
+            let Some((_, (next, _))) = pending.first() else { break };
+            drop(sorted);
+            (order, sorted) = (next, sort(next)?);
+        }
+        results.sort_by_key(|(number, _)| *number);
+        let columns = keys.columns.into_iter().chain(results.into_iter().map(|(_, column)| column));
+        let all = Table { rows: ranges.len(), columns: columns.collect() };
+        Ok(Selection { table: all.project(self.outputs.iter().copied()), rows: None })
+    }
+}

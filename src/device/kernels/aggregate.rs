@@ -1,0 +1,241 @@
+//! `rows` marks the rows that an aggregate takes into account; `None` is all of them.
+
+use super::bitmap::RawMarks;
+use super::{Marks, Ranges};
+use crate::device::buffer::plain;
+use crate::device::launch::{Grid, count, launch};
+use crate::device::{Buffer, Stream};
+use crate::error::Result;
+
+/// Numbers of `width` bytes each.
+#[derive(Clone, Copy)]
+pub struct Numbers<'a> {
+    pub bytes: &'a Buffer<u8>,
+    pub width: usize,
+}
+
+impl Numbers<'_> {
+    fn len(self) -> usize {
+        assert!(self.width.is_power_of_two() && self.width <= 32, "integers have up to 256 bits");
+        self.bytes.len() / self.width
+    }
+}
+
+/// Which quantile, and how to find one that falls between two values.
+#[derive(Clone, Copy, Debug)]
+pub enum Quantile {
+    Median,
+    /// From 0 to 1.
+    Interpolated(f64),
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct RawIntegerMeans {
+    sums: u64,
+    counts: u64,
+    out: u64,
+    overflowed: u64,
+    sum_width: u32,
+    out_width: u32,
+    factor: u32,
+    largest: [u8; 32],
+    largest_sign: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct RawQuantiles {
+    ranges: u64,
+    rows: RawMarks,
+    values: u64,
+    out: u64,
+    fraction: f64,
+    width: u32,
+    is_float: u16,
+    is_median: u16,
+}
+
+plain!(RawIntegerMeans, RawQuantiles, i64);
+
+/// Launches a kernel that has a thread for each of `count` results, and takes that number first.
+macro_rules! for_each {
+    ($stream:expr, $name:literal, $count:expr, $($argument:expr),+) => {
+        launch!($stream, $name, Grid::threads($count), count($count), $($argument),+)
+    };
+}
+
+impl Stream {
+    /// Extends or cuts integers. Unmarked ones become all ones if `absent_ones`, else zero.
+    pub fn resize_integers(
+        &self,
+        from: Numbers,
+        rows: Option<&Marks>,
+        absent_ones: bool,
+        to: Numbers,
+    ) -> Result<()> {
+        let length = from.len();
+        assert_eq!(to.len(), length);
+        let (rows, absent) = (self.raw_marks(rows, length), if absent_ones { u32::MAX } else { 0 });
+        let [(from, from_width), (to, to_width)] =
+            [from, to].map(|side| (self.address(side.bytes), count(side.width)));
+        // SAFETY: both sides have `length` integers.
+        unsafe {
+            for_each!(self, "resize_integers", length, from, from_width, rows, absent, to, to_width)
+        }
+    }
+
+    pub fn lift_moments(
+        &self,
+        floats: &Buffer<u8>,
+        rows: Option<&Marks>,
+        states: &Buffer<u8>,
+    ) -> Result<()> {
+        let length = floats.len() / 8;
+        assert_eq!(states.len(), length * 24);
+        let (floats, rows, states) =
+            (self.address(floats), self.raw_marks(rows, length), self.address(states));
+        // SAFETY: each float has a state.
+        unsafe { for_each!(self, "lift_moments", length, floats, rows, states) }
+    }
+
+    /// Fills `numbers` with 0, 1, 2, ..., but `NO_ROW` for rows that are not marked.
+    pub fn number_rows(&self, rows: Option<&Marks>, numbers: &Buffer<u32>) -> Result<()> {
+        let rows = self.raw_marks(rows, numbers.len());
+        // SAFETY: each number has a mark.
+        unsafe { for_each!(self, "number_rows", numbers.len(), rows, self.address(numbers)) }
+    }
+
+    pub fn replace_no_row(&self, numbers: &Buffer<u32>, substitute: usize) -> Result<()> {
+        // SAFETY: it touches only `numbers`.
+        unsafe {
+            for_each!(
+                self,
+                "replace_no_row",
+                numbers.len(),
+                self.address(numbers),
+                count(substitute)
+            )
+        }
+    }
+
+    pub fn count_in_ranges(&self, ranges: &Ranges, rows: Option<&Marks>) -> Result<Buffer<u64>> {
+        let (counts, rows) = (self.alloc(ranges.len())?, self.raw_marks(rows, ranges.rows));
+        // SAFETY: the marks cover the ranges, each of which has a count.
+        unsafe {
+            for_each!(
+                self,
+                "count_in_ranges",
+                ranges.len(),
+                ranges.address(self),
+                rows,
+                self.address(&counts)
+            )?
+        };
+        Ok(counts)
+    }
+
+    /// Each range's `n`th marked row, from its end if `n` is negative, or `NO_ROW`.
+    pub fn find_nth(&self, ranges: &Ranges, rows: Option<&Marks>, n: i64) -> Result<Buffer<u32>> {
+        let (found, rows) = (self.alloc(ranges.len())?, self.raw_marks(rows, ranges.rows));
+        let n = n.clamp(i32::MIN.into(), i32::MAX.into());
+        // SAFETY: the marks cover the ranges, each of which has a result.
+        unsafe {
+            for_each!(
+                self,
+                "find_nth",
+                ranges.len(),
+                ranges.address(self),
+                rows,
+                n,
+                self.address(&found)
+            )?
+        };
+        Ok(found)
+    }
+
+    /// Divides `sums` in place.
+    pub fn float_means(&self, sums: &Buffer<u8>, counts: &Buffer<u64>) -> Result<()> {
+        assert_eq!(sums.len(), counts.bytes());
+        // SAFETY: each count has a sum.
+        unsafe {
+            for_each!(self, "float_means", counts.len(), self.address(sums), self.address(counts))
+        }
+    }
+
+    /// Writes each `sum * factor / count`, rounded toward zero. Returns whether all of them are at
+    /// most `largest`, which is little-endian, in magnitude.
+    pub fn integer_means(
+        &self,
+        sums: Numbers,
+        counts: &Buffer<u64>,
+        factor: u32,
+        largest: [u8; 32],
+        out: Numbers,
+    ) -> Result<bool> {
+        assert!(sums.len() == counts.len() && out.len() == counts.len());
+        let overflowed = self.zeros::<u32>(1)?;
+        let means = RawIntegerMeans {
+            sums: self.address(sums.bytes),
+            counts: self.address(counts),
+            out: self.address(out.bytes),
+            overflowed: self.address(&overflowed),
+            sum_width: count(sums.width),
+            out_width: count(out.width),
+            factor,
+            largest,
+            largest_sign: 0,
+        };
+        // SAFETY: each count has a sum and a result.
+        unsafe { for_each!(self, "integer_means", counts.len(), means)? };
+        Ok(self.read(&overflowed)?[0] == 0)
+    }
+
+    /// The variance of each of `moments`, or its square root.
+    pub fn variances(&self, moments: &Buffer<u8>, sample: bool, root: bool) -> Result<Buffer<u8>> {
+        let length = moments.len() / 24;
+        let (out, sample, root) = (self.alloc(length * 8)?, u32::from(sample), u32::from(root));
+        // SAFETY: each state has a result.
+        unsafe {
+            for_each!(
+                self,
+                "variances",
+                length,
+                self.address(moments),
+                sample,
+                root,
+                self.address(&out)
+            )?
+        };
+        Ok(out)
+    }
+
+    /// The marked `values` of each range ascend. They are floats of 4 or 8 bytes, or signed integers.
+    pub fn find_quantiles(
+        &self,
+        ranges: &Ranges,
+        rows: Option<&Marks>,
+        values: Numbers,
+        is_float: bool,
+        quantile: Quantile,
+    ) -> Result<Buffer<u8>> {
+        let fraction = if let Quantile::Interpolated(fraction) = quantile { fraction } else { 0.5 };
+        assert!(
+            (0.0..=1.0).contains(&fraction) && values.len() == ranges.rows && values.width >= 4
+        );
+        let out = self.alloc(ranges.len() * values.width)?;
+        let quantiles = RawQuantiles {
+            ranges: ranges.address(self),
+            rows: self.raw_marks(rows, ranges.rows),
+            values: self.address(values.bytes),
+            out: self.address(&out),
+            fraction,
+            width: count(values.width),
+            is_float: is_float.into(),
+            is_median: matches!(quantile, Quantile::Median).into(),
+        };
+        // SAFETY: a fraction from 0 to 1 selects among a range's own marks, and each has a value.
+        unsafe { for_each!(self, "find_quantiles", ranges.len(), quantiles)? };
+        Ok(out)
+    }
+}

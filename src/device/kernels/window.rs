@@ -1,0 +1,172 @@
+use super::bitmap::RawMarks;
+use super::{Marks, Order};
+use crate::device::buffer::plain;
+use crate::device::launch::{Grid, count, launch};
+use crate::device::{Buffer, MAX_ROWS, Stream};
+use crate::error::Result;
+
+/// Ranges of positions within `rows` rows: a frame for each row, or the groups.
+pub struct Ranges {
+    pub rows: usize,
+    pairs: Buffer<u64>,
+}
+
+impl Ranges {
+    pub fn len(&self) -> usize {
+        self.pairs.len()
+    }
+
+    pub(super) fn address(&self, stream: &Stream) -> u64 {
+        stream.address(&self.pairs)
+    }
+}
+
+/// Sorted rows, as the heads of their partitions and of their runs of peers.
+pub struct Partitions {
+    pub rows: usize,
+    pub heads: Marks,
+    /// `None` takes each row for its own only peer.
+    pub peers: Option<Marks>,
+}
+
+impl Partitions {
+    fn raw(&self, stream: &Stream) -> RawWindow {
+        RawWindow(
+            [Some(&self.heads), self.peers.as_ref()]
+                .map(|marks| stream.raw_marks(marks, self.rows)),
+        )
+    }
+}
+
+/// One end of a frame. Offsets are negative toward the partition's start.
+pub enum Bound {
+    Rows(i64),
+    Groups(i64),
+    /// Where each row's `target` would lie among the values of `key`; both have the same limbs. A
+    /// null target lies beyond them all.
+    Values {
+        key: Order,
+        target: Order,
+        preceding: bool,
+        nulls_first: bool,
+    },
+}
+
+impl Bound {
+    fn raw(&self, stream: &Stream, rows: usize) -> RawBound {
+        let within_reach = |offset: i64| offset.clamp(-(MAX_ROWS as i64), MAX_ROWS as i64);
+        match *self {
+            Bound::Rows(offset) => RawBound { offset: within_reach(offset), ..Default::default() },
+            Bound::Groups(offset) => {
+                RawBound { offset: within_reach(offset), kind: 1, ..Default::default() }
+            }
+            Bound::Values { ref key, ref target, preceding, nulls_first } => {
+                let (key, target) = (key.raw(stream, rows), target.raw(stream, rows));
+                assert!(key.limbs > 0 && key.limbs == target.limbs, "targets compare with the key");
+                RawBound {
+                    key: key.rest,
+                    target: target.rest,
+                    offset: if preceding { -1 } else { 1 },
+                    kind: 2,
+                    limbs: key.limbs as u16,
+                    nulls_first: nulls_first.into(),
+                }
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ranking {
+    RowNumber,
+    Rank,
+    DenseRank,
+    PercentRank,
+    CumeDist,
+    /// Into this many buckets, which is not zero.
+    Ntile(u64),
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct RawWindow([RawMarks; 2]);
+
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+struct RawBound {
+    key: u64,
+    target: u64,
+    offset: i64,
+    kind: u32,
+    limbs: u16,
+    nulls_first: u16,
+}
+
+plain!(RawWindow, RawBound);
+
+impl Stream {
+    pub fn find_frames(
+        &self,
+        partitions: &Partitions,
+        start: &Bound,
+        end: &Bound,
+    ) -> Result<Ranges> {
+        let rows = partitions.rows;
+        let frames = Ranges { rows, pairs: self.alloc(rows)? };
+        let (window, start, end) =
+            (partitions.raw(self), start.raw(self, rows), end.raw(self, rows));
+        // SAFETY: the heads mark the first row and the end, so every row is in a partition and a run.
+        unsafe {
+            launch!(
+                self,
+                "find_frames",
+                Grid::threads(rows),
+                count(rows),
+                window,
+                start,
+                end,
+                frames.address(self)
+            )?
+        };
+        Ok(frames)
+    }
+
+    /// The range of each partition.
+    pub fn list_ranges(&self, Partitions { rows, heads, .. }: &Partitions) -> Result<Ranges> {
+        let ranges = Ranges { rows: *rows, pairs: self.alloc(heads.positions.len() - 1)? };
+        let (grid, heads) = (Grid::threads(ranges.len()), self.raw_marks(Some(heads), *rows));
+        // SAFETY: each range has a head, and another after it.
+        unsafe {
+            launch!(self, "list_ranges", grid, count(ranges.len()), heads, ranges.address(self))?
+        };
+        Ok(ranges)
+    }
+
+    /// Eight bytes for each row: a float for the two fractions, else an unsigned integer.
+    pub fn rank_rows(&self, partitions: &Partitions, ranking: Ranking) -> Result<Buffer<u8>> {
+        let (kind, buckets): (u32, _) = match ranking {
+            Ranking::RowNumber => (0, 1),
+            Ranking::Rank => (1, 1),
+            Ranking::DenseRank => (2, 1),
+            Ranking::PercentRank => (3, 1),
+            Ranking::CumeDist => (4, 1),
+            Ranking::Ntile(buckets) => (5, buckets.clamp(1, MAX_ROWS as u64) as u32),
+        };
+        let (rows, window) = (partitions.rows, partitions.raw(self));
+        let out = self.alloc(rows * 8)?;
+        // SAFETY: every row is in a partition and a run, and has a result.
+        unsafe {
+            launch!(
+                self,
+                "rank_rows",
+                Grid::threads(rows),
+                count(rows),
+                window,
+                kind,
+                buckets,
+                self.address(&out)
+            )?
+        };
+        Ok(out)
+    }
+}

@@ -1,0 +1,215 @@
+//! One output partition of a GPU operator:
+//!
+//! 1. Open the device.
+//! 2. Load all input partitions at once, while they are still being produced.
+//! 3. Do the work, and reserve all that the output needs.
+//! 4. Download the rows, or hand them to the next GPU operator.
+//!
+//! If the device is missing or full at any point before step 4, stock operators take over.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use datafusion::error::Result;
+use datafusion::execution::TaskContext;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, RecordOutput};
+use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan, execute_stream};
+use futures::{StreamExt, TryStreamExt, stream};
+use tokio::sync::SetOnce;
+
+use super::chunks::{self, Chunk, Chunks, Destination};
+use super::fallback::replay;
+use super::load::{Loader, reserve};
+use super::metrics::GpuMetrics;
+use super::tasks::{blocking, stream_batches};
+use super::top_k_filter::TopKFilter;
+use super::{Settings, refusal};
+use crate::columns::batch_of;
+use crate::error::Error;
+use crate::pipeline::{Handover, Job, JobPlan, Work};
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+/// Builds the stock operators that do the same work on the given input.
+pub type OnCpu = Box<dyn FnOnce(Plan) -> Result<Plan> + Send + Sync>;
+
+/// What all GPU operators have in common. Clones share the metrics.
+#[derive(Clone)]
+pub struct Operator {
+    pub name: &'static str,
+    pub plan: Arc<JobPlan>,
+    pub settings: Settings,
+    /// The values of the plan's keys.
+    pub keys: Vec<Arc<dyn PhysicalExpr>>,
+    pub filter: Option<Arc<TopKFilter>>,
+    pub metrics: ExecutionPlanMetricsSet,
+    /// Why it moved to the CPU while it ran.
+    pub fell_back: Arc<OnceLock<String>>,
+}
+
+impl Operator {
+    pub fn new(name: &'static str, plan: JobPlan, settings: Settings) -> Operator {
+        let (metrics, fell_back) = Default::default();
+        Operator {
+            name,
+            plan: Arc::new(plan),
+            settings,
+            keys: Vec::new(),
+            filter: None,
+            metrics,
+            fell_back,
+        }
+    }
+
+    /// Writes the operator's line of EXPLAIN.
+    pub fn describe(
+        &self,
+        details: impl IntoIterator<Item = Option<String>>,
+        format: DisplayFormatType,
+        f: &mut fmt::Formatter,
+    ) -> fmt::Result {
+        let fell_back = self.fell_back.get().map(|reason| format!("moved_to_cpu=[{reason}]"));
+        let details: Vec<_> = details.into_iter().chain([fell_back]).flatten().collect();
+        match format {
+            DisplayFormatType::TreeRender => writeln!(f, "{}", details.join("\n")),
+            _ => write!(f, "{}: {}", self.name, details.join(", ")),
+        }
+    }
+
+    /// Reports a move to the CPU, or refuses it if the GPU is required.
+    pub fn leave_gpu(&self, reason: &Error, metrics: &GpuMetrics) -> Result<()> {
+        if self.settings.required {
+            return Err(refusal(self.name, reason));
+        }
+        metrics.cpu_fallbacks.add(1);
+        if self.fell_back.set(reason.to_string()).is_ok() {
+            log::warn!("{} moved to the CPU: {reason}", self.name);
+        }
+        Ok(())
+    }
+
+    pub fn run(
+        &self,
+        partition: usize,
+        context: &Arc<TaskContext>,
+        destination: Destination,
+        on_cpu: OnCpu,
+    ) -> Run {
+        Run {
+            operator: self.clone(),
+            context: Arc::clone(context),
+            destination: if self.plan.hands_over() { destination } else { Destination::Host },
+            metrics: GpuMetrics::new(&self.metrics, partition),
+            on_cpu,
+        }
+    }
+}
+
+pub struct Run {
+    operator: Operator,
+    context: Arc<TaskContext>,
+    destination: Destination,
+    metrics: GpuMetrics,
+    on_cpu: OnCpu,
+}
+
+impl Run {
+    /// The result for these partitions of `input`. Nothing happens until it is polled.
+    pub fn start(self, input: &Plan, partitions: Range<usize>) -> Result<Chunks> {
+        let wanted = if self.operator.plan.takes_handovers() {
+            Destination::Device
+        } else {
+            Destination::Host
+        };
+        let inputs =
+            partitions.map(|partition| chunks::execute(input, partition, &self.context, wanted));
+        let inputs = inputs.collect::<Result<_>>()?;
+
+        let baseline = self.metrics.baseline.clone();
+        let output = stream::once(self.process(inputs)).try_flatten();
+        let counted = output.inspect_ok(move |chunk| match chunk {
+            Chunk::Host(batch) => drop(batch.record_output(&baseline)),
+            Chunk::Device(rows) => baseline.record_output(rows.rows()),
+        });
+        Ok(counted.boxed())
+    }
+
+    async fn process(self, inputs: Vec<Chunks>) -> Result<Chunks> {
+        let Operator { name, plan, settings, keys, filter, .. } = self.operator.clone();
+        let job = match blocking(move || Job::start(plan, settings.resources, settings.chunk_rows))
+            .await?
+        {
+            Ok(job) => job,
+            Err(reason) if reason.allows_fallback() => {
+                self.operator.leave_gpu(&reason, &self.metrics)?;
+                return self.finish_on_cpu(Vec::new(), inputs);
+            }
+            Err(error) => return Err(error.into()),
+        };
+        let loader = Arc::new(Loader {
+            job,
+            keys,
+            filter,
+            metrics: self.metrics.clone(),
+            obstacle: SetOnce::new(),
+        });
+        let memory = MemoryConsumer::new(name).register(self.context.memory_pool());
+        let unread = loader.load(inputs, &memory).await?;
+
+        if !loader.obstacle.initialized() {
+            if matches!(loader.job.plan.work, Work::Groups(_)) && !loader.job.has_rows() {
+                return self.finish_on_cpu(Vec::new(), unread); // With no keys, no rows are a group too.
+            }
+            let (job, metrics) = (Arc::clone(&loader.job), self.metrics.clone());
+            let (destination, batch_rows) =
+                (self.destination, self.context.session_config().batch_size());
+            let finish = move || {
+                let finish = || finish(&job, destination, batch_rows, memory, &metrics);
+                metrics.measure(&metrics.device_time, &job.stream, finish)
+            };
+            if let Some(output) = loader.note(blocking(finish).await?)? {
+                loader.filter.as_ref().inspect(|filter| filter.shared.mark_complete());
+                return Ok(output);
+            }
+        }
+        let reason = loader.obstacle.get().expect("only an obstacle leads here");
+        self.operator.leave_gpu(reason, &self.metrics)?;
+        self.finish_on_cpu(loader.job.evacuate()?, unread)
+    }
+
+    fn finish_on_cpu(self, on_device: Vec<Handover>, unread: Vec<Chunks>) -> Result<Chunks> {
+        let plan = self.operator.plan;
+        let stock = (self.on_cpu)(replay(Arc::clone(&plan.payload.schema), on_device, unread)?)?;
+        let batches = execute_stream(stock, self.context)?.map(move |batch| {
+            let (_, columns, rows) = batch?.into_parts();
+            Ok(Chunk::Host(batch_of(&plan.output.schema, rows, columns)?))
+        });
+        Ok(batches.boxed())
+    }
+}
+
+/// Steps 3 and 4. Waits for the device.
+fn finish(
+    job: &Job,
+    destination: Destination,
+    batch_rows: usize,
+    memory: MemoryReservation,
+    metrics: &GpuMetrics,
+) -> crate::Result<Chunks> {
+    if destination == Destination::Device {
+        return Ok(stream::iter(job.finish_on_device()?.map(Chunk::Device).map(Ok)).boxed());
+    }
+    let Some(mut download) = job.finish_to_host(batch_rows, |bytes| reserve(&memory, bytes))?
+    else {
+        return Ok(stream::empty().boxed());
+    };
+    let (stream, metrics) = (job.stream.clone(), metrics.clone());
+    let parcels = std::iter::from_fn(move || {
+        let _until_the_end = &memory;
+        metrics.measure(&metrics.download_time, &stream, || download.next())
+    });
+    Ok(stream_batches(parcels).map_ok(Chunk::Host).boxed())
+}

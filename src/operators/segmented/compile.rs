@@ -1,0 +1,292 @@
+//! Turns a query into the columns that go to the device, and the work to do on them.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, Int64Array, LargeBinaryArray, new_null_array};
+use datafusion::arrow::compute::SortOptions;
+use datafusion::arrow::datatypes::{DataType, Schema};
+use datafusion::common::ScalarValue;
+use datafusion::error::DataFusionError;
+use datafusion::logical_expr::{Operator, WindowFrame, WindowFrameBound, WindowFrameUnits};
+use datafusion::physical_expr::PhysicalSortExpr;
+use datafusion::physical_expr::expressions::{BinaryExpr, Column, Literal, is_not_null};
+use datafusion::physical_expr_common::physical_expr::is_volatile;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+
+use super::functions::{Meaning, is_builtin, meaning};
+use super::query::{Call, Expr, Output, Query, Shape};
+use super::shift::shifted;
+use crate::algorithms::{
+    Aggregate, Edge, Function, Groups, SortKey, Window, WindowFunction, WindowOutput,
+};
+use crate::columns::{Carrier, Carriers};
+use crate::error::{Error, Result};
+use crate::pipeline::{JobPlan, Work};
+
+pub struct Compiled {
+    /// Computes the device's columns from the input.
+    pub source: Arc<dyn ExecutionPlan>,
+    /// The query over those columns.
+    pub query: Query,
+    pub plan: JobPlan,
+}
+
+/// Every error is a reason to stay on the CPU.
+pub fn compile(query: &Query, input: &Arc<dyn ExecutionPlan>) -> Result<Compiled> {
+    let mut compiler = Compiler { query, schema: &input.schema(), columns: Vec::new() };
+    let work = match query.shape {
+        Shape::Window { .. } => {
+            let presorted = input.output_partitioning().partition_count() == 1
+                && input
+                    .equivalence_properties()
+                    .ordering_satisfy(query.ordering())
+                    .map_err(declined)?;
+            Work::Window(Arc::new(compiler.window(presorted)?))
+        }
+        Shape::Groups => Work::Groups(Arc::new(compiler.groups()?)),
+    };
+    let carriers = query.outputs.iter().map(|(output, field)| match *output {
+        Output::Call(call) => result_carrier(&query.calls[call]),
+        Output::Input(_) => Carrier::payload(field.data_type()),
+    });
+    let fields: Vec<_> = query.outputs.iter().map(|(_, field)| Arc::clone(field)).collect();
+    let schema = Arc::new(Schema::new_with_metadata(fields, input.schema().metadata().clone()));
+    let output = Carriers { columns: carriers.collect::<Result<_>>()?, schema };
+
+    let name = |column| format!("column {column}");
+    let on_columns = |expr: &Expr| {
+        Ok(compiler.column(expr).map(|i| Arc::new(Column::new(&name(i), i)))? as Expr)
+    };
+    let query = query.map_exprs(on_columns).map_err(declined)?;
+    let columns = compiler.columns.into_iter().enumerate().map(|(i, expr)| (expr, name(i)));
+    let source = Arc::new(ProjectionExec::try_new(columns, Arc::clone(input)).map_err(declined)?);
+    let plan = JobPlan::new(source.schema(), &[], None)?.with_work(work).with_output(output);
+    Ok(Compiled { source, query, plan })
+}
+
+fn declined(error: DataFusionError) -> Error {
+    Error::Unsupported(error.strip_backtrace())
+}
+
+fn result_carrier(call: &Call) -> Result<Carrier> {
+    match call.result.data_type() {
+        DataType::List(item) if call.callee.name() == "array_agg" => {
+            Ok(Carrier::Elements(Box::new(Carrier::payload(item.data_type())?)))
+        }
+        other => Carrier::payload(other),
+    }
+}
+
+struct Compiler<'a> {
+    query: &'a Query,
+    schema: &'a Schema,
+    columns: Vec<Expr>,
+}
+
+impl Compiler<'_> {
+    /// The device column that holds `expr`.
+    fn column(&mut self, expr: &Expr) -> Result<usize> {
+        if is_volatile(expr) {
+            return Err(Error::Unsupported(format!("{expr} gives another value each time")));
+        }
+        Ok(self.columns.iter().position(|known| known == expr).unwrap_or_else(|| {
+            self.columns.push(Arc::clone(expr));
+            self.columns.len() - 1
+        }))
+    }
+
+    fn type_of(&self, expr: &Expr) -> Result<DataType> {
+        expr.data_type(self.schema).map_err(declined)
+    }
+
+    /// Partitions and groups need only equality, but the output's declared order needs more.
+    fn keys(&mut self, keys: &[PhysicalSortExpr]) -> Result<Vec<SortKey>> {
+        let key = |PhysicalSortExpr { expr, options }: &PhysicalSortExpr| {
+            let data_type = self.type_of(expr)?;
+            if !Carrier::payload(&data_type)?.keeps_order() {
+                return Err(Error::Unsupported(format!("only ORDER BY takes keys of {data_type}")));
+            }
+            Ok(SortKey { column: self.column(expr)?, options: *options })
+        };
+        keys.iter().map(key).collect()
+    }
+
+    fn window(&mut self, presorted: bool) -> Result<Window> {
+        let query = self.query;
+        let mut partition_by = self.keys(&query.ordering())?;
+        let order_by = partition_by.split_off(query.keys.len());
+        let functions =
+            query.calls.iter().map(|call| self.window_function(call)).collect::<Result<_>>()?;
+        let outputs = query.outputs.iter().map(|(output, _)| match output {
+            Output::Input(expr) => self.column(expr).map(WindowOutput::Input),
+            Output::Call(call) => Ok(WindowOutput::Function(*call)),
+        });
+        let outputs = outputs.collect::<Result<_>>()?;
+        Ok(Window {
+            partition_by,
+            order_by,
+            presorted,
+            functions,
+            keep: query.keep().cloned(),
+            outputs,
+        })
+    }
+
+    fn window_function(&mut self, call: &Call) -> Result<WindowFunction> {
+        let (start, end, aggregate) = match self.meaning(call)? {
+            Meaning::Ranking(ranking) => return Ok(WindowFunction::Ranking(ranking)),
+            // The nth row of all that follow, or of all that precede.
+            Meaning::Shift { ahead, default } => {
+                let (start, end, n) = match ahead {
+                    1.. => (Edge::Rows(1), Edge::Unbounded, ahead),
+                    0 => (Edge::Rows(0), Edge::Rows(0), 1),
+                    _ => (Edge::Unbounded, Edge::Rows(-1), ahead),
+                };
+                (
+                    start,
+                    end,
+                    self.aggregate(
+                        call,
+                        Function::Nth(n),
+                        call.ignore_nulls && ahead != 0,
+                        default,
+                    )?,
+                )
+            }
+            Meaning::Aggregate { function, skips_nulls } => {
+                let frame = call.frame.as_ref().expect("a window's calls have frames");
+                let (start, end) =
+                    (self.edge(frame, &frame.start_bound)?, self.edge(frame, &frame.end_bound)?);
+                (start, end, self.aggregate(call, function, skips_nulls, None)?)
+            }
+        };
+        Ok(WindowFunction::Framed { start, end, aggregate })
+    }
+
+    fn edge(&mut self, frame: &WindowFrame, bound: &WindowFrameBound) -> Result<Edge> {
+        let unsupported =
+            || Error::Unsupported(format!("the GPU has no frame {frame} over this key"));
+        let (offset, preceding) = match bound {
+            _ if bound.is_unbounded() => return Ok(Edge::Unbounded),
+            WindowFrameBound::CurrentRow if frame.units == WindowFrameUnits::Rows => {
+                return Ok(Edge::Rows(0));
+            }
+            WindowFrameBound::CurrentRow => return Ok(Edge::Groups(0)),
+            WindowFrameBound::Preceding(offset) => (offset, true),
+            WindowFrameBound::Following(offset) => (offset, false),
+        };
+        if frame.units == WindowFrameUnits::Range {
+            let [key] = self.query.window_order() else { return Err(unsupported()) };
+            let target = shifted(
+                &key.expr,
+                &self.type_of(&key.expr)?,
+                offset,
+                preceding == key.options.descending,
+            );
+            return Ok(Edge::Values {
+                target: self.column(&target.ok_or_else(unsupported)?)?,
+                preceding,
+            });
+        }
+        let ScalarValue::UInt64(Some(count)) = *offset else { return Err(unsupported()) };
+        let count = i64::try_from(count).unwrap_or(i64::MAX) * if preceding { -1 } else { 1 };
+        Ok(if frame.units == WindowFrameUnits::Rows {
+            Edge::Rows(count)
+        } else {
+            Edge::Groups(count)
+        })
+    }
+
+    fn groups(&mut self) -> Result<Groups> {
+        let query = self.query;
+        let keys = self.keys(&query.ordering())?;
+        let aggregates = query.calls.iter().map(|call| {
+            let Meaning::Aggregate { function, skips_nulls } = self.meaning(call)? else {
+                unreachable!("rankings and shifts are window functions");
+            };
+            let order = match function {
+                Function::Quantile(_) => vec![SortKey {
+                    column: self.column(&call.arguments[0])?,
+                    options: SortOptions::default(),
+                }],
+                _ => self.keys(&call.order_by)?,
+            };
+            Ok((order, self.aggregate(call, function, skips_nulls, None)?))
+        });
+        let outputs = query.outputs.iter().map(|(output, _)| match output {
+            Output::Input(expr) => {
+                query.keys.iter().position(|key| key == expr).expect("groups pass on only keys")
+            }
+            Output::Call(call) => keys.len() + call,
+        });
+        Ok(Groups {
+            aggregates: aggregates.collect::<Result<_>>()?,
+            outputs: outputs.collect(),
+            keys,
+        })
+    }
+
+    fn meaning(&self, call: &Call) -> Result<Meaning> {
+        let name = call.callee.name();
+        if !is_builtin(&call.callee) {
+            return Err(Error::Unsupported(format!("{name} is a user-defined function")));
+        }
+        let value_type =
+            call.arguments.first().map_or(Ok(DataType::Null), |value| self.type_of(value))?;
+        meaning(call, &value_type).ok_or_else(|| {
+            let place = if call.frame.is_some() { "in a window" } else { "in a group" };
+            Error::Unsupported(format!("the GPU has no {name} of {value_type} {place}"))
+        })
+    }
+
+    fn aggregate(
+        &mut self,
+        call: &Call,
+        function: Function,
+        skips_nulls: bool,
+        default: Option<ScalarValue>,
+    ) -> Result<Aggregate> {
+        let (value, result_type) = (&call.arguments[0], call.result.data_type());
+        let value_type = self.type_of(value)?;
+        let is_flat = Carrier::payload(&value_type)?.keeps_order();
+        let keeps_type = matches!(function, Function::Nth(_));
+        if (matches!(function, Function::Min | Function::Max) && !is_flat)
+            || (keeps_type && value_type != *result_type)
+        {
+            return Err(Error::Unsupported(format!(
+                "the GPU has no {} of {value_type}",
+                call.callee.name()
+            )));
+        }
+        // These types have no bitmap on the device that shows their nulls.
+        let mut mask = call.filter.clone();
+        if skips_nulls && (!is_flat || value_type == DataType::Null) {
+            let present = is_not_null(Arc::clone(value)).map_err(declined)?;
+            let and = |filter| {
+                Arc::new(BinaryExpr::new(filter, Operator::And, Arc::clone(&present))) as _
+            };
+            mask = Some(mask.map_or(Arc::clone(&present), and));
+        }
+        let is_constant =
+            value.downcast_ref().is_some_and(|value: &Literal| !value.value().is_null());
+        let counts_rows = matches!(function, Function::Count) && is_constant;
+
+        let otherwise: ArrayRef = match (&function, default.filter(|default| !default.is_null())) {
+            (Function::Count, _) => Arc::new(Int64Array::from(vec![0])),
+            (Function::List, _) => Arc::new(LargeBinaryArray::new_null(1)),
+            (_, Some(default)) => {
+                let default = default.cast_to(result_type).and_then(|default| default.to_array());
+                result_carrier(call)?.flatten(&default.map_err(declined)?)?
+            }
+            (_, None) => result_carrier(call)?.flatten(&new_null_array(result_type, 1))?,
+        };
+        Ok(Aggregate {
+            function,
+            value: (!counts_rows).then(|| self.column(value)).transpose()?,
+            skips_nulls,
+            mask: mask.map(|mask| self.column(&mask)).transpose()?,
+            otherwise,
+        })
+    }
+}

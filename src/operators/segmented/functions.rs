@@ -1,0 +1,123 @@
+//! Which of DataFusion's functions the device has, and what their literal arguments mean.
+
+use datafusion::arrow::datatypes::{DataType, IntervalUnit};
+use datafusion::common::ScalarValue;
+use datafusion::functions_aggregate::all_default_aggregate_functions;
+use datafusion::functions_window::all_default_window_functions;
+use datafusion::physical_expr::expressions::Literal;
+
+use super::query::{Call, Callee};
+use crate::algorithms::Function;
+use crate::device::kernels::{Quantile, Ranking};
+
+pub enum Meaning {
+    Ranking(Ranking),
+    /// `lead` or `lag`: the value this many rows ahead, else the default.
+    Shift {
+        ahead: i64,
+        default: Option<ScalarValue>,
+    },
+    /// Of the first argument.
+    Aggregate {
+        function: Function,
+        skips_nulls: bool,
+    },
+}
+
+/// Whether this is DataFusion's own function, and not a user's of the same name.
+pub fn is_builtin(callee: &Callee) -> bool {
+    match callee {
+        Callee::AggregateUDF(function) => all_default_aggregate_functions().contains(function),
+        Callee::WindowUDF(function) => all_default_window_functions().contains(function),
+    }
+}
+
+/// What `call` computes from a first argument of `value_type`, if the device can.
+pub fn meaning(call: &Call, value_type: &DataType) -> Option<Meaning> {
+    let literal =
+        |position: usize| call.arguments.get(position)?.downcast_ref().map(Literal::value);
+    // DataFusion takes a null for 0.
+    let integer = |position| match literal(position)? {
+        null if null.is_null() => Some(0),
+        number => i64::try_from(number.cast_to(&DataType::Int64).ok()?).ok(),
+    };
+    let ranking = |ranking| Some(Meaning::Ranking(ranking));
+    let keeping_nulls =
+        |function| Some(Meaning::Aggregate { function, skips_nulls: call.ignore_nulls });
+    let is_float = matches!(value_type, DataType::Float32 | DataType::Float64);
+    let in_group = call.frame.is_none();
+
+    let function = match call.callee.name() {
+        "row_number" => return ranking(Ranking::RowNumber),
+        "rank" => return ranking(Ranking::Rank),
+        "dense_rank" => return ranking(Ranking::DenseRank),
+        "percent_rank" => return ranking(Ranking::PercentRank),
+        "cume_dist" => return ranking(Ranking::CumeDist),
+        "ntile" => {
+            let buckets = u64::try_from(literal(0)?.cast_to(&DataType::UInt64).ok()?).ok()?;
+            return ranking(Ranking::Ntile(buckets));
+        }
+        name @ ("lead" | "lag") => {
+            let offset = if call.arguments.len() > 1 { integer(1)? } else { 1 };
+            let default = if call.arguments.len() > 2 { Some(literal(2)?.clone()) } else { None };
+            let ahead = if name == "lead" { offset } else { offset.saturating_neg() };
+            return Some(Meaning::Shift { ahead, default });
+        }
+        "first_value" => return keeping_nulls(Function::Nth(1)),
+        "last_value" => return keeping_nulls(Function::Nth(-1)),
+        // The aggregate of this name takes no notice of IGNORE NULLS, and refuses 0.
+        "nth_value" if in_group => {
+            let function = Function::Nth(integer(1).filter(|n| *n != 0)?);
+            return Some(Meaning::Aggregate { function, skips_nulls: false });
+        }
+        "nth_value" => return keeping_nulls(Function::Nth(integer(1)?)),
+        "array_agg" if matches!(call.result.data_type(), DataType::List(_)) => {
+            return keeping_nulls(Function::List);
+        }
+
+        "count" if call.arguments.len() == 1 => Function::Count,
+        "sum" if is_summable(value_type) => Function::Sum,
+        "avg"
+            if is_summable(value_type)
+                && !value_type.is_integer()
+                && !matches!(value_type, DataType::Interval(_)) =>
+        {
+            Function::Mean
+        }
+        "min" | "bool_and" => Function::Min,
+        "max" | "bool_or" => Function::Max,
+        "bit_and" if value_type.is_integer() => Function::BitAnd,
+        "bit_or" if value_type.is_integer() => Function::BitOr,
+        "bit_xor" if value_type.is_integer() => Function::BitXor,
+        name @ ("var" | "var_pop" | "stddev" | "stddev_pop")
+            if *value_type == DataType::Float64 =>
+        {
+            Function::Variance { sample: !name.ends_with("_pop"), root: name.starts_with("stddev") }
+        }
+        "median" if in_group && (is_float || value_type.is_decimal()) => {
+            Function::Quantile(Quantile::Median)
+        }
+        "percentile_cont" if in_group && is_float => {
+            let fraction = f64::try_from(literal(1)?.cast_to(&DataType::Float64).ok()?).ok()?;
+            let descending = call.order_by.first().is_some_and(|key| key.options.descending);
+            let fraction = if descending { 1.0 - fraction } else { fraction };
+            Function::Quantile(Quantile::Interpolated(
+                (0.0..=1.0).contains(&fraction).then_some(fraction)?,
+            ))
+        }
+        "string_agg" if value_type.is_string() && call.result.data_type().is_string() => {
+            let separator = literal(1)?;
+            let text = if separator.is_null() { "" } else { separator.try_as_str()?? };
+            Function::Join { separator: text.to_string() }
+        }
+        _ => return None,
+    };
+    Some(Meaning::Aggregate { function, skips_nulls: true })
+}
+
+/// The types to which DataFusion coerces a sum's argument, less the intervals of several parts.
+fn is_summable(data_type: &DataType) -> bool {
+    use DataType::*;
+    matches!(data_type, Int64 | UInt64 | Float64 | Duration(_) | Interval(IntervalUnit::YearMonth))
+        || data_type.is_decimal()
+}

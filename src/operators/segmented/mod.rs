@@ -1,0 +1,256 @@
+//! `GpuWindowExec` and `GpuGroupSortExec`. Both sort all of their input into segments, so they
+//! need no repartition or sort below them, and differ only in their [`Query`].
+
+mod compile;
+mod functions;
+mod on_cpu;
+mod query;
+mod shift;
+
+use std::fmt;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::FieldRef;
+use datafusion::common::Statistics;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
+use datafusion::error::Result;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalSortExpr};
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::metrics::MetricsSet;
+use datafusion::physical_plan::projection::{
+    EmbeddedProjection, ProjectionExec, try_embed_projection,
+};
+use datafusion::physical_plan::{
+    ChildStats, DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning,
+    PlanProperties, StatisticsArgs,
+};
+
+use self::compile::{Compiled, compile};
+pub use self::functions::is_builtin;
+use self::on_cpu::on_cpu;
+pub use self::query::{Call, Callee, Query, Shape};
+use self::query::{Expr, Output};
+use super::Settings;
+use super::chunks::{Chunks, Destination, to_host};
+use super::run::Operator;
+use crate::error::Error;
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+#[derive(Clone)]
+pub struct SegmentedExec {
+    input: Plan,
+    query: Query,
+    /// The device's columns, and the query over them.
+    source: (Plan, Query),
+    operator: Operator,
+    properties: Arc<PlanProperties>,
+}
+
+impl SegmentedExec {
+    /// An error says why the GPU cannot do this.
+    pub fn try_new(query: Query, input: Plan, settings: Settings) -> Result<SegmentedExec, Error> {
+        let Compiled { source, query: on_source, plan } = compile(&query, &input)?;
+        let schema = Arc::clone(&plan.output.schema);
+        let ordering = query.ordering().into_iter().map_while(|key| {
+            Some(PhysicalSortExpr { expr: query.over_outputs(&key.expr)?, ..key })
+        });
+        let properties = Arc::new(PlanProperties::new(
+            EquivalenceProperties::new_with_orderings(Arc::clone(&schema), [ordering]),
+            Partitioning::UnknownPartitioning(1),
+            EmissionType::Final,
+            Boundedness::Bounded,
+        ));
+        let name = match query.shape {
+            Shape::Window { .. } => "GpuWindowExec",
+            Shape::Groups => "GpuGroupSortExec",
+        };
+        let operator = Operator::new(name, plan, settings);
+        Ok(SegmentedExec { input, query, source: (source, on_source), operator, properties })
+    }
+
+    fn with_query(&self, query: Query) -> Result<SegmentedExec, Error> {
+        Self::try_new(query, Arc::clone(&self.input), self.operator.settings)
+    }
+
+    /// This window without the rows whose output `column` is outside `range`, if that column is an
+    /// integer ranking.
+    pub fn keeping(&self, column: usize, range: &RangeInclusive<u64>) -> Option<SegmentedExec> {
+        let mut query = self.query.clone();
+        let (Shape::Window { keep, .. }, Output::Call(call)) =
+            (&mut query.shape, &query.outputs[column].0)
+        else {
+            return None;
+        };
+        if !matches!(
+            query.calls[*call].callee.name(),
+            "row_number" | "rank" | "dense_rank" | "ntile"
+        ) {
+            return None;
+        }
+        let (kept, earlier) = keep.get_or_insert((*call, 0..=u64::MAX));
+        if kept != call {
+            return None;
+        }
+        *earlier = *range.start().max(earlier.start())..=*range.end().min(earlier.end());
+        self.with_query(query).ok()
+    }
+
+    /// If `plan` is such an operator under any projections: one that gives their columns directly,
+    /// and reports to the same metrics. What they compute from a window's input is then computed
+    /// before that goes up, so that the operator above need not fetch the rows to compute it.
+    pub(super) fn fused_with_projections(plan: &Plan) -> Result<Option<SegmentedExec>> {
+        let Some(projection) = plan.downcast_ref::<ProjectionExec>() else {
+            return Ok(plan.downcast_ref::<SegmentedExec>().cloned());
+        };
+        let Some(below) = Self::fused_with_projections(projection.input())? else {
+            return Ok(None);
+        };
+        let mut outputs = Vec::new();
+        for (item, field) in projection.expr().iter().zip(plan.schema().fields()) {
+            let Some(output) = below.output_for(&item.expr)? else { return Ok(None) };
+            outputs.push((output, Arc::clone(field)));
+        }
+        let Ok(fused) = below.with_outputs(outputs) else { return Ok(None) };
+        let operator = Operator { plan: Arc::clone(&fused.operator.plan), ..below.operator };
+        Ok(Some(SegmentedExec { operator, ..fused }))
+    }
+
+    fn output_for(&self, expr: &Expr) -> Result<Option<Output>> {
+        let output_of = |expr: &Expr| {
+            expr.downcast_ref().map(|column: &Column| &self.query.outputs[column.index()].0)
+        };
+        if let Some(output) = output_of(expr) {
+            return Ok(Some(output.clone()));
+        }
+        // On rows that are not kept, the expression might fail.
+        let keeps_all = matches!(self.query.shape, Shape::Window { keep: None, .. });
+        if !keeps_all || expr.exists(|part| Ok(matches!(output_of(part), Some(Output::Call(_)))))? {
+            return Ok(None);
+        }
+        let substitute = |part: Expr| match output_of(&part) {
+            Some(Output::Input(source)) => Ok(Transformed::yes(Arc::clone(source))),
+            _ => Ok(Transformed::no(part)),
+        };
+        Ok(Some(Output::Input(Arc::clone(expr).transform_up(substitute).data()?)))
+    }
+
+    fn with_outputs(&self, outputs: Vec<(Output, FieldRef)>) -> Result<SegmentedExec, Error> {
+        self.with_query(Query { outputs, ..self.query.clone() })
+    }
+
+    pub(super) fn execute_chunks(
+        &self,
+        context: &Arc<TaskContext>,
+        destination: Destination,
+    ) -> Result<Chunks> {
+        let ((source, query), config) =
+            (self.source.clone(), Arc::clone(context.session_config().options()));
+        let run = self.operator.run(
+            0,
+            context,
+            destination,
+            Box::new(move |input| on_cpu(&query, input, &config)),
+        );
+        run.start(&source, 0..source.output_partitioning().partition_count())
+    }
+}
+
+/// So that only the columns in use go up and come down.
+impl EmbeddedProjection for SegmentedExec {
+    fn with_projection(&self, columns: Option<Vec<usize>>) -> Result<Self> {
+        let Some(columns) = columns else { return Ok(self.clone()) };
+        Ok(self.with_outputs(
+            columns.iter().map(|column| self.query.outputs[*column].clone()).collect(),
+        )?)
+    }
+}
+
+impl fmt::Debug for SegmentedExec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct(self.name()).field("query", &self.query).field("input", &self.input).finish()
+    }
+}
+
+impl DisplayAs for SegmentedExec {
+    fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        fn list<T: ToString>(label: &str, items: impl IntoIterator<Item = T>) -> Option<String> {
+            let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
+            (!items.is_empty()).then(|| format!("{label}=[{}]", items.join(", ")))
+        }
+        let Query { shape, keys, calls, .. } = &self.query;
+        let keep = self
+            .query
+            .keep()
+            .map(|(call, range)| format!("{} in {range:?}", calls[*call].callee.name()));
+        let details = [
+            list(if let Shape::Groups = shape { "group_by" } else { "partition_by" }, keys),
+            list("order_by", self.query.window_order()),
+            list("functions", calls.iter().map(|call| call.callee.name())),
+            list("keep", keep),
+            self.operator.plan.is_presorted().then(|| "presorted".to_string()),
+        ];
+        self.operator.describe(details, format, f)
+    }
+}
+
+impl ExecutionPlan for SegmentedExec {
+    fn name(&self) -> &str {
+        self.operator.name
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Plan> {
+        vec![&self.input]
+    }
+
+    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
+        vec![false]
+    }
+
+    fn apply_expressions(
+        &self,
+        f: &mut dyn FnMut(&Expr) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        self.source.0.apply_expressions(f)
+    }
+
+    fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> Result<Plan> {
+        Ok(Arc::new(Self::try_new(
+            self.query.clone(),
+            children.swap_remove(0),
+            self.operator.settings,
+        )?))
+    }
+
+    fn try_swapping_with_projection(&self, projection: &ProjectionExec) -> Result<Option<Plan>> {
+        try_embed_projection(projection, self)
+    }
+
+    fn execute(&self, _: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        Ok(to_host(self.execute_chunks(&context, Destination::Host)?, self.schema(), &context))
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        Some(self.operator.metrics.clone_inner())
+    }
+
+    fn child_stats_requests(&self, _: Option<usize>) -> Vec<ChildStats> {
+        vec![ChildStats::At(None)]
+    }
+
+    fn statistics_from_inputs(
+        &self,
+        inputs: &[Arc<Statistics>],
+        _: &StatisticsArgs,
+    ) -> Result<Arc<Statistics>> {
+        let rows = inputs[0].num_rows.to_inexact();
+        Ok(Arc::new(Statistics::new_unknown(&self.schema()).with_num_rows(rows)))
+    }
+}

@@ -1,0 +1,119 @@
+//! The stock plan for a query, for when the GPU cannot finish it.
+
+use std::sync::Arc;
+
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::internal_err;
+use datafusion::error::Result;
+use datafusion::logical_expr::Operator;
+use datafusion::physical_expr::LexOrdering;
+use datafusion::physical_expr::aggregate::AggregateExprBuilder;
+use datafusion::physical_expr::expressions::{BinaryExpr, Column, lit};
+use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy};
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec, create_window_expr};
+use datafusion::physical_plan::{ExecutionPlan, InputOrderMode};
+
+use super::query::{Callee, Expr, Output, Query, Shape};
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+/// Plans `query`, which is over the columns of `input`, as DataFusion would, with the output in the
+/// order that the GPU operator has declared.
+pub fn on_cpu(query: &Query, input: Plan, config: &ConfigOptions) -> Result<Plan> {
+    let mut plan = match query.shape {
+        Shape::Window { .. } => window(query, input)?,
+        Shape::Groups => groups(query, input)?,
+    };
+    let schema = plan.schema();
+    let column = |index: usize| Arc::new(Column::new(schema.field(index).name(), index)) as Expr;
+    let find = |output: &Output| match (output, &query.shape) {
+        (Output::Call(call), _) => column(schema.fields().len() - query.calls.len() + call),
+        (Output::Input(expr), Shape::Window { .. }) => Arc::clone(expr),
+        (Output::Input(expr), Shape::Groups) => {
+            column(query.keys.iter().position(|key| key == expr).expect("groups pass on only keys"))
+        }
+    };
+    if let Some((call, range)) = query.keep() {
+        let compare = |operator, bound: &u64| {
+            Arc::new(BinaryExpr::new(find(&Output::Call(*call)), operator, lit(*bound)))
+        };
+        let within = BinaryExpr::new(
+            compare(Operator::GtEq, range.start()),
+            Operator::And,
+            compare(Operator::LtEq, range.end()),
+        );
+        plan = Arc::new(FilterExec::try_new(Arc::new(within), plan)?);
+    }
+    let mut ordering = query.ordering();
+    ordering.iter_mut().for_each(|key| key.expr = find(&Output::Input(Arc::clone(&key.expr))));
+    if let Some(ordering) = LexOrdering::new(ordering) {
+        plan = Arc::new(SortExec::new(ordering, plan));
+    }
+    let outputs = query.outputs.iter().map(|(output, field)| (find(output), field.name().clone()));
+    let plan: Plan = Arc::new(ProjectionExec::try_new(outputs, plan)?);
+    PhysicalOptimizer::new().rules.iter().try_fold(plan, |plan, rule| rule.optimize(plan, config))
+}
+
+fn window(query: &Query, input: Plan) -> Result<Plan> {
+    let functions = query.calls.iter().map(|call| {
+        create_window_expr(
+            &call.callee,
+            call.result.name().clone(),
+            &call.arguments,
+            &query.keys,
+            query.window_order(),
+            call.frame.clone().expect("a window's calls have frames"),
+            input.schema(),
+            call.ignore_nulls,
+            false,
+            call.filter.clone(),
+        )
+    });
+    let functions = functions.collect::<Result<Vec<_>>>()?;
+    Ok(if functions.iter().all(|function| function.uses_bounded_memory()) {
+        Arc::new(BoundedWindowAggExec::try_new(functions, input, InputOrderMode::Sorted, true)?)
+    } else {
+        Arc::new(WindowAggExec::try_new(functions, input, true)?)
+    })
+}
+
+fn groups(query: &Query, input: Plan) -> Result<Plan> {
+    let schema = input.schema();
+    let aggregates = query.calls.iter().map(|call| {
+        let Callee::AggregateUDF(function) = &call.callee else {
+            return internal_err!("a window function in a GROUP BY");
+        };
+        let aggregate = AggregateExprBuilder::new(Arc::clone(function), call.arguments.clone())
+            .order_by(call.order_by.clone())
+            .with_ignore_nulls(call.ignore_nulls);
+        aggregate.schema(Arc::clone(&schema)).alias(call.result.name()).build().map(Arc::new)
+    });
+    let filters: Vec<_> = query.calls.iter().map(|call| call.filter.clone()).collect();
+    let keys = query.keys.iter().enumerate().map(|(i, key)| (Arc::clone(key), format!("key {i}")));
+    let (keys, aggregates) =
+        (PhysicalGroupBy::new_single(keys.collect()), aggregates.collect::<Result<_>>()?);
+
+    let partial = AggregateExec::try_new(
+        AggregateMode::Partial,
+        keys,
+        aggregates,
+        filters.clone(),
+        input,
+        Arc::clone(&schema),
+    )?;
+    let mode =
+        if query.keys.is_empty() { AggregateMode::Final } else { AggregateMode::FinalPartitioned };
+    let (keys, aggregates) = (partial.group_expr().as_final(), partial.aggr_expr().to_vec());
+    Ok(Arc::new(AggregateExec::try_new(
+        mode,
+        keys,
+        aggregates,
+        filters,
+        Arc::new(partial),
+        schema,
+    )?))
+}

@@ -1,0 +1,126 @@
+//! A window or a GROUP BY, in DataFusion's terms.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use datafusion::arrow::compute::SortOptions;
+use datafusion::arrow::datatypes::FieldRef;
+use datafusion::error::Result;
+use datafusion::logical_expr::{WindowFrame, WindowFunctionDefinition};
+use datafusion::physical_expr::expressions::{Column, Literal};
+use datafusion::physical_expr::{PhysicalExpr, PhysicalSortExpr};
+
+pub type Expr = Arc<dyn PhysicalExpr>;
+
+/// Serves for the aggregates of a GROUP BY too.
+pub type Callee = WindowFunctionDefinition;
+
+/// Partitions and groups come out as a plain ORDER BY would put them, so that needs no sort.
+const KEY_ORDER: SortOptions = SortOptions { descending: false, nulls_first: false };
+
+/// One window function or aggregate. Expressions are over the operator's input.
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub callee: Callee,
+    pub arguments: Vec<Expr>,
+    pub filter: Option<Expr>,
+    pub ignore_nulls: bool,
+    /// An aggregate's own ORDER BY, within its group.
+    pub order_by: Vec<PhysicalSortExpr>,
+    /// A window function's.
+    pub frame: Option<Arc<WindowFrame>>,
+    pub result: FieldRef,
+}
+
+#[derive(Clone, Debug)]
+pub enum Shape {
+    /// A row for each input row. With `keep`, only those whose value of that call, an integer
+    /// ranking, is in that range.
+    Window { order_by: Vec<PhysicalSortExpr>, keep: Option<(usize, RangeInclusive<u64>)> },
+    /// A row for each group.
+    Groups,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Output {
+    /// Any expression for a window; one of the keys for groups.
+    Input(Expr),
+    Call(usize),
+}
+
+#[derive(Clone, Debug)]
+pub struct Query {
+    pub shape: Shape,
+    /// PARTITION BY or GROUP BY.
+    pub keys: Vec<Expr>,
+    pub calls: Vec<Call>,
+    pub(super) outputs: Vec<(Output, FieldRef)>,
+}
+
+impl Query {
+    /// Its outputs are `passed`, and then the results of `calls`.
+    pub fn new(
+        shape: Shape,
+        keys: Vec<Expr>,
+        calls: Vec<Call>,
+        passed: Vec<(Expr, FieldRef)>,
+    ) -> Query {
+        let passed = passed.into_iter().map(|(expr, field)| (Output::Input(expr), field));
+        let results =
+            calls.iter().enumerate().map(|(i, call)| (Output::Call(i), Arc::clone(&call.result)));
+        Query { shape, keys, outputs: passed.chain(results).collect(), calls }
+    }
+
+    /// The order of the output.
+    pub fn ordering(&self) -> Vec<PhysicalSortExpr> {
+        let keys = self.keys.iter().map(|key| PhysicalSortExpr::new(Arc::clone(key), KEY_ORDER));
+        keys.chain(self.window_order().iter().cloned()).collect()
+    }
+
+    /// `expr` in terms of the output's columns, if they hold all that it reads.
+    pub(super) fn over_outputs(&self, expr: &Expr) -> Option<Expr> {
+        let wanted = Output::Input(Arc::clone(expr));
+        if let Some(index) = self.outputs.iter().position(|(output, _)| *output == wanted) {
+            return Some(Arc::new(Column::new(self.outputs[index].1.name(), index)));
+        }
+        let children = expr.children().into_iter().map(|child| self.over_outputs(child));
+        let children = children.collect::<Option<_>>().filter(|_| !expr.is::<Column>())?;
+        Arc::clone(expr).with_new_children(children).ok()
+    }
+
+    pub(super) fn window_order(&self) -> &[PhysicalSortExpr] {
+        match &self.shape {
+            Shape::Window { order_by, .. } => order_by,
+            Shape::Groups => &[],
+        }
+    }
+
+    pub(super) fn keep(&self) -> Option<&(usize, RangeInclusive<u64>)> {
+        match &self.shape {
+            Shape::Window { keep, .. } => keep.as_ref(),
+            Shape::Groups => None,
+        }
+    }
+
+    /// The same with every expression replaced, except for arguments that are literals.
+    pub(super) fn map_exprs(&self, mut map: impl FnMut(&Expr) -> Result<Expr>) -> Result<Query> {
+        let mut query = self.clone();
+        let mut exprs: Vec<&mut Expr> = query.keys.iter_mut().collect();
+        if let Shape::Window { order_by, .. } = &mut query.shape {
+            exprs.extend(order_by.iter_mut().map(|key| &mut key.expr));
+        }
+        for Call { arguments, filter, order_by, .. } in &mut query.calls {
+            exprs.extend(arguments.iter_mut().filter(|argument| !argument.is::<Literal>()));
+            exprs.extend(filter.iter_mut().chain(order_by.iter_mut().map(|key| &mut key.expr)));
+        }
+        for (output, _) in &mut query.outputs {
+            if let Output::Input(expr) = output {
+                exprs.push(expr);
+            }
+        }
+        for expr in exprs {
+            *expr = map(expr)?;
+        }
+        Ok(query)
+    }
+}
