@@ -104,3 +104,14 @@ async fn no_rows_make_one_group_only_without_keys() {
         );
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_aggregate_with_no_order_sees_rows_as_they_arrive() {
+    let (session, _) = numbers(&mut Random::new(4), 100, &[]);
+    session.set("datafusion.execution.target_partitions", 1);
+    let rows = "(SELECT * FROM t ORDER BY id DESC LIMIT 90)";
+    let sql = format!(
+        "SELECT p, array_agg(n), first_value(n), median(n) FROM {rows} GROUP BY p ORDER BY p"
+    );
+    agrees_with_stock(&session, &sql).await;
+}

@@ -67,7 +67,8 @@ async fn unsupported_functions_stay_on_the_cpu_with_their_reason() {
         ("SELECT total(c0) OVER (ORDER BY id) FROM t", "sum is a user-defined function"),
         ("SELECT corr(c0, id) OVER (ORDER BY id) FROM t", "no corr of Float64 in a window"),
         ("SELECT count(DISTINCT c0) OVER (PARTITION BY c1) FROM t", "with DISTINCT"),
-        ("SELECT array_agg(c0) FILTER (WHERE id > 3) OVER (ORDER BY id) FROM t", "has a FILTER"),
+        ("SELECT array_agg(c0) FILTER (WHERE id > 3) OVER (ORDER BY id) FROM t", "with a FILTER"),
+        ("SELECT array_sort([[c0], [id]]) FROM t", "only of flat elements"),
         ("SELECT median(c0) FROM t GROUP BY ROLLUP (c1)", "no grouping sets"),
     ] {
         session.set("gpu.placement", "always");
@@ -103,9 +104,13 @@ async fn stacked_windows_and_a_final_sort_cross_the_link_once() {
 #[tokio::test(flavor = "multi_thread")]
 async fn top_n_per_group_downloads_only_the_survivors() {
     let session = session("require");
-    for (ranking, condition) in [("row_number", "<= 2"), ("rank", "= 1"), ("dense_rank", "< 3")] {
+    for (ranking, condition, beside) in [
+        ("row_number", "<= 2", ""),
+        ("rank", "= 1", ""),
+        ("dense_rank", "< 3", ", count(*) OVER (PARTITION BY id % 3)"),
+    ] {
         let sql = format!(
-            "SELECT id FROM t QUALIFY {ranking}() OVER (PARTITION BY id % 3 ORDER BY c0, id) {condition}"
+            "SELECT id{beside} FROM t QUALIFY {ranking}() OVER (PARTITION BY id % 3 ORDER BY c0, id) {condition}"
         );
         let ran = session.run_on_gpu(&sql).await;
         let (mut found, mut expected) = (ran.ids(), session.stock().run(&sql).await.ids());
@@ -113,7 +118,7 @@ async fn top_n_per_group_downloads_only_the_survivors() {
         expected.sort();
         assert_eq!(found, expected);
         assert!(
-            !ran.text().contains("FilterExec") && ran.metric("bytes_downloaded") < 400,
+            !ran.text().contains("FilterExec") && ran.metric("bytes_downloaded") < 600,
             "{}",
             ran.text()
         );

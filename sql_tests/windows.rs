@@ -377,3 +377,17 @@ async fn opposite_windows_share_one_sort() {
         assert_eq!(session.run(&sql).await.text().matches("presorted").count(), 1, "{sql}");
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_filter_never_makes_two_calls_equal() {
+    let (session, _) = numbers(&mut Random::new(13), 50, &[]);
+    let alike = [
+        "sum(n) FILTER (WHERE k > 1)",
+        "sum(CASE WHEN k > 1 THEN n END)",
+        "count(n) FILTER (WHERE k = k OR true)",
+        "count(n)",
+    ];
+    agrees_with_stock(&session, &select(&alike[..2], "")).await;
+    session.set("gpu.placement", "always");
+    agrees_with_stock(&session, &select(&alike, "")).await;
+}

@@ -1,7 +1,7 @@
 //! GROUP BY for aggregates that need their group's rows in order. Sorting by the group's keys and
 //! then by an aggregate's own makes each group a sorted segment, at the same place for any of them.
 
-use super::aggregate::{Aggregate, Spans};
+use super::aggregate::{Aggregate, Function, Spans};
 use super::gather::{Selection, take};
 use super::sort::{SortKey, heads_of, sorted_table};
 use crate::columns::Table;
@@ -36,7 +36,7 @@ impl Groups {
         let mut results = Vec::new();
         loop {
             for (number, (_, aggregate)) in
-                pending.extract_if(.., |(_, (own, _))| order.starts_with(own))
+                pending.extract_if(.., |(_, (own, aggregate))| serves(order, own, aggregate))
             {
                 results.push((number, aggregate.over(stream, &sorted, &spans)?));
             }
@@ -48,5 +48,16 @@ impl Groups {
         let columns = keys.columns.into_iter().chain(results.into_iter().map(|(_, column)| column));
         let all = Table { rows: ranges.len(), columns: columns.collect() };
         Ok(Selection { table: all.project(self.outputs.iter().copied()), rows: None })
+    }
+}
+
+/// Whether rows sorted by `order` will do for an aggregate whose own is `own`. With none, one that
+/// shows the order of its rows gets them as they arrived, as it does on the CPU.
+fn serves(order: &[SortKey], own: &[SortKey], aggregate: &Aggregate) -> bool {
+    match aggregate.function {
+        Function::Nth(_) | Function::List | Function::Join { .. } if own.is_empty() => {
+            order.is_empty()
+        }
+        _ => order.starts_with(own),
     }
 }

@@ -47,8 +47,8 @@ pub struct Window {
     /// Whether the rows arrive in that order.
     pub presorted: bool,
     pub functions: Vec<WindowFunction>,
-    /// Keeps only the rows for which this function, an integer ranking, is in this range.
-    pub keep: Option<(usize, RangeInclusive<u64>)>,
+    /// Keeps only the rows for which this column, of UInt64 with no nulls, is in this range.
+    pub keep: Option<(WindowOutput, RangeInclusive<u64>)>,
     pub outputs: Vec<WindowOutput>,
 }
 
@@ -67,15 +67,15 @@ impl Window {
             .iter()
             .map(|function| self.evaluate(stream, &table, &partitions, function));
         let results = results.collect::<Result<Vec<_>>>()?;
-        let kept = self.keep.as_ref().map(|(function, range)| {
-            let ranks = Words::wide(results[*function].values.clone());
-            stream.index_bits(&stream.mark_between(&ranks, range.clone())?)
-        });
-        let columns = self.outputs.iter().map(|output| match *output {
+        let column = |output: &WindowOutput| match *output {
             WindowOutput::Input(column) => table.columns[column].clone(),
             WindowOutput::Function(function) => results[function].clone(),
+        };
+        let kept = self.keep.as_ref().map(|(ranks, range)| {
+            let ranks = Words::wide(column(ranks).values);
+            stream.index_bits(&stream.mark_between(&ranks, range.clone())?)
         });
-        let table = Table { rows: table.rows, columns: columns.collect() };
+        let table = Table { rows: table.rows, columns: self.outputs.iter().map(column).collect() };
         Ok(Selection { table, rows: kept.transpose()?.map(|kept| kept.positions) })
     }
 

@@ -18,7 +18,8 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, apply_expression_roots,
 };
-use futures::{TryStreamExt, stream};
+use futures::stream::{self, Fuse};
+use futures::{StreamExt, TryStreamExt};
 
 use super::Settings;
 use super::metrics::GpuMetrics;
@@ -88,7 +89,7 @@ impl GpuArraySortExec {
     /// The next batches of `input`, each with its lists.
     async fn next_portion(
         &self,
-        input: &mut SendableRecordBatchStream,
+        input: &mut Fuse<SendableRecordBatchStream>,
     ) -> Result<Vec<(RecordBatch, ArrayRef)>> {
         let (mut portion, mut size) = (Vec::new(), 0);
         while size < PORTION
@@ -238,7 +239,7 @@ impl ExecutionPlan for GpuArraySortExec {
         let (exec, metrics) =
             (Arc::new(self.clone()), GpuMetrics::new(&self.operator.metrics, partition));
         let portions =
-            stream::try_unfold(self.input.execute(partition, context)?, move |mut input| {
+            stream::try_unfold(self.input.execute(partition, context)?.fuse(), move |mut input| {
                 let (exec, metrics) = (Arc::clone(&exec), metrics.clone());
                 async move {
                     let portion = exec.next_portion(&mut input).await?;

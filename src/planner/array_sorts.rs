@@ -13,10 +13,10 @@ use datafusion::physical_plan::projection::ProjectionExec;
 
 use super::placement::Placer;
 use super::{Placement, Plan, columns_of};
+use crate::error::Error;
 use crate::operators::GpuArraySortExec;
 
 pub fn place(projection: &ProjectionExec, placer: &Placer) -> Result<Option<Plan>> {
-    // With short lists the GPU only draws level, and their length is not known in advance.
     if placer.0.placement == Placement::Auto {
         return Ok(None);
     }
@@ -53,6 +53,31 @@ pub fn place(projection: &ProjectionExec, placer: &Placer) -> Result<Option<Plan
         input,
         &projection.schema(),
     )?)))
+}
+
+/// Why `plan` still calls `array_sort` itself, if it does.
+pub fn objection(plan: &Plan, placer: &Placer) -> Result<Option<Error>> {
+    let is_call = |expr: &Arc<dyn PhysicalExpr>| {
+        Ok(ScalarFunctionExpr::try_downcast_func::<ArraySort>(expr.as_ref()).is_some())
+    };
+    let search = plan.apply_expressions(&mut |expr| {
+        Ok(if expr.exists(is_call)? {
+            TreeNodeRecursion::Stop
+        } else {
+            TreeNodeRecursion::Continue
+        })
+    })?;
+    if search != TreeNodeRecursion::Stop || plan.is::<GpuArraySortExec>() {
+        return Ok(None);
+    }
+    let reason = match placer.0.placement {
+        Placement::Auto => "array_sort of short lists is as fast on the CPU",
+        _ => {
+            "the GPU has array_sort only of flat elements, with literal options, in a SELECT list outside CASE"
+        }
+    };
+    let general = placer.objection(plan.as_ref(), None)?;
+    Ok(Some(general.unwrap_or_else(|| Error::Unsupported(reason.to_string()))))
 }
 
 /// `None` unless `expr` is DataFusion's `array_sort`, with valid literals for any options.

@@ -92,6 +92,8 @@ fn late(plan: &Plan, placer: &Placer) -> Result<Option<Plan>> {
         place(candidate, placer)?.err().unwrap_or_else(too_late)
     } else if plan.is::<PartialSortExec>() || plan.is::<PartitionedTopKExec>() {
         Error::Unsupported("the GPU has no sort of partly sorted input".to_string())
+    } else if let Some(reason) = array_sorts::objection(plan, placer)? {
+        reason
     } else {
         return Ok(None);
     };

@@ -130,7 +130,7 @@ fn parts(function: &dyn WindowExpr) -> Result<(Callee, Vec<Expr>, bool), Error> 
         return Err(unsupported("that DataFusion has reversed"));
     }
     if !format!("{function:?}").ends_with("filter: None }") {
-        return Err(unsupported("that keeps nulls and has a FILTER"));
+        return Err(unsupported("with a FILTER that is constant, or over array_agg"));
     }
     let callee = Callee::AggregateUDF(Arc::new(aggregate.fun().clone()));
     Ok((callee, aggregate.expressions(), aggregate.ignore_nulls()))

@@ -118,19 +118,29 @@ impl Compiler<'_> {
         let order_by = partition_by.split_off(query.keys.len());
         let functions =
             query.calls.iter().map(|call| self.window_function(call)).collect::<Result<_>>()?;
-        let outputs = query.outputs.iter().map(|(output, _)| match output {
-            Output::Input(expr) => self.column(expr).map(WindowOutput::Input),
-            Output::Call(call) => Ok(WindowOutput::Function(*call)),
+        let outputs = query
+            .outputs
+            .iter()
+            .map(|(output, _)| self.window_output(output))
+            .collect::<Result<_>>()?;
+        let keep = query.keep().map(|(output, range)| {
+            self.window_output(output).map(|output| (output, range.clone()))
         });
-        let outputs = outputs.collect::<Result<_>>()?;
         Ok(Window {
             partition_by,
             order_by,
             presorted,
             functions,
-            keep: query.keep().cloned(),
+            keep: keep.transpose()?,
             outputs,
         })
+    }
+
+    fn window_output(&mut self, output: &Output) -> Result<WindowOutput> {
+        match output {
+            Output::Input(expr) => self.column(expr).map(WindowOutput::Input),
+            Output::Call(call) => Ok(WindowOutput::Function(*call)),
+        }
     }
 
     fn window_function(&mut self, call: &Call) -> Result<WindowFunction> {

@@ -11,7 +11,7 @@ use std::fmt;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::FieldRef;
+use datafusion::arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::Statistics;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
@@ -76,23 +76,13 @@ impl SegmentedExec {
         Self::try_new(query, Arc::clone(&self.input), self.operator.settings)
     }
 
-    /// This window without the rows whose output `column` is outside `range`, if that column is an
-    /// integer ranking.
+    /// This window without the rows whose output `column` is outside `range`, if that column is like
+    /// a rank, its own or that of a window below.
     pub fn keeping(&self, column: usize, range: &RangeInclusive<u64>) -> Option<SegmentedExec> {
-        let mut query = self.query.clone();
-        let (Shape::Window { keep, .. }, Output::Call(call)) =
-            (&mut query.shape, &query.outputs[column].0)
-        else {
-            return None;
-        };
-        if !matches!(
-            query.calls[*call].callee.name(),
-            "row_number" | "rank" | "dense_rank" | "ntile"
-        ) {
-            return None;
-        }
-        let (kept, earlier) = keep.get_or_insert((*call, 0..=u64::MAX));
-        if kept != call {
+        let (mut query, (output, field)) = (self.query.clone(), &self.query.outputs[column]);
+        let Shape::Window { keep, .. } = &mut query.shape else { return None };
+        let (kept, earlier) = keep.get_or_insert((output.clone(), 0..=u64::MAX));
+        if kept != output || field.is_nullable() || *field.data_type() != DataType::UInt64 {
             return None;
         }
         *earlier = *range.start().max(earlier.start())..=*range.end().min(earlier.end());
@@ -182,10 +172,10 @@ impl DisplayAs for SegmentedExec {
             (!items.is_empty()).then(|| format!("{label}=[{}]", items.join(", ")))
         }
         let Query { shape, keys, calls, .. } = &self.query;
-        let keep = self
-            .query
-            .keep()
-            .map(|(call, range)| format!("{} in {range:?}", calls[*call].callee.name()));
+        let keep = self.query.keep().map(|(output, range)| match output {
+            Output::Call(call) => format!("{} in {range:?}", calls[*call].callee.name()),
+            Output::Input(expr) => format!("{expr} in {range:?}"),
+        });
         let details = [
             list(if let Shape::Groups = shape { "group_by" } else { "partition_by" }, keys),
             list("order_by", self.query.window_order()),

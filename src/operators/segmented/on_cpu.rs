@@ -37,10 +37,9 @@ pub fn on_cpu(query: &Query, input: Plan, config: &ConfigOptions) -> Result<Plan
             column(query.keys.iter().position(|key| key == expr).expect("groups pass on only keys"))
         }
     };
-    if let Some((call, range)) = query.keep() {
-        let compare = |operator, bound: &u64| {
-            Arc::new(BinaryExpr::new(find(&Output::Call(*call)), operator, lit(*bound)))
-        };
+    if let Some((output, range)) = query.keep() {
+        let compare =
+            |operator, bound: &u64| Arc::new(BinaryExpr::new(find(output), operator, lit(*bound)));
         let within = BinaryExpr::new(
             compare(Operator::GtEq, range.start()),
             Operator::And,

@@ -34,9 +34,9 @@ pub struct Call {
 
 #[derive(Clone, Debug)]
 pub enum Shape {
-    /// A row for each input row. With `keep`, only those whose value of that call, an integer
-    /// ranking, is in that range.
-    Window { order_by: Vec<PhysicalSortExpr>, keep: Option<(usize, RangeInclusive<u64>)> },
+    /// A row for each input row. With `keep`, only those whose value of that output, a
+    /// UInt64 with no nulls such as a rank, is in that range.
+    Window { order_by: Vec<PhysicalSortExpr>, keep: Option<(Output, RangeInclusive<u64>)> },
     /// A row for each group.
     Groups,
 }
@@ -95,7 +95,7 @@ impl Query {
         }
     }
 
-    pub(super) fn keep(&self) -> Option<&(usize, RangeInclusive<u64>)> {
+    pub(super) fn keep(&self) -> Option<&(Output, RangeInclusive<u64>)> {
         match &self.shape {
             Shape::Window { keep, .. } => keep.as_ref(),
             Shape::Groups => None,
@@ -106,14 +106,16 @@ impl Query {
     pub(super) fn map_exprs(&self, mut map: impl FnMut(&Expr) -> Result<Expr>) -> Result<Query> {
         let mut query = self.clone();
         let mut exprs: Vec<&mut Expr> = query.keys.iter_mut().collect();
-        if let Shape::Window { order_by, .. } = &mut query.shape {
+        let mut outputs: Vec<_> = query.outputs.iter_mut().map(|(output, _)| output).collect();
+        if let Shape::Window { order_by, keep } = &mut query.shape {
+            outputs.extend(keep.iter_mut().map(|(output, _)| output));
             exprs.extend(order_by.iter_mut().map(|key| &mut key.expr));
         }
         for Call { arguments, filter, order_by, .. } in &mut query.calls {
             exprs.extend(arguments.iter_mut().filter(|argument| !argument.is::<Literal>()));
             exprs.extend(filter.iter_mut().chain(order_by.iter_mut().map(|key| &mut key.expr)));
         }
-        for (output, _) in &mut query.outputs {
+        for output in outputs {
             if let Output::Input(expr) = output {
                 exprs.push(expr);
             }
