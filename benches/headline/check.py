@@ -13,6 +13,12 @@ def order_keys(sql: str) -> list[str]:
     return [key.split()[0] for key in clause[1].split(",")] if clause else []
 
 
+def without_ties(sql: str) -> str:
+    """The query to check in place of `sql`. A ROWS frame over lines of one order that tie may add
+    them up in any order, so there the line number decides."""
+    return sql.replace("l_orderkey ROWS", "l_orderkey, l_linenumber ROWS")
+
+
 def digest(result: pa.Table, sql: str) -> tuple[int, ...]:
     """Equal for results that hold the same rows, and the same keys at each position."""
 

@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from check import digest
+from check import digest, without_ties
 from engines import Job, Outcome, build_timer, run_datafusion, run_duckdb, run_polars
 
 CPU_ENGINES = ["stock", "duckdb", "polars"]
@@ -53,6 +53,8 @@ def measure(name: str, sql: str, arguments: argparse.Namespace) -> dict[str, flo
     for engine in arguments.engines:
         patience = arguments.patience if engine in CPU_ENGINES else math.inf
         outcome = engines[engine](Job(arguments.lineitem, sql, 1 + arguments.runs, patience))
+        if (checked := without_ties(sql)) != sql:
+            outcome.result = engines[engine](Job(arguments.lineitem, checked, 1, patience)).result
         found = digest(outcome.result, sql)
         expected = expected or found
         if found != expected and engine == "sortie":
