@@ -32,7 +32,7 @@ struct Tally {
     queries: usize,
     sorting: usize,
     on_gpu: usize,
-    /// Those that are meant to fail, or need tables or functions that only its own runner has.
+    /// Those that fail on stock too, most of them by design.
     both_fail: usize,
     excepted: usize,
     /// Why those that sort did not all run on the GPU.
