@@ -1,9 +1,9 @@
 //! Moves an operator's rows up, through the device and down, overlapping what can overlap.
 //!
 //! ```text
-//! source 0 --Intake--.                                     .--> Download: gather | copy | wrap
-//! source 1 --Intake---+--> Job: concatenate, work  -------+
-//! Handover -----------'                                    `--> Handover, to the next operator
+//! source 0 --Intake---.                               .--> Download: gather | copy | wrap
+//! source 1 --Intake---+--> Job: concatenate, work  ---+
+//! Handover -----------'                               `--> Handover, to the next operator
 //! ```
 //!
 //! Nothing here knows DataFusion or an async runtime. Functions that may wait for the device say so.
