@@ -12,7 +12,7 @@ use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
+use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_plan::metrics::{MetricsSet, RecordOutput};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
@@ -21,10 +21,10 @@ use datafusion::physical_plan::{
 use futures::stream::{self, Fuse};
 use futures::{StreamExt, TryStreamExt};
 
-use super::Settings;
 use super::metrics::GpuMetrics;
 use super::run::Operator;
 use super::tasks::blocking;
+use super::{Expr, Plan, Settings};
 use crate::algorithms::SortKey;
 use crate::columns::batch_of;
 use crate::error::Error;
@@ -32,9 +32,6 @@ use crate::pipeline::{Intake, Job, JobPlan, Work};
 
 /// The input is sorted in portions of about this many list elements, or as many rows.
 const PORTION: usize = 1 << 20;
-
-type Plan = Arc<dyn ExecutionPlan>;
-type Expr = Arc<dyn PhysicalExpr>;
 
 /// Appends the value of one call to its input's columns. Only the elements go to the device.
 #[derive(Clone)]

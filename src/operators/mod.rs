@@ -13,8 +13,16 @@ mod sort;
 mod tasks;
 mod top_k_filter;
 
+use std::sync::Arc;
+
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_plan::ExecutionPlan;
+
 pub use array_sort::GpuArraySortExec;
 pub use on_cpu::OnCpuExec;
 pub use segmented::{Call, Callee, Query, SegmentedExec, Shape, is_builtin};
 pub use settings::{Settings, refusal};
 pub use sort::GpuSortExec;
+
+pub type Expr = Arc<dyn PhysicalExpr>;
+pub type Plan = Arc<dyn ExecutionPlan>;

@@ -14,9 +14,8 @@ use std::sync::{Arc, OnceLock};
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
-use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, RecordOutput};
-use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan, execute_stream};
+use datafusion::physical_plan::{DisplayFormatType, execute_stream};
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::SetOnce;
 
@@ -26,12 +25,10 @@ use super::load::{Loader, reserve};
 use super::metrics::GpuMetrics;
 use super::tasks::{blocking, stream_batches};
 use super::top_k_filter::TopKFilter;
-use super::{Settings, refusal};
+use super::{Expr, Plan, Settings, refusal};
 use crate::columns::batch_of;
 use crate::error::Error;
 use crate::pipeline::{Handover, Job, JobPlan, Work};
-
-type Plan = Arc<dyn ExecutionPlan>;
 
 /// Builds the stock operators that do the same work on the given input.
 pub type OnCpu = Box<dyn FnOnce(Plan) -> Result<Plan> + Send + Sync>;
@@ -43,7 +40,7 @@ pub struct Operator {
     pub plan: Arc<JobPlan>,
     pub settings: Settings,
     /// The values of the plan's keys.
-    pub keys: Vec<Arc<dyn PhysicalExpr>>,
+    pub keys: Vec<Expr>,
     pub filter: Option<Arc<TopKFilter>>,
     pub metrics: ExecutionPlanMetricsSet,
     /// Why it moved to the CPU while it ran.

@@ -11,9 +11,9 @@ use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::expressions::{
     BinaryExpr, DynamicFilterPhysicalExpr, is_not_null, is_null, lit,
 };
-use datafusion::physical_expr::{LexOrdering, PhysicalExpr, PhysicalSortExpr};
+use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
 
-type Expr = Arc<dyn PhysicalExpr>;
+use super::Expr;
 
 #[derive(Debug)]
 pub struct TopKFilter {

@@ -13,17 +13,12 @@ mod windows;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::FieldRef;
-use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_plan::ExecutionPlan;
 
 pub use self::options::{GpuOptions, Placement};
 pub use self::session::SessionStateBuilderExt;
 use crate::error::Error;
-use crate::operators::Query;
-
-type Expr = Arc<dyn PhysicalExpr>;
-type Plan = Arc<dyn ExecutionPlan>;
+use crate::operators::{Expr, Plan, Query};
 
 /// A stock window or GROUP BY, as a GPU operator would take it, or why none can.
 struct Candidate {

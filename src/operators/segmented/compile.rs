@@ -15,13 +15,14 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
 use super::functions::{Meaning, is_builtin, meaning};
-use super::query::{Call, Expr, Output, Query, Shape};
+use super::query::{Call, Output, Query, Shape};
 use super::shift::shifted;
 use crate::algorithms::{
     Aggregate, Edge, Function, Groups, SortKey, Window, WindowFunction, WindowOutput,
 };
 use crate::columns::{Carrier, Carriers};
 use crate::error::{Error, Result};
+use crate::operators::Expr;
 use crate::pipeline::{JobPlan, Work};
 
 pub struct Compiled {
@@ -224,12 +225,7 @@ impl Compiler<'_> {
             };
             Ok((order, self.aggregate(call, function, skips_nulls, None)?))
         });
-        let outputs = query.outputs.iter().map(|(output, _)| match output {
-            Output::Input(expr) => {
-                query.keys.iter().position(|key| key == expr).expect("groups pass on only keys")
-            }
-            Output::Call(call) => keys.len() + call,
-        });
+        let outputs = query.outputs.iter().map(|(output, _)| query.group_column(output));
         Ok(Groups {
             aggregates: aggregates.collect::<Result<_>>()?,
             outputs: outputs.collect(),

@@ -31,14 +31,12 @@ use datafusion::physical_plan::{
 use self::compile::{Compiled, compile};
 pub use self::functions::is_builtin;
 use self::on_cpu::on_cpu;
+use self::query::Output;
 pub use self::query::{Call, Callee, Query, Shape};
-use self::query::{Expr, Output};
-use super::Settings;
 use super::chunks::{Chunks, Destination, to_host};
 use super::run::Operator;
+use super::{Expr, Plan, Settings};
 use crate::error::Error;
-
-type Plan = Arc<dyn ExecutionPlan>;
 
 #[derive(Clone)]
 pub struct SegmentedExec {

@@ -10,16 +10,15 @@ use datafusion::physical_expr::LexOrdering;
 use datafusion::physical_expr::aggregate::AggregateExprBuilder;
 use datafusion::physical_expr::expressions::{BinaryExpr, Column, lit};
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
+use datafusion::physical_plan::InputOrderMode;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy};
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec, create_window_expr};
-use datafusion::physical_plan::{ExecutionPlan, InputOrderMode};
 
-use super::query::{Callee, Expr, Output, Query, Shape};
-
-type Plan = Arc<dyn ExecutionPlan>;
+use super::query::{Callee, Output, Query, Shape};
+use crate::operators::{Expr, Plan};
 
 /// Plans `query`, which is over the columns of `input`, as DataFusion would, with the output in the
 /// order that the GPU operator has declared.
@@ -31,11 +30,9 @@ pub fn on_cpu(query: &Query, input: Plan, config: &ConfigOptions) -> Result<Plan
     let schema = plan.schema();
     let column = |index: usize| Arc::new(Column::new(schema.field(index).name(), index)) as Expr;
     let find = |output: &Output| match (output, &query.shape) {
+        (_, Shape::Groups) => column(query.group_column(output)),
         (Output::Call(call), _) => column(schema.fields().len() - query.calls.len() + call),
-        (Output::Input(expr), Shape::Window { .. }) => Arc::clone(expr),
-        (Output::Input(expr), Shape::Groups) => {
-            column(query.keys.iter().position(|key| key == expr).expect("groups pass on only keys"))
-        }
+        (Output::Input(expr), _) => Arc::clone(expr),
     };
     if let Some((output, range)) = query.keep() {
         let compare =

@@ -7,10 +7,10 @@ use datafusion::arrow::compute::SortOptions;
 use datafusion::arrow::datatypes::FieldRef;
 use datafusion::error::Result;
 use datafusion::logical_expr::{WindowFrame, WindowFunctionDefinition};
+use datafusion::physical_expr::PhysicalSortExpr;
 use datafusion::physical_expr::expressions::{Column, Literal};
-use datafusion::physical_expr::{PhysicalExpr, PhysicalSortExpr};
 
-pub type Expr = Arc<dyn PhysicalExpr>;
+use crate::operators::Expr;
 
 /// Serves for the aggregates of a GROUP BY too.
 pub type Callee = WindowFunctionDefinition;
@@ -86,6 +86,16 @@ impl Query {
         let children = expr.children().into_iter().map(|child| self.over_outputs(child));
         let children = children.collect::<Option<_>>().filter(|_| !expr.is::<Column>())?;
         Arc::clone(expr).with_new_children(children).ok()
+    }
+
+    /// Where a GROUP BY's `output` stands among its keys followed by its calls.
+    pub(super) fn group_column(&self, output: &Output) -> usize {
+        match output {
+            Output::Input(expr) => {
+                self.keys.iter().position(|key| key == expr).expect("groups pass on only keys")
+            }
+            Output::Call(call) => self.keys.len() + call,
+        }
     }
 
     pub(super) fn window_order(&self) -> &[PhysicalSortExpr] {

@@ -12,7 +12,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{ColumnarValue, Volatility, create_udf};
 use datafusion::physical_expr::ScalarFunctionExpr;
 
-use super::query::Expr;
+use crate::operators::Expr;
 
 /// `key` plus or minus `offset`, and null where that overflows. `None` if their types do not add.
 pub fn shifted(key: &Expr, key_type: &DataType, offset: &ScalarValue, add: bool) -> Option<Expr> {
