@@ -22,6 +22,7 @@ enum Status {
   INVALID_DEVICE = 101,
   INVALID_CONTEXT = 201,
   NOT_FOUND = 500,
+  NOT_READY = 600,
   LAUNCH_FAILED = 719,
 };
 
@@ -110,9 +111,27 @@ Status cuDeviceGet(int* device, int ordinal) {
   return ordinal < device_count() ? answer(device, ordinal) : INVALID_DEVICE;
 }
 
+Status cuDeviceGetName(char* name, int length, int) {
+  std::snprintf(name, length, "Emulated GPU");
+  return SUCCESS;
+}
+
 Status cuDeviceGetAttribute(int* value, int attribute, int) {
-  constexpr int COMPUTE_CAPABILITY_MAJOR = 75;
-  return attribute == COMPUTE_CAPABILITY_MAJOR ? answer(value, 9) : INVALID_VALUE;
+  const int attributes[][2] = {
+      {16, 64},         // multiprocessors
+      {36, 1'000'000},  // the memory's clock, in kHz
+      {37, 4096},       // and its width, in bits
+      {38, 32 << 20},   // L2 cache
+      {39, 2048},       // threads of a multiprocessor
+      {75, 9},          // compute capability
+      {81, 100 << 10},  // shared memory of a multiprocessor
+      {82, 1 << 16},    // and its registers
+      {106, 32},        // and its blocks
+  };
+  for (const auto [number, answered] : attributes) {
+    if (number == attribute) return answer(value, answered);
+  }
+  return INVALID_VALUE;
 }
 
 Status cuDevicePrimaryCtxRetain(Device** context, int device) {
@@ -220,7 +239,7 @@ Status cuMemcpyDtoHAsync_v2(char* to, const char* from, size_t bytes, Stream* st
   return SUCCESS;
 }
 
-Status cuStreamCreate(Stream** stream, unsigned) {
+Status cuStreamCreateWithPriority(Stream** stream, unsigned, int) {
   ENTER();
   return answer(stream, new Stream(std::make_shared<Queue>()));
 }
@@ -251,7 +270,16 @@ Status cuEventCreate(Event** event, unsigned) {
 
 Status cuEventRecord(Event* event, Stream* stream) {
   ENTER();
-  return answer(event, Event{*stream, (*stream)->added()});
+  const auto passed = std::make_shared<Clock::time_point>();
+  (*stream)->add([=] { *passed = Clock::now(); });
+  return answer(event, Event{*stream, (*stream)->added(), passed});
+}
+
+Status cuEventElapsedTime(float* milliseconds, Event* start, Event* end) {
+  ENTER();
+  if (!start->has_passed() || !end->has_passed()) return NOT_READY;
+  const std::chrono::duration<float, std::milli> elapsed = *end->passed - *start->passed;
+  return answer(milliseconds, elapsed.count());
 }
 
 Status cuEventSynchronize(Event* event) {

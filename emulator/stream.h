@@ -1,6 +1,7 @@
 // Streams that do nothing until something waits for them, so that a missing event shows.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <deque>
 #include <functional>
@@ -29,12 +30,16 @@ class Queue {
   uint64_t done = 0;
 };
 
+using Clock = std::chrono::steady_clock;
 using Stream = std::shared_ptr<Queue>;
 
 // A place in a stream. It stays valid when the stream is destroyed.
 struct Event {
   Stream stream;
   uint64_t position = 0;
+  std::shared_ptr<Clock::time_point> passed;
+
+  bool has_passed() const { return passed && *passed != Clock::time_point(); }
 
   void reach() const {
     if (stream) stream->run_until(position);

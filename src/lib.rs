@@ -33,4 +33,6 @@ mod testing;
 
 pub use error::{Error, Result};
 #[cfg(feature = "datafusion")]
+pub use operators::Timeline;
+#[cfg(feature = "datafusion")]
 pub use planner::{GpuOptions, Placement, SessionStateBuilderExt};

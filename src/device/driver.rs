@@ -1,7 +1,7 @@
 //! Finding the driver, and turning its status codes into errors.
 
 use std::mem::MaybeUninit;
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use cudarc::driver::DriverError;
 use cudarc::driver::sys::{self, CUresult};
@@ -10,6 +10,8 @@ use crate::error::{Error, Result};
 
 /// The CUDA version that compiled the kernels. Drivers from 580 on support it.
 const CUDA_VERSION: i32 = 13_000;
+
+static COUNT: OnceLock<Result<usize, String>> = OnceLock::new();
 
 /// A driver handle. Those of contexts, modules, functions, pools, streams and events may be used
 /// from any thread.
@@ -44,14 +46,27 @@ pub unsafe fn fetch<T>(call: &'static str, function: impl FnOnce(*mut T) -> CUre
 /// Starts the driver once, and counts its devices. No other driver call may precede this one,
 /// since cudarc panics if the library is missing.
 pub fn device_count() -> Result<usize> {
-    static COUNT: LazyLock<Result<usize, String>> = LazyLock::new(start);
-    COUNT.clone().map_err(Error::NoGpu)
+    COUNT.get_or_init(start).clone().map_err(Error::NoGpu)
+}
+
+/// Whether asking the driver is cheap by now.
+pub fn has_started() -> bool {
+    COUNT.get().is_some()
+}
+
+/// Whether the driver's library is there, which is much quicker to learn than whether it works.
+pub fn is_installed() -> bool {
+    // SAFETY: this runs the initialisers of the driver's library, which is what loading it means.
+    #[cfg(feature = "dynamic-loading")]
+    let is_present = || unsafe { sys::is_culib_present() };
+    #[cfg(not(feature = "dynamic-loading"))]
+    let is_present = || true;
+    static PRESENT: OnceLock<bool> = OnceLock::new();
+    *PRESENT.get_or_init(is_present)
 }
 
 fn start() -> Result<usize, String> {
-    // SAFETY: this runs the initialisers of the driver's library, which is what loading it means.
-    #[cfg(feature = "dynamic-loading")]
-    if !unsafe { sys::is_culib_present() } {
+    if !is_installed() {
         return Err("the NVIDIA driver (libcuda.so) is not installed".to_string());
     }
     // SAFETY: the library is present, and both queries write one integer.

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use cudarc::driver::sys::{self, CUresult};
 use parking_lot::Mutex;
 
+use super::attributes::attribute;
 use super::driver::{self, Handle, fetch};
 use crate::error::{Error, Result};
 
@@ -54,19 +55,15 @@ pub fn probe(ordinal: usize) -> Result<sys::CUdevice> {
     if ordinal >= count {
         return Err(Error::NoGpu(format!("there is no GPU {ordinal}; this machine has {count}")));
     }
-    let gpu = Gpu::opened().into_iter().find(|gpu| gpu.ordinal == ordinal);
-    if let Some(error) = gpu.and_then(|gpu| gpu.fatal_error.get()) {
+    if let Some(error) = find_open(ordinal).and_then(|gpu| gpu.fatal_error.get()) {
         return Err(Error::NoGpu(format!(
             "GPU {ordinal} needs a new process after an earlier fault ({error})"
         )));
     }
-    let attribute = sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR;
-    // SAFETY: the driver has started, and both queries write one integer.
-    let (device, major) = unsafe {
-        let device = fetch("cuDeviceGet", |out| sys::cuDeviceGet(out, ordinal as i32))?;
-        let query = |out| sys::cuDeviceGetAttribute(out, attribute, device);
-        (device, fetch("cuDeviceGetAttribute", query)?)
-    };
+    // SAFETY: the driver has started, and the query writes one integer.
+    let device = unsafe { fetch("cuDeviceGet", |out| sys::cuDeviceGet(out, ordinal as i32))? };
+    let major =
+        attribute(device, sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
     if major < 8 {
         return Err(Error::NoGpu(format!(
             "GPU {ordinal} has compute capability {major}, and sortie needs 8.0 or later"
@@ -75,13 +72,22 @@ pub fn probe(ordinal: usize) -> Result<sys::CUdevice> {
     Ok(device)
 }
 
+/// Whether the device has its context.
+pub fn is_open(ordinal: usize) -> bool {
+    find_open(ordinal).is_some()
+}
+
+fn find_open(ordinal: usize) -> Option<&'static Gpu> {
+    OPEN.lock().iter().copied().find(|gpu| gpu.ordinal == ordinal)
+}
+
 impl Gpu {
     pub fn open(ordinal: usize) -> Result<&'static Gpu> {
         // Not `OPEN` itself: planners read that, and a context takes a third of a second.
         static OPENING: Mutex<()> = Mutex::new(());
         let device = probe(ordinal)?;
         let _one_at_a_time = OPENING.lock();
-        if let Some(gpu) = Self::opened().into_iter().find(|gpu| gpu.ordinal == ordinal) {
+        if let Some(gpu) = find_open(ordinal) {
             return Ok(gpu);
         }
         let gpu = Self::create(ordinal, device)

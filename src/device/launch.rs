@@ -6,6 +6,7 @@ use cudarc::driver::sys;
 
 use super::buffer::Plain;
 use super::stream::Stream;
+use super::trace::Activity;
 use super::tuning::THREADS;
 use crate::error::Result;
 
@@ -63,7 +64,7 @@ impl Stream {
         }
         let function = self.gpu().function(name, grid.shared_bytes)?;
         // SAFETY: the caller vouches for the arguments, which the driver copies before it returns.
-        self.gpu().call(name, || unsafe {
+        let launch = || unsafe {
             sys::cuLaunchKernel(
                 function,
                 count(grid.blocks),
@@ -77,6 +78,7 @@ impl Stream {
                 arguments.as_mut_ptr(),
                 std::ptr::null_mut(),
             )
-        })
+        };
+        self.traced(Activity::Kernel(name), || self.gpu().call(name, launch))
     }
 }

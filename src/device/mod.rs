@@ -6,6 +6,7 @@
 
 #![allow(unsafe_code)]
 
+mod attributes;
 mod buffer;
 mod driver;
 mod gpu;
@@ -14,14 +15,17 @@ pub mod kernels;
 mod launch;
 mod pinned;
 mod stream;
+mod trace;
 mod transfer;
 pub mod tuning;
 
+pub use attributes::Attributes;
 pub use buffer::{Buffer, Plain};
-#[cfg(feature = "datafusion")]
-pub use gpu::probe;
-pub use pinned::HostBuffer;
+pub use driver::{has_started, is_installed};
+pub use gpu::{is_open, probe};
+pub use pinned::{HostBuffer, free_pinned_bytes};
 pub use stream::{Event, Resources, Stream};
+pub use trace::{Activity, Span, Trace};
 pub use transfer::Transfer;
 
 /// The most rows in one sort: the radix sort's look-back words have 30 bits for a count.

@@ -34,6 +34,15 @@ pub fn default_limit() -> usize {
     bytes as usize / 4
 }
 
+/// What the pool can lend without growing.
+pub fn free_pinned_bytes() -> usize {
+    pooled().saturating_sub(LENT.load(Relaxed))
+}
+
+fn pooled() -> usize {
+    ARENAS.lock().iter().map(|arena| arena.len).sum()
+}
+
 /// Gives back the arenas of which no buffer is left.
 pub fn trim() {
     let unused: Vec<_> =
@@ -76,7 +85,6 @@ fn grow(gpu: &'static Gpu, len: usize, limit: usize) -> Option<HostBuffer> {
     if let Some(buffer) = lend(len) {
         return Some(buffer);
     }
-    let pooled = || ARENAS.lock().iter().map(|arena| arena.len).sum::<usize>();
     if pooled() + len > limit {
         trim();
     }

@@ -1,14 +1,19 @@
 //! Streams and events, and the limits and counters of the work that owns them.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
 
-use cudarc::driver::sys;
+use cudarc::driver::{result, sys};
 
 use super::driver::Handle;
 use super::gpu::Gpu;
+use super::trace::{Activity, Trace};
 use super::{janitor, pinned};
 use crate::error::Result;
+
+/// The driver takes any number past its range for the highest priority.
+const HIGHEST_PRIORITY: i32 = -100;
 
 /// The device that a piece of work runs on, and how much of it the process may use.
 #[derive(Clone, Copy, Debug, Default)]
@@ -32,6 +37,8 @@ pub(super) struct Account {
     pub memory_limit: usize,
     pub pinned_limit: usize,
     pub usage: Usage,
+    priority: i32,
+    trace: OnceLock<Weak<Trace>>,
 }
 
 /// A queue of work on one device. Clones are the same queue, and any thread may add to it.
@@ -46,6 +53,16 @@ struct Queue {
 impl Stream {
     /// Starts a piece of work. The first one on a device creates its context.
     pub fn open(resources: Resources) -> Result<Stream> {
+        Self::open_with_priority(resources, 0)
+    }
+
+    /// Starts a piece of work whose blocks take the next free place on the device, ahead of those
+    /// that other work has queued.
+    pub fn open_urgent(resources: Resources) -> Result<Stream> {
+        Self::open_with_priority(resources, HIGHEST_PRIORITY)
+    }
+
+    fn open_with_priority(resources: Resources, priority: i32) -> Result<Stream> {
         let gpu = Gpu::open(resources.device)?;
         janitor::start();
         Self::create(Arc::new(Account {
@@ -53,6 +70,8 @@ impl Stream {
             memory_limit: resources.memory_limit.unwrap_or(gpu.default_limit),
             pinned_limit: resources.pinned_limit.unwrap_or_else(pinned::default_limit),
             usage: Usage::default(),
+            priority,
+            trace: OnceLock::new(),
         }))
     }
 
@@ -64,7 +83,7 @@ impl Stream {
     fn create(account: Arc<Account>) -> Result<Stream> {
         let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
         // SAFETY: the call writes one handle.
-        let create = |out| unsafe { sys::cuStreamCreate(out, flags) };
+        let create = |out| unsafe { sys::cuStreamCreateWithPriority(out, flags, account.priority) };
         let handle = account.gpu.create_handle("cuStreamCreate", create)?;
         Ok(Stream(Arc::new(Queue { handle, account })))
     }
@@ -73,12 +92,43 @@ impl Stream {
         &self.0.account.usage
     }
 
+    /// The bytes that this process may hold on the device.
+    pub fn memory_limit(&self) -> usize {
+        self.0.account.memory_limit
+    }
+
+    /// Records the copies and kernels of this piece of work, for as long as the trace is held.
+    /// Waits for the device.
+    pub fn start_trace(&self) -> Result<Arc<Trace>> {
+        let trace = Arc::new(Trace::start(self)?);
+        self.0.account.trace.get_or_init(|| Arc::downgrade(&trace));
+        Ok(trace)
+    }
+
+    pub(super) fn traced(
+        &self,
+        activity: Activity,
+        queue: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        match self.0.account.trace.get().and_then(Weak::upgrade) {
+            Some(trace) => trace.around(self, activity, queue),
+            None => queue(),
+        }
+    }
+
     /// Marks the end of the work queued so far.
     pub fn record(&self) -> Result<Event> {
+        self.record_with(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING)
+    }
+
+    pub(super) fn record_with_time(&self) -> Result<Event> {
+        self.record_with(sys::CUevent_flags::CU_EVENT_DEFAULT)
+    }
+
+    fn record_with(&self, flag: sys::CUevent_flags) -> Result<Event> {
         let gpu = self.gpu();
         // A thread that waits for an event sleeps, and leaves its core to the scan.
-        let flags = sys::CUevent_flags::CU_EVENT_BLOCKING_SYNC as u32
-            | sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32;
+        let flags = sys::CUevent_flags::CU_EVENT_BLOCKING_SYNC as u32 | flag as u32;
         // SAFETY: the call writes one handle.
         let create = |out| unsafe { sys::cuEventCreate(out, flags) };
         let event = Event { gpu, handle: gpu.create_handle("cuEventCreate", create)? };
@@ -132,6 +182,19 @@ impl Event {
     pub fn synchronize(&self) -> Result<()> {
         // SAFETY: the handle is live.
         self.gpu.call("cuEventSynchronize", || unsafe { sys::cuEventSynchronize(self.handle.0) })
+    }
+
+    /// Waits for this event, and tells how long after `earlier` it passed. Both have a time.
+    pub(super) fn since(&self, earlier: &Event) -> Result<Duration> {
+        self.synchronize()?;
+        let mut elapsed = Duration::ZERO;
+        self.gpu.call("cuEventElapsedTime", || {
+            // SAFETY: both handles are live.
+            let milliseconds = unsafe { result::event::elapsed(earlier.handle.0, self.handle.0) };
+            elapsed = Duration::from_secs_f32(milliseconds.unwrap_or(0.0).max(0.0) / 1e3);
+            milliseconds.map_or_else(|error| error.0, |_| sys::CUresult::CUDA_SUCCESS)
+        })?;
+        Ok(elapsed)
     }
 }
 

@@ -8,6 +8,7 @@ use super::buffer::{Buffer, Plain};
 use super::janitor;
 use super::pinned::HostBuffer;
 use super::stream::{Event, Stream};
+use super::trace::Activity;
 use crate::error::Result;
 
 /// A copy in flight. It owns the host memory, so nothing can touch that before the copy ends.
@@ -86,9 +87,10 @@ impl Stream {
         }
         self.usage().uploaded.fetch_add(to.bytes(), Relaxed);
         // SAFETY: the device range is the buffer's own, and the caller vouches for the other.
-        self.gpu().call("cuMemcpyHtoDAsync", || unsafe {
+        let copy = || unsafe {
             sys::cuMemcpyHtoDAsync_v2(self.address(to), from.cast(), to.bytes(), self.raw())
-        })
+        };
+        self.traced(Activity::Upload, || self.gpu().call("cuMemcpyHtoDAsync", copy))
     }
 
     /// # Safety
@@ -100,8 +102,9 @@ impl Stream {
         }
         self.usage().downloaded.fetch_add(from.bytes(), Relaxed);
         // SAFETY: the device range is the buffer's own, and the caller vouches for the other.
-        self.gpu().call("cuMemcpyDtoHAsync", || unsafe {
+        let copy = || unsafe {
             sys::cuMemcpyDtoHAsync_v2(to.cast(), self.address(from), from.bytes(), self.raw())
-        })
+        };
+        self.traced(Activity::Download, || self.gpu().call("cuMemcpyDtoHAsync", copy))
     }
 }

@@ -1,6 +1,7 @@
 //! The `ExecutionPlan`s, and the way back to the CPU.
 
 mod array_sort;
+mod chart;
 mod chunks;
 mod fallback;
 mod load;
@@ -11,6 +12,7 @@ mod segmented;
 mod settings;
 mod sort;
 mod tasks;
+mod timeline;
 mod top_k_filter;
 
 use std::sync::Arc;
@@ -23,6 +25,7 @@ pub use on_cpu::OnCpuExec;
 pub use segmented::{Call, Callee, Query, SegmentedExec, Shape, is_builtin};
 pub use settings::{Settings, refusal};
 pub use sort::GpuSortExec;
+pub use timeline::Timeline;
 
 pub type Expr = Arc<dyn PhysicalExpr>;
 pub type Plan = Arc<dyn ExecutionPlan>;

@@ -136,9 +136,12 @@ impl Run {
 
     async fn process(self, inputs: Vec<Chunks>) -> Result<Chunks> {
         let Operator { name, plan, settings, keys, filter, .. } = self.operator.clone();
-        let job = match blocking(move || Job::start(plan, settings.resources, settings.chunk_rows))
-            .await?
-        {
+        let (context, started) = (Arc::clone(&self.context), std::time::Instant::now());
+        let start = move || {
+            let job = Job::start(plan, settings.resources, settings.chunk_rows)?;
+            super::Timeline::follow(&context, name, started, &job.stream).map(|_| job)
+        };
+        let job = match blocking(start).await? {
             Ok(job) => job,
             Err(reason) if reason.allows_fallback() => {
                 self.operator.leave_gpu(&reason, &self.metrics)?;

@@ -49,6 +49,10 @@ struct Arguments {
     #[arg(short, long, value_name = "SIZE", value_parser = parse_size)]
     memory_limit: Option<usize>,
 
+    /// Draw the uploads, kernels and downloads of the last statement that used the GPU
+    #[arg(long, value_name = "FILE.svg")]
+    timeline: Option<PathBuf>,
+
     /// Print only results and errors
     #[arg(short, long)]
     quiet: bool,
@@ -86,11 +90,12 @@ fn main() -> ExitCode {
 }
 
 async fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { command, file, format, maxrows, memory_limit, quiet } = arguments;
+    let Arguments { command, file, format, maxrows, memory_limit, timeline, quiet } = arguments;
     if !quiet {
         output::show_warnings();
     }
-    let session = Session::new(memory_limit, Printer { format, most_rows: maxrows, quiet })?;
+    let session =
+        Session::new(memory_limit, timeline, Printer { format, most_rows: maxrows, quiet })?;
     if command.is_empty() && file.is_empty() {
         if io::stdin().is_terminal() {
             return shell::run(&session).await;

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -16,7 +17,7 @@ use datafusion::sql::parser::{DFParserBuilder, Statement};
 use datafusion::sql::sqlparser::dialect::dialect_from_str;
 use futures::TryStreamExt;
 use indicatif::{HumanCount, ProgressBar};
-use sortie::SessionStateBuilderExt;
+use sortie::{SessionStateBuilderExt, Timeline};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::Result;
@@ -41,21 +42,33 @@ impl std::error::Error for Cancelled {}
 pub struct Session {
     context: SessionContext,
     pub printer: Printer,
+    /// With the file for its picture.
+    timeline: Option<(Arc<Timeline>, PathBuf)>,
 }
 
 impl Session {
-    pub fn new(memory_limit: Option<usize>, printer: Printer) -> Result<Session> {
+    pub fn new(
+        memory_limit: Option<usize>,
+        timeline: Option<PathBuf>,
+        printer: Printer,
+    ) -> Result<Session> {
         let mut runtime = RuntimeEnvBuilder::new();
         if let Some(bytes) = memory_limit {
             runtime = runtime.with_memory_pool(Arc::new(FairSpillPool::new(bytes)));
         }
+        let mut config = SessionConfig::from_env()?.with_information_schema(true);
+        let timeline = timeline.map(|path| (Arc::new(Timeline::default()), path));
+        if let Some((timeline, _)) = &timeline {
+            config.set_extension(Arc::clone(timeline));
+        }
         let state = SessionStateBuilder::new()
-            .with_config(SessionConfig::from_env()?.with_information_schema(true))
+            .with_config(config)
             .with_runtime_env(runtime.build_arc()?)
             .with_default_features()
             .with_gpu()
             .build();
-        Ok(Session { context: SessionContext::new_with_state(state).enable_url_table(), printer })
+        let context = SessionContext::new_with_state(state).enable_url_table();
+        Ok(Session { context, printer, timeline })
     }
 
     /// Runs the statements in `sql` up to the first that fails. If any does not parse, none runs.
@@ -73,9 +86,18 @@ impl Session {
 
     async fn run_each(self, sql: String) -> Result<()> {
         for statement in self.parse(&sql)? {
+            self.timeline.as_ref().map(|(left_by_a_failure, _)| left_by_a_failure.take_svg());
             self.execute(statement).await?;
+            self.draw_timeline()?;
         }
         Ok(())
+    }
+
+    fn draw_timeline(&self) -> Result<()> {
+        let Some((timeline, path)) = &self.timeline else { return Ok(()) };
+        let Some(svg) = timeline.take_svg()? else { return Ok(()) };
+        let written = std::fs::write(path, svg);
+        Ok(written.map_err(|error| format!("cannot write {}: {error}", path.display()))?)
     }
 
     fn parse(&self, sql: &str) -> Result<VecDeque<Statement>> {
