@@ -2,6 +2,7 @@
 #include "aggregate.cu"
 #include "bitmap.cu"
 #include "concat.cu"
+#include "expression.cu"
 #include "fold.cu"
 #include "gather.cu"
 #include "join.cu"

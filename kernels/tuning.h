@@ -28,3 +28,7 @@ constexpr u32 TILES_PER_SM = 4;
 
 // Most fields in one packed key word.
 constexpr u32 WORD_FIELDS = 16;
+
+// Most columns that one expression reads, and most values that wait on its stack.
+constexpr u32 EXPRESSION_COLUMNS = 32;
+constexpr u32 EXPRESSION_DEPTH = 12;

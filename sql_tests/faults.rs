@@ -14,13 +14,14 @@ use crate::support::random::Random;
 use crate::support::{Session, assert_same};
 
 const SORT: &str = "SELECT * FROM t ORDER BY c0 DESC, c1, id";
-const QUERIES: [&str; 6] = [
+const QUERIES: [&str; 7] = [
     SORT,
     "SELECT * FROM t ORDER BY c1, id % 7, id LIMIT 20",
     "SELECT * FROM (SELECT * FROM t ORDER BY c1, id LIMIT 110) ORDER BY c0, id",
     "SELECT id, c0, sum(c1) FILTER (WHERE c4) OVER w, lag(c2) OVER w, rank() OVER (PARTITION BY c4 ORDER BY c1, id) AS r
      FROM t WINDOW w AS (ORDER BY id RANGE 3 PRECEDING) QUALIFY r < 20 ORDER BY c4, c1, id",
     "SELECT c4, median(c1), array_agg(c0 ORDER BY id DESC), count(*) FROM t GROUP BY c4 ORDER BY c4",
+    "SELECT c0, c1 + 1 FROM (SELECT * FROM t ORDER BY c2, id LIMIT 110) WHERE c4 ORDER BY id % 7, id",
     "SELECT id, array_sort(c3) FROM t ORDER BY id",
 ];
 

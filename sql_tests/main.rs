@@ -3,6 +3,7 @@
 mod cli;
 mod compute;
 mod datafusion_suite;
+mod expressions;
 mod faults;
 mod groups;
 mod options;

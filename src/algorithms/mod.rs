@@ -2,6 +2,7 @@
 
 mod aggregate;
 mod concat;
+mod expressions;
 mod fold;
 mod gather;
 mod groups;
@@ -15,6 +16,7 @@ mod window;
 
 pub use aggregate::{Aggregate, Function};
 pub use concat::concat;
+pub use expressions::{Evaluated, Evaluation, Overflow, Term};
 pub use fold::{Scan, ScanOperator};
 pub use gather::{Gather, Selection};
 pub use groups::Groups;

@@ -20,6 +20,9 @@ pub const WARPSORT_TILE: usize = SHARE << WARPSORT_BINS;
 
 pub const WORD_FIELDS: usize = tuned("WORD_FIELDS");
 
+pub const EXPRESSION_COLUMNS: usize = tuned("EXPRESSION_COLUMNS");
+pub const EXPRESSION_DEPTH: usize = tuned("EXPRESSION_DEPTH");
+
 /// The number after ` NAME = `. A name that is missing stops the build.
 const fn tuned(name: &str) -> usize {
     let mut text: &[u8] = include_bytes!("../../kernels/tuning.h");

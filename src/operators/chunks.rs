@@ -7,22 +7,31 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::coop::CooperativeExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
+use super::expressions::Evaluator;
 use super::tasks::stream_batches;
-use super::{GpuSortExec, SegmentedExec};
-use crate::columns::{Carriers, batch_of};
+use super::{EvaluateExec, GpuSortExec, Plan, SegmentedExec};
 use crate::pipeline::Handover;
 
 /// Any chunk may be on the host, since the operator that yields it may have moved to the CPU.
 pub enum Chunk {
     Host(RecordBatch),
     Device(Handover),
+}
+
+impl Chunk {
+    pub fn rows(&self) -> usize {
+        match self {
+            Chunk::Host(batch) => batch.num_rows(),
+            Chunk::Device(rows) => rows.rows(),
+        }
+    }
 }
 
 pub type Chunks = BoxStream<'static, Result<Chunk>>;
@@ -34,48 +43,75 @@ pub enum Destination {
     Device,
 }
 
+/// Whether `plan` is a GPU operator that can take its input's rows on the device.
+pub fn takes_chunks(plan: &Plan) -> bool {
+    plan.downcast_ref().is_some_and(GpuSortExec::takes_chunks)
+        || plan.downcast_ref().is_some_and(SegmentedExec::takes_chunks)
+}
+
+/// Whether `plan`, if its one child gives it device chunks, can pass device chunks on.
+pub fn passes_chunks(plan: &Plan) -> bool {
+    plan.is::<EvaluateExec>() || only_deals(plan) || Evaluator::of(plan).is_some()
+}
+
+/// Whether `plan` gives device chunks to a consumer that asks for them.
+pub fn yields_chunks(plan: &Plan) -> bool {
+    source_of(plan).is_some()
+}
+
 /// Executes one partition of `plan` for a consumer that wants its rows at `destination`.
 pub fn execute(
-    plan: &Arc<dyn ExecutionPlan>,
+    plan: &Plan,
     partition: usize,
     context: &Arc<TaskContext>,
     destination: Destination,
 ) -> Result<Chunks> {
-    if destination == Destination::Device
-        && let Some(chunks) = execute_on_device(plan, partition, context)?
-    {
-        return Ok(chunks);
+    match (destination == Destination::Device).then(|| source_of(plan)).flatten() {
+        Some(source) => source(partition, context, destination),
+        None => Ok(plan.execute(partition, Arc::clone(context))?.map_ok(Chunk::Host).boxed()),
     }
-    Ok(plan.execute(partition, Arc::clone(context))?.map_ok(Chunk::Host).boxed())
 }
 
-/// `None` unless `plan` is a GPU operator, or a projection that one can stand in for.
-fn execute_on_device(
-    plan: &Arc<dyn ExecutionPlan>,
-    partition: usize,
-    context: &Arc<TaskContext>,
-) -> Result<Option<Chunks>> {
+/// Executes a partition, with the arguments of [`execute`].
+type Source<'a> = Box<dyn Fn(usize, &Arc<TaskContext>, Destination) -> Result<Chunks> + 'a>;
+
+/// `None` unless `plan` is a GPU operator, or passes on the chunks of one.
+fn source_of(plan: &Plan) -> Option<Source<'_>> {
     if let Some(sort) = plan.downcast_ref::<GpuSortExec>() {
-        return sort.execute_chunks(partition, context, Destination::Device).map(Some);
+        return Some(Box::new(|partition, context, to| {
+            sort.execute_chunks(partition, context, to)
+        }));
     }
-    if let Some(fused) = SegmentedExec::fused_with_projections(plan)? {
-        return fused.execute_chunks(context, Destination::Device).map(Some);
+    if let Some(fused) = SegmentedExec::fused_with_projections(plan) {
+        return Some(Box::new(move |_, context, to| fused.execute_chunks(context, to)));
     }
-    let Some(projection) = plan.downcast_ref::<ProjectionExec>() else { return Ok(None) };
-    let columns = projection.expr().iter().map(|item| item.expr.downcast_ref().map(Column::index));
-    let Some(columns) = columns.collect::<Option<Vec<_>>>() else { return Ok(None) };
-    let Some(chunks) = execute_on_device(projection.input(), partition, context)? else {
-        return Ok(None);
+    let [input] = plan.children()[..] else { return None };
+    if only_deals(plan) {
+        let (source, partitions) =
+            (source_of(input)?, input.output_partitioning().partition_count());
+        return Some(Box::new(move |partition, context, to| {
+            let hand =
+                (partition..partitions).step_by(plan.output_partitioning().partition_count());
+            let hand = hand.map(|partition| source(partition, context, to));
+            Ok(stream::iter(hand.collect::<Result<Vec<_>>>()?).flatten().boxed())
+        }));
+    }
+    let evaluator =
+        plan.downcast_ref().map(EvaluateExec::evaluator).or_else(|| Evaluator::of(plan))?;
+    let source = source_of(input)?;
+    Some(Box::new(move |partition, context, to| {
+        Ok(evaluator.apply(source(partition, context, to)?, partition, context))
+    }))
+}
+
+/// Whether `plan` may give any row to any of its partitions. Device chunks pass it by, and each of
+/// the input's partitions goes whole to one of its own.
+fn only_deals(plan: &Plan) -> bool {
+    let is_round_robin = |repartition: &RepartitionExec| {
+        matches!(repartition.partitioning(), Partitioning::RoundRobinBatch(_))
+            && !repartition.preserve_order()
     };
-    let carriers = Arc::new(Carriers::new(plan.schema())?);
-    let project = move |chunk| match chunk? {
-        Chunk::Device(rows) => Ok(Chunk::Device(rows.project(&columns, Arc::clone(&carriers)))),
-        Chunk::Host(batch) => {
-            let (_, columns, rows) = batch.project(&columns)?.into_parts();
-            Ok(Chunk::Host(batch_of(&carriers.schema, rows, columns)?))
-        }
-    };
-    Ok(Some(chunks.map(project).boxed()))
+    plan.is::<CooperativeExec>() || plan.downcast_ref().is_some_and(is_round_robin)
 }
 
 /// The rows of `chunks`, as a stock operator takes them.

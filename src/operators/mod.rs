@@ -3,6 +3,7 @@
 mod array_sort;
 mod chart;
 mod chunks;
+mod expressions;
 mod fallback;
 mod load;
 mod metrics;
@@ -21,6 +22,8 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::ExecutionPlan;
 
 pub use array_sort::GpuArraySortExec;
+pub use chunks::{passes_chunks, takes_chunks};
+pub use expressions::{EvaluateExec, OnlyIf};
 pub use on_cpu::OnCpuExec;
 pub use segmented::{Call, Callee, Query, SegmentedExec, Shape, is_builtin};
 pub use settings::{Settings, refusal};

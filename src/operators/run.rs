@@ -42,6 +42,8 @@ pub struct Operator {
     /// The values of the plan's keys.
     pub keys: Vec<Expr>,
     pub filter: Option<Arc<TopKFilter>>,
+    /// Whether the device can make the plan's columns from those of the input.
+    pub takes_chunks: bool,
     pub metrics: ExecutionPlanMetricsSet,
     /// Why it moved to the CPU while it ran.
     pub fell_back: Arc<OnceLock<String>>,
@@ -56,6 +58,7 @@ impl Operator {
             settings,
             keys: Vec::new(),
             filter: None,
+            takes_chunks: true,
             metrics,
             fell_back,
         }
@@ -116,11 +119,8 @@ pub struct Run {
 impl Run {
     /// The result for these partitions of `input`. Nothing happens until it is polled.
     pub fn start(self, input: &Plan, partitions: Range<usize>) -> Result<Chunks> {
-        let wanted = if self.operator.plan.takes_handovers() {
-            Destination::Device
-        } else {
-            Destination::Host
-        };
+        let wanted =
+            if self.operator.takes_chunks { Destination::Device } else { Destination::Host };
         let inputs =
             partitions.map(|partition| chunks::execute(input, partition, &self.context, wanted));
         let inputs = inputs.collect::<Result<_>>()?;

@@ -18,10 +18,10 @@ use datafusion::physical_plan::{
     PlanProperties, StatisticsArgs, apply_expression_roots,
 };
 
-use super::Settings;
-use super::chunks::{Chunks, Destination, to_host};
+use super::chunks::{Chunks, Destination, to_host, yields_chunks};
 use super::run::Operator;
 use super::top_k_filter::TopKFilter;
+use super::{EvaluateExec, Settings};
 use crate::error::Error;
 use crate::pipeline::{JobPlan, KeySource};
 
@@ -57,6 +57,8 @@ impl Sort {
 #[derive(Clone)]
 pub struct GpuSortExec {
     input: Arc<dyn ExecutionPlan>,
+    /// Adds the computed keys to the input's device chunks.
+    with_keys: Option<EvaluateExec>,
     sort: Sort,
     operator: Operator,
     properties: Arc<PlanProperties>,
@@ -113,9 +115,22 @@ impl GpuSortExec {
         let filter = sort.dynamic_filter.clone().filter(|_| has_one_result);
         let filter = filter
             .map(|shared| Arc::new(TopKFilter::new(shared, sort.keys.clone(), input.schema())));
-        let keys = sort.keys.iter().map(|key| Arc::clone(&key.expr)).collect();
+        let keys: Vec<_> = sort.keys.iter().map(|key| Arc::clone(&key.expr)).collect();
+        let extra: Vec<_> = plan.extra_keys().map(|key| Arc::clone(&keys[key])).collect();
         let operator = Operator { keys, filter, ..Operator::new("GpuSortExec", plan, settings) };
-        Ok(GpuSortExec { input, sort, operator, properties })
+        let with_keys = EvaluateExec::appending(&input, &extra, &operator.metrics);
+        let operator =
+            Operator { takes_chunks: extra.is_empty() || with_keys.is_some(), ..operator };
+        Ok(GpuSortExec { input, with_keys, sort, operator, properties })
+    }
+
+    pub(super) fn takes_chunks(&self) -> bool {
+        self.operator.takes_chunks
+    }
+
+    /// The step that computes its keys, if they are computed on the device.
+    fn device_keys(&self) -> Option<&EvaluateExec> {
+        self.with_keys.as_ref().filter(|_| yields_chunks(&self.input))
     }
 
     pub(super) fn execute_chunks(
@@ -137,7 +152,9 @@ impl GpuSortExec {
             let dynamic_filter = untouched.map(|filter| Arc::clone(&filter.shared));
             Sort { merged: true, dynamic_filter, ..sort }.on_cpu(input)
         });
-        self.operator.run(partition, context, destination, on_cpu).start(&self.input, sources)
+        let input =
+            self.device_keys().map_or(Arc::clone(&self.input), |keys| Arc::new(keys.clone()));
+        self.operator.run(partition, context, destination, on_cpu).start(&input, sources)
     }
 }
 
@@ -152,6 +169,7 @@ impl DisplayAs for GpuSortExec {
         let details = [
             Some(format!("expr=[{}]", self.sort.keys)),
             self.sort.fetch.map(|fetch| format!("fetch={fetch}")),
+            self.device_keys().map(EvaluateExec::summary),
             (!self.sort.merged).then(|| "preserve_partitioning=[true]".to_string()),
         ];
         self.operator.describe(details, format, f)

@@ -8,7 +8,8 @@ use crate::columns::{Carriers, Table};
 use crate::device::{Event, Stream};
 use crate::error::Result;
 
-/// A table whose columns are those of a schema, each as its payload carrier has it.
+/// A table whose columns are those of a schema, each as its payload carrier has it. Any
+/// further columns are the keys that a sort has had computed.
 pub struct Handover {
     table: Table,
     carriers: Arc<Carriers>,
@@ -39,6 +40,11 @@ impl Handover {
 
     pub fn rows(&self) -> usize {
         self.table.rows
+    }
+
+    /// A new stream of the work that made these rows.
+    pub fn side_stream(&self) -> Result<Stream> {
+        self.producer.sibling()
     }
 
     /// Picks and reorders columns. `carriers` are those of the new schema.

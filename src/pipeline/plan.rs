@@ -117,9 +117,9 @@ impl JobPlan {
         JobPlan { limit: limit.unwrap_or(usize::MAX), ..self.clone() }
     }
 
-    /// Whether the job needs only the input's own columns, and so can take them on the device.
-    pub fn takes_handovers(&self) -> bool {
-        self.extra_keys.is_empty()
+    /// The numbers of the keys whose columns follow the input's own, in a hand-over too.
+    pub fn extra_keys(&self) -> impl Iterator<Item = usize> {
+        self.extra_keys.iter().map(|(number, _)| *number)
     }
 
     /// The columns that go up for `batch`, given the values of all its keys.

@@ -1,6 +1,7 @@
 //! The options, and the optimizer rules that put GPU operators into DataFusion's plans.
 
 mod array_sorts;
+mod expressions;
 mod groups;
 mod options;
 mod placement;

@@ -13,7 +13,9 @@ use datafusion::physical_plan::sorts::partial_sort::PartialSortExec;
 use datafusion::physical_plan::sorts::partitioned_topk::PartitionedTopKExec;
 
 use super::placement::Placer;
-use super::{Candidate, GpuOptions, Placement, Plan, array_sorts, groups, sorts, windows};
+use super::{
+    Candidate, GpuOptions, Placement, Plan, array_sorts, expressions, groups, sorts, windows,
+};
 use crate::error::Error;
 use crate::operators::{OnCpuExec, SegmentedExec, Shape};
 
@@ -54,7 +56,11 @@ impl PhysicalOptimizerRule for GpuRule {
         let visit = |plan: Plan| {
             Ok(rewrite(&plan, &Placer(options))?.map_or(Transformed::no(plan), Transformed::yes))
         };
-        plan.transform_up(visit).data()
+        let placed = plan.transform_up(visit).data()?;
+        match self {
+            GpuRule::Early => Ok(placed),
+            GpuRule::Late => expressions::place(placed),
+        }
     }
 }
 

@@ -33,9 +33,9 @@ pub use self::functions::is_builtin;
 use self::on_cpu::on_cpu;
 use self::query::Output;
 pub use self::query::{Call, Callee, Query, Shape};
-use super::chunks::{Chunks, Destination, to_host};
+use super::chunks::{Chunks, Destination, passes_chunks, to_host};
 use super::run::Operator;
-use super::{Expr, Plan, Settings};
+use super::{EvaluateExec, Expr, Plan, Settings};
 use crate::error::Error;
 
 #[derive(Clone)]
@@ -90,21 +90,22 @@ impl SegmentedExec {
     /// If `plan` is such an operator under any projections: one that gives their columns directly,
     /// and reports to the same metrics. What they compute from a window's input is then computed
     /// before that goes up, so that the operator above need not fetch the rows to compute it.
-    pub(super) fn fused_with_projections(plan: &Plan) -> Result<Option<SegmentedExec>> {
+    pub(super) fn fused_with_projections(plan: &Plan) -> Option<SegmentedExec> {
+        Self::fused(plan).filter(|fused| fused.operator.plan.hands_over())
+    }
+
+    fn fused(plan: &Plan) -> Option<SegmentedExec> {
         let Some(projection) = plan.downcast_ref::<ProjectionExec>() else {
-            return Ok(plan.downcast_ref::<SegmentedExec>().cloned());
+            return plan.downcast_ref::<SegmentedExec>().cloned();
         };
-        let Some(below) = Self::fused_with_projections(projection.input())? else {
-            return Ok(None);
-        };
+        let below = Self::fused(projection.input())?;
         let mut outputs = Vec::new();
         for (item, field) in projection.expr().iter().zip(plan.schema().fields()) {
-            let Some(output) = below.output_for(&item.expr)? else { return Ok(None) };
-            outputs.push((output, Arc::clone(field)));
+            outputs.push((below.output_for(&item.expr).ok()??, Arc::clone(field)));
         }
-        let Ok(fused) = below.with_outputs(outputs) else { return Ok(None) };
+        let fused = below.with_outputs(outputs).ok()?;
         let operator = Operator { plan: Arc::clone(&fused.operator.plan), ..below.operator };
-        Ok(Some(SegmentedExec { operator, ..fused }))
+        Some(SegmentedExec { operator, ..fused })
     }
 
     fn output_for(&self, expr: &Expr) -> Result<Option<Output>> {
@@ -130,6 +131,15 @@ impl SegmentedExec {
         self.with_query(Query { outputs, ..self.query.clone() })
     }
 
+    pub(super) fn takes_chunks(&self) -> bool {
+        passes_chunks(&self.source.0)
+    }
+
+    /// The step that computes its arguments and keys, if any are computed on the device.
+    fn device_source(&self) -> Option<EvaluateExec> {
+        EvaluateExec::replacing(&self.source.0, &self.operator.metrics)
+    }
+
     pub(super) fn execute_chunks(
         &self,
         context: &Arc<TaskContext>,
@@ -137,6 +147,7 @@ impl SegmentedExec {
     ) -> Result<Chunks> {
         let ((source, query), config) =
             (self.source.clone(), Arc::clone(context.session_config().options()));
+        let source = self.device_source().map_or(source, |source| Arc::new(source));
         let run = self.operator.run(
             0,
             context,
@@ -179,6 +190,7 @@ impl DisplayAs for SegmentedExec {
             list("order_by", self.query.window_order()),
             list("functions", calls.iter().map(|call| call.callee.name())),
             list("keep", keep),
+            self.device_source().as_ref().map(EvaluateExec::summary),
             self.operator.plan.is_presorted().then(|| "presorted".to_string()),
         ];
         self.operator.describe(details, format, f)

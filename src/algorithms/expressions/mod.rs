@@ -1,0 +1,106 @@
+//! Filters and projections: a launch for each expression, and a compaction by prefix scan.
+//!
+//! Every operand of every row is evaluated, and the device raises no error. It only notes a doubt:
+//! some row overflows or divides by zero, or its bits depend on the host. Whether that row fails,
+//! or is never looked at, is then for the host to say.
+
+mod numbers;
+mod term;
+
+use arrow::datatypes::DataType;
+
+pub use self::numbers::Overflow;
+pub use self::term::Term;
+use super::gather::take;
+use crate::columns::{Column, Table};
+use crate::device::kernels::{Cells, Form, Loaded, Program};
+use crate::device::{Buffer, Stream};
+use crate::error::Result;
+
+/// Keeps the rows for which a predicate is true, or computes columns. Either way, it picks some.
+pub struct Evaluation {
+    predicate: Option<Program>,
+    computed: Vec<(Program, DataType)>,
+    /// Positions among the input's columns followed by the computed ones.
+    outputs: Vec<usize>,
+}
+
+/// What became of a table.
+pub enum Evaluated<Rows = Table> {
+    /// `None` if no row is left.
+    Sure(Option<Rows>),
+    InDoubt,
+}
+
+impl Evaluation {
+    /// `None` if the predicate is too large for the device.
+    pub fn filter(predicate: &Term, outputs: Vec<usize>) -> Option<Evaluation> {
+        let predicate = Some(Program::assemble(&predicate.formula)?);
+        Some(Evaluation { predicate, computed: Vec::new(), outputs })
+    }
+
+    /// `None` if a term is too large for the device, or gives anything but booleans or numbers.
+    pub fn projection(terms: &[Term], outputs: Vec<usize>) -> Option<Evaluation> {
+        let assemble =
+            |term: &Term| Some((Program::assemble(&term.formula)?, term.data_type.clone()));
+        let computed = terms.iter().map(assemble).collect::<Option<_>>()?;
+        Some(Evaluation { predicate: None, computed, outputs })
+    }
+
+    /// The columns that it picks, if that is all it does.
+    pub fn only_picks(&self) -> Option<&[usize]> {
+        self.programs().next().is_none().then_some(&self.outputs)
+    }
+
+    fn programs(&self) -> impl Iterator<Item = &Program> {
+        self.predicate.iter().chain(self.computed.iter().map(|(program, _)| program))
+    }
+
+    /// `table` is asked for once the programs are up, and is waited for only if the result hangs on
+    /// what is in it: a filter's count, or a doubt.
+    pub fn run(&self, stream: &Stream, table: impl FnOnce() -> Result<Table>) -> Result<Evaluated> {
+        let programs = self.programs().map(|program| stream.load_program(program));
+        let programs = programs.collect::<Result<Vec<_>>>()?;
+        let (mut table, doubt) = (table()?, stream.zeros(1)?);
+        let (predicate, computed) = programs.split_at(usize::from(self.predicate.is_some()));
+
+        let mut kept = None;
+        if let [predicate] = predicate {
+            let truth = evaluate(stream, predicate, &table, DataType::Boolean, &doubt)?;
+            kept = Some(stream.index_bits(&truth.values.cast())?.positions);
+        }
+        for (program, (_, data_type)) in computed.iter().zip(&self.computed) {
+            table.columns.push(evaluate(stream, program, &table, data_type.clone(), &doubt)?);
+        }
+        if self.programs().any(|program| program.has_doubts) && stream.read(&doubt)?[0] != 0 {
+            return Ok(Evaluated::InDoubt);
+        }
+        let table = table.project(self.outputs.iter().copied());
+        Ok(Evaluated::Sure(match kept {
+            Some(rows) if rows.is_empty() => None,
+            Some(rows) if rows.len() < table.rows => Some(take(stream, &table, &rows)?),
+            _ => Some(table),
+        }))
+    }
+}
+
+/// The value beneath a null is zero, or false.
+fn evaluate(
+    stream: &Stream,
+    loaded: &Loaded,
+    table: &Table,
+    data_type: DataType,
+    doubt: &Buffer<u32>,
+) -> Result<Column> {
+    fn cells(Column { values, validity, heap, .. }: &Column) -> Cells<'_> {
+        Cells { values, validity: validity.as_ref(), heap: heap.as_ref() }
+    }
+    let Program { result, columns, makes_nulls, .. } = loaded.program;
+    let inputs: Vec<_> = columns.iter().map(|(index, _)| cells(&table.columns[*index])).collect();
+    let has_nulls = *makes_nulls || inputs.iter().any(|input| input.validity.is_some());
+    let words = table.rows.div_ceil(32);
+    let bytes = if result.form == Form::Bit { 4 * words } else { table.rows * result.width };
+    let validity = has_nulls.then(|| stream.alloc(words)).transpose()?;
+    let out = Column { data_type, values: stream.alloc(bytes)?, validity, heap: None };
+    stream.evaluate(loaded, &inputs, table.rows, &cells(&out), doubt).map(|()| out)
+}

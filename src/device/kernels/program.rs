@@ -1,0 +1,127 @@
+//! Turns a formula into instructions for the stack machine of `kernels/expression.cu`.
+
+use super::{Arithmetic, Form, Formula, Node, Operation, Outcomes, Type};
+use crate::device::tuning::{EXPRESSION_COLUMNS, EXPRESSION_DEPTH};
+
+/// Every row runs every instruction, so a long IN list is better off in the CPU's hash table.
+const MOST_INSTRUCTIONS: usize = 1024;
+
+const COLUMN: u32 = 0;
+const CONSTANT: u32 = 1;
+
+pub struct Program {
+    pub result: Type,
+    /// The columns that it reads, by their positions in the table.
+    pub columns: Vec<(usize, Type)>,
+    /// Whether it may give a null though no column holds one.
+    pub makes_nulls: bool,
+    /// Whether it may leave a row in doubt.
+    pub has_doubts: bool,
+    pub(super) code: Vec<[u32; 6]>,
+    pub(super) constants: Vec<u8>,
+}
+
+impl Program {
+    /// `None` if the formula is beyond the machine's limits, or its result cannot be stored.
+    pub fn assemble(formula: &Formula) -> Option<Program> {
+        let mut program = Program {
+            result: formula.result,
+            columns: Vec::new(),
+            makes_nulls: false,
+            has_doubts: false,
+            code: Vec::new(),
+            constants: Vec::new(),
+        };
+        program.emit(formula, 0)?;
+        (formula.result.is_storable() && program.columns.len() <= EXPRESSION_COLUMNS)
+            .then_some(program)
+    }
+
+    /// `depth` values are on the stack already.
+    fn emit(&mut self, Formula { result, node }: &Formula, depth: usize) -> Option<()> {
+        let mut from = *result;
+        let (opcode, argument) = match node {
+            Node::Column(column) => {
+                let known = self.columns.iter().position(|known| *known == (*column, from));
+                let slot = known.unwrap_or(self.columns.len());
+                self.columns.extend(known.is_none().then_some((*column, from)));
+                (COLUMN, slot)
+            }
+            Node::Null => {
+                from.form = Form::Null;
+                (CONSTANT, 0)
+            }
+            Node::Constant(bytes) => {
+                assert!(bytes.len() >= from.width && from.form != Form::View);
+                let start = self.constants.len();
+                self.constants.extend(bytes);
+                self.constants.resize(self.constants.len().next_multiple_of(16), 0);
+                (CONSTANT, start)
+            }
+            Node::Apply(Operation::Widen, operands) => return self.emit(&operands[0], depth),
+            Node::Apply(operation, operands) => {
+                for (waiting, operand) in operands.iter().enumerate() {
+                    self.emit(operand, depth + waiting)?;
+                }
+                from = operands[0].result;
+                if matches!(operation, Operation::IsIdentical) && from.form == Form::Float {
+                    from.form = Form::Unsigned;
+                }
+                self.makes_nulls |=
+                    matches!(operation, Operation::OnlyIf | Operation::NullUnless(_));
+                self.has_doubts |= may_doubt(*operation, operands);
+                encode(*operation)
+            }
+        };
+        self.makes_nulls |= from.form == Form::Null;
+        let [argument, from_width, to_width] =
+            [argument, from.width, result.width].map(|number| u32::try_from(number).ok());
+        let (from, to) = (from.form as u32, result.form as u32);
+        self.code.push([opcode, argument?, from, from_width?, to, to_width?]);
+        (depth <= EXPRESSION_DEPTH && self.code.len() <= MOST_INSTRUCTIONS).then_some(())
+    }
+}
+
+fn may_doubt(operation: Operation, operands: &[Formula]) -> bool {
+    match (operation, operands) {
+        (Operation::Checked(arithmetic) | Operation::Wrapping(arithmetic), [a, b])
+            if b.result.form == Form::Float =>
+        {
+            arithmetic == Arithmetic::Remainder || (may_be_nan(a) && may_be_nan(b))
+        }
+        _ => matches!(operation, Operation::Require(_) | Operation::Checked(_)),
+    }
+}
+
+fn may_be_nan(float: &Formula) -> bool {
+    let Node::Constant(bytes) = &float.node else { return true };
+    let as_double = bytes[..].try_into().map(f64::from_le_bytes);
+    as_double.is_ok_and(f64::is_nan)
+        || bytes[..].try_into().map(f32::from_le_bytes).is_ok_and(f32::is_nan)
+}
+
+/// The opcode and its argument.
+fn encode(operation: Operation) -> (u32, usize) {
+    use Operation::*;
+    match operation {
+        Not => (2, 0),
+        IsNull => (3, 0),
+        NegateFloat => (4, 0),
+        ToFloat => (5, 0),
+        Truncate => (6, 0),
+        Round => (7, 0),
+        And => (8, 0),
+        Or => (9, 0),
+        IsDistinct => (10, 0),
+        OnlyIf => (11, 0),
+        Compare(outcomes) => (12, outcomes as usize),
+        IsIdentical => (12, Outcomes::Equal as usize),
+        Require(outcomes) => (13, outcomes as usize),
+        NullUnless(outcomes) => (14, outcomes as usize),
+        StartsWith => (15, 0),
+        Checked(arithmetic) => (16, arithmetic as usize),
+        Wrapping(arithmetic) => (17, arithmetic as usize),
+        DivideRounding => (18, 0),
+        Widen => unreachable!("the stack holds every integer widened"),
+    }
+}
