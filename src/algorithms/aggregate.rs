@@ -77,7 +77,7 @@ impl Aggregate {
             let column = pick(stream, column, table.rows, &numbers, &self.otherwise)?;
             Ok(Column { data_type: data_type.clone(), ..column })
         };
-        let mut heap = None;
+        let (mut heap, mut counted) = (None, None);
         let mut joined = |separator| {
             let [views, bytes] = join(stream, &operand, ranges, separator)?;
             heap = Some(bytes);
@@ -94,7 +94,10 @@ impl Aggregate {
             Function::BitAnd => in_own_width(Fold::BitAnd)?,
             Function::BitOr => in_own_width(Fold::BitOr)?,
             Function::BitXor => in_own_width(Fold::BitXor)?,
-            Function::Mean => mean(stream, &column.data_type, &data_type, fold, &counts()?)?,
+            Function::Mean => {
+                let counts = counted.insert(counts()?);
+                mean(stream, &column.data_type, &data_type, fold, counts)?
+            }
             Function::Variance { sample, root } => {
                 stream.variances(&fold(Fold::Moments)?, *sample, *root)?
             }
@@ -110,7 +113,8 @@ impl Aggregate {
         };
         let fewest =
             if let Function::Variance { sample: true, .. } = self.function { 2 } else { 1 };
-        let validity = stream.mark_between(&Words::wide(counts()?.cast()), fewest..=u64::MAX)?;
+        let counts = counted.map_or_else(counts, Ok)?;
+        let validity = stream.mark_between(&Words::wide(counts.cast()), fewest..=u64::MAX)?;
         Ok(Column { data_type, values, validity: Some(validity), heap })
     }
 }

@@ -145,14 +145,12 @@ impl Scan {
     pub fn run(&self, stream: &Stream, column: &Column, length: usize) -> Result<Column> {
         let rows = counted_rows(stream, length, Some(column), None)?;
         let operand = Operand { column, length, rows: rows.as_ref() };
-        let heads = stream.mark_positions(&stream.write(self.offsets.clone())?, length)?;
+        let heads = || stream.mark_positions(&stream.write(self.offsets.clone())?, length);
+        let heads = (self.offsets.len() > 2).then(heads).transpose()?;
         let scan = |fold: Fold| {
             let states = stream.alloc(length * fold.width())?;
             operand.lift(stream, fold, &states)?;
-            let is_segmented = self.offsets.len() > 2;
-            stream
-                .scan(fold, &states, is_segmented.then_some(&heads), self.prefixes)
-                .map(|()| states)
+            stream.scan(fold, &states, heads.as_ref(), self.prefixes).map(|()| states)
         };
         let fold = match self.operator {
             ScanOperator::Sum => operand.sum(),

@@ -62,11 +62,7 @@ impl Window {
             peers.then(|| heads_of(stream, &table, &self.order_by, Some(&heads))).transpose()?;
         let partitions = Partitions { rows: table.rows, heads, peers };
 
-        let results = self
-            .functions
-            .iter()
-            .map(|function| self.evaluate(stream, &table, &partitions, function));
-        let results = results.collect::<Result<Vec<_>>>()?;
+        let results = self.evaluate(stream, &table, &partitions)?;
         let column = |output: &WindowOutput| match *output {
             WindowOutput::Input(column) => table.columns[column].clone(),
             WindowOutput::Function(function) => results[function].clone(),
@@ -79,36 +75,41 @@ impl Window {
         Ok(Selection { table, rows: kept.transpose()?.map(|kept| kept.positions) })
     }
 
+    /// Each function's column. Equal frames are found once, and one set is held at a time.
     fn evaluate(
         &self,
         stream: &Stream,
         table: &Table,
         partitions: &Partitions,
-        function: &WindowFunction,
-    ) -> Result<Column> {
-        match *function {
-            WindowFunction::Ranking(ranking) => {
-                let is_fraction = matches!(ranking, Ranking::PercentRank | Ranking::CumeDist);
-                let data_type = if is_fraction { DataType::Float64 } else { DataType::UInt64 };
-                let values = stream.rank_rows(partitions, ranking)?;
-                Ok(Column { data_type, values, validity: None, heap: None })
-            }
-            WindowFunction::Framed { start, end, ref aggregate } => {
-                let index = match (start, end) {
-                    (Edge::Unbounded, _) => Index::ForwardScan,
-                    (_, Edge::Unbounded) => Index::BackwardScan,
-                    _ => Index::Tree,
-                };
-                let start = self.bound(stream, table, start, i64::MIN)?;
-                let end = self.bound(stream, table, end, i64::MAX)?;
-                let ranges = stream.find_frames(partitions, &start, &end)?;
-                aggregate.over(
-                    stream,
-                    table,
-                    &Spans { ranges: &ranges, heads: &partitions.heads, index },
-                )
+    ) -> Result<Vec<Column>> {
+        let mut results = vec![None; self.functions.len()];
+        for (number, function) in self.functions.iter().enumerate() {
+            let frame = match *function {
+                _ if results[number].is_some() => continue,
+                WindowFunction::Ranking(ranking) => {
+                    results[number] = Some(rank(stream, partitions, ranking)?);
+                    continue;
+                }
+                WindowFunction::Framed { start, end, .. } => (start, end),
+            };
+            let index = match frame {
+                (Edge::Unbounded, _) => Index::ForwardScan,
+                (_, Edge::Unbounded) => Index::BackwardScan,
+                _ => Index::Tree,
+            };
+            let start = self.bound(stream, table, frame.0, i64::MIN)?;
+            let end = self.bound(stream, table, frame.1, i64::MAX)?;
+            let ranges = stream.find_frames(partitions, &start, &end)?;
+            let spans = Spans { ranges: &ranges, heads: &partitions.heads, index };
+            for (result, function) in results.iter_mut().zip(&self.functions) {
+                if let WindowFunction::Framed { start, end, aggregate } = function
+                    && (*start, *end) == frame
+                {
+                    *result = Some(aggregate.over(stream, table, &spans)?);
+                }
             }
         }
+        Ok(results.into_iter().flatten().collect())
     }
 
     fn bound(&self, stream: &Stream, table: &Table, edge: Edge, unbounded: i64) -> Result<Bound> {
@@ -130,6 +131,13 @@ impl Window {
             }
         })
     }
+}
+
+fn rank(stream: &Stream, partitions: &Partitions, ranking: Ranking) -> Result<Column> {
+    let is_fraction = matches!(ranking, Ranking::PercentRank | Ranking::CumeDist);
+    let data_type = if is_fraction { DataType::Float64 } else { DataType::UInt64 };
+    let values = stream.rank_rows(partitions, ranking)?;
+    Ok(Column { data_type, values, validity: None, heap: None })
 }
 
 impl WindowFunction {
