@@ -123,7 +123,9 @@ async fn fail_each(session: &Session, sql: &str, call: &str, status: i32, recove
         match outcome {
             Ok(ran) => {
                 assert_same(&ran.rows(), &expected, &case);
-                assert_eq!(ran.metric("cpu_fallbacks"), usize::from(fired), "{case}");
+                let evaluated_on_cpu = usize::from(ran.metric("rows_evaluated_on_cpu") > 0);
+                let fallbacks = ran.metric("cpu_fallbacks").max(evaluated_on_cpu);
+                assert_eq!(fallbacks, usize::from(fired), "{case}");
             }
             Err(error) => assert!(
                 fired && !recovers && error.to_string().contains("failed: invalid"),
