@@ -28,6 +28,8 @@ inline void __syncwarp() { emulator::meet_warp(0); }
 
 inline u32 __ballot_sync(u32, bool vote) { return emulator::meet_warp(vote).votes; }
 
+inline bool __any_sync(u32 lanes, bool vote) { return __ballot_sync(lanes, vote) != 0; }
+
 template <class T>
 T __shfl_sync(u32, T value, u32 lane) {
   static_assert(sizeof(T) <= sizeof(u64));
@@ -51,6 +53,10 @@ inline double __dmul_rn(double a, double b) { return a * b; }
 inline int __popc(u32 bits) { return std::popcount(bits); }
 inline int __clz(u32 bits) { return std::countl_zero(bits); }
 inline int __ffs(u32 bits) { return __builtin_ffs(bits); }
+
+inline u32 __funnelshift_r(u32 low, u32 high, u32 shift) {
+  return u32((u64(high) << 32 | low) >> shift % 32);
+}
 
 inline u32 __byte_perm(u32 low, u32 high, u32 selectors) {
   const u64 bytes = u64(high) << 32 | low;
@@ -98,6 +104,14 @@ T poll(const T* from) {
   emulator::maybe_switch_blocks();
   if (*from == 0) emulator::wait_for_other_blocks();
   return *from;
+}
+
+inline void release(u32* to, u32 value) { publish(to, value); }
+inline void acquire(const u32*) {}
+
+template <class T>
+T* in_global(T* pointer) {
+  return pointer;
 }
 
 inline u32 lanes_agreeing(u32 value, u32 mask) {

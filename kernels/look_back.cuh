@@ -12,6 +12,14 @@ DEVICE u32 draw_tile(u32* counter) {
   return drawn;
 }
 
+// Waits for a word to be published.
+DEVICE u32 await(const u32* from) {
+  u32 word;
+  do word = poll(from);
+  while (word == 0);
+  return word;
+}
+
 // Sums of counts below 2^30: a word holds two flags above the count.
 struct LookBack {
   static constexpr u32 OWN = 1u << 30;      // The count is this tile's alone.
@@ -28,9 +36,7 @@ struct LookBack {
   DEVICE u32 sum_earlier() const {
     u32 sum = 0;
     for (const u32* earlier = mine - stride;; earlier -= stride) {
-      u32 word;
-      do word = poll(earlier);
-      while (word == 0);
+      const u32 word = await(earlier);
       sum += word & COUNT;
       if (word & THROUGH) return sum;
     }

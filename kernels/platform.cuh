@@ -6,6 +6,7 @@ using u8 = unsigned char;
 using u16 = unsigned short;
 using u32 = unsigned int;
 using u64 = unsigned long long;
+using i32 = int;
 using i64 = long long;
 using u128 = unsigned __int128;
 
@@ -65,6 +66,23 @@ DEVICE u64 poll(const u64* from) {
   u64 value;
   asm volatile("ld.relaxed.gpu.u64 %0, [%1];" : "=l"(value) : "l"(from));
   return value;
+}
+
+// Like `publish`, after the writes that this thread has made or seen across a barrier.
+DEVICE void release(u32* to, u32 value) {
+  asm volatile("st.release.gpu.u32 [%0], %1;" ::"l"(to), "r"(value) : "memory");
+}
+
+// Shows this thread the writes that came before the `release` of a word that it has polled.
+DEVICE void acquire(const u32* from) {
+  asm volatile("{ .reg .u32 word; ld.acquire.gpu.u32 word, [%0]; }" ::"l"(from) : "memory");
+}
+
+// Tells the compiler that a pointer which was read from memory is not to shared memory.
+template <class T>
+DEVICE T* in_global(T* pointer) {
+  __builtin_assume(__isGlobal(pointer));
+  return pointer;
 }
 
 // The lanes whose `value` agrees with this lane's in the one bit of `mask`.

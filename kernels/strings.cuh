@@ -1,7 +1,7 @@
 // Strings and binaries on the device: Arrow's 16-byte views over one heap per column.
 #pragma once
 
-#include "platform.cuh"
+#include "bytes.cuh"
 
 // Up to 12 bytes lie in the view itself, from `prefix` on, padded with zeros. A longer string lies
 // in the heap. Below 4 GiB, its 64-bit position reads in Arrow as buffer 0 and an offset.
@@ -32,18 +32,8 @@ DEVICE Text text_at(const View* views, const u8* heap, u32 row) {
   return {view.in_heap() ? heap + view.position() : in_view, view.length};
 }
 
-// The 8 bytes from `offset` on as a big-endian number, with zeros past the end. It reads only the
-// aligned words that hold some of them; allocations are padded to whole words.
+// The 8 bytes from `offset` on as a big-endian number, with zeros past the end.
 DEVICE u64 leading_bytes(Text text, u32 offset) {
   if (offset >= text.length) return 0;
-  const u32 wanted = lesser(text.length - offset, 8u);
-  const u8* start = text.bytes + offset;
-  const u32 skew = u32(reinterpret_cast<u64>(start) % 8);
-  const u64* aligned = reinterpret_cast<const u64*>(start - skew);
-
-  u64 bytes = aligned[0] >> (8 * skew);
-  if (skew + wanted > 8) bytes |= aligned[1] << (64 - 8 * skew);
-  const u64 swapped =
-      u64(__byte_perm(u32(bytes), 0, 0x0123)) << 32 | __byte_perm(u32(bytes >> 32), 0, 0x0123);
-  return swapped & ~0ull << (64 - 8 * wanted);
+  return reverse_bytes(load_bytes<u64>(text.bytes + offset, text.length - offset));
 }

@@ -32,3 +32,10 @@ constexpr u32 WORD_FIELDS = 16;
 // Most columns that one expression reads, and most values that wait on its stack.
 constexpr u32 EXPRESSION_COLUMNS = 32;
 constexpr u32 EXPRESSION_DEPTH = 12;
+
+// Parquet. A thread parses a slice of a page. A block writes a tile of bytes or of values.
+constexpr u32 SLICE_BYTES = 64;
+constexpr u32 BYTE_TILE = 8192;
+constexpr u32 VALUE_TILE = 4096;
+constexpr u32 COPY_TILE = 32768;
+constexpr u32 DECODE_BLOCKS_PER_SM = 6;

@@ -8,6 +8,8 @@ mod gather;
 mod groups;
 mod key;
 mod limbs;
+#[cfg(feature = "datafusion")]
+pub mod parquet;
 mod radix_sort;
 mod segmented_sort;
 mod sort;

@@ -23,6 +23,13 @@ pub const WORD_FIELDS: usize = tuned("WORD_FIELDS");
 pub const EXPRESSION_COLUMNS: usize = tuned("EXPRESSION_COLUMNS");
 pub const EXPRESSION_DEPTH: usize = tuned("EXPRESSION_DEPTH");
 
+/// The bytes of a page that one thread parses.
+pub const SLICE_BYTES: usize = tuned("SLICE_BYTES");
+/// The bytes that one block decompresses, the values that it decodes, and the bytes that it copies.
+pub const BYTE_TILE: usize = tuned("BYTE_TILE");
+pub const VALUE_TILE: usize = tuned("VALUE_TILE");
+pub const COPY_TILE: usize = tuned("COPY_TILE");
+
 /// The number after ` NAME = `. A name that is missing stops the build.
 const fn tuned(name: &str) -> usize {
     let mut text: &[u8] = include_bytes!("../../kernels/tuning.h");

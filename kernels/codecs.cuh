@@ -1,0 +1,96 @@
+// Snappy and LZ4 as formats for sequence.cuh.
+#pragma once
+
+#include "sequence.cuh"
+
+// A stretch of the output: bytes of the input from a position, or earlier output from a distance.
+struct Phrase {
+  u32 length;
+  u32 from;
+  bool is_literal;
+};
+
+template <u32 COUNT>
+struct Phrases {
+  u32 end;
+  Phrase phrases[COUNT];
+
+  DEVICE u32 yield() const {
+    u32 sum = 0;
+    for (const Phrase& phrase : phrases) sum += phrase.length;
+    return sum;
+  }
+};
+
+// A tag's low 2 bits tell a literal from the copies with distances of 1, 2 and 4 bytes. Its high 6
+// hold a length, or for a literal from 60 on, how many bytes of length follow.
+struct Snappy {
+  Extent input;  // Without the length in front.
+
+  static DEVICE u32 copy_size(u32 kind) { return __byte_perm(0x05030200, 0, kind); }
+
+  DEVICE u32 quick_size(u32, u32 window) const {
+    const u32 tag = window & 0xff;
+    if (tag % 4 != 0) return copy_size(tag % 4);
+    return tag < 60 * 4 ? tag / 4 + 2 : tag == 60 * 4 ? (window >> 8 & 0xff) + 3 : UNKNOWN_SIZE;
+  }
+
+  DEVICE Phrases<1> element_at(u32 at, u32 window) const {
+    const u32 kind = window % 4, high = window >> 2 & 63, left = input.size - at;
+    u32 length = kind == 1 ? high % 8 + 4 : high + 1;
+    u32 from = kind == 0   ? at + 1
+               : kind == 1 ? high / 8 << 8 | (window >> 8 & 0xff)
+                           : window >> 8 & 0xffff;
+    u32 size = kind == 0 ? length + 1 : copy_size(kind);
+    if (kind == 3) from = input.word_at(at + 1);
+    if (kind == 0 && high >= 60) {
+      const u32 extra = high - 59;
+      length = lesser(load_bytes<u32>(input.bytes + from, lesser(extra, left - 1)), left) + 1;
+      from += extra;
+      size = 1 + extra + length;
+    }
+    if (size > left) return {input.size, {}};
+    return {at + size, {{length, from, kind == 0}}};
+  }
+};
+
+// A token holds the lengths of a literal and of a copy, 4 bits each. 15 means that bytes follow to
+// be added, up to the first below 255. The last token has no copy.
+struct Lz4 {
+  Extent input;
+
+  static constexpr u32 MORE = 15, SHORTEST_COPY = 4;
+
+  DEVICE u32 quick_size(u32 at, u32 window) const {
+    const u32 literal = window >> 4 & 15, added = window >> 8 & 0xff;
+    if (literal == MORE && added == 255) return UNKNOWN_SIZE;
+    const u32 size = 3 + literal + (literal == MORE ? 1 + added : 0);
+    if (window % 16 != MORE) return size;
+    return at + size < input.size && input[at + size] != 255 ? size + 1 : UNKNOWN_SIZE;
+  }
+
+  // A length that does not end leaves `at` past the input.
+  DEVICE u64 read_length(u32 bits, u32& at) const {
+    u64 length = bits;
+    for (bool more = bits == MORE; more && at++ < input.size;) {
+      length += input[at - 1];
+      more = input[at - 1] == 255;
+    }
+    return length;
+  }
+
+  DEVICE Phrases<2> element_at(u32 at, u32 window) const {
+    at++;
+    const u64 literal_length = read_length(window >> 4 & 15, at);
+    if (at + literal_length > input.size) return {input.size, {}};
+    const Phrase literal{u32(literal_length), at, true};
+    at += literal.length;
+    if (at == input.size) return {at, {literal}};
+
+    const u32 distance = input.word_at(at) & 0xffff;
+    at += 2;
+    const u64 length = SHORTEST_COPY + read_length(window % 16, at);
+    if (at > input.size || literal.length + length > MOST_YIELD) return {input.size, {}};
+    return {at, {literal, {u32(length), distance, false}}};
+  }
+};

@@ -1,0 +1,69 @@
+// Tells each unit of an output tile which element of an indexed sequence yields it.
+//
+// Threads walk the slices, and put a head, which is never zero, at the first unit of each element.
+// Then each warp runs through a span of the tile, a row of 32 units at a time, and each lane takes
+// the last head at or before its unit. So long and short elements cost the same for each unit.
+#pragma once
+
+#include "sequence.cuh"
+
+template <class Head, u32 TILE>
+struct HeadTile {
+  static constexpr u32 SPAN = TILE / (THREADS / WARP);
+
+  const u32 tile;
+  const u32 start = tile * TILE;
+  const u32 length;
+
+  DEVICE HeadTile(u32 tile, u32 units) : tile(tile), length(lesser(units - start, TILE)) {}
+
+  static DEVICE Head* heads() {
+    __shared__ Bytes16 memory[TILE * sizeof(Head) / 16];
+    return reinterpret_cast<Head*>(memory);
+  }
+
+  // A barrier must pass before heads are placed.
+  static DEVICE void clear() {
+    for (u32 i = threadIdx.x; i < TILE * sizeof(Head) / 16; i += THREADS) {
+      reinterpret_cast<Bytes16*>(heads())[i] = {};
+    }
+  }
+
+  // Calls `visit(element, first unit)` for the elements in and around the tile, on any threads.
+  // The sequence must yield its length.
+  template <class Format, class Visit>
+  DEVICE void for_elements(const Sequence<Format>& sequence, Visit visit) const {
+    const OutputLink* links = in_global(sequence.outputs);
+    const u32 last = start + length < sequence.length ? links[tile + 1].slice
+                                                      : (sequence.reach() - 1) / SLICE_BYTES;
+    for (u32 slice = links[tile].slice + threadIdx.x; slice <= last; slice += THREADS) {
+      auto [at, unit] = in_global(sequence.slices)[slice];
+      for (const u32 end = sequence.slice_end(slice); at < end && unit < start + length;) {
+        const auto element = sequence.format.element_at(at, sequence.format.input.word_at(at));
+        visit(element, unit);
+        unit += element.yield();
+        at = element.end;
+      }
+    }
+  }
+
+  // Gives `head` to `count` units from `first` on. It is repeated at the start of each span.
+  DEVICE void place(u32 first, u32 count, Head head) const {
+    const u32 end = lesser(first + count, start + length);
+    for (u32 unit = greater(first, start); unit < end; unit = (unit | (SPAN - 1)) + 1) {
+      heads()[unit - start] = head;
+    }
+  }
+
+  // The head of this lane's unit in a row, given its head in the row before.
+  static DEVICE Head head_in(u32 row, Head previous) {
+    const Head mine = heads()[row + lane_id()];
+    const u32 placed = __ballot_sync(ALL_LANES, mine != 0) & ALL_LANES >> (WARP - 1 - lane_id());
+    const Head nearest = __shfl_sync(ALL_LANES, mine, WARP - 1 - __clz(placed));
+    const Head carried = __shfl_sync(ALL_LANES, previous, WARP - 1);
+    return placed ? nearest : carried;
+  }
+
+  DEVICE u32 span_start() const { return warp_id() * SPAN; }
+  DEVICE u32 span_end() const { return lesser(span_start() + SPAN, length); }
+};

@@ -1,0 +1,122 @@
+// What the Parquet kernels are told about a batch of pages, and what they report.
+//
+// Nothing in a page is trusted. A kernel that finds a fault reports it and writes no more than it
+// would have; later kernels still run, so each is safe on any bytes.
+#pragma once
+
+#include "sequence.cuh"
+
+// A page keeps its highest fault, so causes come after their consequences.
+enum class Fault : u32 { None, Utf8, ValueLength, Index, Deltas, Values, Levels, Compression };
+
+// Zero at first.
+struct Outcome {
+  u32 fault;
+  u32 values;  // In a page with levels, the rows that are not null.
+  u64 uses_heap;
+  u64 joined_size;  // What a page of DELTA_BYTE_ARRAY needs.
+
+  DEVICE void report(Fault found) { atomicMax(&fault, u32(found)); }
+};
+
+// Where a sequence's arrays begin in those of the batch.
+struct IndexRoom {
+  u32 slices, inputs, outputs;
+};
+
+// Bytes to decompress, or only to copy.
+struct Packet {
+  const u8* input;
+  u8* output;
+  u32 input_size, output_size;
+  u32 page;
+  IndexRoom index;
+};
+
+enum class Levels : u32 {
+  None,
+  Prefixed,  // Runs behind their length, in front of the values.
+  Runs,
+  Bits,
+};
+
+enum class Encoding : u32 {
+  Plain,
+  PlainBits,
+  PlainStrings,
+  Split,
+  Dictionary,
+  BitRuns,
+  Deltas,
+  DeltaLengths,
+  DeltaStrings,
+};
+
+// How a stored value becomes one of the column.
+enum class Conversion : u32 {
+  Integer,  // Sign-extended or cut, and multiplied by `scale`.
+  BigEndian,
+  Int96,  // In units of `scale` nanoseconds.
+  FirstBytes,
+  LastBytes,
+  Binary,
+  Utf8,
+};
+
+struct Page {
+  const u8* bytes;  // Decompressed.
+  const u8* level_bytes;
+  const u8* dictionary;
+  u8* out;         // From the page's first row on. A boolean takes a byte.
+  u32* validity;   // Of the column; zero at first.
+  const u8* heap;  // Of the column. It holds the bytes that views point to.
+  u8* joined;      // Where DELTA_BYTE_ARRAY puts its strings.
+  u64 joined_size;
+  u64 row_list, lengths;  // Where these begin in the batch's `lists`.
+  u32 size, level_size, dictionary_length;
+  u32 first_row, rows;
+  Levels levels;
+  Encoding encoding;
+  Conversion conversion;
+  u32 stored_width;  // Zero if each value has its own.
+  u32 width, scale;
+  u32 padding;
+  IndexRoom level_index, value_index;
+
+  DEVICE Extent level_extent() const {
+    if (levels == Levels::Prefixed) return Extent{bytes, size}.prefixed();
+    return {level_bytes, level_size};
+  }
+
+  DEVICE Extent value_extent() const {
+    if (levels != Levels::Prefixed) return {bytes, size};
+    const Extent front = level_extent();
+    return Extent{bytes, size}.from(u32(front.bytes - bytes) + front.size);
+  }
+};
+
+// A block's task: a tile of a page or packet. The tiles of each are listed in order.
+struct alignas(8) Task {
+  u32 item, tile;
+};
+
+struct PageBatch {
+  const Task* tasks;
+  u32* started;  // Zero at launch.
+  const Packet* packets;
+  const Page* pages;
+  Outcome* outcomes;
+  Slice* slices;
+  InputLink* inputs;
+  OutputLink* outputs;
+  u32* lists;
+
+  DEVICE Task task() const { return tasks[blockIdx.x]; }
+  // For kernels in which a tile waits for those before it.
+  DEVICE Task draw_task() const { return tasks[draw_tile(started)]; }
+
+  template <class Format>
+  DEVICE Sequence<Format> sequence(Format format, u32 length, IndexRoom room) const {
+    return {format, length, slices + room.slices, inputs + room.inputs, outputs + room.outputs};
+  }
+};

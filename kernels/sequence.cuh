@@ -1,0 +1,230 @@
+// Parses, in parallel, a sequence of elements each of which tells where the next begins: Snappy's
+// tags, LZ4's tokens, Parquet's runs and its strings. Each element yields some units of output.
+//
+// A block takes a tile of the input, a warp a span of that, and a thread a slice. Each thread works
+// out where the sequence would leave its slice from every byte at which it might enter. The true
+// entry then crosses the tile in a few hops, and is handed on to the next tile. Nothing is guessed,
+// so no input is much slower than another.
+//
+// A `Format` has:
+//   Extent input;
+//   Element element_at(u32 at, u32 window)  with `end` and `yield()`, which is below 2^31. One that
+//                                           is damaged ends the input and yields nothing.
+//   u32 quick_size(u32 at, u32 window)      its size, or UNKNOWN_SIZE. `at` may be out of bounds.
+// `window` holds the 4 bytes from `at` on; those beyond the input are arbitrary.
+#pragma once
+
+#include "block_sum.cuh"
+#include "bytes.cuh"
+#include "look_back.cuh"
+#include "tuning.h"
+
+constexpr u32 INPUT_TILE = THREADS * SLICE_BYTES;
+constexpr u32 UNKNOWN_SIZE = 0x8000;
+constexpr u32 MOST_YIELD = 0x7fffffff;
+
+struct alignas(8) Slice {
+  u32 entry;   // Where its first element begins, or the end of the input if none does.
+  u32 before;  // What the elements before that yield.
+};
+
+// What an input tile tells the next. Both are one too high, so that zero means not yet.
+struct InputLink {
+  u32 exit;
+  u32 yield;  // Of the tiles so far.
+};
+
+struct OutputLink {
+  u32 slice;   // The one whose elements yield the output tile's first unit.
+  u32 status;  // For the kernel that writes the output.
+};
+
+// The links are zero at first.
+template <class Format>
+struct Sequence {
+  Format format;
+  u32 length;  // The units that are wanted of it.
+  Slice* slices;
+  InputLink* inputs;
+  OutputLink* outputs;
+
+  // Tiles and slices start from the aligned address before the input.
+  DEVICE u32 skew() const { return u32(reinterpret_cast<u64>(format.input.bytes) % 16); }
+  DEVICE u32 reach() const { return skew() + format.input.size; }
+  DEVICE u32 tiles() const { return greater(divide_up(reach(), INPUT_TILE), 1u); }
+  DEVICE u32 slice_end(u32 slice) const {
+    return lesser((slice + 1) * SLICE_BYTES, reach()) - skew();
+  }
+
+  // Of all elements, once a launch has parsed them.
+  DEVICE u32 yield() const { return in_global(inputs)[tiles() - 1].yield - 1; }
+};
+
+// A block's work on an input tile. Places count from the tile's start.
+template <class Format>
+class SequenceTile {
+  static constexpr u32 WARPS = THREADS / WARP;
+  static constexpr u32 SPAN = WARP * SLICE_BYTES;
+  static constexpr u32 WORDS = SLICE_BYTES / 4 + 1;
+
+  // One word longer than its exits, so that the threads' rows start in different banks.
+  union Row {
+    u16 exits[SLICE_BYTES + 2];
+    u32 words[WORDS];
+  };
+
+  struct Shared {
+    Row rows[THREADS];
+    u32 shortcuts[WARPS][WARP];
+    u32 span_entries[WARPS];
+    u64 warp_totals[WARPS];
+    u32 before;
+  };
+
+  const Sequence<Format>& sequence;
+  const u32 tile;
+  const u32 origin = tile * INPUT_TILE - sequence.skew();  // The input's position at place 0.
+  const u32 limit = sequence.reach() - tile * INPUT_TILE;  // The place of the input's end.
+  const u32 first = threadIdx.x * SLICE_BYTES;
+  u32 entry = limit;
+
+  static DEVICE Shared& shared() {
+    __shared__ Shared memory;
+    return memory;
+  }
+
+  DEVICE u32 end_of(u32 start, u32 size) const { return lesser(start + size, limit); }
+
+  DEVICE void load(u32 (&words)[WORDS]) const {
+    const u8* from = in_global(sequence.format.input.bytes) - sequence.skew() + tile * INPUT_TILE;
+#pragma unroll
+    for (u32 i = 0; i < SLICE_BYTES; i += 16) {
+      const Bytes16 part =
+          first + i < limit ? *reinterpret_cast<const Bytes16*>(from + first + i) : Bytes16{};
+      memcpy(&words[i / 4], &part, 16);
+    }
+    const u32 next = first + SLICE_BYTES;
+    words[WORDS - 1] = next < limit ? *reinterpret_cast<const u32*>(from + next) : 0;
+  }
+
+  // An element that ends within the slice has the exit of the one after it.
+  DEVICE void list_exits(const u32 (&words)[WORDS]) const {
+    u16* exits = shared().rows[threadIdx.x].exits;
+#pragma unroll
+    for (i32 i = SLICE_BYTES - 1; i >= 0; i--) {
+      const u32 window = shift_down(words[i / 4], words[i / 4 + 1], i % 4 * 8);
+      const u32 next = i + sequence.format.quick_size(origin + first + i, window);
+      exits[i] = next < SLICE_BYTES ? exits[next] : next;
+    }
+  }
+
+  // Counts from the start of the slice.
+  static DEVICE u32 exit_from(u32 place) {
+    return shared().rows[place / SLICE_BYTES].exits[place % SLICE_BYTES];
+  }
+
+  // From an element to the first that begins in a later slice.
+  DEVICE u32 hop(u32 place) const {
+    const u32 start = place - place % SLICE_BYTES, exit = exit_from(place);
+    if (exit < UNKNOWN_SIZE) return start + exit;
+    while (place < end_of(start, SLICE_BYTES)) {
+      const u32 at = origin + place;
+      place = sequence.format.element_at(at, sequence.format.input.word_at(at)).end - origin;
+    }
+    return place;
+  }
+
+  // Each lane follows the sequence as far as it can from one of the span's first bytes.
+  DEVICE void list_shortcuts() const {
+    u32 place = warp_id() * SPAN + lane_id();
+    for (const u32 end = end_of(warp_id() * SPAN, SPAN); place < end;) {
+      const u32 exit = exit_from(place);
+      if (exit >= UNKNOWN_SIZE) break;
+      place += exit - place % SLICE_BYTES;
+    }
+    shared().shortcuts[warp_id()][lane_id()] = place;
+  }
+
+  // The one step that must wait for the tile before.
+  DEVICE void cross_tile() const {
+    u32 place = (tile == 0 ? 0 : await(&sequence.inputs[tile - 1].exit) - 1) - origin;
+    for (u32 warp = 0; warp < WARPS; warp++) {
+      shared().span_entries[warp] = place;
+      if (place - warp * SPAN < WARP) place = shared().shortcuts[warp][place % WARP];
+      while (place < end_of(warp * SPAN, SPAN)) place = hop(place);
+    }
+    publish(&sequence.inputs[tile].exit, origin + place + 1);
+  }
+
+  DEVICE void find_entry() {
+    const u32 end = end_of(warp_id() * SPAN, SPAN);
+    for (u32 place = shared().span_entries[warp_id()]; place < end; place = hop(place)) {
+      if (place / SLICE_BYTES == threadIdx.x) entry = place;
+    }
+  }
+
+  static DEVICE u32 capped(u64 yield) { return u32(lesser<u64>(yield, MOST_YIELD + 1)); }
+
+  DEVICE void count_yield() {
+    u64 mine = 0;
+    for_my_elements([&](u32, const auto& element) { mine += element.yield(); });
+    const BlockSum<u64> sum = block_sum(mine, shared().warp_totals);
+    if (threadIdx.x == 0) {
+      shared().before = tile == 0 ? 0 : await(&sequence.inputs[tile - 1].yield) - 1;
+      publish(&sequence.inputs[tile].yield, capped(shared().before + sum.total) + 1);
+    }
+    __syncthreads();  // Everyone reads what the earlier tiles yield.
+    before = capped(shared().before + sum.before);
+    after = capped(shared().before + sum.before + mine);
+  }
+
+ public:
+  u32 before, after;  // What the sequence yields up to this thread's slice, and through it.
+
+  // Parses the tile. Earlier tiles must have started.
+  DEVICE SequenceTile(const Sequence<Format>& sequence, u32 tile) : sequence(sequence), tile(tile) {
+    u32 words[WORDS];
+    load(words);
+    if (first < limit) list_exits(words);
+    __syncwarp();  // Lanes hop through each other's exits.
+    list_shortcuts();
+    __syncthreads();  // One thread hops through all of them.
+    if (threadIdx.x == 0) cross_tile();
+    __syncthreads();  // Each warp reads its entry.
+    find_entry();
+    __syncwarp();  // The input takes the place of the exits.
+#pragma unroll
+    for (u32 i = 0; i < WORDS; i++) shared().rows[threadIdx.x].words[i] = words[i];
+    count_yield();
+  }
+
+  // Calls `visit(at, element)` for those that begin in this thread's slice.
+  template <class Visit>
+  DEVICE void for_my_elements(Visit visit) const {
+    const u32* words = shared().rows[threadIdx.x].words;
+    for (u32 place = entry; place < end_of(first, SLICE_BYTES);) {
+      const u32 i = place % SLICE_BYTES;
+      const u32 window = shift_down(words[i / 4], words[i / 4 + 1], i * 8);
+      const auto element = sequence.format.element_at(origin + place, window);
+      visit(origin + place, element);
+      place = element.end - origin;
+    }
+  }
+
+  // Writes the slices, and the links of the output tiles that begin in them.
+  template <u32 OUTPUT_TILE>
+  DEVICE void record() const {
+    if (first >= limit) return;
+    const u32 slice = tile * THREADS + threadIdx.x, end = lesser(after, sequence.length);
+    in_global(sequence.slices)[slice] = {origin + entry, before};
+    for (u32 output = divide_up(before, OUTPUT_TILE); output * OUTPUT_TILE < end; output++) {
+      in_global(sequence.outputs)[output].slice = slice;
+    }
+  }
+};
+
+// Prepares a sequence for blocks that each write OUTPUT_TILE units (heads.cuh).
+template <u32 OUTPUT_TILE, class Format>
+DEVICE void index_sequence(const Sequence<Format>& sequence, u32 tile) {
+  if (tile < sequence.tiles()) SequenceTile(sequence, tile).template record<OUTPUT_TILE>();
+}

@@ -1,0 +1,117 @@
+//! What the host reads of a compressed page: only its framing, and so who will decompress it.
+
+use std::io::Read;
+use std::ops::Range;
+
+use parquet::basic::Compression;
+
+use super::Damage;
+use super::header::varint;
+use super::staging::HostCodec;
+use crate::device::kernels::{Codec, Fault};
+
+const LZ4_FRAME_MAGIC: [u8; 4] = [0x04, 0x22, 0x4d, 0x18];
+
+/// The most bytes that Snappy and LZ4 can make of one.
+pub const GREATEST_RATIO: usize = 255;
+
+/// A page's values, and its levels in version 1. Ranges are of the chunk's bytes.
+pub enum Body {
+    Stored(Range<usize>),
+    /// For the device, each with its decompressed size.
+    Packets(Codec, Vec<(Range<usize>, usize)>),
+    /// For `Pages::stage`.
+    Unstaged(HostCodec, Range<usize>),
+    /// LZ4's own frame format, which the parquet crate once wrote and no writer does now.
+    Decompressed(Vec<u8>),
+}
+
+impl Body {
+    /// `chunk[range]` is to decompress to `size` bytes.
+    pub fn new(
+        compression: Compression,
+        chunk: &[u8],
+        range: Range<usize>,
+        size: usize,
+    ) -> Result<Body, Damage> {
+        let bytes = &chunk[range.clone()];
+        if size == 0 {
+            // Some writers compress no bytes to no bytes, which no codec would.
+            return Ok(Body::Stored(range.start..range.start));
+        }
+        if let Some(codec) = HostCodec::of(compression) {
+            return Ok(Body::Unstaged(codec, range));
+        }
+        if size > GREATEST_RATIO * bytes.len() {
+            return Err(Damage::new(Fault::Compression));
+        }
+        match compression {
+            Compression::UNCOMPRESSED => Ok(Body::Stored(range)),
+            Compression::SNAPPY => snappy(bytes, range.end, size),
+            Compression::LZ4 => match hadoop_frames(bytes, range.end, size) {
+                None if bytes.starts_with(&LZ4_FRAME_MAGIC) => lz4_frame(bytes, size),
+                frames => Ok(Body::Packets(Codec::Lz4, frames.unwrap_or(vec![(range, size)]))),
+            },
+            Compression::LZ4_RAW => Ok(Body::Packets(Codec::Lz4, vec![(range, size)])),
+            other => Err(Damage(format!("the codec {other} is not supported"))),
+        }
+    }
+}
+
+/// `bytes` end at `end` in the chunk.
+fn snappy(mut bytes: &[u8], end: usize, size: usize) -> Result<Body, Damage> {
+    if varint(&mut bytes)? != size as u64 {
+        return Err(Damage::new(Fault::Compression));
+    }
+    Ok(if is_one_literal(bytes, size) {
+        Body::Stored(end - size..end)
+    } else {
+        Body::Packets(Codec::Snappy, vec![(end - bytes.len()..end, size)])
+    })
+}
+
+/// Pages of dictionary indices seldom compress, and are then read where they lie.
+fn is_one_literal(bytes: &[u8], size: usize) -> bool {
+    let Some(header) = bytes.len().checked_sub(size).map(|length| &bytes[..length]) else {
+        return false;
+    };
+    let last = (size - 1).to_le_bytes();
+    match header {
+        [tag] => size <= 60 && usize::from(*tag) == (size - 1) << 2,
+        [tag, length @ ..] if length.len() <= 4 => {
+            let (low, high) = last.split_at(length.len());
+            usize::from(*tag) == (59 + length.len()) << 2
+                && length == low
+                && high.iter().all(|byte| *byte == 0)
+        }
+        _ => false,
+    }
+}
+
+/// Hadoop puts both sizes in front of each block. Other writers of the same codec do not, so `None`
+/// means that the sizes do not add up.
+fn hadoop_frames(mut bytes: &[u8], end: usize, size: usize) -> Option<Vec<(Range<usize>, usize)>> {
+    let (mut packets, mut total) = (Vec::new(), 0);
+    while !bytes.is_empty() {
+        let mut number =
+            || Some(u32::from_be_bytes(*bytes.split_off(..4)?.first_chunk()?) as usize);
+        let (decompressed, compressed) = (number()?, number()?);
+        let start = end - bytes.len();
+        bytes.split_off(..compressed)?;
+        packets.push((start..start + compressed, decompressed));
+        total += decompressed;
+    }
+    (total == size).then_some(packets)
+}
+
+fn lz4_frame(bytes: &[u8], size: usize) -> Result<Body, Damage> {
+    let mut decompressed = vec![0; size];
+    read_all(lz4_flex::frame::FrameDecoder::new(bytes), &mut decompressed)?;
+    Ok(Body::Decompressed(decompressed))
+}
+
+/// Fills `out` with exactly what `decoder` holds.
+pub fn read_all(mut decoder: impl Read, out: &mut [u8]) -> Result<(), Damage> {
+    let more = decoder.read_exact(out).and_then(|()| decoder.read(&mut [0]));
+    if matches!(more, Ok(0)) { Ok(()) } else { Err(Damage::new(Fault::Compression)) }
+}

@@ -1,0 +1,31 @@
+//! Turns Parquet column chunks into device columns. `docs/parquet-decoding.md` has the design.
+//!
+//! ```text
+//! bytes --Pages::parse--> page list --(Pages::stage)--> upload --decode--> Table
+//! ```
+
+mod codecs;
+mod decode;
+mod header;
+mod leaf;
+mod pages;
+mod placement;
+mod staging;
+#[cfg(test)]
+mod tests;
+
+pub use decode::{BadChunk, Chunk, decode};
+pub use leaf::Leaf;
+pub use pages::Pages;
+pub use staging::{Staging, needs_staging};
+
+/// What is wrong with a column chunk.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Damage(String);
+
+impl Damage {
+    fn new(why: impl ToString) -> Damage {
+        Damage(why.to_string())
+    }
+}

@@ -1,0 +1,156 @@
+//! Gives each page of a column its places in device memory.
+//!
+//! Pages of strings are decompressed into the column's heap, and the views point into them. Other
+//! pages are decompressed into scratch memory, or read where they were uploaded.
+
+use std::ops::Range;
+
+use super::codecs::Body;
+use super::{Chunk, pages};
+use crate::columns::{Column, Cursor, Layout};
+use crate::device::kernels::{Cast, Codec, Conversion, Encoding, Levels, Nulls, Packet, Page};
+use crate::device::{Buffer, Stream};
+use crate::error::Result;
+
+/// A page within a column of the table.
+#[derive(Clone, Copy)]
+pub struct Entry<'a> {
+    pub row_group: usize,
+    pub chunk: &'a Chunk<'a>,
+    pub page: &'a pages::Page,
+    pub first_row: usize,
+    /// The bytes of its strings, if it is DELTA_BYTE_ARRAY and they have been measured.
+    pub joined_size: usize,
+}
+
+/// The ranges that a page needs of the heap and of scratch memory.
+struct Room {
+    body: Range<usize>,
+    joined: Range<usize>,
+    /// For a dictionary of values that cannot be looked up as they are stored.
+    decoded: Range<usize>,
+}
+
+impl Entry<'_> {
+    fn is_strings(&self) -> bool {
+        matches!(self.chunk.leaf.cast.conversion, Conversion::Binary | Conversion::Utf8)
+    }
+
+    fn is_in_heap(&self) -> bool {
+        self.is_strings()
+            && matches!(self.page.encoding, Encoding::PlainStrings | Encoding::DeltaLengths)
+    }
+
+    fn reserve(&self, heap: &mut Cursor, scratch: &mut Cursor) -> Room {
+        let Entry { page, chunk, joined_size, .. } = *self;
+        let is_decoded = page.is_dictionary && page.encoding != Encoding::Plain;
+        let decoded = scratch.take(if is_decoded { page.count * chunk.leaf.cast.width } else { 0 });
+        let body = match page.body {
+            _ if self.is_in_heap() => heap.take(page.size.next_multiple_of(8)),
+            Body::Packets(..) => scratch.take(page.size),
+            _ => 0..0,
+        };
+        let joined = if self.is_strings() { heap } else { scratch }.take(joined_size);
+        Room { body, joined, decoded }
+    }
+
+    /// Returns the packets that fill the page's decompressed bytes, and those.
+    fn unpack(&self, stream: &Stream, room: Buffer<u8>) -> Result<(Vec<Packet>, Buffer<u8>)> {
+        let uploaded = |range: &Range<usize>| self.chunk.bytes.slice(range.clone());
+        let input = match &self.page.body {
+            Body::Stored(range) => uploaded(range),
+            Body::Decompressed(bytes) => stream.write(bytes.clone())?,
+            Body::Unstaged(..) => unreachable!("the chunk has been staged"),
+            Body::Packets(codec, parts) => {
+                let mut end = 0;
+                let packets = parts.iter().map(|(range, size)| {
+                    end += size;
+                    Packet {
+                        codec: *codec,
+                        input: uploaded(range),
+                        output: room.slice(end - size..end),
+                    }
+                });
+                return Ok((packets.collect(), room.slice(0..end)));
+            }
+        };
+        if !self.is_in_heap() {
+            return Ok((Vec::new(), input));
+        }
+        let bytes = room.slice(0..input.len());
+        Ok((vec![Packet { codec: Codec::None, input, output: room }], bytes))
+    }
+
+    /// Takes the levels off the front of `bytes`, if the host can tell their length.
+    fn nulls(&self, bytes: &mut Buffer<u8>, validity: &Option<Buffer<u32>>) -> Option<Nulls> {
+        let (levels, validity) = self.page.levels.zip(validity.clone())?;
+        let mut level_bytes = self.chunk.bytes.slice(self.page.level_bytes.clone());
+        if levels == Levels::Bits {
+            level_bytes = bytes.slice(0..self.page.count.div_ceil(8));
+            *bytes = bytes.slice(level_bytes.len()..bytes.len());
+        }
+        Some(Nulls { levels, bytes: level_bytes, validity, first_row: self.first_row })
+    }
+}
+
+/// Allocates a column of `rows`, with a byte for each boolean, and describes the pages that fill
+/// it. `like` is any of its chunks.
+pub fn place(
+    stream: &Stream,
+    like: &Chunk,
+    rows: usize,
+    entries: &[Entry],
+) -> Result<(Column, Vec<Page>)> {
+    let (mut heap, mut scratch) = <(Cursor, Cursor)>::default();
+    let rooms: Vec<_> =
+        entries.iter().map(|entry| entry.reserve(&mut heap, &mut scratch)).collect();
+    let (data_type, width) = (like.leaf.data_type.clone(), like.leaf.cast.width);
+    let is_strings = matches!(Layout::of_flat(&data_type), Layout::Strings { .. });
+    let is_nullable = entries.iter().any(|entry| entry.page.levels.is_some());
+    let column = Column {
+        data_type,
+        values: stream.alloc(rows * width)?,
+        validity: is_nullable.then(|| stream.zeros(rows.div_ceil(32))).transpose()?,
+        heap: is_strings.then(|| stream.alloc(heap.end)).transpose()?,
+    };
+    let scratch = stream.alloc(scratch.end)?;
+    let strings = column.heap.as_ref().unwrap_or(&scratch);
+
+    let mut dictionary = None;
+    let pages = entries.iter().zip(rooms).map(|(entry, room)| {
+        let Entry { page, chunk, first_row, .. } = *entry;
+        let home = if entry.is_in_heap() { strings } else { &scratch };
+        let (packets, mut bytes) = entry.unpack(stream, home.slice(room.body))?;
+        let (mut cast, encoding) = (chunk.leaf.cast, page.encoding);
+        let out = if page.is_dictionary {
+            let decoded = scratch.slice(room.decoded);
+            dictionary = Some(match encoding {
+                Encoding::Plain => (bytes.slice(0..page.count * cast.stored_width), cast),
+                _ => (
+                    decoded.clone(),
+                    Cast { conversion: Conversion::FirstBytes, stored_width: width, ..cast },
+                ),
+            });
+            decoded
+        } else {
+            column.values.slice(first_row * width..(first_row + page.count) * width)
+        };
+        let dictionary = dictionary.as_ref().filter(|_| encoding == Encoding::Dictionary);
+        if let Some((_, from_dictionary)) = dictionary {
+            cast = *from_dictionary;
+        }
+        Ok(Page {
+            packets,
+            nulls: entry.nulls(&mut bytes, &column.validity),
+            bytes,
+            encoding,
+            cast,
+            dictionary: dictionary.map(|(entries, _)| entries.clone()),
+            out,
+            heap: column.heap.clone(),
+            joined: (encoding == Encoding::DeltaStrings).then(|| strings.slice(room.joined)),
+        })
+    });
+    let pages = pages.collect::<Result<_>>()?;
+    Ok((column, pages))
+}

@@ -1,0 +1,117 @@
+//! The codecs that the CPU decompresses, straight into the memory that is uploaded.
+
+use std::cell::RefCell;
+use std::mem;
+
+use flate2::bufread::MultiGzDecoder;
+use parquet::basic::Compression;
+use parquet::file::metadata::ColumnChunkMetaData;
+
+use super::codecs::{Body, read_all};
+use super::pages::Page;
+use super::{Damage, Pages};
+use crate::device::kernels::Fault;
+
+/// Kernels read aligned values in fewer loads.
+const ALIGNMENT: usize = 16;
+const BROTLI_BUFFER: usize = 32 << 10;
+
+#[derive(Clone, Copy)]
+pub enum HostCodec {
+    Zstd,
+    Gzip,
+    Brotli,
+}
+
+impl HostCodec {
+    pub fn of(compression: Compression) -> Option<HostCodec> {
+        match compression {
+            Compression::ZSTD(_) => Some(HostCodec::Zstd),
+            Compression::GZIP(_) => Some(HostCodec::Gzip),
+            Compression::BROTLI(_) => Some(HostCodec::Brotli),
+            _ => None,
+        }
+    }
+
+    fn decompress(self, input: &[u8], out: &mut [u8]) -> Result<(), Damage> {
+        thread_local!(static ZSTD: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default());
+        match self {
+            HostCodec::Zstd => {
+                match ZSTD.with_borrow_mut(|zstd| zstd.decompress_to_buffer(input, out)) {
+                    Ok(size) if size == out.len() => Ok(()),
+                    _ => Err(Damage::new(Fault::Compression)),
+                }
+            }
+            HostCodec::Gzip => read_all(MultiGzDecoder::new(input), out),
+            HostCodec::Brotli => read_all(brotli::Decompressor::new(input, BROTLI_BUFFER), out),
+        }
+    }
+}
+
+/// Whether the chunk must go through [`Pages::stage`] before it is uploaded.
+pub fn needs_staging(chunk: &ColumnChunkMetaData) -> bool {
+    HostCodec::of(chunk.compression()).is_some()
+}
+
+/// The work of staging one page, for any thread.
+pub struct Staging<'a> {
+    codec: Option<HostCodec>,
+    body: &'a [u8],
+    size: usize,
+    levels: &'a [u8],
+    /// For the body, then the levels.
+    out: &'a mut [u8],
+}
+
+impl Staging<'_> {
+    /// The bytes that it writes.
+    pub fn len(&self) -> usize {
+        self.out.len()
+    }
+
+    pub fn run(self) -> Result<(), Damage> {
+        let (body, rest) = self.out.split_at_mut(self.size);
+        rest[..self.levels.len()].copy_from_slice(self.levels);
+        match self.codec {
+            Some(codec) => codec.decompress(self.body, body)?,
+            None => body.copy_from_slice(self.body),
+        }
+        Ok(())
+    }
+}
+
+fn staged_bytes(page: &Page) -> usize {
+    (page.size + page.level_bytes.len()).next_multiple_of(ALIGNMENT)
+}
+
+impl Pages {
+    pub fn staged_bytes(&self) -> usize {
+        self.list.iter().map(staged_bytes).sum()
+    }
+
+    /// For a chunk that [`needs_staging`]: the pages as they will lie in `staging`, and the work
+    /// that puts them there from the `bytes` that were parsed.
+    pub fn stage<'a>(
+        mut self,
+        bytes: &'a [u8],
+        mut staging: &'a mut [u8],
+    ) -> (Pages, Vec<Staging<'a>>) {
+        let mut start = 0;
+        let work = self.list.iter_mut().map(|page| {
+            let out =
+                staging.split_off_mut(..staged_bytes(page)).expect("staging has `staged_bytes`");
+            let (size, end) = (page.size, start + page.size);
+            let (codec, body) = match mem::replace(&mut page.body, Body::Stored(start..end)) {
+                Body::Unstaged(codec, range) => (Some(codec), range),
+                Body::Stored(range) => (None, range),
+                _ => unreachable!("a chunk has one codec"),
+            };
+            let staged_levels = end..end + page.level_bytes.len();
+            let levels = mem::replace(&mut page.level_bytes, staged_levels);
+            start += out.len();
+            Staging { codec, body: &bytes[body], size, levels: &bytes[levels], out }
+        });
+        let work = work.collect();
+        (self, work)
+    }
+}

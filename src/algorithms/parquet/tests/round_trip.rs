@@ -1,0 +1,94 @@
+use parquet::basic::{Compression, Encoding};
+use rand::prelude::*;
+
+use super::files::{FORMS, File, Form, codecs, encodings, pick};
+use super::{decode_file, read_back};
+use crate::device::Stream;
+use crate::device::tuning::VALUE_TILE;
+use crate::testing;
+
+fn check(stream: &Stream, file: &File) {
+    let table = decode_file(stream, &file.bytes, &file.footer).unwrap();
+    let (ours, theirs) = (read_back(stream, &table), file.read().unwrap());
+    for (index, chunk) in file.footer.metadata().row_group(0).columns().iter().enumerate() {
+        assert!(
+            ours[index].to_data() == theirs[index].to_data(),
+            "{} of {chunk:?}",
+            ours[index].data_type()
+        );
+        assert_eq!(table.columns[index].validity.is_some(), theirs[index].null_count() > 0);
+    }
+}
+
+fn with_each_encoding<'a>(forms: impl IntoIterator<Item = &'a Form>) -> Vec<(Form, Encoding)> {
+    let each = |form: &Form| {
+        let form = *form;
+        encodings(form).into_iter().map(move |encoding| (form, encoding))
+    };
+    forms.into_iter().flat_map(each).collect()
+}
+
+#[test]
+fn every_type_in_every_encoding() {
+    let (stream, mut random) = (testing::stream(), StdRng::seed_from_u64(1));
+    let mut columns = with_each_encoding(FORMS);
+    for _ in 0..2 {
+        columns.shuffle(&mut random);
+        for (columns, codec) in columns.chunks(6).zip(codecs().into_iter().cycle()) {
+            let row_groups = [random.random_range(1..300), random.random_range(1..100)];
+            let page_rows = pick(&mut random, &[70, 129, 1000]);
+            check(&stream, &File::write(&mut random, columns, codec, &row_groups, page_rows));
+        }
+    }
+}
+
+#[test]
+fn pages_of_several_tiles() {
+    let (stream, mut random) = (testing::stream(), StdRng::seed_from_u64(2));
+    let forms = FORMS.iter().filter(|form| ["Boolean", "Int64", "Utf8View"].contains(&form.2));
+    for column in with_each_encoding(forms) {
+        for rows in testing::lengths_around(&[2 * VALUE_TILE]) {
+            let codec = pick(&mut random, &codecs()[..5]);
+            check(&stream, &File::write(&mut random, &[column], codec, &[7, rows], rows));
+        }
+    }
+}
+
+#[test]
+fn runs_of_several_input_tiles() {
+    let (stream, mut random) = (testing::stream(), StdRng::seed_from_u64(3));
+    let columns = [(FORMS[0], Encoding::RLE), (FORMS[3], Encoding::RLE_DICTIONARY)];
+    for _ in 0..4 {
+        check(
+            &stream,
+            &File::write(&mut random, &columns, Compression::UNCOMPRESSED, &[150_000], 150_000),
+        );
+    }
+}
+
+#[test]
+fn row_groups_may_be_empty() {
+    let (stream, mut random) = (testing::stream(), StdRng::seed_from_u64(4));
+    let columns = with_each_encoding([&FORMS[0], &FORMS[30]]);
+    check(&stream, &File::write(&mut random, &columns, Compression::SNAPPY, &[0, 5, 0, 40], 1));
+    let file = File::write(&mut random, &columns, Compression::SNAPPY, &[0], 1);
+    assert_eq!(decode_file(&stream, &file.bytes, &file.footer).unwrap().rows, 0);
+}
+
+#[test]
+fn only_long_strings_keep_a_heap() {
+    let (stream, mut random) = (testing::stream(), StdRng::seed_from_u64(5));
+    let columns = [(FORMS[30], Encoding::PLAIN); 12];
+    let file = File::write(&mut random, &columns, Compression::SNAPPY, &[50], 50);
+    let table = decode_file(&stream, &file.bytes, &file.footer).unwrap();
+    let kept: Vec<_> =
+        table.columns.iter().map(|column| !column.heap.as_ref().unwrap().is_empty()).collect();
+    let has_long = |strings: &arrow::array::ArrayRef| {
+        arrow::array::AsArray::as_string_view(strings)
+            .iter()
+            .flatten()
+            .any(|string| string.len() > 12)
+    };
+    assert_eq!(kept, file.read().unwrap().iter().map(has_long).collect::<Vec<_>>());
+    assert!(kept.contains(&true) && kept.contains(&false));
+}

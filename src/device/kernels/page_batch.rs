@@ -1,0 +1,244 @@
+//! Launches `decompress.cu`, `runs.cu`, `plain.cu` and `deltas.cu` over a batch of pages: one upload,
+//! each kernel at most once, and one wait.
+
+use std::ops::Range;
+
+use super::page::{IndexRoom, PageRoom, RawPacket, RawPage};
+use super::{Codec, Encoding, Levels, Outcome, Packet, Page};
+use crate::device::buffer::plain;
+use crate::device::launch::{Grid, count, launch};
+use crate::device::tuning::{BYTE_TILE, COPY_TILE, SLICE_BYTES, THREADS, VALUE_TILE};
+use crate::device::{Buffer, Plain, Stream};
+use crate::error::Result;
+
+/// In the order of their launches.
+#[derive(Clone, Copy)]
+enum Step {
+    CopyPackets,
+    IndexSnappy,
+    ExpandSnappy,
+    IndexLz4,
+    ExpandLz4,
+    IndexLevels,
+    ReadLevels,
+    ReadPlain,
+    ReadStrings,
+    ReadDeltas,
+    IndexRuns,
+    ReadRuns,
+}
+
+/// Each step's kernel, and whether its tiles wait for earlier ones of the same page.
+const KERNELS: [(&str, bool); 12] = [
+    ("copy_packets", false),
+    ("index_snappy", true),
+    ("expand_snappy", true),
+    ("index_lz4", true),
+    ("expand_lz4", true),
+    ("index_levels", true),
+    ("read_levels", true),
+    ("read_plain", false),
+    ("read_strings", true),
+    ("read_delta_pages", false),
+    ("index_runs", true),
+    ("read_runs", false),
+];
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Task {
+    item: u32,
+    tile: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct RawBatch([u64; 9]);
+
+plain!(Task, RawBatch);
+
+/// What the kernels will be told, and the lengths of their temporaries.
+#[derive(Default)]
+struct Plan {
+    packets: Vec<RawPacket>,
+    pages: Vec<RawPage>,
+    /// For each step, its pages or packets, and how many tiles each has.
+    work: [Vec<(u32, u32)>; KERNELS.len()],
+    slices: usize,
+    inputs: usize,
+    outputs: usize,
+    lists: usize,
+}
+
+impl Plan {
+    fn add_work(&mut self, step: Step, item: usize, tiles: usize) {
+        if tiles > 0 {
+            self.work[step as usize].push((count(item), count(tiles)));
+        }
+    }
+
+    /// Has `step` parse up to `bytes` bytes, at any alignment, for `output_tiles` blocks to expand.
+    fn add_index(
+        &mut self,
+        step: Step,
+        item: usize,
+        bytes: usize,
+        output_tiles: usize,
+    ) -> IndexRoom {
+        let room = [self.slices, self.inputs, self.outputs].map(count);
+        let slices = (bytes + 15).div_ceil(SLICE_BYTES);
+        self.add_work(step, item, slices.div_ceil(THREADS));
+        self.slices += slices;
+        self.inputs += slices.div_ceil(THREADS);
+        self.outputs += output_tiles;
+        room
+    }
+
+    fn add_list(&mut self, length: usize) -> usize {
+        self.lists += length;
+        self.lists - length
+    }
+
+    fn add_packet(&mut self, stream: &Stream, packet: &Packet) {
+        let (item, bytes) = (self.packets.len(), packet.input.len());
+        let tiles = packet.output.len().div_ceil(BYTE_TILE);
+        let mut decompress = |index, expand| {
+            self.add_work(expand, item, tiles);
+            self.add_index(index, item, bytes, tiles)
+        };
+        let room = match packet.codec {
+            Codec::Snappy => decompress(Step::IndexSnappy, Step::ExpandSnappy),
+            Codec::Lz4 => decompress(Step::IndexLz4, Step::ExpandLz4),
+            Codec::None => {
+                self.add_work(Step::CopyPackets, item, bytes.div_ceil(COPY_TILE));
+                IndexRoom::default()
+            }
+        };
+        self.packets.push(packet.raw(stream, self.pages.len(), room));
+    }
+
+    fn add_page(&mut self, stream: &Stream, page: &Page) {
+        page.packets.iter().for_each(|packet| self.add_packet(stream, packet));
+        let room = if page.rows() > 0 { self.add_values(page) } else { PageRoom::default() };
+        self.pages.push(page.raw(stream, &room));
+    }
+
+    fn add_values(&mut self, page: &Page) -> PageRoom {
+        let (item, rows, bytes) = (self.pages.len(), page.rows(), page.bytes.len());
+        let (mut room, tiles) = (PageRoom::default(), rows.div_ceil(VALUE_TILE));
+        if let Some(nulls) = &page.nulls {
+            let bytes = if nulls.levels == Levels::Prefixed { bytes } else { nulls.bytes.len() };
+            room.level_index = self.add_index(Step::IndexLevels, item, bytes, tiles);
+            room.row_list = self.add_list(rows);
+            self.add_work(Step::ReadLevels, item, tiles);
+        }
+        match page.encoding {
+            Encoding::Plain | Encoding::PlainBits | Encoding::Split => {
+                self.add_work(Step::ReadPlain, item, tiles);
+            }
+            Encoding::PlainStrings => {
+                room.value_index = self.add_index(Step::ReadStrings, item, bytes, 0);
+            }
+            Encoding::Dictionary | Encoding::BitRuns => {
+                room.value_index = self.add_index(Step::IndexRuns, item, bytes, tiles);
+                self.add_work(Step::ReadRuns, item, tiles);
+            }
+            Encoding::Deltas => self.add_work(Step::ReadDeltas, item, 1),
+            Encoding::DeltaLengths | Encoding::DeltaStrings => {
+                room.lengths = self.add_list(2 * rows);
+                self.add_work(Step::ReadDeltas, item, 1);
+            }
+        }
+        room
+    }
+}
+
+/// Tiles that wait for each other are dealt out a page at a time, so that few of them have to.
+/// Others stay together, and keep their dictionary in the cache.
+fn list_tasks(mut work: Vec<(u32, u32)>, tiles_wait: bool) -> Vec<Task> {
+    let mut tasks = Vec::new();
+    if !tiles_wait {
+        for (item, tiles) in work {
+            tasks.extend((0..tiles).map(|tile| Task { item, tile }));
+        }
+        return tasks;
+    }
+    let mut tile = 0;
+    while !work.is_empty() {
+        tasks.extend(work.iter().map(|&(item, _)| Task { item, tile }));
+        tile += 1;
+        work.retain(|&(_, tiles)| tiles > tile);
+    }
+    tasks
+}
+
+/// Arrays that go up in one copy.
+#[derive(Default)]
+struct Manifest(Vec<u8>);
+
+impl Manifest {
+    fn add<T: Plain>(&mut self, values: &[T]) -> Range<usize> {
+        let start = self.0.len();
+        // SAFETY: a `Plain` value is initialised bytes.
+        let bytes =
+            unsafe { std::slice::from_raw_parts(values.as_ptr().cast(), size_of_val(values)) };
+        self.0.extend_from_slice(bytes);
+        start..self.0.len()
+    }
+}
+
+impl Stream {
+    /// Decompresses and decodes `pages`, and waits to learn the outcome of each. Where that has a
+    /// fault, the page's output is garbage, and so is that of the pages whose dictionary it is.
+    pub fn decode_pages(&self, pages: &[Page]) -> Result<Vec<Outcome>> {
+        let mut plan = Plan::default();
+        pages.iter().for_each(|page| plan.add_page(self, page));
+        let mut manifest = Manifest::default();
+        let described = [manifest.add(&plan.packets), manifest.add(&plan.pages)];
+        let steps = plan.work.into_iter().zip(KERNELS);
+        let tasks: Vec<_> = steps
+            .map(|(work, (_, tiles_wait))| manifest.add(&list_tasks(work, tiles_wait)))
+            .collect();
+
+        let (mut staged, sent) =
+            (self.host_buffer(manifest.0.len())?, self.alloc(manifest.0.len())?);
+        staged[..sent.len()].copy_from_slice(&manifest.0);
+        let upload = self.upload(staged, &sent)?;
+        let outcomes = self.zeros::<Outcome>(pages.len())?;
+        let links = self.zeros::<u64>(KERNELS.len() + plan.inputs + plan.outputs)?;
+        let (slices, lists) = (self.alloc::<u64>(plan.slices)?, self.alloc::<u32>(plan.lists)?);
+
+        let link_at = |index: usize| self.address(&links.slice(index..links.len()));
+        let [packets, pages] = described.map(|range| self.address(&sent.slice(range)));
+        for (step, ((kernel, _), tasks)) in KERNELS.into_iter().zip(tasks).enumerate() {
+            let tasks: Buffer<Task> = sent.slice(tasks).cast();
+            let batch = RawBatch([
+                self.address(&tasks),
+                link_at(step),
+                packets,
+                pages,
+                self.address(&outcomes),
+                self.address(&slices),
+                link_at(KERNELS.len()),
+                link_at(KERNELS.len() + plan.inputs),
+                self.address(&lists),
+            ]);
+            // SAFETY: each block has a task, and the plan has room for what the task's page or
+            // packet needs. `raw` has checked their buffers; the kernels check their contents.
+            unsafe { launch!(self, kernel, Grid::blocks(tasks.len()), batch)? };
+        }
+        let outcomes = self.read(&outcomes)?;
+        upload.wait().map(|_| outcomes)
+    }
+
+    /// A bitmap of the bytes that are not zero.
+    pub fn pack_booleans(&self, bytes: &Buffer<u8>) -> Result<Buffer<u32>> {
+        let bits = self.alloc(bytes.len().div_ceil(32))?;
+        let (grid, length) = (Grid::threads(bytes.len()), count(bytes.len()));
+        // SAFETY: each byte has a bit.
+        unsafe {
+            launch!(self, "pack_booleans", grid, self.address(bytes), length, self.address(&bits))?
+        };
+        Ok(bits)
+    }
+}
