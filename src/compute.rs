@@ -30,7 +30,7 @@ pub use crate::algorithms::{ScanOperator, SortKey};
 use crate::device::kernels::Prefixes;
 use crate::device::{Resources, Stream};
 use crate::error::Result;
-use crate::pipeline::{Intake, Job, JobPlan, Work};
+use crate::pipeline::{Intake, Job, JobPlan, Pacing, Work, machine};
 
 /// The rows in each batch of a sorted stream.
 const BATCH_ROWS: usize = 8192;
@@ -191,7 +191,8 @@ impl Gpu {
         keys: &[SortKey],
         shed: bool,
     ) -> Result<Arc<Job>> {
-        let job = Job::start(Arc::new(plan), self.resources, None)?;
+        let pacing = Pacing::plain(machine(self.resources.device, None)?, &plan);
+        let job = Job::start(Arc::new(plan), self.resources, pacing)?;
         let batches = batches.into_iter().take_while(|_| job.plan.limit > 0);
         let batches = batches.map(|batch| Ok(batch?.with_schema(job.plan.payload.schema.clone())?));
         Intake::send_all(&job, batches, &columns_of(keys), shed)?;

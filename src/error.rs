@@ -41,6 +41,10 @@ pub enum Error {
         message: String,
     },
 
+    /// A profile cannot be read or written, or is for another GPU.
+    #[error("{0}")]
+    Profile(String),
+
     /// The arguments are invalid, or Arrow failed on the host.
     #[error(transparent)]
     Arrow(#[from] ArrowError),

@@ -11,6 +11,9 @@
 
 // The layers. Each imports only from those after it.
 #[cfg(feature = "datafusion")]
+mod calibration;
+
+#[cfg(feature = "datafusion")]
 mod planner;
 
 #[cfg(feature = "datafusion")]
@@ -19,6 +22,8 @@ mod operators;
 pub mod compute;
 
 mod pipeline;
+
+mod cost;
 
 mod algorithms;
 
@@ -31,6 +36,8 @@ mod error;
 #[cfg(test)]
 mod testing;
 
+#[cfg(feature = "datafusion")]
+pub use calibration::Calibration;
 pub use error::{Error, Result};
 #[cfg(feature = "datafusion")]
 pub use operators::Timeline;

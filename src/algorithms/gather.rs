@@ -20,8 +20,8 @@ pub struct Selection {
 }
 
 impl Selection {
-    pub fn is_empty(&self) -> bool {
-        self.rows.as_ref().is_some_and(Buffer::is_empty)
+    pub fn len(&self) -> usize {
+        self.rows.as_ref().map_or(self.table.rows, Buffer::len)
     }
 
     pub fn rows(&self, stream: &Stream) -> Result<Buffer<u32>> {

@@ -92,6 +92,10 @@ impl Stream {
         &self.0.account.usage
     }
 
+    pub fn device(&self) -> usize {
+        self.gpu().ordinal
+    }
+
     /// The bytes that this process may hold on the device.
     pub fn memory_limit(&self) -> usize {
         self.0.account.memory_limit

@@ -9,8 +9,15 @@ pub const SCAN_BYTES_PER_THREAD: usize = tuned("SCAN_BYTES_PER_THREAD");
 pub const DIGIT_BITS: u32 = 8;
 pub const DIGITS: usize = 1 << DIGIT_BITS;
 pub const RADIX_THREADS: usize = tuned("RADIX_THREADS");
+pub const RADIX_BLOCKS_PER_SM: usize = tuned("RADIX_BLOCKS_PER_SM");
 pub const RADIX_TILE_32: usize = RADIX_THREADS * tuned("RADIX_ITEMS_32");
 pub const RADIX_TILE_64: usize = RADIX_THREADS * tuned("RADIX_ITEMS_64");
+
+/// The entries of a radix tile with words this wide, and the bytes of `RadixTile::Shared`.
+pub fn radix_tile(word_bytes: usize) -> (usize, usize) {
+    let entries = if word_bytes == 4 { RADIX_TILE_32 } else { RADIX_TILE_64 };
+    (entries, entries * (word_bytes + 4) + RADIX_THREADS / WARP * DIGITS * 4)
+}
 
 /// The entries that one warp sorts or merges.
 pub const SHARE: usize = WARP * tuned("WARPSORT_ITEMS");

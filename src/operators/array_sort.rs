@@ -28,7 +28,7 @@ use super::{Expr, Plan, Settings};
 use crate::algorithms::SortKey;
 use crate::columns::batch_of;
 use crate::error::Error;
-use crate::pipeline::{Intake, Job, JobPlan, Work};
+use crate::pipeline::{Intake, Job, JobPlan, Pacing, Work};
 
 /// The input is sorted in portions of about this many list elements, or as many rows.
 const PORTION: usize = 1 << 20;
@@ -144,7 +144,9 @@ impl GpuArraySortExec {
         }
         let plan =
             JobPlan::clone(&self.operator.plan).with_work(Work::SortSegments(offsets.into()));
-        let job = Job::start(Arc::new(plan), self.operator.settings.resources, None)?;
+        let settings = &self.operator.settings;
+        let pacing = Pacing::plain(settings.machine()?, &plan);
+        let job = Job::start(Arc::new(plan), settings.resources, pacing)?;
         metrics.measure(&metrics.device_time, &job.stream, || {
             let batches = portion.iter().map(|(_, lists)| {
                 Ok(RecordBatch::try_new(
@@ -225,7 +227,7 @@ impl ExecutionPlan for GpuArraySortExec {
 
     fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> Result<Plan> {
         let (input, call) = (children.swap_remove(0), Arc::clone(&self.call));
-        Ok(Arc::new(Self::try_new(input, call, self.options, self.operator.settings)??))
+        Ok(Arc::new(Self::try_new(input, call, self.options, self.operator.settings.clone())??))
     }
 
     fn execute(

@@ -89,7 +89,7 @@ impl Loader {
         let send = move || {
             let Loader { job, filter, metrics, .. } = &*loader;
             let more_to_come = intake.is_full();
-            let sent = metrics.measure(&metrics.upload_time, &job.stream, || {
+            let sent = metrics.count(&job.stream, || {
                 intake.advance()?;
                 if more_to_come { job.shed() } else { Ok(()) }
             });

@@ -11,12 +11,14 @@ use crate::device::Stream;
 #[derive(Clone)]
 pub struct GpuMetrics {
     pub baseline: BaselineMetrics,
-    /// Staging and queueing uploads, summed over the input's partitions.
+    /// From the start until the last row is on the device, waits for the input included.
     pub upload_time: Time,
     /// From the last upload to the start of the output.
     pub device_time: Time,
     /// Gathering and downloading, while the consumer waited for it.
     pub download_time: Time,
+    /// The cost model's sum of the three.
+    pub predicted_time: Time,
     pub cpu_fallbacks: Count,
     bytes_uploaded: Gauge,
     bytes_downloaded: Gauge,
@@ -33,6 +35,7 @@ impl GpuMetrics {
             upload_time: metric().subset_time("upload_time", partition),
             device_time: metric().subset_time("device_time", partition),
             download_time: metric().subset_time("download_time", partition),
+            predicted_time: metric().subset_time("predicted_time", partition),
             cpu_fallbacks: metric().counter("cpu_fallbacks", partition),
             bytes_uploaded: size("bytes_uploaded"),
             bytes_downloaded: size("bytes_downloaded"),
@@ -40,11 +43,17 @@ impl GpuMetrics {
         }
     }
 
-    /// Runs `work`, adds its duration to `time`, and takes over the counts of what `stream` has moved.
+    /// As [`Self::count`], and adds the duration to a stage's `time`.
     pub fn measure<T>(&self, time: &Time, stream: &Stream, work: impl FnOnce() -> T) -> T {
-        let timers = (time.timer(), self.baseline.elapsed_compute().timer());
+        let _timer = time.timer();
+        self.count(stream, work)
+    }
+
+    /// Runs `work`, and takes over the counts of what `stream` has moved.
+    pub fn count<T>(&self, stream: &Stream, work: impl FnOnce() -> T) -> T {
+        let timer = self.baseline.elapsed_compute().timer();
         let outcome = work();
-        drop(timers);
+        drop(timer);
         let usage = stream.usage();
         self.bytes_uploaded.add(usage.uploaded.swap(0, Relaxed));
         self.bytes_downloaded.add(usage.downloaded.swap(0, Relaxed));

@@ -12,9 +12,12 @@ mod run;
 mod segmented;
 mod settings;
 mod sort;
+mod start;
 mod tasks;
 mod timeline;
 mod top_k_filter;
+mod trial;
+mod verdict;
 
 use std::sync::Arc;
 
@@ -25,10 +28,13 @@ pub use array_sort::GpuArraySortExec;
 pub use chunks::{passes_chunks, takes_chunks};
 pub use expressions::{EvaluateExec, OnlyIf};
 pub use on_cpu::OnCpuExec;
+pub use run::{forecast_of, settings_of};
 pub use segmented::{Call, Callee, Query, SegmentedExec, Shape, is_builtin};
 pub use settings::{Settings, refusal};
 pub use sort::GpuSortExec;
+pub use tasks::blocking;
 pub use timeline::Timeline;
+pub use verdict::{Verdict, forgo};
 
 pub type Expr = Arc<dyn PhysicalExpr>;
 pub type Plan = Arc<dyn ExecutionPlan>;

@@ -1,6 +1,6 @@
 //! One output partition of a GPU operator:
 //!
-//! 1. Open the device.
+//! 1. Hold a trial if the input's size is in doubt; open the device; wait for a turn at its memory.
 //! 2. Load all input partitions at once, while they are still being produced.
 //! 3. Do the work, and reserve all that the output needs.
 //! 4. Download the rows, or hand them to the next GPU operator.
@@ -10,6 +10,7 @@
 use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
@@ -17,18 +18,22 @@ use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, RecordOutput};
 use datafusion::physical_plan::{DisplayFormatType, execute_stream};
 use futures::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 
 use super::chunks::{self, Chunk, Chunks, Destination};
 use super::fallback::replay;
 use super::load::{Loader, reserve};
 use super::metrics::GpuMetrics;
+use super::start::{Lead, start};
 use super::tasks::{blocking, stream_batches};
 use super::top_k_filter::TopKFilter;
-use super::{Expr, Plan, Settings, refusal};
+use super::trial::{Outcome, hold_trial};
+use super::{Expr, GpuSortExec, Plan, SegmentedExec, Settings, Verdict, forgo, refusal};
 use crate::columns::batch_of;
+use crate::cost::Task;
 use crate::error::Error;
-use crate::pipeline::{Handover, Job, JobPlan, Work};
+use crate::pipeline::{Forecast, Handover, Job, JobPlan, Ticket, Work};
 
 /// Builds the stock operators that do the same work on the given input.
 pub type OnCpu = Box<dyn FnOnce(Plan) -> Result<Plan> + Send + Sync>;
@@ -47,11 +52,28 @@ pub struct Operator {
     pub metrics: ExecutionPlanMetricsSet,
     /// Why it moved to the CPU while it ran.
     pub fell_back: Arc<OnceLock<String>>,
+    /// For the last job that it finished.
+    pub forecast: Arc<Mutex<Option<Forecast>>>,
+}
+
+fn operator_of(plan: &Plan) -> Option<&Operator> {
+    let sort = plan.downcast_ref().map(|sort: &GpuSortExec| &sort.operator);
+    sort.or(plan.downcast_ref().map(|segmented: &SegmentedExec| &segmented.operator))
+}
+
+/// `None` unless `plan` is a GPU sort, window or GROUP BY.
+pub fn settings_of(plan: &Plan) -> Option<&Settings> {
+    operator_of(plan).map(|operator| &operator.settings)
+}
+
+/// `None` unless `plan` is a GPU sort, window or GROUP BY that has run there.
+pub fn forecast_of(plan: &Plan) -> Option<Forecast> {
+    operator_of(plan)?.forecast.lock().clone()
 }
 
 impl Operator {
     pub fn new(name: &'static str, plan: JobPlan, settings: Settings) -> Operator {
-        let (metrics, fell_back) = Default::default();
+        let (metrics, fell_back, forecast) = Default::default();
         Operator {
             name,
             plan: Arc::new(plan),
@@ -61,6 +83,7 @@ impl Operator {
             takes_chunks: true,
             metrics,
             fell_back,
+            forecast,
         }
     }
 
@@ -72,7 +95,8 @@ impl Operator {
         f: &mut fmt::Formatter,
     ) -> fmt::Result {
         let fell_back = self.fell_back.get().map(|reason| format!("moved_to_cpu=[{reason}]"));
-        let details: Vec<_> = details.into_iter().chain([fell_back]).flatten().collect();
+        let verdict = self.settings.verdict.as_ref().map(Verdict::to_string);
+        let details: Vec<_> = details.into_iter().chain([verdict, fell_back]).flatten().collect();
         match format {
             DisplayFormatType::TreeRender => writeln!(f, "{}", details.join("\n")),
             _ => write!(f, "{}: {}", self.name, details.join(", ")),
@@ -125,8 +149,9 @@ impl Run {
             partitions.map(|partition| chunks::execute(input, partition, &self.context, wanted));
         let inputs = inputs.collect::<Result<_>>()?;
 
+        let lead = Lead::over(input)?;
         let baseline = self.metrics.baseline.clone();
-        let output = stream::once(self.process(inputs)).try_flatten();
+        let output = stream::once(self.process(inputs, lead)).try_flatten();
         let counted = output.inspect_ok(move |chunk| match chunk {
             Chunk::Host(batch) => drop(batch.record_output(&baseline)),
             Chunk::Device(rows) => baseline.record_output(rows.rows()),
@@ -134,15 +159,24 @@ impl Run {
         Ok(counted.boxed())
     }
 
-    async fn process(self, inputs: Vec<Chunks>) -> Result<Chunks> {
-        let Operator { name, plan, settings, keys, filter, .. } = self.operator.clone();
-        let (context, started) = (Arc::clone(&self.context), std::time::Instant::now());
-        let start = move || {
-            let job = Job::start(plan, settings.resources, settings.chunk_rows)?;
-            super::Timeline::follow(&context, name, started, &job.stream).map(|_| job)
-        };
-        let job = match blocking(start).await? {
-            Ok(job) => job,
+    async fn process(self, mut inputs: Vec<Chunks>, lead: Lead) -> Result<Chunks> {
+        let Operator { name, settings, keys, filter, .. } = self.operator.clone();
+        let memory = MemoryConsumer::new(name).register(self.context.memory_pool());
+        let began = Instant::now();
+        if let Some(Verdict::Trial { break_even, chain }) = &settings.verdict {
+            let outcome;
+            (outcome, inputs) = hold_trial(inputs, break_even.rows as usize, &memory).await?;
+            if let Outcome::Only { rows } = outcome {
+                forgo(&settings, &chain.with_rows(rows as f64))?;
+            }
+            if let Some(reason) = outcome.against_gpu() {
+                let _ = self.operator.fell_back.set(reason); // Another partition may have.
+                return self.finish_on_cpu(Vec::new(), inputs);
+            }
+        }
+        let task = self.expected_task(inputs.len());
+        let (job, stay) = match start(&self.operator, &self.context, task, lead, began).await? {
+            Ok(started) => started,
             Err(reason) if reason.allows_fallback() => {
                 self.operator.leave_gpu(&reason, &self.metrics)?;
                 return self.finish_on_cpu(Vec::new(), inputs);
@@ -156,7 +190,6 @@ impl Run {
             metrics: self.metrics.clone(),
             obstacle: SetOnce::new(),
         });
-        let memory = MemoryConsumer::new(name).register(self.context.memory_pool());
         let unread = loader.load(inputs, &memory).await?;
 
         if !loader.obstacle.initialized() {
@@ -166,9 +199,22 @@ impl Run {
             let (job, metrics) = (Arc::clone(&loader.job), self.metrics.clone());
             let (destination, batch_rows) =
                 (self.destination, self.context.session_config().batch_size());
+            let last_forecast = Arc::clone(&self.operator.forecast);
             let finish = move || {
-                let finish = || finish(&job, destination, batch_rows, memory, &metrics);
-                metrics.measure(&metrics.device_time, &job.stream, finish)
+                job.stream.synchronize()?;
+                metrics.upload_time.add_elapsed(began);
+                let held = (memory, stay.ticket.unwrap_or_else(|| job.take_ticket()));
+                let finish = || finish(&job, destination, batch_rows, held, &metrics);
+                let output = metrics.measure(&metrics.device_time, &job.stream, finish)?;
+                if let Some(forecast) = job.forecast.get() {
+                    let seconds = forecast.stages.iter().sum();
+                    metrics.predicted_time.add_duration(
+                        Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX),
+                    );
+                    stay.track.inspect(|track| *track.predicted.lock() = forecast.stages);
+                    *last_forecast.lock() = Some(forecast.clone());
+                }
+                Ok(output)
             };
             if let Some(output) = loader.note(blocking(finish).await?)? {
                 loader.filter.as_ref().inspect(|filter| filter.shared.mark_complete());
@@ -178,6 +224,22 @@ impl Run {
         let reason = loader.obstacle.get().expect("only an obstacle leads here");
         self.operator.leave_gpu(reason, &self.metrics)?;
         self.finish_on_cpu(loader.job.evacuate()?, unread)
+    }
+
+    fn expected_task(&self, sources: usize) -> Task {
+        let Settings { expected_rows, verdict, .. } = &self.operator.settings;
+        let proven = match verdict {
+            Some(Verdict::Trial { break_even, .. }) => break_even.rows,
+            _ => 0.0,
+        };
+        let config = self.context.session_config();
+        Task {
+            batch_rows: config.batch_size() as f64,
+            sources: sources as f64,
+            partitions: config.target_partitions() as f64,
+            ends_on_device: self.destination == Destination::Device,
+            ..Task::of(vec![self.operator.plan.step()], proven.max(*expected_rows as f64))
+        }
     }
 
     fn finish_on_cpu(self, on_device: Vec<Handover>, unread: Vec<Chunks>) -> Result<Chunks> {
@@ -196,19 +258,19 @@ fn finish(
     job: &Job,
     destination: Destination,
     batch_rows: usize,
-    memory: MemoryReservation,
+    held: (MemoryReservation, Ticket),
     metrics: &GpuMetrics,
 ) -> crate::Result<Chunks> {
     if destination == Destination::Device {
         return Ok(stream::iter(job.finish_on_device()?.map(Chunk::Device).map(Ok)).boxed());
     }
-    let Some(mut download) = job.finish_to_host(batch_rows, |bytes| reserve(&memory, bytes))?
+    let Some(mut download) = job.finish_to_host(batch_rows, |bytes| reserve(&held.0, bytes))?
     else {
         return Ok(stream::empty().boxed());
     };
     let (stream, metrics) = (job.stream.clone(), metrics.clone());
     let parcels = std::iter::from_fn(move || {
-        let _until_the_end = &memory;
+        let _until_the_end = &held;
         metrics.measure(&metrics.download_time, &stream, || download.next())
     });
     Ok(stream_batches(parcels).map_ok(Chunk::Host).boxed())

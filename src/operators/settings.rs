@@ -1,16 +1,33 @@
 //! What the planner tells each operator, and how an operator says no.
 
+use std::path::Path;
+use std::sync::Arc;
+
 use datafusion::error::DataFusionError;
 
+use super::Verdict;
+use crate::cost::Machine;
 use crate::device::Resources;
 use crate::error::Error;
+use crate::pipeline::machine;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Settings {
     pub resources: Resources,
     pub chunk_rows: Option<usize>,
     /// Whether it is an error to move to the CPU.
     pub required: bool,
+    pub profile: Option<Arc<Path>>,
+    /// Of each job's input; 0 if there is no estimate.
+    pub expected_rows: usize,
+    /// Under `auto`.
+    pub verdict: Option<Verdict>,
+}
+
+impl Settings {
+    pub fn machine(&self) -> Result<Machine, Error> {
+        machine(self.resources.device, self.profile.as_deref())
+    }
 }
 
 /// The error for work that would run on the CPU under `gpu.placement = require`.

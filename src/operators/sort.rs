@@ -22,6 +22,7 @@ use super::chunks::{Chunks, Destination, to_host, yields_chunks};
 use super::run::Operator;
 use super::top_k_filter::TopKFilter;
 use super::{EvaluateExec, Settings};
+use crate::cost::Step;
 use crate::error::Error;
 use crate::pipeline::{JobPlan, KeySource};
 
@@ -60,7 +61,7 @@ pub struct GpuSortExec {
     /// Adds the computed keys to the input's device chunks.
     with_keys: Option<EvaluateExec>,
     sort: Sort,
-    operator: Operator,
+    pub(super) operator: Operator,
     properties: Arc<PlanProperties>,
 }
 
@@ -98,9 +99,17 @@ impl GpuSortExec {
             .map(Some)
     }
 
+    pub fn step(&self) -> Step {
+        self.operator.plan.step()
+    }
+
+    pub fn with_settings(self, settings: Settings) -> GpuSortExec {
+        GpuSortExec { operator: Operator { settings, ..self.operator }, ..self }
+    }
+
     fn rebuild(&self, input: Arc<dyn ExecutionPlan>, sort: Sort) -> Result<GpuSortExec> {
         let plan = self.operator.plan.with_limit(sort.fetch);
-        Self::new(input, sort, self.operator.settings, plan)
+        Self::new(input, sort, self.operator.settings.clone(), plan)
     }
 
     fn new(

@@ -35,7 +35,7 @@ pub struct Timeline {
 }
 
 /// One partition of one operator.
-pub(super) struct Track {
+pub struct Track {
     name: &'static str,
     started: Instant,
     trace: Arc<Trace>,

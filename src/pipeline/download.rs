@@ -10,17 +10,15 @@ use arrow::array::{ArrayRef, RecordBatch};
 
 use crate::algorithms::Gather;
 use crate::columns::{Carriers, Parcel, Table};
+use crate::cost::Parcels;
 use crate::device::{Buffer, Stream, Transfer};
 use crate::error::Result;
-
-const PARCELS_IN_FLIGHT: usize = 3;
-/// Parcels are a sixteenth of the result, within these bounds.
-const PARCEL_BYTES: Range<usize> = 1 << 20..32 << 20;
 
 /// Yields the batches of one parcel at a time, waiting for the device. A slow reader holds it back.
 pub struct Download {
     kernels: Stream,
-    link: Stream,
+    /// For the copies, unless they follow the kernels on theirs.
+    link: Option<Stream>,
     carriers: Arc<Carriers>,
     gather: Gather,
     waiting: VecDeque<(Range<usize>, Parcel)>,
@@ -36,15 +34,16 @@ impl Download {
         table: &Table,
         rows: &Buffer<u32>,
         batch_rows: usize,
+        parcels: Parcels,
     ) -> Result<Download> {
         let gather = Gather::into_batches(stream, table, rows, batch_rows)?;
-        let waiting = cut_into_parcels(&gather);
+        let waiting = cut_into_parcels(&gather, parcels.bytes as usize);
         let largest = waiting.iter().map(|(_, parcel)| parcel.bytes).max().unwrap_or(0);
-        let blocks = (0..waiting.len().min(PARCELS_IN_FLIGHT)).map(|_| stream.alloc(largest));
+        let blocks = (0..waiting.len().min(parcels.in_flight)).map(|_| stream.alloc(largest));
         let free_blocks = blocks.collect::<Result<_>>()?;
         let mut download = Download {
             kernels: stream.clone(),
-            link: stream.sibling()?,
+            link: (parcels.streams > 1).then(|| stream.sibling()).transpose()?,
             carriers,
             gather,
             waiting,
@@ -66,9 +65,12 @@ impl Download {
             && let Some((batches, parcel)) = self.waiting.pop_front()
         {
             self.gather.fill(&self.kernels, batches, &parcel, &block)?;
-            self.link.follow(&self.kernels.record()?)?;
-            let memory = self.link.host_buffer(parcel.bytes)?;
-            let transfer = self.link.download(&block.slice(0..parcel.bytes), memory)?;
+            if let Some(link) = &self.link {
+                link.follow(&self.kernels.record()?)?;
+            }
+            let link = self.link.as_ref().unwrap_or(&self.kernels);
+            let memory = link.host_buffer(parcel.bytes)?;
+            let transfer = link.download(&block.slice(0..parcel.bytes), memory)?;
             self.in_flight.push_back((parcel, block, transfer));
         }
         Ok(())
@@ -97,9 +99,8 @@ impl Iterator for Download {
     }
 }
 
-fn cut_into_parcels(gather: &Gather) -> VecDeque<(Range<usize>, Parcel)> {
+fn cut_into_parcels(gather: &Gather, wanted: usize) -> VecDeque<(Range<usize>, Parcel)> {
     let count = gather.batch_count();
-    let wanted = (gather.bytes(0..count) / 16).clamp(PARCEL_BYTES.start, PARCEL_BYTES.end);
     let (mut parcels, mut first) = (VecDeque::new(), 0);
     for end in 1..=count {
         if end == count || gather.bytes(first..end + 1) > wanted {

@@ -12,9 +12,6 @@ use crate::columns::{Footprint, Slab};
 use crate::device::Transfer;
 use crate::error::{Error, Result};
 
-/// Slabs double up to this size, which is enough for the link's full rate.
-const SLAB_BYTES: usize = 8 << 20;
-
 /// Each of a top-k's first chunks is this many times the last, so that its bound comes early.
 const TOP_K_GROWTH: usize = 8;
 
@@ -26,6 +23,7 @@ pub struct Intake {
     /// Batches for which the slab has no room.
     queue: VecDeque<Footprint>,
     slab: Option<Slab>,
+    /// The size that the cost model wants for the next slab.
     slab_bytes: usize,
     /// A slab is full at this many rows, if its bytes do not fill it first.
     chunk_rows: usize,
@@ -35,13 +33,13 @@ pub struct Intake {
 impl Intake {
     /// Rows that tie keep their order within a source, and lower sources come first.
     pub fn new(job: Arc<Job>, source: usize) -> Intake {
-        let chunk_rows = job.chunk_rows.unwrap_or(job.plan.limit.saturating_mul(2));
+        let chunk_rows = job.pacing.chunk_rows.unwrap_or(job.plan.limit.saturating_mul(2));
         Intake {
+            slab_bytes: job.slab_bytes(),
             job,
             source,
             queue: VecDeque::new(),
             slab: None,
-            slab_bytes: 0,
             chunk_rows,
             in_flight: None,
         }
@@ -49,6 +47,7 @@ impl Intake {
 
     /// Takes `batch`, given the values of its keys. Never waits for the device.
     pub fn push(&mut self, batch: &RecordBatch, keys: &[ArrayRef]) -> Result<()> {
+        self.job.count_arrival(batch.num_rows());
         let mut flat = self.job.plan.flatten(batch, keys)?;
         if let Some(bound) = self.job.bound() {
             flat = rows_before(flat, &self.job.plan.keys, &bound)?;
@@ -60,8 +59,8 @@ impl Intake {
 
     fn enqueue(&mut self, batch: RecordBatch) {
         let (rows, footprint) = (batch.num_rows(), Footprint::of(batch));
-        let by_rows = self.job.chunk_rows.map_or(1, |most| rows.div_ceil(most));
-        let parts = footprint.bytes.div_ceil(SLAB_BYTES).max(by_rows).min(rows);
+        let by_rows = self.job.pacing.chunk_rows.map_or(1, |most| rows.div_ceil(most));
+        let parts = footprint.bytes.div_ceil(self.slab_bytes).max(by_rows).min(rows);
         if parts > 1 {
             let step = rows.div_ceil(parts);
             for start in (0..rows).step_by(step) {
@@ -98,7 +97,7 @@ impl Intake {
 
     fn next_slab_bytes(&self) -> usize {
         let next_batch = self.queue.front().map_or(0, |batch| batch.bytes);
-        (2 * self.slab_bytes).min(SLAB_BYTES).max(next_batch)
+        self.slab_bytes.max(next_batch)
     }
 
     /// Sends up the slab, after waiting for the one before it, and starts another if batches wait.
@@ -110,16 +109,17 @@ impl Intake {
             let upload = || self.slab.take().expect("seen above").upload(stream, &block);
             let transfer = self.job.add(self.source, tables, upload)?;
             self.in_flight.replace(transfer).map(Transfer::wait).transpose()?;
-            if self.job.chunk_rows.is_none() {
+            if self.job.pacing.chunk_rows.is_none() {
                 self.chunk_rows = self.chunk_rows.saturating_mul(TOP_K_GROWTH);
             }
         }
         if !self.queue.is_empty() {
-            self.slab_bytes = self.next_slab_bytes();
-            if self.slab_bytes > i32::MAX as usize {
+            let bytes = self.next_slab_bytes();
+            if bytes > i32::MAX as usize {
                 return Err(Error::Unsupported("one row is larger than 2 GiB".to_string()));
             }
-            self.slab = Some(Slab::new(stream.host_buffer(self.slab_bytes)?));
+            self.slab = Some(Slab::new(stream.host_buffer(bytes)?));
+            self.slab_bytes = self.job.slab_bytes();
             self.fill_slab();
         }
         Ok(())

@@ -1,14 +1,16 @@
 //! One operator's work in progress: the rows on the device, and what becomes of them.
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::concat_batches;
 use parking_lot::Mutex;
 
-use super::{Download, Handover, JobPlan, Work};
+use super::{Download, Forecast, Handover, JobPlan, Pacing, Ticket, Work};
 use crate::algorithms::{Selection, concat, sorted_rows, sorted_segments};
 use crate::columns::Table;
+use crate::cost::{Parcels, Task};
 use crate::device::{MAX_ROWS, Resources, Stream};
 use crate::error::{Error, Result};
 
@@ -17,7 +19,12 @@ use crate::error::{Error, Result};
 pub struct Job {
     pub plan: Arc<JobPlan>,
     pub stream: Stream,
-    pub(super) chunk_rows: Option<usize>,
+    pub pacing: Pacing,
+    /// Set once the work is done.
+    pub forecast: OnceLock<Forecast>,
+    /// The rows that came, counting those that a top-k has dropped.
+    arrived: AtomicUsize,
+    took_handovers: AtomicBool,
     held: Mutex<Held>,
     bound: Mutex<Option<Arc<[ArrayRef]>>>,
 }
@@ -37,19 +44,32 @@ impl Held {
 
 impl Job {
     /// Waits for the device's context if this is its first use. The plan's limit is not zero.
-    pub fn start(
-        plan: Arc<JobPlan>,
-        resources: Resources,
-        chunk_rows: Option<usize>,
-    ) -> Result<Arc<Job>> {
-        let stream = Stream::open(resources)?;
+    pub fn start(plan: Arc<JobPlan>, resources: Resources, pacing: Pacing) -> Result<Arc<Job>> {
+        let open = if pacing.is_short() { Stream::open_urgent } else { Stream::open };
         Ok(Arc::new(Job {
             plan,
-            stream,
-            chunk_rows,
+            stream: open(resources)?,
+            pacing,
+            forecast: OnceLock::new(),
+            arrived: AtomicUsize::new(0),
+            took_handovers: AtomicBool::new(false),
             held: Mutex::default(),
             bound: Mutex::default(),
         }))
+    }
+
+    /// Claims the device memory that the job is expected to need.
+    pub fn take_ticket(&self) -> Ticket {
+        let bytes = self.pacing.task.device_bytes() as usize;
+        Ticket::take(self.stream.device(), bytes, self.stream.memory_limit())
+    }
+
+    pub(super) fn count_arrival(&self, rows: usize) {
+        self.arrived.fetch_add(rows, Relaxed);
+    }
+
+    pub(super) fn slab_bytes(&self) -> usize {
+        self.pacing.slab_bytes(self.arrived.load(Relaxed))
     }
 
     /// The keys of a top-k's k-th row so far, as one flat value each. It is `None` until rows have
@@ -60,6 +80,8 @@ impl Job {
 
     /// Takes rows that another operator left on the device. May wait for other sources' work.
     pub fn receive(&self, source: usize, handover: &Handover) -> Result<()> {
+        self.count_arrival(handover.rows());
+        self.took_handovers.store(true, Relaxed);
         self.add(source, vec![handover.table_on(&self.stream)?], || Ok(()))
     }
 
@@ -132,15 +154,29 @@ impl Job {
     }
 
     /// Does the work, and passes its result to `then` unless it has no rows. Waits for the device.
-    fn finish<T>(&self, then: impl FnOnce(Selection) -> Result<T>) -> Result<Option<T>> {
+    fn finish<T>(&self, then: impl FnOnce(Selection, Parcels) -> Result<T>) -> Result<Option<T>> {
         let mut held = self.held.lock();
         if held.rows == 0 {
             return Ok(None);
         }
-        let result = self.work(&self.join(&mut held)?)?;
-        let result = (!result.is_empty()).then(|| then(result)).transpose()?;
+        let table = self.join(&mut held)?;
+        let result = self.work(&table)?;
+        let forecast = self.forecast.get_or_init(|| self.forecast_for(&table, &result));
+        let parcels = forecast.pace.parcels;
+        let result = (result.len() > 0).then(|| then(result, parcels)).transpose()?;
         *held = Held::default();
         Ok(result)
+    }
+
+    fn forecast_for(&self, input: &Table, result: &Selection) -> Forecast {
+        let mut step = self.plan.step_over(input);
+        step.kept = result.len() as f64 / input.rows as f64;
+        self.pacing.forecast(Task {
+            rows: self.arrived.load(Relaxed) as f64,
+            steps: vec![step],
+            starts_on_device: self.took_handovers.load(Relaxed),
+            ..self.pacing.task
+        })
     }
 
     /// The result, for the host. All the device memory that it needs is reserved, and `admit` has
@@ -150,9 +186,10 @@ impl Job {
         batch_rows: usize,
         admit: impl FnOnce(usize) -> Result<()>,
     ) -> Result<Option<Download>> {
-        self.finish(|result| {
+        self.finish(|result, parcels| {
             let (output, rows) = (Arc::clone(&self.plan.output), result.rows(&self.stream)?);
-            let download = Download::start(&self.stream, output, &result.table, &rows, batch_rows)?;
+            let download =
+                Download::start(&self.stream, output, &result.table, &rows, batch_rows, parcels)?;
             admit(download.host_bytes()).map(|()| download)
         })
     }
@@ -169,12 +206,14 @@ impl Job {
     /// The result, for another operator on the device.
     pub fn finish_on_device(&self) -> Result<Option<Handover>> {
         let output = Arc::clone(&self.plan.output);
-        self.finish(|result| Handover::new(&self.stream, output, result.into_table(&self.stream)?))
+        self.finish(|result, _| {
+            Handover::new(&self.stream, output, result.into_table(&self.stream)?)
+        })
     }
 
     /// A sort's order alone, as positions in the input. The job must not have shed rows.
     pub fn finish_to_indices(&self) -> Result<Vec<u32>> {
-        let order = self.finish(|result| self.stream.read(&result.rows(&self.stream)?))?;
+        let order = self.finish(|result, _| self.stream.read(&result.rows(&self.stream)?))?;
         Ok(order.unwrap_or_default())
     }
 

@@ -8,15 +8,24 @@
 //!
 //! Nothing here knows DataFusion or an async runtime. Functions that may wait for the device say so.
 
+mod admission;
+mod describe;
 mod download;
 mod handover;
 mod intake;
 mod job;
+mod measure;
+mod pacing;
 mod plan;
+mod profiles;
 mod sieve;
 
+pub use admission::Ticket;
 pub use download::Download;
 pub use handover::Handover;
 pub use intake::Intake;
 pub use job::Job;
+pub use measure::measure_hardware;
+pub use pacing::{Forecast, Pacing};
 pub use plan::{JobPlan, KeySource, Work};
+pub use profiles::{Saved, machine};

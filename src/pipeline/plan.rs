@@ -42,7 +42,7 @@ pub struct JobPlan {
     pub limit: usize,
     /// The number of each key that has a column of its own.
     extra_keys: Arc<[(usize, Carrier)]>,
-    flat_schema: SchemaRef,
+    pub(super) flat_schema: SchemaRef,
 }
 
 impl JobPlan {

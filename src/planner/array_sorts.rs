@@ -12,18 +12,18 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::projection::ProjectionExec;
 
 use super::placement::Placer;
-use super::{Placement, Plan, columns_of};
+use super::{Plan, columns_of};
 use crate::error::Error;
 use crate::operators::GpuArraySortExec;
 
 pub fn place(projection: &ProjectionExec, placer: &Placer) -> Result<Option<Plan>> {
-    if placer.0.placement == Placement::Auto {
+    if placer.is_auto() {
         return Ok(None);
     }
     let mut input = Arc::clone(projection.input());
     let mut extract = |expr: Arc<dyn PhysicalExpr>| {
         if let Some(options) = sort_options(expr.as_ref())
-            && placer.objection(projection.input().as_ref(), None)?.is_none()
+            && placer.objection(projection.input()).is_none()
             && let Ok(sort) = GpuArraySortExec::try_new(
                 Arc::clone(&input),
                 Arc::clone(&expr),
@@ -70,14 +70,13 @@ pub fn objection(plan: &Plan, placer: &Placer) -> Result<Option<Error>> {
     if search != TreeNodeRecursion::Stop || plan.is::<GpuArraySortExec>() {
         return Ok(None);
     }
-    let reason = match placer.0.placement {
-        Placement::Auto => "array_sort of short lists is as fast on the CPU",
-        _ => {
-            "the GPU has array_sort only of flat elements, with literal options, in a SELECT list outside CASE"
-        }
-    };
-    let general = placer.objection(plan.as_ref(), None)?;
-    Ok(Some(general.unwrap_or_else(|| Error::Unsupported(reason.to_string()))))
+    let unsupported = |reason: &str| Some(Error::Unsupported(reason.to_string()));
+    if placer.is_auto() {
+        return Ok(unsupported("array_sort of short lists is as fast on the CPU"));
+    }
+    Ok(placer.objection(plan).or(unsupported(
+        "the GPU has array_sort only of flat elements, with literal options, in a SELECT list outside CASE",
+    )))
 }
 
 /// `None` unless `expr` is DataFusion's `array_sort`, with valid literals for any options.

@@ -1,12 +1,14 @@
 //! The options, and the optimizer rules that put GPU operators into DataFusion's plans.
 
 mod array_sorts;
+mod chains;
 mod expressions;
 mod groups;
 mod options;
 mod placement;
 mod rules;
 mod session;
+mod size;
 mod sorts;
 mod window_filters;
 mod windows;
@@ -32,4 +34,12 @@ fn columns_of(plan: &Plan) -> Vec<(Expr, FieldRef)> {
         (Arc::new(Column::new(field.name(), index)) as _, Arc::clone(field))
     };
     plan.schema().fields().iter().enumerate().map(column).collect()
+}
+
+/// The first node from `plan` down that does not pass `test`. Those that do have one child.
+fn past(mut plan: &Plan, test: impl Fn(&Plan) -> bool) -> Plan {
+    while test(plan) {
+        plan = plan.children()[0];
+    }
+    Arc::clone(plan)
 }

@@ -1,6 +1,7 @@
 //! The `gpu.` options.
 
 use std::any::Any;
+use std::path::PathBuf;
 
 use datafusion::common::config::{ConfigEntry, ConfigExtension, ExtensionOptions};
 use datafusion::common::{config_datafusion_err, config_err};
@@ -57,8 +58,11 @@ pub struct GpuOptions {
     pub pinned_limit: Option<usize>,
     /// The devices to use, as CUDA counts them. `None` is all.
     pub devices: Option<Vec<usize>>,
-    /// About how many rows make one upload. 0 leaves it to sortie.
+    /// About how many rows make one copy over the link. 0 leaves it to the cost model.
     pub chunk_rows: usize,
+    /// The file that `sortie calibrate` wrote. `None` is the one in the user's cache folder, or
+    /// defaults if there is none.
+    pub profile: Option<PathBuf>,
 }
 
 impl ConfigExtension for GpuOptions {
@@ -105,6 +109,7 @@ impl ExtensionOptions for GpuOptions {
             "chunk_rows" => {
                 self.chunk_rows = value.parse().map_err(|_| invalid("a number of rows"))?
             }
+            "profile" => self.profile = (!is("auto")).then(|| value.into()),
             _ => {
                 let known: Vec<_> = self.entries().into_iter().map(|entry| entry.key).collect();
                 return config_err!("there is no option gpu.{key}; there are {}", known.join(", "));
@@ -119,6 +124,8 @@ impl ExtensionOptions for GpuOptions {
         let devices = self.devices.as_ref().map_or("all".to_string(), |devices| {
             devices.iter().map(usize::to_string).collect::<Vec<_>>().join(",")
         });
+        let profile =
+            self.profile.as_ref().map_or("auto".into(), |path| path.display().to_string());
         let entries = [
             (
                 "placement",
@@ -128,7 +135,8 @@ impl ExtensionOptions for GpuOptions {
             ("memory_limit", show_size(self.memory_limit), "Memory that may be held on each GPU"),
             ("pinned_limit", show_size(self.pinned_limit), "Pinned host memory, results included"),
             ("devices", devices, "The GPUs to use: all, or a list such as '0,2'"),
-            ("chunk_rows", self.chunk_rows.to_string(), "Rows in one upload; 0 is automatic"),
+            ("chunk_rows", self.chunk_rows.to_string(), "Rows in one copy; 0 is automatic"),
+            ("profile", profile, "The file that `sortie calibrate` wrote, or auto"),
         ];
         // With the prefix, or SHOW would not find them.
         let entry = |(key, value, description)| ConfigEntry {

@@ -1,78 +1,134 @@
-//! Whether an operator that the GPU supports should run there.
+//! Whether work that the GPU supports should run there.
 
 use std::sync::{Arc, Once};
 
+use datafusion::common::config::ConfigOptions;
 use datafusion::error::Result;
-use datafusion::physical_plan::{ExecutionPlan, StatisticsArgs, StatisticsContext};
+use datafusion::physical_plan::ExecutionPlanProperties;
 
-use super::{GpuOptions, Placement};
+use super::size::Size;
+use super::{GpuOptions, Placement, Plan};
+use crate::cost::{Machine, Step, Task};
 use crate::device::{self, Resources};
 use crate::error::Error;
-use crate::operators::{OnCpuExec, Settings, refusal};
+use crate::operators::{OnCpuExec, Settings, Verdict, forgo, refusal};
 
-/// Under `auto`, smaller inputs stay on the CPU, and so never pay for a context.
-const FEWEST_ROWS: usize = 1_000_000;
-
-/// Under `auto`, a top-k of fewer rows stays on the CPU, whose heap keeps up with any scan.
-const SMALLEST_FETCH: usize = 1_000;
+/// The most that an operator buffers on the host before it knows where it will run.
+const LONGEST_TRIAL_BYTES: f64 = (1 << 30) as f64;
 
 /// The options of one query, as they bear on placement.
-pub struct Placer<'a>(pub &'a GpuOptions);
+pub struct Placer<'a> {
+    pub options: &'a GpuOptions,
+    pub config: &'a ConfigOptions,
+}
+
+#[derive(Clone)]
+pub enum Ruling {
+    Gpu(Settings),
+    /// With the work, if the CPU is merely faster at it.
+    Cpu {
+        reason: String,
+        outrun: Option<Task>,
+    },
+}
 
 impl Placer<'_> {
+    pub fn is_auto(&self) -> bool {
+        self.options.placement == Placement::Auto
+    }
+
+    /// For an operator of whose input nothing is known.
     pub fn settings(&self) -> Settings {
-        let GpuOptions { placement, memory_limit, pinned_limit, ref devices, chunk_rows } = *self.0;
-        let device = devices.iter().flatten().next().copied().unwrap_or(0);
+        let GpuOptions { memory_limit, pinned_limit, chunk_rows, .. } = *self.options;
         Settings {
-            resources: Resources { device, memory_limit, pinned_limit },
+            resources: Resources { device: self.devices()[0], memory_limit, pinned_limit },
             chunk_rows: (chunk_rows > 0).then_some(chunk_rows),
-            required: placement == Placement::Require,
+            required: self.options.placement == Placement::Require,
+            profile: self.options.profile.as_deref().map(Arc::from),
+            expected_rows: 0,
+            verdict: None,
         }
     }
 
-    /// Why work on `input`, of which `fetch` rows are wanted, should stay on the CPU. The driver
-    /// is asked last, since starting it takes longer than a small query.
-    pub fn objection(
-        &self,
-        input: &dyn ExecutionPlan,
-        fetch: Option<usize>,
-    ) -> Result<Option<Error>> {
-        let reason = |text: String| Ok(Some(Error::Unsupported(text)));
-        if input.properties().boundedness.is_unbounded() {
-            return reason("its input never ends".to_string());
-        }
-        if self.0.placement == Placement::Auto {
-            let statistics = StatisticsContext::new().compute(input, &StatisticsArgs::new())?;
-            match statistics.num_rows.get_value() {
-                None => return reason("the size of its input is unknown".to_string()),
-                Some(&rows) if rows < FEWEST_ROWS => {
-                    return reason(format!("about {rows} rows are too few for the GPU"));
-                }
-                Some(_) => {}
-            }
-            if let Some(fetch) = fetch.filter(|fetch| *fetch < SMALLEST_FETCH) {
-                return reason(format!(
-                    "the CPU finds the first {fetch} rows as fast as it reads them"
-                ));
-            }
-        }
-        let mut devices = self.0.devices.as_deref().unwrap_or(&[0]).iter();
-        Ok(devices.try_for_each(|device| device::probe(*device).map(drop)).err())
+    fn devices(&self) -> &[usize] {
+        self.options.devices.as_deref().filter(|devices| !devices.is_empty()).unwrap_or(&[0])
     }
 
-    /// Leaves `plan` on the CPU with a note of the reason, or refuses to if the GPU is required.
-    pub fn leave_on_cpu(
-        &self,
-        plan: Arc<dyn ExecutionPlan>,
-        reason: &Error,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        if self.0.placement == Placement::Require {
-            return Err(refusal(plan.name(), reason));
+    /// Why no work on `input` can run on the GPU. This starts the driver.
+    pub fn objection(&self, input: &Plan) -> Option<Error> {
+        if input.boundedness().is_unbounded() {
+            return Some(Error::Unsupported("its input never ends".to_string()));
         }
-        if let Error::NoGpu(_) = reason {
+        self.devices().iter().try_for_each(|device| device::probe(*device).map(drop)).err()
+    }
+
+    /// Where a chain of `steps` runs over `input`, of which each of so many `jobs` takes a share.
+    /// The driver starts only for work that is sure to need it, since that takes longer than a
+    /// small query.
+    pub fn judge(&self, steps: Vec<Step>, input: &Plan, jobs: usize) -> Result<Ruling> {
+        let size = Size::of(input)?.shared_by(jobs);
+        let task = Task {
+            batch_rows: self.config.execution.batch_size.get() as f64,
+            sources: (input.output_partitioning().partition_count() / jobs).max(1) as f64,
+            partitions: self.config.execution.target_partitions as f64,
+            ..Task::of(steps, size.estimate.or(size.most).unwrap_or(0) as f64)
+        };
+        let settings = Settings { expected_rows: task.rows as usize, ..self.settings() };
+        let weigh = || -> Result<Ruling> {
+            let machine = settings.machine()?.shared_by(jobs as f64);
+            Ok(weigh(&machine, &task, size, settings.clone()))
+        };
+        let (was_informed, is_weighed) =
+            (device::has_started(), self.is_auto() && !input.boundedness().is_unbounded());
+        let ruling = if is_weighed { weigh()? } else { Ruling::Gpu(settings.clone()) };
+        let Ruling::Gpu(Settings { verdict, .. }) = &ruling else { return Ok(ruling) };
+        if matches!(verdict, Some(Verdict::Trial { .. })) && !was_informed && device::is_installed()
+        {
+            return Ok(ruling);
+        }
+        match self.objection(input) {
+            Some(reason) => Ok(self.against(&reason)),
+            None if is_weighed && !was_informed => weigh(),
+            None => Ok(ruling),
+        }
+    }
+
+    pub fn against(&self, reason: &Error) -> Ruling {
+        if let (Error::NoGpu(_), false) = (reason, self.options.placement == Placement::Require) {
             static SAID: Once = Once::new();
             SAID.call_once(|| log::warn!("{reason}; queries run on the CPU"));
         }
-        Ok(Arc::new(OnCpuExec { input: plan, reason: reason.to_string() }))
+        Ruling::Cpu { reason: reason.to_string(), outrun: None }
+    }
+
+    /// Leaves `plan` on the CPU with a note of the reason, or refuses to if the GPU is required.
+    pub fn leave_on_cpu(&self, plan: &Plan, reason: String, outrun: Option<Task>) -> Result<Plan> {
+        if self.options.placement == Placement::Require {
+            return Err(refusal(plan.name(), &Error::Unsupported(reason)));
+        }
+        if let Some(task) = outrun {
+            forgo(&self.settings(), &task)?;
+        }
+        Ok(Arc::new(OnCpuExec { input: Arc::clone(plan), reason }))
+    }
+}
+
+/// An estimate of the rows counts only where no trial could settle the matter.
+fn weigh(machine: &Machine, task: &Task, size: Size, settings: Settings) -> Ruling {
+    let on_gpu = |verdict| Ruling::Gpu(Settings { verdict: Some(verdict), ..settings });
+    let longest_trial = LONGEST_TRIAL_BYTES / task.steps[0].input.bytes.max(1.0);
+    let most = size.most.map_or(longest_trial, |most| longest_trial.min(most as f64));
+    if !size.is_exact
+        && let Some(break_even) = machine.break_even(task, most)
+    {
+        return on_gpu(Verdict::Trial { break_even, chain: Arc::new(task.clone()) });
+    }
+    let task = if size.estimate.is_some() { task.clone() } else { task.with_rows(most) };
+    match machine.estimate(&task) {
+        estimate if estimate.favours_gpu() => on_gpu(Verdict::Gpu(estimate)),
+        estimate => {
+            let reason = format!("the GPU would gain nothing on {estimate}");
+            Ruling::Cpu { reason, outrun: size.estimate.map(|_| task) }
+        }
     }
 }

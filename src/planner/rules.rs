@@ -4,20 +4,28 @@ use std::sync::Arc;
 
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::config_err;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRewriter};
 use datafusion::error::Result;
-use datafusion::physical_expr::expressions::Literal;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::partial_sort::PartialSortExec;
 use datafusion::physical_plan::sorts::partitioned_topk::PartitionedTopKExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 
-use super::placement::Placer;
+use super::chains::Chain;
+use super::placement::{Placer, Ruling};
 use super::{
-    Candidate, GpuOptions, Placement, Plan, array_sorts, expressions, groups, sorts, windows,
+    Candidate, GpuOptions, Placement, Plan, array_sorts, expressions, groups, past, sorts, windows,
 };
+use crate::cost::{Kind, Step};
 use crate::error::Error;
-use crate::operators::{OnCpuExec, SegmentedExec, Shape};
+use crate::operators::{GpuSortExec, OnCpuExec, Query, SegmentedExec, Verdict};
+
+/// A stock window that streams has so many rows out before a GPU window has its first.
+const SHORT_LIMIT: usize = 100_000;
 
 #[derive(Clone, Copy, Debug)]
 pub enum GpuRule {
@@ -49,82 +57,151 @@ impl PhysicalOptimizerRule for GpuRule {
         if options.placement == Placement::Never {
             return Ok(plan);
         }
-        let rewrite = match self {
-            GpuRule::Early => early,
-            GpuRule::Late => late,
-        };
-        let visit = |plan: Plan| {
-            Ok(rewrite(&plan, &Placer(options))?.map_or(Transformed::no(plan), Transformed::yes))
-        };
-        let placed = plan.transform_up(visit).data()?;
+        let placer = Placer { options, config };
+        let placed = plan.rewrite(&mut Pass { rule: *self, placer, path: Vec::new(), chain: None });
         match self {
-            GpuRule::Early => Ok(placed),
-            GpuRule::Late => expressions::place(placed),
+            GpuRule::Early => placed.data(),
+            GpuRule::Late => expressions::place(placed.data()?),
         }
     }
 }
 
-fn early(plan: &Plan, placer: &Placer) -> Result<Option<Plan>> {
-    if let Some(filter) = plan.downcast_ref() {
-        return windows::absorb_filter(filter);
-    }
-    if let Some(projection) = plan.downcast_ref() {
-        return array_sorts::place(projection, placer);
-    }
-    let is_wanted = |first: &&AggregateExec| {
-        groups::sorts(first)
-            || (placer.0.placement != Placement::Auto && groups::has_float_extremes(first))
-    };
-    let groups = || groups::first_stage(plan).filter(is_wanted).map(groups::candidate);
-    let Some(candidate) = windows::candidate(plan).or_else(groups) else { return Ok(None) };
-    Ok(place(candidate, placer)?.ok().map(|gpu| Arc::new(gpu) as Plan))
+struct Pass<'a> {
+    rule: GpuRule,
+    placer: Placer<'a>,
+    /// From the root to the node in hand, as they were before this pass.
+    path: Vec<Plan>,
+    /// The last one that was judged.
+    chain: Option<(Chain, Ruling)>,
 }
 
-fn late(plan: &Plan, placer: &Placer) -> Result<Option<Plan>> {
-    if let Some(sort) = plan.downcast_ref() {
-        return sorts::place(plan, sort, placer);
+impl TreeNodeRewriter for Pass<'_> {
+    type Node = Plan;
+
+    fn f_down(&mut self, plan: Plan) -> Result<Transformed<Plan>> {
+        self.path.push(Arc::clone(&plan));
+        Ok(Transformed::no(plan))
     }
-    if let Some(merge) = plan.downcast_ref() {
-        return sorts::absorb_merge(merge);
-    }
-    if let Some(note) = plan.downcast_ref::<OnCpuExec>() {
-        return Ok(Some(Arc::clone(&note.input))); // From an earlier pass; its input has been placed anew.
-    }
-    let groups = || plan.downcast_ref().filter(|first| groups::sorts(first)).map(groups::candidate);
-    let reason = if let Some(candidate) = windows::candidate(plan).or_else(groups) {
-        let too_late = || {
-            Error::Unsupported("it did not qualify when windows and groups were placed".to_string())
+
+    fn f_up(&mut self, plan: Plan) -> Result<Transformed<Plan>> {
+        let rewritten = match self.rule {
+            GpuRule::Early => self.early(&plan)?,
+            GpuRule::Late => self.late(&plan)?,
         };
-        place(candidate, placer)?.err().unwrap_or_else(too_late)
-    } else if plan.is::<PartialSortExec>() || plan.is::<PartitionedTopKExec>() {
-        Error::Unsupported("the GPU has no sort of partly sorted input".to_string())
-    } else if let Some(reason) = array_sorts::objection(plan, placer)? {
-        reason
-    } else {
-        return Ok(None);
-    };
-    placer.leave_on_cpu(Arc::clone(plan), &reason).map(Some)
+        self.path.pop();
+        Ok(rewritten.map_or(Transformed::no(plan), Transformed::yes))
+    }
 }
 
-/// The GPU operator for `candidate`, or the reason to leave it on the CPU.
-fn place(
-    Candidate { query, input }: Candidate,
-    placer: &Placer,
-) -> Result<Result<SegmentedExec, Error>> {
-    let query = match query {
-        Ok(query) => query,
-        Err(reason) => return Ok(Err(reason)),
+impl Pass<'_> {
+    fn early(&mut self, plan: &Plan) -> Result<Option<Plan>> {
+        if let Some(filter) = plan.downcast_ref() {
+            return windows::absorb_filter(filter);
+        }
+        if let Some(projection) = plan.downcast_ref() {
+            return array_sorts::place(projection, &self.placer);
+        }
+        let is_wanted = |first: &&AggregateExec| {
+            groups::sorts(first) || (!self.placer.is_auto() && groups::has_float_extremes(first))
+        };
+        let groups = || groups::first_stage(plan).filter(is_wanted).map(groups::candidate);
+        let Some(candidate) = windows::candidate(plan).or_else(groups) else { return Ok(None) };
+        let Ok((mut query, step)) = self.compile(&candidate.query, &candidate.input) else {
+            return Ok(None);
+        };
+        let Ruling::Gpu(settings) = self.judge_chain(step, &candidate.input)? else {
+            return Ok(None);
+        };
+        if let Some(Verdict::Trial { .. }) = settings.verdict {
+            let uses_order = |above: &Plan| above.is::<SortExec>() || windows::is_stock(above);
+            query.promises_order = self.above().any(uses_order);
+        }
+        Ok(Some(Arc::new(SegmentedExec::try_new(query, candidate.input, settings)?)))
+    }
+
+    fn late(&self, plan: &Plan) -> Result<Option<Plan>> {
+        if let Some(sort) = plan.downcast_ref() {
+            return sorts::place(plan, sort, &self.path, &self.placer);
+        }
+        if let Some(merge) = plan.downcast_ref() {
+            return sorts::absorb_merge(merge);
+        }
+        if let Some(note) = plan.downcast_ref::<OnCpuExec>() {
+            return Ok(Some(Arc::clone(&note.input))); // From an earlier pass; its input has been placed anew.
+        }
+        let groups =
+            || plan.downcast_ref().filter(|first| groups::sorts(first)).map(groups::candidate);
+        let reason =
+            if let Some(Candidate { query, input }) = windows::candidate(plan).or_else(groups) {
+                let input = past_enforcement(&input);
+                match self
+                    .compile(&query, &input)
+                    .map(|(_, step)| self.placer.judge(vec![step], &input, 1))
+                {
+                    Err(reason) => reason,
+                    Ok(ruling) => match ruling? {
+                        Ruling::Cpu { reason, outrun } => {
+                            return self.placer.leave_on_cpu(plan, reason, outrun).map(Some);
+                        }
+                        Ruling::Gpu(_) => {
+                            "it did not qualify when windows and groups were placed".to_string()
+                        }
+                    },
+                }
+            } else if plan.is::<PartialSortExec>() || plan.is::<PartitionedTopKExec>() {
+                "the GPU has no sort of partly sorted input".to_string()
+            } else if let Some(reason) = array_sorts::objection(plan, &self.placer)? {
+                reason.to_string()
+            } else {
+                return Ok(None);
+            };
+        self.placer.leave_on_cpu(plan, reason, None).map(Some)
+    }
+
+    /// The nodes above the one in hand, from its parent up.
+    fn above(&self) -> impl Iterator<Item = &Plan> {
+        self.path.iter().rev().skip(1)
+    }
+
+    /// The work of a window or GROUP BY, or why the GPU should not even be considered for it.
+    fn compile(&self, query: &Result<Query, Error>, input: &Plan) -> Result<(Query, Step), String> {
+        let query = query.as_ref().map_err(Error::to_string)?;
+        let gpu = SegmentedExec::try_new(query.clone(), Arc::clone(input), self.placer.settings());
+        let step = gpu.map_err(|reason| reason.to_string())?.step();
+        let streams = matches!(step.kind, Kind::Window { partitioned, .. } if !partitioned || step.keys.count == 0.0);
+        let parent = self.above().find(|above| !above.is::<ProjectionExec>());
+        let limit =
+            parent.filter(|parent| !parent.is::<SortExec>()).and_then(|parent| parent.fetch());
+        if streams && limit.is_some_and(|limit| limit <= SHORT_LIMIT) && self.placer.is_auto() {
+            return Err("under a LIMIT, the CPU can stop early".to_string());
+        }
+        Ok((query.clone(), step))
+    }
+
+    /// The ruling on the chain that the node in hand is part of.
+    fn judge_chain(&mut self, step: Step, input: &Plan) -> Result<Ruling> {
+        let original = self.path.last().expect("the node in hand is on the path");
+        let is_known = self.chain.as_ref().is_some_and(|(chain, _)| chain.holds(original));
+        if self.placer.is_auto() && !is_known {
+            let chain = Chain::through(&self.path);
+            self.chain = chain.judge(&self.placer)?.map(|ruling| (chain, ruling));
+        }
+        match &self.chain {
+            Some((_, ruling)) => Ok(ruling.clone()),
+            None => self.placer.judge(vec![step], input, 1),
+        }
+    }
+}
+
+/// What a stock window's input was before DataFusion put it in order.
+fn past_enforcement(input: &Plan) -> Plan {
+    let was_added = |plan: &Plan| {
+        let is_sort = plan.is::<SortExec>()
+            || plan.is::<GpuSortExec>()
+            || plan.is::<SortPreservingMergeExec>();
+        (is_sort && plan.fetch().is_none())
+            || plan.is::<RepartitionExec>()
+            || plan.is::<OnCpuExec>()
     };
-    let has_no_keys = matches!(query.shape, Shape::Window { .. })
-        && query.ordering().iter().all(|key| key.expr.is::<Literal>());
-    let gpu = SegmentedExec::try_new(query, Arc::clone(&input), placer.settings());
-    if gpu.is_ok()
-        && let Some(reason) = placer.objection(input.as_ref(), None)?
-    {
-        return Ok(Err(reason));
-    }
-    if has_no_keys && placer.0.placement == Placement::Auto {
-        return Ok(Err(Error::Unsupported("a window with no keys needs no sort".to_string())));
-    }
-    Ok(gpu)
+    past(input, was_added)
 }

@@ -12,27 +12,39 @@ use datafusion::physical_plan::{
 };
 
 use super::Plan;
-use super::placement::Placer;
-use crate::operators::GpuSortExec;
+use super::chains::past_links;
+use super::placement::{Placer, Ruling};
+use crate::operators::{GpuSortExec, settings_of};
 
-pub fn place(plan: &Plan, sort: &SortExec, placer: &Placer) -> Result<Option<Plan>> {
+/// `path` leads from the root to where `plan` stands.
+pub fn place(plan: &Plan, sort: &SortExec, path: &[Plan], placer: &Placer) -> Result<Option<Plan>> {
     if sort.input().equivalence_properties().ordering_satisfy(sort.expr().clone())? {
         return Ok(None); // It only passes its input on.
     }
-    let placed = match placer.objection(sort.input().as_ref(), sort.fetch())? {
-        Some(reason) => Err(reason),
-        None => GpuSortExec::replacing(sort, placer.settings())?,
+    let gpu = match GpuSortExec::replacing(sort, placer.settings())? {
+        Ok(gpu) => gpu,
+        Err(reason) => return placer.leave_on_cpu(plan, reason.to_string(), None).map(Some),
     };
-    let gpu: Plan = match placed {
-        Ok(gpu) => Arc::new(gpu),
-        Err(reason) => return placer.leave_on_cpu(Arc::clone(plan), &reason).map(Some),
-    };
-    // A sort with one output reads all of its input's partitions itself.
-    match sort.input().downcast_ref::<CoalescePartitionsExec>() {
+    let uncoalesced = match sort.input().downcast_ref::<CoalescePartitionsExec>() {
+        // A sort with one output reads all of its input's partitions itself.
         Some(coalesce) if coalesce.fetch().is_none() && !sort.preserve_partitioning() => {
-            replace_children_if_necessary(gpu, vec![Arc::clone(coalesce.input())]).map(Some)
+            coalesce.input()
         }
-        _ => Ok(Some(gpu)),
+        _ => sort.input(),
+    };
+    let parent = path.iter().rev().skip(1).find(|above| !above.is::<ProjectionExec>());
+    let is_merged = parent.is_some_and(|parent| parent.is::<SortPreservingMergeExec>());
+    let jobs = if is_merged { 1 } else { plan.output_partitioning().partition_count() };
+    let ruling = match settings_of(&past_links(uncoalesced)) {
+        Some(chain) => Ruling::Gpu(chain.clone()),
+        None => placer.judge(vec![gpu.step()], uncoalesced, jobs)?,
+    };
+    match ruling {
+        Ruling::Gpu(settings) => {
+            let gpu = Arc::new(gpu.with_settings(settings));
+            replace_children_if_necessary(gpu, vec![Arc::clone(uncoalesced)]).map(Some)
+        }
+        Ruling::Cpu { reason, outrun } => placer.leave_on_cpu(plan, reason, outrun).map(Some),
     }
 }
 

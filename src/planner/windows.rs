@@ -24,6 +24,10 @@ use super::{Candidate, Expr, Plan, columns_of};
 use crate::error::Error;
 use crate::operators::{Call, Callee, Query, SegmentedExec, Shape, is_builtin};
 
+pub fn is_stock(plan: &Plan) -> bool {
+    plan.is::<WindowAggExec>() || plan.is::<BoundedWindowAggExec>()
+}
+
 /// `None` unless `plan` is a stock window.
 pub fn candidate(plan: &Plan) -> Option<Candidate> {
     let functions = match plan.downcast_ref::<WindowAggExec>() {

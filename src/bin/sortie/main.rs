@@ -1,5 +1,6 @@
 //! The `sortie` command line: SQL over files, on the GPU.
 
+mod calibrate;
 mod output;
 mod script;
 mod session;
@@ -14,6 +15,7 @@ use clap::Parser;
 use datafusion::prelude::SessionContext;
 use tokio::runtime::Builder;
 
+use crate::calibrate::Calibrate;
 use crate::output::{Format, Printer};
 use crate::session::{Cancelled, Session};
 
@@ -27,8 +29,11 @@ type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 ///
 /// With neither -c nor -f, it opens a shell, or reads statements from a pipe.
 #[derive(Parser)]
-#[command(version)]
+#[command(version, args_conflicts_with_subcommands = true)]
 struct Arguments {
+    #[command(subcommand)]
+    tool: Option<Tool>,
+
     /// Run these statements, then exit; may be repeated
     #[arg(short, long, value_name = "SQL", allow_hyphen_values = true)]
     command: Vec<String>,
@@ -56,6 +61,12 @@ struct Arguments {
     /// Print only results and errors
     #[arg(short, long)]
     quiet: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Tool {
+    /// Measure this machine for the cost model, and save its profile
+    Calibrate(Calibrate),
 }
 
 fn parse_rows(text: &str) -> std::result::Result<usize, std::num::ParseIntError> {
@@ -90,7 +101,8 @@ fn main() -> ExitCode {
 }
 
 async fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { command, file, format, maxrows, memory_limit, timeline, quiet } = arguments;
+    let Arguments { tool, command, file, format, maxrows, memory_limit, timeline, quiet } =
+        arguments;
     if !quiet {
         output::show_warnings();
     }

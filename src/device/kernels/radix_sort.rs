@@ -45,12 +45,9 @@ impl Stream {
         let length = words.len();
         assert!(length <= MAX_ROWS && rows.iter().all(|rows| rows.len() == length));
         assert!(sorted.len() == length && sorted.words.width() == words.width());
-        let tile = words.choose(RADIX_TILE_32, RADIX_TILE_64);
-        let grid = Grid {
-            threads: RADIX_THREADS,
-            shared_bytes: tile * (words.width() + 4) + RADIX_THREADS / WARP * DIGITS * 4,
-            ..Grid::blocks(length.div_ceil(tile))
-        };
+        let (tile, shared_bytes) = radix_tile(words.width());
+        let grid =
+            Grid { threads: RADIX_THREADS, shared_bytes, ..Grid::blocks(length.div_ceil(tile)) };
         let status = self.zeros::<u32>(grid.blocks * DIGITS + 1)?;
         let pass = RawRadixPass {
             words: self.address(&words.bytes),

@@ -36,6 +36,7 @@ pub use self::query::{Call, Callee, Query, Shape};
 use super::chunks::{Chunks, Destination, passes_chunks, to_host};
 use super::run::Operator;
 use super::{EvaluateExec, Expr, Plan, Settings};
+use crate::cost::Step;
 use crate::error::Error;
 
 #[derive(Clone)]
@@ -44,7 +45,7 @@ pub struct SegmentedExec {
     query: Query,
     /// The device's columns, and the query over them.
     source: (Plan, Query),
-    operator: Operator,
+    pub(super) operator: Operator,
     properties: Arc<PlanProperties>,
 }
 
@@ -53,7 +54,7 @@ impl SegmentedExec {
     pub fn try_new(query: Query, input: Plan, settings: Settings) -> Result<SegmentedExec, Error> {
         let Compiled { source, query: on_source, plan } = compile(&query, &input)?;
         let schema = Arc::clone(&plan.output.schema);
-        let ordering = query.ordering().into_iter().map_while(|key| {
+        let ordering = query.promised_ordering().into_iter().map_while(|key| {
             Some(PhysicalSortExpr { expr: query.over_outputs(&key.expr)?, ..key })
         });
         let properties = Arc::new(PlanProperties::new(
@@ -70,8 +71,12 @@ impl SegmentedExec {
         Ok(SegmentedExec { input, query, source: (source, on_source), operator, properties })
     }
 
+    pub fn step(&self) -> Step {
+        self.operator.plan.step()
+    }
+
     fn with_query(&self, query: Query) -> Result<SegmentedExec, Error> {
-        Self::try_new(query, Arc::clone(&self.input), self.operator.settings)
+        Self::try_new(query, Arc::clone(&self.input), self.operator.settings.clone())
     }
 
     /// This window without the rows whose output `column` is outside `range`, if that column is like
@@ -225,7 +230,7 @@ impl ExecutionPlan for SegmentedExec {
         Ok(Arc::new(Self::try_new(
             self.query.clone(),
             children.swap_remove(0),
-            self.operator.settings,
+            self.operator.settings.clone(),
         )?))
     }
 

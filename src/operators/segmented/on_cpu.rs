@@ -44,7 +44,7 @@ pub fn on_cpu(query: &Query, input: Plan, config: &ConfigOptions) -> Result<Plan
         );
         plan = Arc::new(FilterExec::try_new(Arc::new(within), plan)?);
     }
-    let mut ordering = query.ordering();
+    let mut ordering = query.promised_ordering();
     ordering.iter_mut().for_each(|key| key.expr = find(&Output::Input(Arc::clone(&key.expr))));
     if let Some(ordering) = LexOrdering::new(ordering) {
         plan = Arc::new(SortExec::new(ordering, plan));

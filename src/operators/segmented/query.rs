@@ -54,6 +54,8 @@ pub struct Query {
     /// PARTITION BY or GROUP BY.
     pub keys: Vec<Expr>,
     pub calls: Vec<Call>,
+    /// Whether operators above may rely on the order. On the CPU that costs a merge.
+    pub promises_order: bool,
     pub(super) outputs: Vec<(Output, FieldRef)>,
 }
 
@@ -68,13 +70,17 @@ impl Query {
         let passed = passed.into_iter().map(|(expr, field)| (Output::Input(expr), field));
         let results =
             calls.iter().enumerate().map(|(i, call)| (Output::Call(i), Arc::clone(&call.result)));
-        Query { shape, keys, outputs: passed.chain(results).collect(), calls }
+        Query { shape, keys, outputs: passed.chain(results).collect(), calls, promises_order: true }
     }
 
-    /// The order of the output.
+    /// The order in which the GPU gives the rows.
     pub fn ordering(&self) -> Vec<PhysicalSortExpr> {
         let keys = self.keys.iter().map(|key| PhysicalSortExpr::new(Arc::clone(key), KEY_ORDER));
         keys.chain(self.window_order().iter().cloned()).collect()
+    }
+
+    pub(super) fn promised_ordering(&self) -> Vec<PhysicalSortExpr> {
+        if self.promises_order { self.ordering() } else { Vec::new() }
     }
 
     /// `expr` in terms of the output's columns, if they hold all that it reads.

@@ -1,0 +1,38 @@
+//! GPU or CPU.
+
+use super::{Machine, Task};
+
+/// How much faster the GPU must look, since leaving a query as it was is the smaller mistake.
+const MARGIN: f64 = 1.1;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Estimate {
+    pub rows: f64,
+    pub gpu: f64,
+    pub cpu: f64,
+}
+
+impl Estimate {
+    pub fn favours_gpu(&self) -> bool {
+        self.gpu * MARGIN < self.cpu
+    }
+}
+
+impl Machine {
+    pub fn estimate(&self, task: &Task) -> Estimate {
+        Estimate { rows: task.rows, gpu: self.on_gpu(task), cpu: self.on_cpu(task) }
+    }
+
+    /// The estimate for about the fewest rows, up to `most`, with which the GPU wins.
+    pub fn break_even(&self, task: &Task, most: f64) -> Option<Estimate> {
+        let at = |rows: f64| self.estimate(&task.with_rows(rows.round()));
+        let (mut losing, mut winning) = (1.0, Some(at(most)).filter(Estimate::favours_gpu)?);
+        while winning.rows > 1.2 * losing + 1.0 {
+            match at((losing * winning.rows).sqrt().ceil().min(winning.rows - 1.0)) {
+                middle if middle.favours_gpu() => winning = middle,
+                middle => losing = middle.rows,
+            }
+        }
+        Some(winning)
+    }
+}

@@ -1,0 +1,79 @@
+//! A task on the GPU, stage by stage. A sort is a barrier: the last row up may be the first one
+//! down, so chunks overlap within the upload and within the download, and the stages add up.
+
+use std::iter::successors;
+use std::sync::Arc;
+
+use super::{Direction, Parcels, Profile, Task};
+
+/// No copy holds the link for longer, so that another query's copy soon has its turn.
+const LONGEST_COPY: f64 = 0.5e-3;
+const SMALLEST_CHUNK: f64 = 65_536.0;
+/// The pinned pool grows by at least this much.
+const SMALLEST_GROWTH: f64 = 32.0 * 1024.0 * 1024.0;
+
+/// A profile, and the state that the process is in.
+#[derive(Clone, Debug)]
+pub struct Machine {
+    pub profile: Arc<Profile>,
+    pub cores: f64,
+    pub has_context: bool,
+    pub free_pinned_bytes: f64,
+    /// Other jobs on the device.
+    pub neighbours: f64,
+}
+
+/// How a task's rows cross the link.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Pace {
+    pub slab_bytes: f64,
+    pub parcels: Parcels,
+}
+
+impl Machine {
+    /// The same machine with nothing left to set up.
+    pub fn warm(&self) -> Machine {
+        Machine { has_context: true, free_pinned_bytes: f64::INFINITY, ..self.clone() }
+    }
+
+    /// What each of so many equal jobs has of it.
+    pub fn shared_by(self, jobs: f64) -> Machine {
+        Machine { cores: self.cores / jobs, neighbours: self.neighbours + jobs - 1.0, ..self }
+    }
+
+    pub fn pace(&self, task: &Task) -> Pace {
+        Pace { slab_bytes: self.slab_bytes(task), parcels: self.parcels(task) }
+    }
+
+    /// The upload with any setting up, the work on the device, and the download.
+    pub fn stages(&self, task: &Task, pace: &Pace) -> [f64; 3] {
+        let upload = self.setting_up(task, pace) + self.upload(task, pace.slab_bytes);
+        [upload, self.work(task), self.download(task, &pace.parcels)]
+    }
+
+    pub fn on_gpu(&self, task: &Task) -> f64 {
+        self.stages(task, &self.pace(task)).iter().sum()
+    }
+
+    /// For the slabs, or for a result that the caller keeps.
+    pub fn pinned_bytes(&self, task: &Task, pace: &Pace) -> f64 {
+        let (rows, width) = task.result();
+        let slabs = if task.starts_on_device { 0.0 } else { 2.0 * task.busy_sources() };
+        let result = if task.ends_on_device { 0.0 } else { rows * width.bytes };
+        result.max(slabs * pace.slab_bytes)
+    }
+
+    fn setting_up(&self, task: &Task, pace: &Pace) -> f64 {
+        let host = &self.profile.host;
+        let lacking = self.pinned_bytes(task, pace) - self.free_pinned_bytes;
+        let pinning = if lacking > 0.0 { lacking.max(SMALLEST_GROWTH) } else { 0.0 };
+        pinning / host.pin_bandwidth + if self.has_context { 0.0 } else { host.context }
+    }
+
+    /// The sizes worth trying for a copy this way, two to an octave.
+    pub(super) fn chunk_sizes(&self, way: &Direction) -> impl Iterator<Item = f64> + use<> {
+        let largest = way.bandwidth * LONGEST_COPY;
+        let next = move |size: &f64| Some(size * 2f64.sqrt()).filter(|size| *size <= largest);
+        successors(Some(SMALLEST_CHUNK), next)
+    }
+}

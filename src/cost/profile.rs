@@ -1,0 +1,146 @@
+//! The numbers that describe a machine. Their names are those of the saved profile.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Device, Direction, Link, Room};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Profile {
+    pub link: Link,
+    pub device: Device,
+    pub host: Host,
+    pub units: Units,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Host {
+    /// Starting the driver and creating a context.
+    pub context: f64,
+    /// Of growing the pinned pool.
+    pub pin_bandwidth: f64,
+    /// Of copying to pinned memory, on one thread and on all.
+    pub copy_bandwidth: f64,
+    pub total_copy_bandwidth: f64,
+}
+
+macro_rules! units {
+    ($($(#[$doc:meta])* $name:ident = $seconds:expr,)*) => {
+        /// The seconds that one of each thing takes. Calibration fits them to whole queries. One
+        /// that a saved profile lacks has its default, so a release may add more.
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        #[serde(default)]
+        pub struct Units {
+            $($(#[$doc])* pub $name: f64,)*
+        }
+
+        impl Default for Units {
+            fn default() -> Units {
+                Units { $($name: $seconds,)* }
+            }
+        }
+
+        impl Units {
+            pub(super) fn each(&mut self) -> Vec<&mut f64> {
+                vec![$(&mut self.$name,)*]
+            }
+        }
+    };
+}
+
+units! {
+    /// Starting a job and its stream.
+    job = 150e-6,
+    /// Starting the task of an input partition.
+    source = 15e-6,
+    /// Handing a slab to another thread and getting the next.
+    slab = 80e-6,
+    /// Queueing a slab's upload, which one source does at a time.
+    submission = 12e-6,
+    /// Staging one column of one batch, beyond its bytes.
+    staged_array = 1e-6,
+    staged_string = 2e-9,
+    /// What a staged byte takes of the host's memory system, beyond the copy: the link reads it.
+    staged_byte = 3e-12,
+
+    /// Allocating for a kernel and launching it.
+    launch = 8e-6,
+    /// Waiting for the device, to read a count.
+    round_trip = 25e-6,
+    /// Listing and dropping one column of one batch, when the batches are joined.
+    piece = 0.15e-6,
+    /// One tile of a radix pass, for each byte of an entry.
+    radix_tile = 1e-6,
+    /// A read of device memory that misses the cache.
+    random_read = 36e-12,
+    /// One row in one round of refining ties.
+    refined_row = 170e-12,
+    /// One row of a window function that is a lookup, a scan, or a walk up a tree.
+    ranked_row = 20e-12,
+    scanned_row = 80e-12,
+    tree_row = 200e-12,
+
+    /// Creating the download's second stream.
+    stream = 20e-6,
+    /// Handing a parcel to another thread.
+    parcel = 60e-6,
+    gathered_string = 60e-12,
+    /// Wrapping one column of one batch as an Arrow array.
+    wrapped_array = 0.8e-6,
+
+    /// Starting stock operators, and each of their partitions.
+    stock_start = 60e-6,
+    stock_partition = 20e-6,
+    /// One key of one comparison in a sort, and what a string adds to that.
+    stock_comparison = 4e-9,
+    stock_text_comparison = 6e-9,
+    /// Moving one value to its place, within a partition.
+    stock_moved_value = 10e-9,
+    /// The same three in the merge of the partitions, which has one thread.
+    stock_merge_comparison = 6e-9,
+    stock_merge_text_comparison = 20e-9,
+    stock_merged_value = 10e-9,
+    /// One row of a window function, as above.
+    stock_ranked_row = 60e-9,
+    stock_scanned_row = 300e-9,
+    stock_tree_row = 350e-9,
+    /// One row of an aggregate that sorts its group.
+    stock_grouped_row = 100e-9,
+    /// Comparing a row with a top-k's k-th.
+    stock_sifted_row = 2e-9,
+    /// One row that enters a top-k's heap.
+    stock_heap_row = 2e-6,
+}
+
+/// The machine on which the default units were measured: an H100 on PCIe 5 x16.
+impl Default for Profile {
+    fn default() -> Profile {
+        let room = Room { blocks: 32, threads: 2048, registers: 1 << 16, shared_bytes: 228 << 10 };
+        Profile {
+            link: Link {
+                up: Direction { latency: 3e-6, bandwidth: 50e9, slowdown: 1.3 },
+                down: Direction { latency: 3e-6, bandwidth: 54e9, slowdown: 1.3 },
+            },
+            device: Device { multiprocessors: 132, room, cache_bytes: 50 << 20, bandwidth: 3e12 },
+            host: Host {
+                context: 0.4,
+                pin_bandwidth: 14e9,
+                copy_bandwidth: 8e9,
+                total_copy_bandwidth: 42e9,
+            },
+            units: Units::default(),
+        }
+    }
+}
+
+impl Profile {
+    /// For a device that has not been measured. Its kernels are bound by memory, so their units go
+    /// with its bandwidth. The driver does not tell the link's speed.
+    pub fn assumed_for(device: Device) -> Profile {
+        let Profile { link, device: known, host, mut units } = Profile::default();
+        let Units { random_read, refined_row, ranked_row, scanned_row, tree_row, .. } = &mut units;
+        for unit in [random_read, refined_row, ranked_row, scanned_row, tree_row] {
+            *unit *= known.bandwidth / device.bandwidth;
+        }
+        Profile { link, device, host, units }
+    }
+}

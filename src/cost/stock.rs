@@ -1,0 +1,68 @@
+//! DataFusion's own operators, on the cores that there are.
+
+use super::{Kind, Machine, Step, Task};
+
+impl Machine {
+    pub fn on_cpu(&self, task: &Task) -> f64 {
+        let (units, mut parts) = (&self.profile.units, task.busy_sources());
+        let steps = task.stages().map(|(step, rows)| {
+            let before = parts;
+            parts = match step.kind {
+                Kind::Window { partitioned: true, .. } | Kind::Groups { .. } => task.partitions,
+                _ => 1.0,
+            };
+            let starting = units.stock_start + units.stock_partition * before.max(parts);
+            starting + self.stock_step(step, rows, before, parts)
+        });
+        steps.sum()
+    }
+
+    /// The rows arrive in `before` partitions, and leave in `after`.
+    fn stock_step(&self, step: &Step, rows: f64, before: f64, after: f64) -> f64 {
+        let (units, threads) = (&self.profile.units, |parts: f64| parts.min(self.cores));
+        let repartition = rows * step.input.columns * units.stock_moved_value / threads(before);
+        let sort_and_merge =
+            self.stock_sort(step, rows, before) + self.stock_merge(step, rows, before);
+        match step.kind {
+            Kind::Sort => sort_and_merge,
+            Kind::TopK(limit) => {
+                // Of a partition's random rows, k (1 + ln(rows / k)) enter its heap.
+                let limit = limit.min(rows / before);
+                let entering = before * limit * (1.0 + (rows / before / limit).ln());
+                let heaps = rows * units.stock_sifted_row + entering * units.stock_heap_row;
+                heaps / threads(before) + self.stock_merge(step, step.rows_out(rows), before)
+            }
+            Kind::Window { partitioned, rankings, scans, trees } => {
+                let functions = rankings * units.stock_ranked_row
+                    + scans * units.stock_scanned_row
+                    + trees * units.stock_tree_row;
+                let ordering = match partitioned {
+                    _ if step.keys.count == 0.0 => 0.0,
+                    true => repartition + self.stock_sort(step, rows, after),
+                    false => sort_and_merge,
+                };
+                ordering + rows * functions / threads(after)
+            }
+            Kind::Groups { aggregates } => {
+                rows * aggregates * units.stock_grouped_row / threads(before)
+            }
+        }
+    }
+
+    fn stock_sort(&self, Step { keys, input, .. }: &Step, rows: f64, parts: f64) -> f64 {
+        let units = &self.profile.units;
+        let comparison =
+            keys.count * units.stock_comparison + keys.texts * units.stock_text_comparison;
+        let row =
+            (rows / parts).log2().max(1.0) * comparison + input.columns * units.stock_moved_value;
+        rows * row / parts.min(self.cores)
+    }
+
+    fn stock_merge(&self, Step { keys, input, .. }: &Step, rows: f64, parts: f64) -> f64 {
+        let units = &self.profile.units;
+        let comparison = keys.count * units.stock_merge_comparison
+            + keys.texts * units.stock_merge_text_comparison;
+        let moving = if parts > 1.0 { input.columns * units.stock_merged_value } else { 0.0 };
+        rows * (parts.log2() * comparison + moving)
+    }
+}

@@ -1,0 +1,139 @@
+//! The work on the device, as the launches and round trips of `algorithms/`.
+
+use super::kernels::Kernel;
+use super::{Keys, Kind, Machine, Room, Step, Task, Width};
+use crate::device::tuning::{DIGIT_BITS, RADIX_BLOCKS_PER_SM, RADIX_THREADS, radix_tile};
+
+/// Ties are refined for at most this many words.
+const MOST_ROUNDS: f64 = 32.0;
+
+impl Machine {
+    pub(super) fn work(&self, task: &Task) -> f64 {
+        let first = &task.steps[0];
+        let join = match first.kind {
+            _ if task.starts_on_device => 0.0,
+            Kind::TopK(_) => 0.0,
+            _ => {
+                self.join(&first.input, task.rows, task.batches(task.rows).max(task.busy_sources()))
+            }
+        };
+        let steps = task.stages().enumerate().map(|(number, (step, rows))| {
+            let hands_over = task.ends_on_device || number + 1 < task.steps.len();
+            let rows_out = step.rows_out(rows);
+            let output = match hands_over {
+                true => self.gather(step, rows, rows_out) + self.measure_strings(step, rows_out),
+                false => self.measure_strings(step, rows_out),
+            };
+            self.step(step, rows) + output
+        });
+        join + steps.sum::<f64>() * (1.0 + self.neighbours / 2.0)
+    }
+
+    fn step(&self, step: &Step, rows: f64) -> f64 {
+        let units = &self.profile.units;
+        let segments = || {
+            let sorted = Step { kind: Kind::Sort, output: step.input, ..*step };
+            let sort = match step.keys.count > 0.0 {
+                true => self.sort(&step.keys, rows) + self.gather(&sorted, rows, rows),
+                false => 0.0,
+            };
+            let heads = self.measure(&step.keys, rows) + 2.0 * units.round_trip;
+            sort + self.measure_strings(&sorted, rows) + heads + 4.0 * self.sweep(rows * 2.0)
+        };
+        let function = |launches: f64, unit: f64| launches * units.launch + rows * unit;
+        let fold = |unit: f64| function(8.0, unit) + 2.0 * units.round_trip;
+        match step.kind {
+            Kind::Sort => self.sort(&step.keys, rows),
+            Kind::TopK(limit) => self.sort(&step.keys, rows.min(2.0 * limit)),
+            Kind::Window { rankings, scans, trees, .. } => {
+                let rankings = rankings * function(1.0, units.ranked_row);
+                segments()
+                    + rankings
+                    + scans * fold(units.scanned_row)
+                    + trees * fold(units.tree_row)
+            }
+            Kind::Groups { aggregates } => segments() + aggregates * fold(units.ranked_row),
+        }
+    }
+
+    /// A top-k cuts `rows` back to k, and reads the k-th.
+    pub(super) fn shed(&self, step: &Step, rows: f64) -> f64 {
+        let reading = 2.0 * step.keys.count * self.profile.units.round_trip;
+        let cut = self.sort(&step.keys, rows) + self.gather(step, rows, step.rows_out(rows));
+        self.join(&step.input, rows, 2.0) + cut + reading
+    }
+
+    fn join(&self, width: &Width, rows: f64, pieces: f64) -> f64 {
+        let (units, buffers) = (&self.profile.units, width.columns + width.texts);
+        match pieces > 1.0 {
+            true => {
+                buffers * (pieces * units.piece + units.round_trip + units.launch)
+                    + self.sweep(2.0 * rows * width.bytes)
+            }
+            false => 0.0,
+        }
+    }
+
+    /// The first word by radix passes, and each further one by a round of refinement.
+    fn sort(&self, keys: &Keys, rows: f64) -> f64 {
+        let units = &self.profile.units;
+        let word_bytes = if keys.bits > 32.0 { 8 } else { 4 };
+        let passes = (keys.bits.min(64.0) / f64::from(DIGIT_BITS)).ceil();
+        let packing = 2.0 * self.sweep(rows * (4.0 * keys.count + word_bytes as f64));
+        let radix = passes * (2.0 * units.launch + self.radix_pass(rows, word_bytes));
+
+        let words = (keys.bits / 64.0).ceil().clamp(1.0, MOST_ROUNDS);
+        let finding_ties = units.round_trip + 3.0 * self.sweep(rows * 4.0);
+        let round = 3.0 * units.round_trip + 6.0 * units.launch + rows * units.refined_row;
+        // Fixed-width keys seldom tie in 64 bits.
+        let rounds = if keys.texts > 0.0 { words - 1.0 } else { 0.0 };
+        self.measure(keys, rows) + packing + radix + (words - 1.0) * finding_ties + rounds * round
+    }
+
+    fn measure(&self, keys: &Keys, rows: f64) -> f64 {
+        let limbs = keys.count + keys.texts * (keys.bits / 64.0).min(MOST_ROUNDS);
+        limbs * (self.profile.units.round_trip + self.sweep(rows * 12.0))
+    }
+
+    fn radix_pass(&self, rows: f64, word_bytes: usize) -> f64 {
+        let (device, (tile, shared_bytes)) = (&self.profile.device, radix_tile(word_bytes));
+        // Its launch bounds let the compiler use all the registers that this occupancy leaves.
+        let registers = device.room.registers / (RADIX_BLOCKS_PER_SM * RADIX_THREADS) as u32;
+        let entry_bytes = (word_bytes + 4) as f64;
+        device.alone(&Kernel {
+            blocks: (rows / tile as f64).ceil() as u64,
+            block: Room::of_block(RADIX_THREADS as u32, registers, shared_bytes as u32),
+            latency: entry_bytes * self.profile.units.radix_tile,
+            busy: 0.0,
+            bytes: 2.0 * rows * entry_bytes,
+        })
+    }
+
+    /// Moves `taken` of a step's `rows` to their places in its output.
+    pub(super) fn gather(&self, step: &Step, rows: f64, taken: f64) -> f64 {
+        let (units, width) = (&self.profile.units, &step.output);
+        let is_in_order = !matches!(step.kind, Kind::Sort | Kind::TopK(_));
+        let reads = match is_in_order {
+            true => 0.0,
+            false => (width.columns + width.texts) * self.random_read(rows, width),
+        };
+        (width.columns - 1.0) * units.launch
+            + self.sweep(2.0 * taken * width.bytes)
+            + taken * (reads + width.texts * units.gathered_string)
+    }
+
+    fn measure_strings(&self, step: &Step, rows: f64) -> f64 {
+        let (units, width) = (&self.profile.units, &step.output);
+        width.texts * (units.round_trip + 2.0 * units.launch + rows * self.random_read(rows, width))
+    }
+
+    fn random_read(&self, rows: f64, width: &Width) -> f64 {
+        let cached = f64::from(self.profile.device.cache_bytes) / 2.0 / (rows * width.bytes);
+        self.profile.units.random_read * (1.0 - cached).max(0.1)
+    }
+
+    /// A kernel that streams through memory.
+    fn sweep(&self, bytes: f64) -> f64 {
+        self.profile.units.launch + bytes / self.profile.device.bandwidth
+    }
+}

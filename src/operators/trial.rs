@@ -1,0 +1,88 @@
+//! Decides while a query runs: the input is buffered until it has proved large enough for the GPU,
+//! or has ended.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::error::Result;
+use datafusion::execution::memory_pool::MemoryReservation;
+use datafusion::physical_plan::spill::get_record_batch_memory_size;
+use futures::future::{Either, select, try_join_all};
+use futures::{StreamExt, stream};
+use tokio::sync::SetOnce;
+
+use super::chunks::{Chunk, Chunks};
+use super::tasks::join;
+
+#[derive(Clone, Copy)]
+pub enum Outcome {
+    /// Or rows came that are on the device already.
+    LargeEnough,
+    Only {
+        rows: usize,
+    },
+    /// DataFusion's memory pool holds no more, so it is for stock operators, which can spill.
+    PoolIsFull,
+}
+
+impl Outcome {
+    pub fn against_gpu(self) -> Option<String> {
+        match self {
+            Outcome::LargeEnough => None,
+            Outcome::Only { rows } => Some(format!("only {rows} rows came")),
+            Outcome::PoolIsFull => Some("DataFusion's memory pool is full".to_string()),
+        }
+    }
+}
+
+struct Trial {
+    enough: usize,
+    rows: AtomicUsize,
+    early_end: SetOnce<Outcome>,
+}
+
+/// Reads all `inputs` at once, up to `enough` rows in all, and gives them back as they were.
+pub async fn hold_trial(
+    inputs: Vec<Chunks>,
+    enough: usize,
+    memory: &MemoryReservation,
+) -> Result<(Outcome, Vec<Chunks>)> {
+    let trial = Arc::new(Trial { enough, rows: AtomicUsize::new(0), early_end: SetOnce::new() });
+    let tasks = inputs.into_iter().map(|input| {
+        let task = SpawnedTask::spawn(Arc::clone(&trial).buffer(input, memory.new_empty()));
+        async { join(task).await? }
+    });
+    let inputs = try_join_all(tasks).await?;
+    let outcome = trial.early_end.get().copied();
+    Ok((outcome.unwrap_or(Outcome::Only { rows: trial.rows.load(Relaxed) }), inputs))
+}
+
+impl Trial {
+    /// The buffered rows count against the pool only until the verdict: whoever takes them next
+    /// counts them again.
+    async fn buffer(self: Arc<Self>, input: Chunks, memory: MemoryReservation) -> Result<Chunks> {
+        let (mut input, mut buffered) = (input.fuse(), Vec::new());
+        while let Either::Right((Some(chunk), _)) =
+            select(pin!(self.early_end.wait()), input.next()).await
+        {
+            let chunk = chunk?;
+            let outcome = match &chunk {
+                Chunk::Host(batch) => self.count(batch, &memory),
+                Chunk::Device(_) => Some(Outcome::LargeEnough),
+            };
+            buffered.push(Ok(chunk));
+            outcome.map(|outcome| self.early_end.set(outcome)); // The first one stands.
+        }
+        Ok(stream::iter(buffered).chain(input).boxed())
+    }
+
+    fn count(&self, batch: &RecordBatch, memory: &MemoryReservation) -> Option<Outcome> {
+        if self.rows.fetch_add(batch.num_rows(), Relaxed) + batch.num_rows() >= self.enough {
+            return Some(Outcome::LargeEnough);
+        }
+        memory.try_grow(get_record_batch_memory_size(batch)).err().map(|_| Outcome::PoolIsFull)
+    }
+}

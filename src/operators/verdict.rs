@@ -1,0 +1,70 @@
+//! What the cost model decided for an operator, and what comes of deciding for the CPU.
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::common::human_readable_count;
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+
+use super::Settings;
+use crate::cost::{Estimate, Task};
+use crate::device::Stream;
+use crate::error::Result;
+
+/// All operators of a chain have the same one.
+#[derive(Clone, Debug)]
+pub enum Verdict {
+    Gpu(Estimate),
+    /// The GPU if that many rows arrive for the chain.
+    Trial {
+        break_even: Estimate,
+        chain: Arc<Task>,
+    },
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Verdict::Gpu(estimate) => write!(f, "estimate=[{estimate}]"),
+            Verdict::Trial { break_even, .. } => write!(f, "on_gpu_from=[{break_even}]"),
+        }
+    }
+}
+
+impl fmt::Display for Estimate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let time = |seconds: f64| match seconds < 1.0 {
+            true => format!("{:.2} ms", seconds * 1e3),
+            false => format!("{seconds:.2} s"),
+        };
+        let (rows, gpu, cpu) =
+            (human_readable_count(self.rows as usize), time(self.gpu), time(self.cpu));
+        write!(f, "{rows} rows: {gpu} on the GPU, {cpu} on the CPU")
+    }
+}
+
+/// Notes that `task` runs on the CPU. Queries that are each too small to pay for a context, or for
+/// pinned memory, would never get either. So once they have together lost as much as that costs,
+/// it is set up in the background.
+pub fn forgo(settings: &Settings, task: &Task) -> Result<()> {
+    static LOST: Mutex<f64> = Mutex::new(0.0);
+    let (machine, resources) = (settings.machine()?, settings.resources);
+    let warm = machine.warm().estimate(task);
+    let setting_up = machine.on_gpu(task) - warm.gpu;
+    let mut lost = LOST.lock();
+    if !warm.favours_gpu() {
+        return Ok(());
+    }
+    if *lost < setting_up {
+        *lost += warm.cpu - warm.gpu;
+        return Ok(());
+    }
+    *lost = 0.0;
+    let bytes = machine.pinned_bytes(task, &machine.pace(task)) as usize;
+    // A runtime waits for its blocking tasks, so the process does not exit within the driver.
+    if let Ok(runtime) = Handle::try_current() {
+        runtime.spawn_blocking(move || Stream::open(resources)?.host_buffer(bytes).map(drop));
+    }
+    Ok(())
+}

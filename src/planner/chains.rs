@@ -1,0 +1,68 @@
+//! Sorts, windows and groups that stand on one another are placed as a whole, since their rows
+//! would cross the link only once.
+
+use std::iter::successors;
+use std::sync::Arc;
+
+use datafusion::error::Result;
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
+
+use super::placement::{Placer, Ruling};
+use super::{Candidate, Plan, groups, past, windows};
+use crate::cost::Step;
+use crate::operators::{GpuSortExec, SegmentedExec};
+
+/// Stock operators, from the top down.
+pub struct Chain(Vec<Plan>);
+
+impl Chain {
+    /// The longest chain that holds the last node of `path`, which leads there from the root.
+    pub fn through(path: &[Plan]) -> Chain {
+        let from = |top: &Plan| {
+            let below = |member: &Plan| input_of(member).map(|input| past_links(&input));
+            let members = successors(Some(Arc::clone(top)), below);
+            Chain(members.take_while(|member| input_of(member).is_some()).collect())
+        };
+        let mut chains = path.iter().map(from);
+        let found = chains.find(|chain| path.last().is_some_and(|last| chain.holds(last)));
+        found.unwrap_or(Chain(Vec::new()))
+    }
+
+    pub fn holds(&self, plan: &Plan) -> bool {
+        self.0.iter().any(|member| Arc::ptr_eq(member, plan))
+    }
+
+    /// By the members that the GPU supports, if there are any.
+    pub fn judge(&self, placer: &Placer) -> Result<Option<Ruling>> {
+        let steps = self.0.iter().rev().map(|member| step_of(member, placer));
+        let steps: Vec<_> = steps.filter_map(Result::transpose).collect::<Result<_>>()?;
+        let input = self.0.last().and_then(input_of).filter(|_| !steps.is_empty());
+        input.map(|input| placer.judge(steps, &input, 1)).transpose()
+    }
+}
+
+/// The first node from `plan` down that is neither a projection nor a filter.
+pub fn past_links(plan: &Plan) -> Plan {
+    past(plan, |plan| plan.is::<ProjectionExec>() || plan.is::<FilterExec>())
+}
+
+fn input_of(plan: &Plan) -> Option<Plan> {
+    if plan.is::<SortExec>() || windows::is_stock(plan) {
+        return Some(Arc::clone(plan.children()[0]));
+    }
+    groups::first_stage(plan)
+        .filter(|first| groups::sorts(first))
+        .map(|first| Arc::clone(first.input()))
+}
+
+fn step_of(plan: &Plan, placer: &Placer) -> Result<Option<Step>> {
+    if let Some(sort) = plan.downcast_ref() {
+        return Ok(GpuSortExec::replacing(sort, placer.settings())?.ok().map(|sort| sort.step()));
+    }
+    let candidate =
+        windows::candidate(plan).or_else(|| groups::first_stage(plan).map(groups::candidate));
+    let Some(Candidate { query: Ok(query), input }) = candidate else { return Ok(None) };
+    Ok(SegmentedExec::try_new(query, input, placer.settings()).ok().map(|gpu| gpu.step()))
+}
