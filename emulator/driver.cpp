@@ -1,7 +1,8 @@
-// The part of the CUDA driver API that sortie calls, and three functions for fault tests.
+// The part of the CUDA driver API that sortie calls, and four functions for tests.
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <map>
 #include <mutex>
 #include <string>
 
@@ -45,6 +46,7 @@ std::mutex driver_lock;
 Device devices[MOST_DEVICES];
 thread_local Device* current;
 Fault& fault = *new Fault;
+auto& calls = *new std::map<std::string, size_t>;
 
 int from_environment(const char* name, int otherwise) {
   const char* value = std::getenv(name);
@@ -54,6 +56,7 @@ int from_environment(const char* name, int otherwise) {
 int device_count() { return std::min(from_environment("EMULATED_GPUS", 1), MOST_DEVICES); }
 
 Status admit(const char* call) {
+  calls[call]++;
   if (!current) return INVALID_CONTEXT;
   return fault.countdown > 0 && fault.call == call && --fault.countdown == 0 ? fault.status
                                                                              : SUCCESS;
@@ -86,6 +89,11 @@ bool emulator_fault_is_pending() {
   return fault.countdown > 0;
 }
 
+size_t emulator_calls(const char* call) {
+  const std::lock_guard lock(driver_lock);
+  return calls[call];
+}
+
 size_t emulator_allocated_bytes() {
   const std::lock_guard lock(driver_lock);
   size_t total = 0;
@@ -104,7 +112,12 @@ Status cuDriverGetVersion(int* version) {
   return answer(version, from_environment("EMULATED_CUDA_VERSION", 13000));
 }
 
-Status cuInit(unsigned) { return device_count() > 0 ? SUCCESS : NO_DEVICE; }
+Status cuInit(unsigned) {
+  const std::lock_guard lock(driver_lock);
+  calls[__func__]++;
+  return device_count() > 0 ? SUCCESS : NO_DEVICE;
+}
+
 Status cuDeviceGetCount(int* count) { return answer(count, device_count()); }
 
 Status cuDeviceGet(int* device, int ordinal) {

@@ -29,6 +29,7 @@ impl Shell {
     fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_sortie"));
         command.args(arguments).current_dir(&self.0);
+        command.env("XDG_CACHE_HOME", self.0.path().join("cache"));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
@@ -168,4 +169,41 @@ fn ctrl_c_cancels() {
     let _unread = child.stdout.take();
     let output = child.wait_with_output().unwrap();
     assert_eq!((output.status.code(), &output.stderr[..]), (Some(130), &b"Error: cancelled\n"[..]));
+}
+
+#[test]
+fn calibrate_saves_a_profile_that_queries_use_and_never_write() {
+    let shell = Shell::new();
+    let sort = ["-c", "SET gpu.placement = require; SELECT * FROM 't.parquet' ORDER BY n"];
+    let cache = shell.0.path().join("cache");
+    assert!(shell.ok(&sort).out.contains("| 1 | a") && !cache.exists());
+
+    let Output { out, err, .. } = shell.ok(&["calibrate"]);
+    assert!(err.contains("Timing queries over 2048 rows") && out.contains("GB/s"), "{err}{out}");
+    let saved = out.lines().last().unwrap().strip_prefix("Saved as ").unwrap();
+    assert!(saved.starts_with(cache.to_str().unwrap()), "{saved}");
+    assert!(!shell.ok(&sort).err.contains("profile"));
+    shell.ok(&["-c", &format!("SET gpu.profile = '{saved}'"), sort[0], sort[1]]);
+
+    std::fs::write(saved, "{").unwrap();
+    let Output { out, err, .. } = shell.ok(&sort);
+    assert!(out.contains("| 1 | a") && err.contains(&format!("{saved} is damaged")), "{err}");
+}
+
+#[test]
+fn the_timeline_shows_the_last_statement_that_used_the_gpu() {
+    let shell = Shell::new();
+    let sql = "SET gpu.placement = require; SELECT * FROM 't.parquet' ORDER BY n;
+               SELECT rank() OVER (ORDER BY n) FROM 't.parquet'; SELECT 1";
+    shell.ok(&["--timeline", "t.svg", "-c", sql]);
+    let svg = std::fs::read_to_string(shell.0.path().join("t.svg")).unwrap();
+    for part in ["GpuWindowExec", "predicted", "stream 1", "<title>radix_pass_32</title>", " ms<"] {
+        assert!(svg.contains(part), "{part} in {svg}");
+    }
+    assert!(!svg.contains("GpuSortExec") && !svg.contains("NaN"));
+
+    let unused = shell.ok(&["--timeline", "none.svg", "-c", "SELECT 1"]);
+    assert!(unused.err.contains("no statement used the GPU, so none.svg"), "{}", unused.err);
+    let unwritable = shell.pipe(&["--timeline", "no/folder.svg", "-c", sql], "");
+    assert!(unwritable.code == 1 && unwritable.err.contains("cannot write no/folder.svg"));
 }

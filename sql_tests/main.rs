@@ -2,6 +2,7 @@
 
 mod cli;
 mod compute;
+mod cost;
 mod datafusion_suite;
 mod expressions;
 mod faults;

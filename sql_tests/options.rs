@@ -24,6 +24,7 @@ async fn each_option_is_set_and_shown() {
         ("pinned_limit", "auto", "'512K'", "512K"),
         ("devices", "all", "'0, 2'", "0,2"),
         ("chunk_rows", "0", "4096", "4096"),
+        ("profile", "auto", "'My Profiles/H100.json'", "My Profiles/H100.json"),
     ] {
         assert_eq!(show(&session, option).await, default);
         session.run(&format!("SET gpu.{option} = {written}")).await;

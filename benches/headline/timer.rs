@@ -13,7 +13,7 @@ use datafusion::error::Result;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::physical_plan::{ExecutionPlan, collect};
 use datafusion::prelude::SessionContext;
-use sortie::SessionStateBuilderExt;
+use sortie::{SessionStateBuilderExt, Timeline};
 
 // As in the command line, and in `datafusion-cli`.
 #[global_allocator]
@@ -35,6 +35,9 @@ struct Arguments {
     /// A folder for the last result, as Arrow streams in the order of their names
     #[arg(long)]
     save: Option<PathBuf>,
+    /// An SVG file for the timeline of the last run
+    #[arg(long)]
+    timeline: Option<PathBuf>,
     /// Cargo passes this
     #[arg(long, hide = true)]
     bench: bool,
@@ -47,6 +50,10 @@ async fn main() -> Result<()> {
     for (key, value) in arguments.set.iter().filter_map(|option| option.split_once('=')) {
         state.config_mut().options_mut().set(key, value)?;
     }
+    let timeline = Arc::new(Timeline::default());
+    if arguments.timeline.is_some() {
+        state.config_mut().set_extension(Arc::clone(&timeline));
+    }
     let context = SessionContext::new_with_state(state);
     context.register_parquet("lineitem", &arguments.lineitem, Default::default()).await?;
 
@@ -56,6 +63,9 @@ async fn main() -> Result<()> {
         let batches = collect(Arc::clone(&plan), context.task_ctx()).await?;
         let seconds = started.elapsed().as_secs_f64();
         println!("seconds {seconds}");
+        if let Some((file, svg)) = arguments.timeline.as_ref().zip(timeline.take_svg()?) {
+            std::fs::write(file, svg)?;
+        }
         if run == arguments.runs || seconds > arguments.patience {
             print_gpu_metrics(plan.as_ref());
             return arguments.save.map_or(Ok(()), |folder| save(&batches, &folder));

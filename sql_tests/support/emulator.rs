@@ -42,6 +42,12 @@ pub fn fault_is_pending() -> bool {
     unsafe { function::<extern "C" fn() -> bool>(c"emulator_fault_is_pending")() }
 }
 
+/// How often this driver function has been called.
+pub fn calls(call: &str) -> usize {
+    let calls: extern "C" fn(*const c_char) -> usize = unsafe { function(c"emulator_calls") };
+    calls(CString::new(call).unwrap().as_ptr())
+}
+
 pub fn allocated_bytes() -> usize {
     unsafe { function::<extern "C" fn() -> usize>(c"emulator_allocated_bytes")() }
 }

@@ -1,4 +1,5 @@
 pub mod emulator;
+pub mod profile;
 pub mod random;
 
 use std::sync::Arc;

@@ -27,8 +27,8 @@ impl Direction {
 
     /// A copy that takes turns with `neighbours`, of which half go each way at any moment.
     pub fn among(&self, bytes: f64, opposite: &Direction, neighbours: f64) -> f64 {
-        let same_way = bytes * (1.0 + neighbours / 2.0);
-        self.against(same_way, opposite, same_way * (neighbours / 2.0).min(1.0))
+        let opposed = (neighbours / 2.0).min(1.0);
+        (1.0 + neighbours / 2.0) * self.against(bytes, opposite, bytes * opposed)
     }
 }
 

@@ -36,9 +36,14 @@ impl Machine {
         Machine { has_context: true, free_pinned_bytes: f64::INFINITY, ..self.clone() }
     }
 
-    /// What each of so many equal jobs has of it.
+    /// What each of so many equal jobs has of it. They all go the same way at once, which is
+    /// like twice as many that do not.
     pub fn shared_by(self, jobs: f64) -> Machine {
-        Machine { cores: self.cores / jobs, neighbours: self.neighbours + jobs - 1.0, ..self }
+        Machine {
+            cores: self.cores / jobs,
+            neighbours: self.neighbours + 2.0 * (jobs - 1.0),
+            ..self
+        }
     }
 
     pub fn pace(&self, task: &Task) -> Pace {

@@ -20,6 +20,8 @@ mod overlap;
 mod profile;
 mod stock;
 mod task;
+#[cfg(test)]
+mod tests;
 mod upload;
 mod work;
 

@@ -149,9 +149,7 @@ fn cached(attributes: &Attributes) -> Option<Profile> {
     let path = cached_path(&attributes.model).filter(|path| path.exists())?;
     let warn = |problem: &String| {
         let path = path.display();
-        log::warn!(
-            "the profile {path} {problem}. Defaults serve until you run `sortie calibrate`."
-        );
+        log::warn!("the profile {path} {problem}. Defaults serve until you run `sortie calibrate`");
     };
     Saved::read(&path, Some(&attributes.model)).inspect_err(warn).ok()
 }

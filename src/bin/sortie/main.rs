@@ -2,6 +2,7 @@
 
 mod calibrate;
 mod output;
+mod picture;
 mod script;
 mod session;
 mod shell;
@@ -17,6 +18,7 @@ use tokio::runtime::Builder;
 
 use crate::calibrate::Calibrate;
 use crate::output::{Format, Printer};
+use crate::picture::Picture;
 use crate::session::{Cancelled, Session};
 
 // A scan allocates and frees a few megabytes for every batch, which glibc hands back to the kernel.
@@ -106,8 +108,14 @@ async fn run(arguments: Arguments) -> Result<()> {
     if !quiet {
         output::show_warnings();
     }
-    let session =
-        Session::new(memory_limit, timeline, Printer { format, most_rows: maxrows, quiet })?;
+    if let Some(Tool::Calibrate(calibrate)) = tool {
+        return calibrate.run().await;
+    }
+    let session = Session::new(
+        memory_limit,
+        timeline.map(Picture::new),
+        Printer { format, most_rows: maxrows, quiet },
+    )?;
     if command.is_empty() && file.is_empty() {
         if io::stdin().is_terminal() {
             return shell::run(&session).await;

@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 use std::fmt;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -17,11 +16,12 @@ use datafusion::sql::parser::{DFParserBuilder, Statement};
 use datafusion::sql::sqlparser::dialect::dialect_from_str;
 use futures::TryStreamExt;
 use indicatif::{HumanCount, ProgressBar};
-use sortie::{SessionStateBuilderExt, Timeline};
+use sortie::SessionStateBuilderExt;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::Result;
 use crate::output::Printer;
+use crate::picture::Picture;
 
 /// Statements that end sooner show no progress.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -42,14 +42,13 @@ impl std::error::Error for Cancelled {}
 pub struct Session {
     context: SessionContext,
     pub printer: Printer,
-    /// With the file for its picture.
-    timeline: Option<(Arc<Timeline>, PathBuf)>,
+    picture: Option<Arc<Picture>>,
 }
 
 impl Session {
     pub fn new(
         memory_limit: Option<usize>,
-        timeline: Option<PathBuf>,
+        picture: Option<Arc<Picture>>,
         printer: Printer,
     ) -> Result<Session> {
         let mut runtime = RuntimeEnvBuilder::new();
@@ -57,10 +56,7 @@ impl Session {
             runtime = runtime.with_memory_pool(Arc::new(FairSpillPool::new(bytes)));
         }
         let mut config = SessionConfig::from_env()?.with_information_schema(true);
-        let timeline = timeline.map(|path| (Arc::new(Timeline::default()), path));
-        if let Some((timeline, _)) = &timeline {
-            config.set_extension(Arc::clone(timeline));
-        }
+        picture.iter().for_each(|picture| config.set_extension(Arc::clone(&picture.timeline)));
         let state = SessionStateBuilder::new()
             .with_config(config)
             .with_runtime_env(runtime.build_arc()?)
@@ -68,7 +64,7 @@ impl Session {
             .with_gpu()
             .build();
         let context = SessionContext::new_with_state(state).enable_url_table();
-        Ok(Session { context, printer, timeline })
+        Ok(Session { context, printer, picture })
     }
 
     /// Runs the statements in `sql` up to the first that fails. If any does not parse, none runs.
@@ -86,18 +82,11 @@ impl Session {
 
     async fn run_each(self, sql: String) -> Result<()> {
         for statement in self.parse(&sql)? {
-            self.timeline.as_ref().map(|(left_by_a_failure, _)| left_by_a_failure.take_svg());
+            self.picture.iter().for_each(|picture| picture.clear());
             self.execute(statement).await?;
-            self.draw_timeline()?;
+            self.picture.iter().try_for_each(|picture| picture.draw())?;
         }
         Ok(())
-    }
-
-    fn draw_timeline(&self) -> Result<()> {
-        let Some((timeline, path)) = &self.timeline else { return Ok(()) };
-        let Some(svg) = timeline.take_svg()? else { return Ok(()) };
-        let written = std::fs::write(path, svg);
-        Ok(written.map_err(|error| format!("cannot write {}: {error}", path.display()))?)
     }
 
     fn parse(&self, sql: &str) -> Result<VecDeque<Statement>> {
