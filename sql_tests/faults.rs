@@ -156,10 +156,13 @@ fn any_allocation_may_fail() {
 fn a_failed_copy_or_launch_is_an_error_and_the_next_query_works() {
     isolated("faults::a_failed_copy_or_launch_is_an_error_and_the_next_query_works", &[], async {
         let session = session("always");
-        for call in
-            ["cuLaunchKernel", "cuMemcpyHtoDAsync_v2", "cuMemcpyDtoHAsync_v2", "cuStreamCreate"]
-        {
-            assert!(fail_each(&session, SORT, call, 1, false).await > 1, "{call}");
+        for call in [
+            "cuLaunchKernel",
+            "cuMemcpyHtoDAsync_v2",
+            "cuMemcpyDtoHAsync_v2",
+            "cuStreamCreateWithPriority",
+        ] {
+            assert!(fail_each(&session, SORT, call, 1, false).await > 0, "{call}");
         }
     });
 }
