@@ -113,7 +113,7 @@ fn bad_input_ends_the_run_with_its_cause() {
         (["-c", "SELECT * FROM 'cut.parquet' ORDER BY 1"], "Corrupt footer"),
         (
             ["-c", "SET gpu.placement = require; SELECT * FROM 'garbled.parquet' ORDER BY 1"],
-            "Parquet error",
+            "cannot read column n of",
         ),
         (["-c", "SELECT * FROM 't.parquet' ORDER BY nope"], "nope"),
         (["-c", "SELECT * FROM 'overlong.parquet'"], "Error: "),

@@ -25,6 +25,7 @@ async fn each_option_is_set_and_shown() {
         ("devices", "all", "'0, 2'", "0,2"),
         ("chunk_rows", "0", "4096", "4096"),
         ("profile", "auto", "'My Profiles/H100.json'", "My Profiles/H100.json"),
+        ("share_scans", "true", "FALSE", "false"),
     ] {
         assert_eq!(show(&session, option).await, default);
         session.run(&format!("SET gpu.{option} = {written}")).await;
@@ -44,6 +45,7 @@ async fn a_bad_value_is_named_and_changes_nothing() {
         ("pinned_limit", "", "a size such as"),
         ("devices", "0,,1", "a list such as"),
         ("chunk_rows", "-5", "a number of rows"),
+        ("share_scans", "2", "true or false"),
     ] {
         let before = show(&session, option).await;
         let error = session.error(&format!("SET gpu.{option} = '{value}'")).await;

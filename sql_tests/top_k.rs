@@ -32,6 +32,7 @@ async fn the_bound_prunes_row_groups() {
     let (session, _folder) =
         with_file("SELECT n, n / 3 AS a, 'name ' || (n % 7) AS s FROM range(20000) r(n)", 1000)
             .await;
+    session.set("datafusion.execution.parquet.pushdown_filters", true); // Keeps the stock scan.
     for sql in [
         "SELECT n FROM t ORDER BY a, s DESC, n LIMIT 10",
         "SELECT n FROM t ORDER BY a DESC, n LIMIT 10",

@@ -31,6 +31,18 @@ pub enum Error {
     #[error("{0}")]
     Unsupported(String),
 
+    /// A column of a Parquet file is damaged, or could not be read.
+    #[error("cannot read column {column} of {file}: {cause}")]
+    #[non_exhaustive]
+    BadFile {
+        /// The file's path in its store.
+        file: String,
+        /// The column's name, or several names if the fault may lie with any.
+        column: String,
+        /// What is wrong.
+        cause: String,
+    },
+
     /// A call to the CUDA driver failed.
     #[error("{call} failed: {message}")]
     #[non_exhaustive]

@@ -14,6 +14,7 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::physical_plan::{ExecutionPlan, collect};
 use datafusion::prelude::SessionContext;
 use sortie::{SessionStateBuilderExt, Timeline};
+use tokio::task::JoinSet;
 
 // As in the command line, and in `datafusion-cli`.
 #[global_allocator]
@@ -38,6 +39,9 @@ struct Arguments {
     /// An SVG file for the timeline of the last run
     #[arg(long)]
     timeline: Option<PathBuf>,
+    /// Run the query this many times at once, and time until the last has ended
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
+    clients: u16,
     /// Cargo passes this
     #[arg(long, hide = true)]
     bench: bool,
@@ -59,19 +63,30 @@ async fn main() -> Result<()> {
 
     for run in 1..=arguments.runs {
         let started = Instant::now();
-        let plan = context.sql(&arguments.query).await?.create_physical_plan().await?;
-        let batches = collect(Arc::clone(&plan), context.task_ctx()).await?;
+        let mut clients = JoinSet::new();
+        for _ in 0..arguments.clients {
+            clients.spawn(query(context.clone(), arguments.query.clone()));
+        }
+        let results = clients.join_all().await.into_iter().collect::<Result<Vec<_>>>()?;
         let seconds = started.elapsed().as_secs_f64();
         println!("seconds {seconds}");
         if let Some((file, svg)) = arguments.timeline.as_ref().zip(timeline.take_svg()?) {
             std::fs::write(file, svg)?;
         }
         if run == arguments.runs || seconds > arguments.patience {
-            print_gpu_metrics(plan.as_ref());
-            return arguments.save.map_or(Ok(()), |folder| save(&batches, &folder));
+            results.iter().for_each(|(plan, _)| print_gpu_metrics(plan.as_ref()));
+            return arguments.save.map_or(Ok(()), |folder| save(&results[0].1, &folder));
         }
     }
     Ok(())
+}
+
+async fn query(
+    context: SessionContext,
+    sql: String,
+) -> Result<(Arc<dyn ExecutionPlan>, Vec<RecordBatch>)> {
+    let plan = context.sql(&sql).await?.create_physical_plan().await?;
+    Ok((Arc::clone(&plan), collect(plan, context.task_ctx()).await?))
 }
 
 fn print_gpu_metrics(plan: &dyn ExecutionPlan) {

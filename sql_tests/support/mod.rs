@@ -1,4 +1,5 @@
 pub mod emulator;
+pub mod files;
 pub mod profile;
 pub mod random;
 

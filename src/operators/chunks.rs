@@ -2,12 +2,14 @@
 //! it answers with rows that are still on the device.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::coop::CooperativeExec;
+use datafusion::physical_plan::metrics::{BaselineMetrics, RecordOutput};
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning};
@@ -16,7 +18,7 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::expressions::Evaluator;
 use super::tasks::stream_batches;
-use super::{EvaluateExec, GpuSortExec, Plan, SegmentedExec};
+use super::{EvaluateExec, GpuParquetExec, GpuSortExec, Plan, SegmentedExec};
 use crate::pipeline::Handover;
 
 /// Any chunk may be on the host, since the operator that yields it may have moved to the CPU.
@@ -34,13 +36,37 @@ impl Chunk {
     }
 }
 
+impl Chunk {
+    pub fn record_output(&self, metrics: &BaselineMetrics) {
+        match self {
+            Chunk::Host(batch) => drop(batch.record_output(metrics)),
+            Chunk::Device(rows) => metrics.record_output(rows.rows()),
+        }
+    }
+}
+
 pub type Chunks = BoxStream<'static, Result<Chunk>>;
 
 /// Where the consumer of an operator would like its rows.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone)]
 pub enum Destination {
     Host,
-    Device,
+    Device(Demand),
+}
+
+/// A consumer's wish for device chunks, which ends if it moves to the CPU. It still takes them then,
+/// the slow way.
+#[derive(Clone, Default)]
+pub struct Demand(Arc<AtomicBool>);
+
+impl Demand {
+    pub fn end(&self) {
+        self.0.store(true, Relaxed);
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.0.load(Relaxed)
+    }
 }
 
 /// Whether `plan` is a GPU operator that can take its input's rows on the device.
@@ -66,24 +92,33 @@ pub fn execute(
     context: &Arc<TaskContext>,
     destination: Destination,
 ) -> Result<Chunks> {
-    match (destination == Destination::Device).then(|| source_of(plan)).flatten() {
-        Some(source) => source(partition, context, destination),
-        None => Ok(plan.execute(partition, Arc::clone(context))?.map_ok(Chunk::Host).boxed()),
+    if let Destination::Device(demand) = destination
+        && let Some(source) = source_of(plan)
+    {
+        return source(partition, context, &demand);
     }
+    Ok(plan.execute(partition, Arc::clone(context))?.map_ok(Chunk::Host).boxed())
 }
 
-/// Executes a partition, with the arguments of [`execute`].
-type Source<'a> = Box<dyn Fn(usize, &Arc<TaskContext>, Destination) -> Result<Chunks> + 'a>;
+/// Executes a partition for a consumer on the device.
+type Source<'a> = Box<dyn Fn(usize, &Arc<TaskContext>, &Demand) -> Result<Chunks> + 'a>;
 
 /// `None` unless `plan` is a GPU operator, or passes on the chunks of one.
 fn source_of(plan: &Plan) -> Option<Source<'_>> {
+    if let Some(scan) = plan.downcast_ref::<GpuParquetExec>() {
+        return Some(Box::new(|partition, context, to| {
+            Ok(scan.execute_chunks(partition, context, to.clone()))
+        }));
+    }
     if let Some(sort) = plan.downcast_ref::<GpuSortExec>() {
         return Some(Box::new(|partition, context, to| {
-            sort.execute_chunks(partition, context, to)
+            sort.execute_chunks(partition, context, Destination::Device(to.clone()))
         }));
     }
     if let Some(fused) = SegmentedExec::fused_with_projections(plan) {
-        return Some(Box::new(move |_, context, to| fused.execute_chunks(context, to)));
+        return Some(Box::new(move |_, context, to| {
+            fused.execute_chunks(context, Destination::Device(to.clone()))
+        }));
     }
     let [input] = plan.children()[..] else { return None };
     if only_deals(plan) {

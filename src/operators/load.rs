@@ -16,7 +16,7 @@ use super::metrics::GpuMetrics;
 use super::tasks::{blocking, join};
 use super::top_k_filter::TopKFilter;
 use crate::error::Error;
-use crate::pipeline::{Intake, Job};
+use crate::pipeline::{Handover, Intake, Job};
 
 /// What the partitions' tasks share.
 pub struct Loader {
@@ -67,11 +67,12 @@ impl Loader {
                     }
                 }
                 Some(Chunk::Device(rows)) => {
-                    let job = Arc::clone(&self.job);
-                    let (received, rows) =
-                        blocking(move || (job.receive(source, &rows), rows)).await?;
-                    stranded = received.is_err().then_some(Chunk::Device(rows));
-                    self.note(received)?;
+                    // A source's rows keep their order, whichever way they come.
+                    while !intake.is_empty() && !self.obstacle.initialized() {
+                        intake = self.advance(intake).await?;
+                    }
+                    let loader = Arc::clone(&self);
+                    stranded = blocking(move || loader.receive(source, rows)).await??;
                 }
                 None if intake.is_empty() => break,
                 None => intake = self.advance(intake).await?,
@@ -87,19 +88,34 @@ impl Loader {
     async fn advance(self: &Arc<Self>, mut intake: Intake) -> Result<Intake> {
         let loader = Arc::clone(self);
         let send = move || {
-            let Loader { job, filter, metrics, .. } = &*loader;
+            let Loader { job, metrics, .. } = &*loader;
             let more_to_come = intake.is_full();
             let sent = metrics.count(&job.stream, || {
                 intake.advance()?;
                 if more_to_come { job.shed() } else { Ok(()) }
             });
             loader.note(sent)?;
-            if let (Some(filter), Some(bound)) = (filter, job.bound()) {
-                filter.publish(&bound)?;
-            }
-            Ok(intake)
+            loader.publish_bound().map(|()| intake)
         };
         blocking(send).await?
+    }
+
+    /// Gives `rows` back if the job does not take them. Waits for the device.
+    fn receive(&self, source: usize, rows: Handover) -> Result<Option<Chunk>> {
+        let Loader { job, metrics, .. } = self;
+        if self.obstacle.initialized() || self.note(job.receive(source, &rows))?.is_none() {
+            return Ok(Some(Chunk::Device(rows)));
+        }
+        drop(rows);
+        self.note(metrics.count(&job.stream, || job.shed()))?;
+        self.publish_bound().map(|()| None)
+    }
+
+    fn publish_bound(&self) -> Result<()> {
+        match (&self.filter, self.job.bound()) {
+            (Some(filter), Some(bound)) => filter.publish(&bound),
+            _ => Ok(()),
+        }
     }
 
     /// Keeps an error that the CPU can make up for as the obstacle, and passes on any other.

@@ -15,13 +15,13 @@ use std::time::{Duration, Instant};
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
-use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, RecordOutput};
+use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use datafusion::physical_plan::{DisplayFormatType, execute_stream};
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 
-use super::chunks::{self, Chunk, Chunks, Destination};
+use super::chunks::{self, Chunk, Chunks, Demand, Destination};
 use super::fallback::replay;
 use super::load::{Loader, reserve};
 use super::metrics::GpuMetrics;
@@ -127,6 +127,7 @@ impl Operator {
             context: Arc::clone(context),
             destination: if self.plan.hands_over() { destination } else { Destination::Host },
             metrics: GpuMetrics::new(&self.metrics, partition),
+            demand: Demand::default(),
             on_cpu,
         }
     }
@@ -137,25 +138,27 @@ pub struct Run {
     context: Arc<TaskContext>,
     destination: Destination,
     metrics: GpuMetrics,
+    /// Of its input.
+    demand: Demand,
     on_cpu: OnCpu,
 }
 
 impl Run {
     /// The result for these partitions of `input`. Nothing happens until it is polled.
     pub fn start(self, input: &Plan, partitions: Range<usize>) -> Result<Chunks> {
-        let wanted =
-            if self.operator.takes_chunks { Destination::Device } else { Destination::Host };
-        let inputs =
-            partitions.map(|partition| chunks::execute(input, partition, &self.context, wanted));
+        let wanted = if self.operator.takes_chunks {
+            Destination::Device(self.demand.clone())
+        } else {
+            Destination::Host
+        };
+        let inputs = partitions
+            .map(|partition| chunks::execute(input, partition, &self.context, wanted.clone()));
         let inputs = inputs.collect::<Result<_>>()?;
 
         let lead = Lead::over(input)?;
         let baseline = self.metrics.baseline.clone();
         let output = stream::once(self.process(inputs, lead)).try_flatten();
-        let counted = output.inspect_ok(move |chunk| match chunk {
-            Chunk::Host(batch) => drop(batch.record_output(&baseline)),
-            Chunk::Device(rows) => baseline.record_output(rows.rows()),
-        });
+        let counted = output.inspect_ok(move |chunk| chunk.record_output(&baseline));
         Ok(counted.boxed())
     }
 
@@ -198,7 +201,7 @@ impl Run {
             }
             let (job, metrics) = (Arc::clone(&loader.job), self.metrics.clone());
             let (destination, batch_rows) =
-                (self.destination, self.context.session_config().batch_size());
+                (self.destination.clone(), self.context.session_config().batch_size());
             let last_forecast = Arc::clone(&self.operator.forecast);
             let finish = move || {
                 job.stream.synchronize()?;
@@ -237,12 +240,13 @@ impl Run {
             batch_rows: config.batch_size() as f64,
             sources: sources as f64,
             partitions: config.target_partitions() as f64,
-            ends_on_device: self.destination == Destination::Device,
+            ends_on_device: matches!(self.destination, Destination::Device(_)),
             ..Task::of(vec![self.operator.plan.step()], proven.max(*expected_rows as f64))
         }
     }
 
     fn finish_on_cpu(self, on_device: Vec<Handover>, unread: Vec<Chunks>) -> Result<Chunks> {
+        self.demand.end();
         let plan = self.operator.plan;
         let stock = (self.on_cpu)(replay(Arc::clone(&plan.payload.schema), on_device, unread)?)?;
         let batches = execute_stream(stock, self.context)?.map(move |batch| {
@@ -261,7 +265,7 @@ fn finish(
     held: (MemoryReservation, Ticket),
     metrics: &GpuMetrics,
 ) -> crate::Result<Chunks> {
-    if destination == Destination::Device {
+    if let Destination::Device(_) = destination {
         return Ok(stream::iter(job.finish_on_device()?.map(Chunk::Device).map(Ok)).boxed());
     }
     let Some(mut download) = job.finish_to_host(batch_rows, |bytes| reserve(&held.0, bytes))?

@@ -18,6 +18,8 @@ mod measure;
 mod pacing;
 mod plan;
 mod profiles;
+#[cfg(feature = "datafusion")]
+pub mod scan;
 mod sieve;
 
 pub use admission::Ticket;

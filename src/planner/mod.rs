@@ -7,6 +7,7 @@ mod groups;
 mod options;
 mod placement;
 mod rules;
+mod scans;
 mod session;
 mod size;
 mod sorts;

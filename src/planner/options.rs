@@ -45,7 +45,7 @@ const PLACEMENTS: [(&str, Placement); 4] = [
 /// let state = SessionStateBuilder::new().with_config(config).with_gpu().build();
 /// assert_eq!(state.config_options().extensions.get(), Some(&options));
 /// ```
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct GpuOptions {
     /// Where operators run.
@@ -63,6 +63,22 @@ pub struct GpuOptions {
     /// The file that `sortie calibrate` wrote. `None` is the one in the user's cache folder, or
     /// defaults if there is none.
     pub profile: Option<PathBuf>,
+    /// Whether concurrent scans of a Parquet file share its reads and uploads.
+    pub share_scans: bool,
+}
+
+impl Default for GpuOptions {
+    fn default() -> GpuOptions {
+        GpuOptions {
+            placement: Placement::Auto,
+            memory_limit: None,
+            pinned_limit: None,
+            devices: None,
+            chunk_rows: 0,
+            profile: None,
+            share_scans: true,
+        }
+    }
 }
 
 impl ConfigExtension for GpuOptions {
@@ -110,6 +126,8 @@ impl ExtensionOptions for GpuOptions {
                 self.chunk_rows = value.parse().map_err(|_| invalid("a number of rows"))?
             }
             "profile" => self.profile = (!is("auto")).then(|| value.into()),
+            "share_scans" if is("true") || is("false") => self.share_scans = is("true"),
+            "share_scans" => return Err(invalid("true or false")),
             _ => {
                 let known: Vec<_> = self.entries().into_iter().map(|entry| entry.key).collect();
                 return config_err!("there is no option gpu.{key}; there are {}", known.join(", "));
@@ -137,6 +155,7 @@ impl ExtensionOptions for GpuOptions {
             ("devices", devices, "The GPUs to use: all, or a list such as '0,2'"),
             ("chunk_rows", self.chunk_rows.to_string(), "Rows in one copy; 0 is automatic"),
             ("profile", profile, "The file that `sortie calibrate` wrote, or auto"),
+            ("share_scans", self.share_scans.to_string(), "Concurrent scans share their uploads"),
         ];
         // With the prefix, or SHOW would not find them.
         let entry = |(key, value, description)| ConfigEntry {

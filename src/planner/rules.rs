@@ -18,7 +18,8 @@ use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMerge
 use super::chains::Chain;
 use super::placement::{Placer, Ruling};
 use super::{
-    Candidate, GpuOptions, Placement, Plan, array_sorts, expressions, groups, past, sorts, windows,
+    Candidate, GpuOptions, Placement, Plan, array_sorts, expressions, groups, past, scans, sorts,
+    windows,
 };
 use crate::cost::{Kind, Step};
 use crate::error::Error;
@@ -61,7 +62,9 @@ impl PhysicalOptimizerRule for GpuRule {
         let placed = plan.rewrite(&mut Pass { rule: *self, placer, path: Vec::new(), chain: None });
         match self {
             GpuRule::Early => placed.data(),
-            GpuRule::Late => expressions::place(placed.data()?),
+            GpuRule::Late => {
+                expressions::place(scans::place(placed.data()?, &Placer { options, config })?)
+            }
         }
     }
 }

@@ -1,0 +1,192 @@
+//! A file whose footer has been read, and how the scan's columns lie in it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{Field, SchemaRef, TimeUnit};
+use datafusion::common::{ScalarValue, config_err};
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::FileSource;
+use datafusion::datasource::physical_plan::parquet::metadata::DFParquetMetadata;
+use datafusion::datasource::physical_plan::parquet::{
+    Int96Coercer, ParquetAccessPlan, apply_file_schema_type_coercions,
+};
+use datafusion::error::Result;
+use datafusion::execution::TaskContext;
+use datafusion::parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use datafusion::parquet::arrow::parquet_column;
+use datafusion::parquet::file::metadata::{PageIndexPolicy, ParquetMetaData};
+use datafusion::physical_expr::PhysicalExprSimplifier;
+use datafusion::physical_expr::expressions::{CastExpr, Column};
+use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_expr_adapter::{
+    DefaultPhysicalExprAdapterFactory, PhysicalExprAdapterFactory, replace_columns_with_literals,
+};
+use datafusion::physical_plan::ExecutionPlan;
+
+use super::stock::StockScan;
+use super::store::{Reader, StoredFile, is_same_version};
+use crate::algorithms::parquet::Leaf;
+use crate::columns::Carrier;
+use crate::operators::Expr;
+use crate::pipeline::scan::File;
+
+pub struct OpenFile {
+    /// As it is now, and whole.
+    pub listed: PartitionedFile,
+    pub reader: Reader,
+    pub chunks: File,
+    /// As the parquet crate would read it for this table.
+    pub schema: SchemaRef,
+    /// The scan's, over `schema`.
+    pub predicate: Option<Expr>,
+    /// For each column of the scan.
+    pub columns: Vec<Origin>,
+}
+
+/// Where a column of the scan comes from.
+pub enum Origin {
+    /// The GPU decodes this leaf column.
+    Gpu(usize),
+    /// The stock scan computes it from these leaf columns, of which a constant has none.
+    Cpu(Vec<usize>),
+}
+
+impl OpenFile {
+    pub async fn open(
+        stock: &StockScan,
+        listed: &PartitionedFile,
+        shared_on: Option<usize>,
+        context: &TaskContext,
+    ) -> Result<OpenFile> {
+        let store = context.runtime_env().object_store(&stock.config().object_store_url)?;
+        let (stored, source) = StoredFile::current(store, &listed.object_meta.location).await?;
+        let mut listed = PartitionedFile { range: None, ..listed.clone() };
+        // DataFusion may have listed it long ago.
+        if !is_same_version(&listed.object_meta, &stored.meta) {
+            (listed.statistics, listed.arrow_schema) = (None, None);
+        }
+        listed.object_meta = stored.meta.clone();
+        let footer = read_footer(stock, &listed, &stored, context).await?;
+        let schema = physical_schema(stock, &listed, &footer)?;
+
+        let adapt = adapter(stock, &listed, &schema)?;
+        let predicate = stock.source().filter().map(&adapt).transpose()?;
+        let output = stock.0.schema();
+        let columns = stock.projection().iter().zip(output.fields()).map(|(item, field)| {
+            Ok(origin(&adapt(Arc::clone(&item.expr))?, field, &schema, &footer))
+        });
+        let columns = columns.collect::<Result<_>>()?;
+
+        let (name, size) = (stored.meta.location.to_string(), stored.meta.size);
+        let chunks = File::new(name, size, Arc::clone(&footer), source, shared_on);
+        let reader = Reader { file: stored, footer };
+        Ok(OpenFile { listed, reader, chunks, schema, predicate, columns })
+    }
+
+    pub fn footer(&self) -> &ParquetMetaData {
+        &self.reader.footer
+    }
+
+    /// What a stock scan needs to read just this row group.
+    pub fn selecting(&self, row_group: usize) -> (PartitionedFile, Reader) {
+        let mut plan = ParquetAccessPlan::new_none(self.footer().num_row_groups());
+        plan.scan(row_group);
+        (self.listed.clone().with_extension(plan), self.reader.clone())
+    }
+}
+
+async fn read_footer(
+    stock: &StockScan,
+    listed: &PartitionedFile,
+    StoredFile { store, meta, .. }: &StoredFile,
+    context: &TaskContext,
+) -> Result<Arc<ParquetMetaData>> {
+    // The cache goes by size and time alone, which a file that replaces another may keep.
+    let cache = context.runtime_env().cache_manager.get_file_metadata_cache();
+    if cache.get(&meta.location).is_some_and(|cached| !is_same_version(&cached.meta, meta)) {
+        cache.remove(&meta.location);
+    }
+    let hint = stock.source().table_parquet_options().global.metadata_size_hint;
+    let footer = DFParquetMetadata::new(store.as_ref(), meta)
+        .with_file_metadata_cache(Some(cache))
+        .with_metadata_size_hint(listed.metadata_size_hint.or(hint))
+        .with_page_index_policy(Some(PageIndexPolicy::Skip));
+    footer.fetch_metadata().await
+}
+
+fn physical_schema(
+    stock: &StockScan,
+    listed: &PartitionedFile,
+    footer: &Arc<ParquetMetaData>,
+) -> Result<SchemaRef> {
+    let options = listed.arrow_schema.iter().cloned();
+    let options = options.fold(ArrowReaderOptions::new(), ArrowReaderOptions::with_schema);
+    let mut schema =
+        Arc::clone(ArrowReaderMetadata::try_new(Arc::clone(footer), options)?.schema());
+    let table = stock.source().table_schema().file_schema();
+    schema = apply_file_schema_type_coercions(table, &schema).map_or(schema, Arc::new);
+
+    let options = &stock.source().table_parquet_options().global;
+    let unit = match options.coerce_int96.as_deref() {
+        None => return Ok(schema),
+        Some("s") => TimeUnit::Second,
+        Some("ms") => TimeUnit::Millisecond,
+        Some("us") => TimeUnit::Microsecond,
+        Some("ns") => TimeUnit::Nanosecond,
+        Some(other) => return config_err!("coerce_int96 must be s, ms, us or ns, not {other}"),
+    };
+    let coercer = Int96Coercer::new(footer.file_metadata().schema_descr(), &schema, &unit);
+    let coerced = coercer.with_timezone(options.coerce_int96_tz.as_deref().map(Arc::from)).coerce();
+    Ok(coerced.map_or(schema, Arc::new))
+}
+
+pub fn partition_values(stock: &StockScan, file: &PartitionedFile) -> HashMap<String, ScalarValue> {
+    let columns = stock.source().table_schema().table_partition_cols().iter();
+    columns.map(|field| field.name().clone()).zip(file.partition_values.clone()).collect()
+}
+
+/// Rewrites an expression over the table's columns as one over the file's.
+fn adapter(
+    stock: &StockScan,
+    listed: &PartitionedFile,
+    schema: &SchemaRef,
+) -> Result<impl Fn(Expr) -> Result<Expr> + use<>> {
+    let table = stock.source().table_schema();
+    let mut constants = partition_values(stock, listed);
+    // Row numbers are the stock scan's to make, and need no column of the file.
+    for field in table.virtual_columns() {
+        constants.insert(field.name().clone(), ScalarValue::try_from(field.data_type())?);
+    }
+    let factory: &dyn PhysicalExprAdapterFactory = match &stock.config().expr_adapter_factory {
+        Some(factory) => factory.as_ref(),
+        None => &DefaultPhysicalExprAdapterFactory,
+    };
+    let rewriter = factory.create(Arc::clone(table.file_schema()), Arc::clone(schema))?;
+    let schema = Arc::clone(schema);
+    Ok(move |expr| {
+        let expr = rewriter.rewrite(replace_columns_with_literals(expr, &constants)?)?;
+        PhysicalExprSimplifier::new(&schema).simplify(expr)
+    })
+}
+
+/// `expr` is over the file's `schema`, and gives the column `wanted`.
+fn origin(expr: &Expr, wanted: &Field, schema: &SchemaRef, footer: &ParquetMetaData) -> Origin {
+    let leaves = footer.file_metadata().schema_descr();
+    // Fields that differ only in metadata or nullability get a cast too.
+    let uncast = expr.downcast_ref().map_or(expr, CastExpr::expr);
+    if let Some(column) = uncast.downcast_ref::<Column>()
+        && let Some((leaf, stored)) = parquet_column(leaves, schema, column.name())
+        && stored.data_type() == wanted.data_type()
+        && (wanted.is_nullable() || !stored.is_nullable())
+        && let Ok(carrier) = Carrier::payload(stored.data_type())
+        && carrier.keeps_order()
+        && let Some(row_group) = footer.row_groups().first()
+        && Leaf::new(row_group.column(leaf), &carrier.flat_type()).is_some()
+    {
+        return Origin::Gpu(leaf);
+    }
+    let roots: Vec<_> = collect_columns(expr).iter().map(Column::index).collect();
+    let is_read = |leaf: &usize| roots.contains(&leaves.get_column_root_idx(*leaf));
+    Origin::Cpu((0..leaves.num_columns()).filter(is_read).collect())
+}

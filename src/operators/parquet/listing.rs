@@ -1,0 +1,117 @@
+//! The row groups that each partition of a scan is to read.
+
+use std::collections::HashMap;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use datafusion::datasource::listing::{FileRange, PartitionedFile};
+use datafusion::datasource::physical_plan::parquet::{ParquetAccessPlan, RowGroupAccessPlanFilter};
+use datafusion::error::Result;
+use datafusion::execution::TaskContext;
+use datafusion::parquet::file::metadata::RowGroupMetaData;
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+
+use super::file::{OpenFile, Origin};
+use super::on_cpu::panicked;
+use super::prune::Pruner;
+use crate::pipeline::scan::{ColumnChunk, size};
+
+#[derive(Clone)]
+pub struct RowGroup {
+    pub(super) file: Arc<OpenFile>,
+    pub(super) index: usize,
+    /// How many of its first rows are wanted: all, unless a limit ends among them.
+    pub rows: usize,
+}
+
+impl RowGroup {
+    pub(super) fn metadata(&self) -> &RowGroupMetaData {
+        self.file.footer().row_group(self.index)
+    }
+
+    pub(super) fn is_whole(&self) -> bool {
+        self.rows == size(self.metadata().num_rows())
+    }
+
+    /// The chunks of those of `columns` that the GPU decodes.
+    pub(super) fn chunks(&self, columns: &[usize]) -> impl Iterator<Item = ColumnChunk> {
+        columns.iter().filter_map(|column| match self.file.columns[*column] {
+            Origin::Gpu(leaf) => Some(ColumnChunk { row_group: self.index, leaf }),
+            Origin::Cpu(_) => None,
+        })
+    }
+}
+
+/// Reads the footers and prunes. A file that several partitions share is opened once.
+pub async fn list_row_groups(
+    pruner: &Pruner<'_>,
+    shared_on: Option<usize>,
+    context: &TaskContext,
+) -> Result<Vec<Vec<RowGroup>>> {
+    let key = |file: &PartitionedFile| (file.path().clone(), file.partition_values.clone());
+    let distinct: HashMap<_, _> = pruner.stock.files().map(|file| (key(file), file)).collect();
+    let opening: Vec<_> = distinct
+        .into_iter()
+        .map(|(key, listed)| async move {
+            let opening = AssertUnwindSafe(open_and_prune(pruner, listed, shared_on, context));
+            match opening.catch_unwind().await.unwrap_or_else(panicked) {
+                Ok(opened) => Ok((key, opened)),
+                Err(error) => Err(error.context(format!("cannot read {}", listed.path()))),
+            }
+        })
+        .collect();
+    let at_once = context.session_config().options().execution.meta_fetch_concurrency;
+    let opened: HashMap<_, _> =
+        stream::iter(opening).buffer_unordered(at_once.into()).try_collect().await?;
+
+    let config = pruner.stock.config();
+    let partitions = config.file_groups.iter().map(|group| {
+        let row_groups = group.iter().flat_map(|listed| {
+            opened[&key(listed)].iter().flat_map(|(file, kept)| in_range(listed, file, kept))
+        });
+        up_to(config.limit.unwrap_or(usize::MAX), row_groups)
+    });
+    Ok(partitions.collect())
+}
+
+async fn open_and_prune(
+    pruner: &Pruner<'_>,
+    listed: &PartitionedFile,
+    shared_on: Option<usize>,
+    context: &TaskContext,
+) -> Result<Option<(Arc<OpenFile>, ParquetAccessPlan)>> {
+    if pruner.rules_out(listed)? {
+        return Ok(None);
+    }
+    let file = OpenFile::open(pruner.stock, listed, shared_on, context).await?;
+    let kept = pruner.row_groups(&file).await?;
+    Ok(Some((Arc::new(file), kept)))
+}
+
+/// Those of the `kept` row groups that belong to the part of the file which is `listed`.
+fn in_range(
+    listed: &PartitionedFile,
+    file: &Arc<OpenFile>,
+    kept: &ParquetAccessPlan,
+) -> Vec<RowGroup> {
+    let mut kept = RowGroupAccessPlanFilter::new(kept.clone());
+    if let Some(FileRange { start, end }) = listed.range {
+        // The last part takes whatever the file has grown by since it was listed.
+        let end = if end as u64 >= listed.object_meta.size { i64::MAX } else { end };
+        kept.prune_by_range(file.footer().row_groups(), &FileRange { start, end });
+    }
+    let row_group = |index| {
+        let rows = size(file.footer().row_group(index).num_rows());
+        RowGroup { file: Arc::clone(file), index, rows }
+    };
+    kept.row_group_indexes().map(row_group).filter(|row_group| row_group.rows > 0).collect()
+}
+
+fn up_to(mut limit: usize, row_groups: impl Iterator<Item = RowGroup>) -> Vec<RowGroup> {
+    let cut = |row_group: RowGroup| {
+        let rows = row_group.rows.min(limit);
+        limit -= rows;
+        (rows > 0).then_some(RowGroup { rows, ..row_group })
+    };
+    row_groups.map_while(cut).collect()
+}

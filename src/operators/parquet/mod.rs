@@ -1,0 +1,184 @@
+//! `GpuParquetExec`: a Parquet scan whose pages go to the device as they are, and are decoded there.
+
+mod batches;
+mod file;
+mod listing;
+mod metrics;
+mod on_cpu;
+mod prune;
+mod scan;
+mod stock;
+mod store;
+mod survey;
+
+use std::fmt;
+use std::sync::{Arc, Weak};
+
+use datafusion::common::Statistics;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::error::Result;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::metrics::MetricsSet;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, StatisticsArgs,
+};
+use futures::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
+
+use self::metrics::ScanMetrics;
+use self::scan::Scan;
+pub use self::stock::StockScan;
+use super::chunks::{Chunk, Chunks, Demand};
+use super::{Expr, Plan, Settings};
+
+#[derive(Clone, Copy, Debug)]
+pub struct ScanPolicy {
+    /// Whether to leave a scan to the CPU if it turns out not to be worth the GPU.
+    pub weighs: bool,
+    /// Whether to share uploads with concurrent scans.
+    pub shares: bool,
+}
+
+/// Has the partitions of the stock scan, each with the rows of its own files in their order.
+#[derive(Clone)]
+pub struct GpuParquetExec {
+    stock: Arc<StockScan>,
+    settings: Settings,
+    policy: ScanPolicy,
+    metrics: Arc<ScanMetrics>,
+    /// The partitions' streams own it, so a plan that has run holds nothing.
+    running: Arc<Mutex<Weak<Started>>>,
+}
+
+type Started = OnceCell<Option<Arc<Scan>>>;
+
+impl GpuParquetExec {
+    /// `stock` has no objection.
+    pub fn new(stock: StockScan, settings: Settings, policy: ScanPolicy) -> GpuParquetExec {
+        let metrics = Arc::new(ScanMetrics::new(stock.projection().len()));
+        GpuParquetExec {
+            stock: Arc::new(stock),
+            settings,
+            policy,
+            metrics,
+            running: Arc::default(),
+        }
+    }
+
+    fn all_columns(&self) -> Vec<usize> {
+        (0..self.stock.projection().len()).collect()
+    }
+
+    /// The scan that all partitions executed at about this time share, which the first to await this
+    /// starts. `None` if the stock scan should do all the work.
+    pub(super) fn scan(
+        &self,
+        context: &Arc<TaskContext>,
+    ) -> impl Future<Output = Result<Option<Arc<Scan>>>> + use<> {
+        let mut running = self.running.lock();
+        let started = running.upgrade().unwrap_or_default();
+        *running = Arc::downgrade(&started);
+        let (plan, context) = (self.clone(), Arc::clone(context));
+        async move { started.get_or_try_init(|| Scan::start(plan, context)).await.cloned() }
+    }
+
+    pub(super) fn execute_chunks(
+        &self,
+        partition: usize,
+        context: &Arc<TaskContext>,
+        demand: Demand,
+    ) -> Chunks {
+        let (scan, plan, context) = (self.scan(context), self.clone(), Arc::clone(context));
+        let chunks = async move {
+            let Some(scan) = scan.await? else {
+                return Ok(plan.read_on_cpu(partition, &context)?.map_ok(Chunk::Host).boxed());
+            };
+            let portions = scan.read(&scan.partitions[partition], plan.all_columns(), demand)?;
+            Result::<_>::Ok(portions.map_ok(|portion| portion.chunks).try_flatten().boxed())
+        };
+        let baseline = self.metrics.gpu.baseline.clone();
+        let count = move |chunk: &Chunk| chunk.record_output(&baseline);
+        stream::once(chunks).try_flatten().inspect_ok(count).boxed()
+    }
+
+    fn read_on_cpu(
+        &self,
+        partition: usize,
+        context: &Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        self.metrics.on_cpu.add(&self.all_columns());
+        self.stock.read_partition(partition, context)
+    }
+}
+
+impl fmt::Debug for GpuParquetExec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct(self.name()).field("stock", &self.stock).finish()
+    }
+}
+
+impl DisplayAs for GpuParquetExec {
+    fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        if format == DisplayFormatType::TreeRender {
+            return self.stock.0.fmt_as(format, f);
+        }
+        write!(f, "{}: ", self.name())?;
+        self.stock.0.data_source().fmt_as(format, f)?;
+        self.metrics.left_gpu.get().map_or(Ok(()), |why| write!(f, ", moved_to_cpu=[{why}]"))
+    }
+}
+
+impl ExecutionPlan for GpuParquetExec {
+    fn name(&self) -> &str {
+        "GpuParquetExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        self.stock.0.properties()
+    }
+
+    fn children(&self) -> Vec<&Plan> {
+        Vec::new()
+    }
+
+    fn fetch(&self) -> Option<usize> {
+        self.stock.0.fetch()
+    }
+
+    fn apply_expressions(
+        &self,
+        f: &mut dyn FnMut(&Expr) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        self.stock.0.apply_expressions(f)
+    }
+
+    fn with_new_children(self: Arc<Self>, _: Vec<Plan>) -> Result<Plan> {
+        Ok(self)
+    }
+
+    fn reset_state(self: Arc<Self>) -> Result<Plan> {
+        Ok(Arc::new(GpuParquetExec { running: Arc::default(), ..Self::clone(&self) }))
+    }
+
+    /// Rows that are wanted on the host are best decoded there.
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        self.read_on_cpu(partition, &context)
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        Some(self.metrics.set.clone_inner())
+    }
+
+    fn statistics_from_inputs(
+        &self,
+        inputs: &[Arc<Statistics>],
+        args: &StatisticsArgs,
+    ) -> Result<Arc<Statistics>> {
+        self.stock.0.statistics_from_inputs(inputs, args)
+    }
+}

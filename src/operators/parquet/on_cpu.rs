@@ -1,0 +1,86 @@
+//! Columns of row groups that the stock scan decodes for the GPU's.
+
+use std::any::Any;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, RecordBatch};
+use datafusion::arrow::datatypes::{Field, Schema};
+use datafusion::common::exec_err;
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::TaskContext;
+use futures::future::try_join_all;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+
+use super::listing::RowGroup;
+use super::stock::StockScan;
+use crate::columns::{Carrier, batch_of};
+use crate::error::Error;
+use crate::operators::tasks::join;
+
+/// These columns of one row group.
+pub fn read(
+    stock: &StockScan,
+    row_group: &RowGroup,
+    columns: &[usize],
+    context: &Arc<TaskContext>,
+) -> BoxStream<'static, Result<RecordBatch>> {
+    let RowGroup { file, index, rows } = row_group;
+    let batches = stock.read_exactly(file.selecting(*index), columns, *rows, context);
+    let batches = AssertUnwindSafe(stream::iter([batches]).try_flatten()).catch_unwind();
+    let blame = blame(stock, row_group, columns);
+    batches.map(move |batch| batch.unwrap_or_else(panicked).map_err(&blame)).boxed()
+}
+
+/// Some damage to a file makes the parquet crate panic.
+pub fn panicked<T>(_: Box<dyn Any + Send>) -> Result<T> {
+    exec_err!("the parquet crate could not decode it")
+}
+
+/// Names the file and the columns in an error.
+fn blame(
+    stock: &StockScan,
+    row_group: &RowGroup,
+    columns: &[usize],
+) -> impl Fn(DataFusionError) -> DataFusionError + use<> {
+    let names: Vec<_> = columns.iter().map(|column| &*stock.projection()[*column].alias).collect();
+    let (file, column) = (row_group.file.listed.path().to_string(), names.join(" or "));
+    move |cause| {
+        let cause = cause.strip_backtrace();
+        Error::BadFile { file: file.clone(), column: column.clone(), cause }.into()
+    }
+}
+
+/// These columns of all `row_groups`, as they go up to the device. Each row group has a task.
+pub async fn read_flat(
+    stock: &StockScan,
+    row_groups: &[RowGroup],
+    columns: &[usize],
+    context: &Arc<TaskContext>,
+) -> Result<Vec<RecordBatch>> {
+    if columns.is_empty() {
+        return Ok(Vec::new());
+    }
+    let tasks = row_groups.iter().map(|row_group| {
+        let batches = read(stock, row_group, columns, context).map(|batch| flatten(&batch?));
+        let task = SpawnedTask::spawn(batches.try_collect::<Vec<_>>());
+        async {
+            let batches = join(task).await??;
+            match batches.iter().map(RecordBatch::num_rows).sum::<usize>() {
+                rows if rows == row_group.rows => Ok(batches),
+                rows => exec_err!("it has {rows} rows, not {}", row_group.rows)
+                    .map_err(blame(stock, row_group, columns)),
+            }
+        }
+    });
+    Ok(try_join_all(tasks).await?.concat())
+}
+
+fn flatten(batch: &RecordBatch) -> Result<RecordBatch> {
+    let flatten = |array: &ArrayRef| Ok(Carrier::payload(array.data_type())?.flatten(array)?);
+    let columns = batch.columns().iter().map(flatten).collect::<Result<Vec<_>>>()?;
+    let fields = columns.iter().map(|array| Field::new("", array.data_type().clone(), true));
+    Ok(batch_of(&Arc::new(Schema::new(fields.collect::<Vec<_>>())), batch.num_rows(), columns)?)
+}

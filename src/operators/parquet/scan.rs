@@ -1,0 +1,222 @@
+//! One execution of a Parquet scan, which its partitions share:
+//!
+//! 1. Read the footers, and prune.
+//! 2. Decide whether what is left is worth the GPU, and only then open the device.
+//! 3. Read batches of row groups, a few at a time over all partitions, each on a task of its own.
+//!
+//! Files can be read again, so a batch that the device has no room for comes from the stock scan
+//! instead, in its place. So do all that follow, and all that are asked for once the consumer has
+//! moved to the CPU.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Instant;
+
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::error::Result;
+use datafusion::execution::TaskContext;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use datafusion::physical_plan::ExecutionPlan;
+use futures::future::{join, try_join_all};
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use tokio::sync::Semaphore;
+
+use super::batches::{Batch, cut};
+use super::listing::{RowGroup, list_row_groups};
+use super::prune::Pruner;
+use super::survey::{Survey, is_worthwhile, shape};
+use super::{GpuParquetExec, on_cpu};
+use crate::columns::Carriers;
+use crate::device::MAX_ROWS;
+use crate::error::{Bytes, Error};
+use crate::operators::Timeline;
+use crate::operators::chunks::{Chunk, Chunks, Demand};
+use crate::operators::load::reserve;
+use crate::operators::tasks::{self, blocking};
+use crate::pipeline::Handover;
+use crate::pipeline::scan::{Fetched, ScanShape, Scanner};
+
+pub struct Scan {
+    plan: GpuParquetExec,
+    context: Arc<TaskContext>,
+    /// The row groups of each partition that pruning has left, in order.
+    pub partitions: Vec<Vec<RowGroup>>,
+    scanner: Scanner,
+    shape: ScanShape,
+    /// One for each batch that may be under way.
+    turns: Semaphore,
+    has_left_gpu: AtomicBool,
+    _slabs: MemoryReservation,
+}
+
+/// All the wanted rows of some row groups, in order.
+pub struct Portion {
+    pub row_groups: Vec<RowGroup>,
+    pub chunks: Chunks,
+}
+
+/// Some of the scan's columns.
+struct Projection {
+    columns: Vec<usize>,
+    carriers: Arc<Carriers>,
+}
+
+impl Scan {
+    /// Steps 1 and 2. `None` if the stock scan should do all the work.
+    pub(super) async fn start(
+        plan: GpuParquetExec,
+        context: Arc<TaskContext>,
+    ) -> Result<Option<Arc<Scan>>> {
+        let (metrics, resources) = (Arc::clone(&plan.metrics), plan.settings.resources);
+        let started = Instant::now();
+        let pruner = Pruner { stock: &plan.stock, metrics: &metrics.pruning };
+        let shared_on = plan.policy.shares.then_some(resources.device);
+        let partitions = list_row_groups(&pruner, shared_on, &context).await?;
+        metrics.pruning.metadata_load_time.add_elapsed(started);
+
+        let survey = Survey::of(partitions.iter().flatten(), &plan.all_columns());
+        if survey.chunks == 0 || (plan.policy.weighs && !is_worthwhile(&survey)) {
+            let bytes = Bytes(survey.compressed_bytes);
+            metrics.left_gpu.get_or_init(|| format!("the GPU would decode only {bytes}"));
+            return Ok(None);
+        }
+
+        let shape = shape(&resources, partitions.len());
+        let slabs = MemoryConsumer::new(plan.name()).register(context.memory_pool());
+        let slab_bytes = (shape.readers + shape.transfers) * shape.transfer_bytes;
+        let session = Arc::clone(&context);
+        let open = move || {
+            reserve(&slabs, slab_bytes.min(survey.upload_bytes))?;
+            let scanner = Scanner::open(resources, shape)?;
+            Timeline::follow(&session, "GpuParquetExec", started, scanner.stream())?;
+            crate::Result::<_>::Ok((scanner, slabs))
+        };
+        let (scanner, _slabs) = match blocking(open).await? {
+            Ok(opened) => opened,
+            Err(reason) if reason.allows_fallback() => {
+                metrics.left_gpu.get_or_init(|| reason.to_string());
+                return Ok(None);
+            }
+            Err(error) => return Err(error.into()),
+        };
+        let (turns, has_left_gpu) = (Semaphore::new(shape.streams), AtomicBool::new(false));
+        let scan = Scan { plan, context, partitions, scanner, shape, turns, has_left_gpu, _slabs };
+        Ok(Some(Arc::new(scan)))
+    }
+
+    /// These of the scan's columns, for those of `row_groups` that a dynamic filter does not rule
+    /// out meanwhile. A reader that pauses holds only the few portions that are ahead of it.
+    pub fn read(
+        self: &Arc<Self>,
+        row_groups: &[RowGroup],
+        columns: Vec<usize>,
+        demand: Demand,
+    ) -> Result<BoxStream<'static, Result<Portion>>> {
+        let most_rows = self.plan.settings.chunk_rows.unwrap_or(MAX_ROWS);
+        let batches = cut(row_groups, &columns, self.shape.batch_bytes, most_rows);
+        let carriers = Arc::new(Carriers::new(Arc::new(self.plan.schema().project(&columns)?))?);
+        let (scan, projection) = (Arc::clone(self), Arc::new(Projection { columns, carriers }));
+        let portions = stream::iter(batches).map(move |batch| {
+            let read = Arc::clone(&scan).read_batch(batch, Arc::clone(&projection), demand.clone());
+            let task = SpawnedTask::spawn(read);
+            async { tasks::join(task).await? }
+        });
+        let busy = self.partitions.iter().filter(|row_groups| !row_groups.is_empty()).count();
+        Ok(portions.buffered(self.shape.streams.div_ceil(busy) + 1).boxed())
+    }
+
+    async fn read_batch(
+        self: Arc<Self>,
+        Batch { row_groups, on_gpu }: Batch,
+        projection: Arc<Projection>,
+        demand: Demand,
+    ) -> Result<Portion> {
+        let _turn = self.turns.acquire().await.expect("it is never closed");
+        let batch = Arc::new(Batch { row_groups: self.recheck(&row_groups), on_gpu });
+        if demand.has_ended() {
+            self.leave_gpu("its consumer has moved to the CPU");
+        }
+        let is_for_gpu = !batch.row_groups.is_empty() && batch.on_gpu.contains(&true);
+        if is_for_gpu && !self.has_left_gpu.load(Relaxed) {
+            match self.decode(&batch, &projection).await? {
+                Ok(rows) => {
+                    let chunks = stream::iter([Ok(Chunk::Device(rows))]).boxed();
+                    return Ok(Portion { row_groups: batch.row_groups.clone(), chunks });
+                }
+                Err(Error::Unsupported(_)) => {} // That holds for this batch alone.
+                Err(reason) if reason.allows_fallback() => self.leave_gpu(reason),
+                Err(error) => return Err(error.into()),
+            }
+        }
+        let scan = Arc::clone(&self);
+        let batches = stream::iter(batch.row_groups.clone()).flat_map(move |row_group| {
+            scan.plan.metrics.on_cpu.add(&projection.columns);
+            on_cpu::read(&scan.plan.stock, &row_group, &projection.columns, &scan.context)
+        });
+        Ok(Portion {
+            row_groups: batch.row_groups.clone(),
+            chunks: batches.map_ok(Chunk::Host).boxed(),
+        })
+    }
+
+    fn recheck(&self, row_groups: &[RowGroup]) -> Vec<RowGroup> {
+        let pruner = Pruner { stock: &self.plan.stock, metrics: &self.plan.metrics.pruning };
+        by_file(row_groups).flat_map(|row_groups| pruner.recheck(row_groups)).collect()
+    }
+
+    fn leave_gpu(&self, reason: impl ToString) {
+        if !self.has_left_gpu.swap(true, Relaxed) {
+            self.plan.metrics.gpu.cpu_fallbacks.add(1);
+            self.plan.metrics.left_gpu.get_or_init(|| reason.to_string());
+            Scanner::make_room();
+        }
+    }
+
+    /// The inner error is the GPU's.
+    async fn decode(
+        self: &Arc<Self>,
+        batch: &Arc<Batch>,
+        projection: &Arc<Projection>,
+    ) -> Result<crate::Result<Handover>> {
+        let columns = |on_gpu: bool| -> Vec<usize> {
+            let columns = projection.columns.iter().zip(&batch.on_gpu);
+            columns.filter(|(_, place)| **place == on_gpu).map(|(column, _)| *column).collect()
+        };
+        let (on_gpu, on_cpu, metrics) = (columns(true), columns(false), &self.plan.metrics);
+        let from_host = async {
+            let _timer = metrics.cpu_columns_time.timer();
+            on_cpu::read_flat(&self.plan.stock, &batch.row_groups, &on_cpu, &self.context).await
+        };
+        let (fetched, from_host) = join(self.fetch(&batch.row_groups, &on_gpu), from_host).await;
+        let (from_host, scan) = (from_host?, Arc::clone(self));
+        let (batch, carriers) = (Arc::clone(batch), Arc::clone(&projection.carriers));
+        let decode = move || {
+            let (scanner, metrics) = (&scan.scanner, &scan.plan.metrics);
+            metrics.bytes_shared.add(scanner.bytes_shared.swap(0, Relaxed));
+            let decode = || scanner.decode(&carriers, &batch.on_gpu, &fetched?, from_host);
+            metrics.gpu.measure(&metrics.gpu.device_time, scanner.stream(), decode)
+        };
+        Ok(blocking(decode).await?.inspect(|_| {
+            metrics.on_gpu.add(&on_gpu);
+            metrics.on_cpu.add(&on_cpu);
+        }))
+    }
+
+    async fn fetch(
+        &self,
+        row_groups: &[RowGroup],
+        columns: &[usize],
+    ) -> crate::Result<Vec<Fetched>> {
+        let _timer = self.plan.metrics.gpu.upload_time.timer();
+        let fetches = by_file(row_groups).map(|row_groups| {
+            let chunks: Vec<_> = row_groups.iter().flat_map(|it| it.chunks(columns)).collect();
+            async move { self.scanner.fetch(&row_groups[0].file.chunks, &chunks).await }
+        });
+        Ok(try_join_all(fetches.collect::<Vec<_>>()).await?.into_iter().flatten().collect())
+    }
+}
+
+fn by_file(row_groups: &[RowGroup]) -> impl Iterator<Item = &[RowGroup]> {
+    row_groups.chunk_by(|a, b| Arc::ptr_eq(&a.file, &b.file))
+}

@@ -1,0 +1,124 @@
+//! Concurrent scans of a file share one read and upload of each column chunk.
+//!
+//! The first scan that wants a chunk puts its load on the file's shelf. A load is a future that any
+//! scan which waits for it can drive, so none depends on another's pace, or on its staying. Loads
+//! stay for scans that are behind, until their room is needed or the file's last scan ends.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, LazyLock};
+
+use futures::future::{BoxFuture, Shared};
+use parking_lot::Mutex;
+
+use super::file::ColumnChunk;
+use super::load::Uploaded;
+use super::readers::discard;
+
+/// `None` if it failed. The fault may lie with the scan that began it, so each finds out for itself.
+pub type Load = Shared<BoxFuture<'static, Option<Arc<Uploaded>>>>;
+
+/// A load, and a chunk's position among those that it brings.
+pub type Claim = (Load, usize);
+
+/// A device, and a version of a file.
+type Key = Arc<(usize, String)>;
+
+static SHELVES: LazyLock<Mutex<Shelves>> = LazyLock::new(Mutex::default);
+
+#[derive(Default)]
+struct Shelves {
+    files: HashMap<Key, Shelf>,
+    /// The loads of all files by age, each with its chunks and its bytes.
+    loads: BTreeMap<u64, (Key, Vec<ColumnChunk>, usize)>,
+    next_age: u64,
+    bytes: usize,
+}
+
+#[derive(Default)]
+struct Shelf {
+    members: usize,
+    chunks: HashMap<ColumnChunk, (u64, Claim)>,
+}
+
+impl Shelves {
+    /// The caller drops the claims once it has let go of the lock.
+    fn remove(&mut self, age: u64) -> Vec<Claim> {
+        let Some((key, chunks, bytes)) = self.loads.remove(&age) else { return Vec::new() };
+        self.bytes -= bytes;
+        let shelf = self.files.get_mut(&key).expect("a shelf outlasts its loads");
+        chunks.iter().filter_map(|chunk| shelf.chunks.remove(chunk)).map(|it| it.1).collect()
+    }
+
+    fn shrink_to(&mut self, room: usize) -> Vec<Claim> {
+        let mut removed = Vec::new();
+        while self.bytes > room
+            && let Some((&oldest, _)) = self.loads.first_key_value()
+        {
+            removed.extend(self.remove(oldest));
+        }
+        removed
+    }
+}
+
+/// Gives back the device memory that is kept only for scans that are behind.
+pub fn release_all() {
+    let removed = SHELVES.lock().shrink_to(0);
+    drop(removed);
+}
+
+/// One scan's part in sharing a file.
+pub struct Member(Key);
+
+/// Loads that one scan begins: each with its chunks, in order, and its bytes.
+pub type Loads = Vec<(Load, Vec<ColumnChunk>, usize)>;
+
+impl Member {
+    pub fn join(device: usize, version: String) -> Member {
+        let key = Arc::new((device, version));
+        SHELVES.lock().files.entry(Arc::clone(&key)).or_default().members += 1;
+        Member(key)
+    }
+
+    /// A claim for each of `chunks`, which are distinct. `begin` makes loads for those that the
+    /// shelf lacks. All shelves together then keep at most `room` bytes.
+    pub fn claim(
+        &self,
+        chunks: &[ColumnChunk],
+        room: usize,
+        begin: impl FnOnce(&[ColumnChunk]) -> Loads,
+    ) -> Vec<Claim> {
+        let mut guard = SHELVES.lock();
+        let Shelves { files, loads, next_age, bytes: kept } = &mut *guard;
+        let shelf = &mut files.get_mut(&self.0).expect("a shelf outlasts its members").chunks;
+        let lacking = chunks.iter().filter(|chunk| !shelf.contains_key(chunk));
+        for (load, chunks, bytes) in begin(&lacking.copied().collect::<Vec<_>>()) {
+            let claims = (0..).map(|position| (*next_age, (load.clone(), position)));
+            shelf.extend(chunks.iter().copied().zip(claims));
+            loads.insert(*next_age, (Arc::clone(&self.0), chunks, bytes));
+            *next_age += 1;
+            *kept += bytes;
+        }
+        let claims = chunks.iter().map(|chunk| shelf[chunk].1.clone()).collect();
+        let removed = guard.shrink_to(room);
+        if !removed.is_empty() {
+            discard(removed);
+        }
+        claims
+    }
+}
+
+impl Drop for Member {
+    fn drop(&mut self) {
+        let mut shelves = SHELVES.lock();
+        let shelf = shelves.files.get_mut(&self.0).expect("a shelf outlasts its members");
+        shelf.members -= 1;
+        if shelf.members == 0 {
+            let chunks = std::mem::take(&mut shelf.chunks);
+            chunks.values().for_each(|(age, _)| drop(shelves.remove(*age)));
+            shelves.files.remove(&self.0);
+            if !chunks.is_empty() {
+                discard(chunks);
+            }
+        }
+    }
+}
