@@ -27,29 +27,32 @@ struct Phrases {
 struct Snappy {
   Extent input;  // Without the length in front.
 
-  static DEVICE u32 copy_size(u32 kind) { return __byte_perm(0x05030200, 0, kind); }
+  static DEVICE u32 high_bits(u32 tag) { return tag >> 2 & 63; }
+  static DEVICE bool is_long_literal(u32 tag) { return (tag & 0xf3) == 0xf0; }
+
+  // Of any other element: one of four bytes, picked by the kind.
+  static DEVICE u32 short_size(u32 tag) {
+    return __byte_perm(0x05030202 + high_bits(tag), 0, 0x4440 | tag % 4);
+  }
 
   DEVICE u32 quick_size(u32, u32 window) const {
-    const u32 tag = window & 0xff;
-    if (tag % 4 != 0) return copy_size(tag % 4);
-    return tag < 60 * 4 ? tag / 4 + 2 : tag == 60 * 4 ? (window >> 8 & 0xff) + 3 : UNKNOWN_SIZE;
+    if (!is_long_literal(window)) return short_size(window);
+    return high_bits(window) == 60 ? (window >> 8 & 0xff) + 3 : UNKNOWN_SIZE;
   }
 
   DEVICE Phrases<1> element_at(u32 at, u32 window) const {
-    const u32 kind = window % 4, high = window >> 2 & 63, left = input.size - at;
-    u32 length = kind == 1 ? high % 8 + 4 : high + 1;
-    u32 from = kind == 0   ? at + 1
-               : kind == 1 ? high / 8 << 8 | (window >> 8 & 0xff)
-                           : window >> 8 & 0xffff;
-    u32 size = kind == 0 ? length + 1 : copy_size(kind);
-    if (kind == 3) from = input.word_at(at + 1);
-    if (kind == 0 && high >= 60) {
-      const u32 extra = high - 59;
-      length = lesser(load_bytes<u32>(input.bytes + from, lesser(extra, left - 1)), left) + 1;
-      from += extra;
-      size = 1 + extra + length;
+    const u32 kind = window % 4, high = high_bits(window), left = input.size - at;
+    const u32 near = high / 8 << 8 | (window >> 8 & 0xff), far = window >> 8 & 0xffff;
+    u32 length = kind == 1 ? high % 8 + 4 : high + 1, size = short_size(window);
+    u32 from = kind == 1 ? near : far;
+    if (kind == 0) from = at + 1;
+    if (kind == 3 || is_long_literal(window)) [[unlikely]] {
+      const u32 extra = kind == 3 ? 4 : high - 59;
+      const u32 number = load_bytes<u32>(input.bytes + at + 1, lesser(extra, left - 1));
+      from = kind == 3 ? number : from + extra;
+      if (kind == 0) length = lesser(number, left) + 1, size = 1 + extra + length;
     }
-    if (size > left) return {input.size, {}};
+    if (size > left) size = left, length = 0;
     return {at + size, {{length, from, kind == 0}}};
   }
 };

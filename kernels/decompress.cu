@@ -48,8 +48,11 @@ struct ByteTile : HeadTile<u32, BYTE_TILE> {
 
   // Leaves no source within its own span. Earlier rows are done, so one look suffices for them.
   DEVICE void follow_within_span() const {
+    if (span_start() >= length) return;
     u32 head = 0;
-    for (u32 row = span_start(); row < span_end(); row += WARP) {
+#pragma unroll 8
+    for (u32 i = 0; i < SPAN; i += WARP) {
+      const u32 row = span_start() + i;
       head = head_in(row, head);
       u32 source = start + row + lane_id() + head;
       if (is_from(source, span_start()) && !is_from(source, row)) source = heads()[source - start];
@@ -69,8 +72,7 @@ struct ByteTile : HeadTile<u32, BYTE_TILE> {
       u32 sources[SPAN / THREADS];
 #pragma unroll
       for (u32 i = 0; i < SPAN / THREADS; i++) {
-        const u32 place = span + i * THREADS + threadIdx.x;
-        sources[i] = place < length ? heads()[place] : IN_INPUT;
+        sources[i] = heads()[span + i * THREADS + threadIdx.x];
         if (is_from(sources[i], 0)) sources[i] = heads()[sources[i] - start];
       }
 #pragma unroll
@@ -87,22 +89,20 @@ struct ByteTile : HeadTile<u32, BYTE_TILE> {
     }
   }
 
-  DEVICE void gather(const u8* input, u8* output) const {
-    constexpr u32 IN_FLIGHT = 16;
-    for (u32 first = threadIdx.x; first < length; first += IN_FLIGHT * THREADS) {
-      u8 bytes[IN_FLIGHT];
+  // Copies this thread's bytes from `place` on, COUNT at a time while there are as many.
+  template <u32 COUNT>
+  DEVICE void gather(const u8* input, u8* output, u32 place) const {
+    for (; place + (COUNT - 1) * THREADS < length; place += COUNT * THREADS) {
+      u8 bytes[COUNT];
 #pragma unroll
-      for (u32 i = 0; i < IN_FLIGHT; i++) {
-        if (first + i * THREADS >= length) continue;
-        const u32 source = heads()[first + i * THREADS];
+      for (u32 i = 0; i < COUNT; i++) {
+        const u32 source = heads()[place + i * THREADS];
         bytes[i] = *in_global((source & IN_INPUT ? input - IN_INPUT : output) + source);
       }
-      u8* to = in_global(output) + start + first;
 #pragma unroll
-      for (u32 i = 0; i < IN_FLIGHT; i++) {
-        if (first + i * THREADS < length) to[i * THREADS] = bytes[i];
-      }
+      for (u32 i = 0; i < COUNT; i++) (in_global(output) + start + place)[i * THREADS] = bytes[i];
     }
+    if constexpr (COUNT > 1) gather<COUNT / 4>(input, output, place);
   }
 };
 
@@ -125,7 +125,7 @@ DEVICE void expand_packet(const PageBatch& batch) {
     tile.follow_across_spans();
     tile.await_earlier(sequence.outputs, reach);
     __syncthreads();  // The sources are final, and their bytes are written.
-    tile.gather(packet.input, packet.output);
+    tile.gather<16>(packet.input, packet.output, threadIdx.x);
     __syncthreads();  // The whole tile is written before it is released.
   } else if (threadIdx.x == 0) {
     batch.outcomes[packet.page].report(Fault::Compression);

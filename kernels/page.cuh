@@ -21,7 +21,7 @@ struct Outcome {
 
 // Where a sequence's arrays begin in those of the batch.
 struct IndexRoom {
-  u32 slices, inputs, outputs;
+  u32 waypoints, inputs, outputs;
 };
 
 // Bytes to decompress, or only to copy.
@@ -106,7 +106,7 @@ struct PageBatch {
   const Packet* packets;
   const Page* pages;
   Outcome* outcomes;
-  Slice* slices;
+  Waypoint* waypoints;
   InputLink* inputs;
   OutputLink* outputs;
   u32* lists;
@@ -117,6 +117,7 @@ struct PageBatch {
 
   template <class Format>
   DEVICE Sequence<Format> sequence(Format format, u32 length, IndexRoom room) const {
-    return {format, length, slices + room.slices, inputs + room.inputs, outputs + room.outputs};
+    return {format, length, waypoints + room.waypoints, inputs + room.inputs,
+            outputs + room.outputs};
   }
 };

@@ -18,10 +18,11 @@ struct Rle {
   u32 bits;  // Of a number: at most 32.
 
   DEVICE u32 quick_size(u32, u32 window) const {
-    const bool is_long = window & 0x80;
-    if (is_long && window & 0x8000) return UNKNOWN_SIZE;
-    const u32 groups = (window >> 1 & 0x3f) | (is_long ? window >> 2 & 0x1fc0 : 0);
-    return 1 + is_long + lesser(window % 2 ? groups * bits : divide_up(bits, 8), UNKNOWN_SIZE);
+    const u32 is_long = window >> 7 & 1, is_packed = window % 2;
+    const u32 groups = (window >> 1 & 0x3f) + is_long * (window >> 2 & 0x3fc0);
+    const u32 size =
+        1 + is_long + divide_up(bits, 8) + is_packed * (groups * bits - divide_up(bits, 8));
+    return groups < 1 << 13 ? lesser(size, UNKNOWN_SIZE) : UNKNOWN_SIZE;
   }
 
   // Writers may leave out the padding of the last group.

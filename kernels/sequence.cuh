@@ -21,12 +21,16 @@
 
 constexpr u32 INPUT_TILE = THREADS * SLICE_BYTES;
 constexpr u32 UNKNOWN_SIZE = 0x8000;
+static_assert(INPUT_TILE < UNKNOWN_SIZE, "an exit that is not known leaves the tile");
 constexpr u32 MOST_YIELD = 0x7fffffff;
 
-struct alignas(8) Slice {
-  u32 entry;   // Where its first element begins, or the end of the input if none does.
+// Where a walk can start. There is one for every WAYPOINT_BYTES of the input.
+struct alignas(8) Waypoint {
+  u32 entry;   // Where the first element in those bytes begins, or a later position if none does.
   u32 before;  // What the elements before that yield.
 };
+
+constexpr u32 SLICE_WAYPOINTS = SLICE_BYTES / WAYPOINT_BYTES;
 
 // What an input tile tells the next. Both are one too high, so that zero means not yet.
 struct InputLink {
@@ -35,8 +39,8 @@ struct InputLink {
 };
 
 struct OutputLink {
-  u32 slice;   // The one whose elements yield the output tile's first unit.
-  u32 status;  // For the kernel that writes the output.
+  u32 waypoint;  // The one whose elements yield the output tile's first unit.
+  u32 status;    // For the kernel that writes the output.
 };
 
 // The links are zero at first.
@@ -44,7 +48,7 @@ template <class Format>
 struct Sequence {
   Format format;
   u32 length;  // The units that are wanted of it.
-  Slice* slices;
+  Waypoint* waypoints;
   InputLink* inputs;
   OutputLink* outputs;
 
@@ -52,8 +56,19 @@ struct Sequence {
   DEVICE u32 skew() const { return u32(reinterpret_cast<u64>(format.input.bytes) % 16); }
   DEVICE u32 reach() const { return skew() + format.input.size; }
   DEVICE u32 tiles() const { return greater(divide_up(reach(), INPUT_TILE), 1u); }
-  DEVICE u32 slice_end(u32 slice) const {
-    return lesser((slice + 1) * SLICE_BYTES, reach()) - skew();
+
+  // The words of a part of the input, and the one after them, from an aligned place.
+  template <u32 WORDS>
+  DEVICE void load(u32 place, u32 (&words)[WORDS]) const {
+    const u8* from = in_global(format.input.bytes) - skew() + place;
+#pragma unroll
+    for (u32 i = 0; i + 1 < WORDS; i += 4) {
+      const Bytes16 part =
+          place + 4 * i < reach() ? *reinterpret_cast<const Bytes16*>(from + 4 * i) : Bytes16{};
+      memcpy(&words[i], &part, sizeof part);
+    }
+    constexpr u32 LAST = 4 * (WORDS - 1);
+    words[WORDS - 1] = place + LAST < reach() ? *reinterpret_cast<const u32*>(from + LAST) : 0;
   }
 
   // Of all elements, once a launch has parsed them.
@@ -87,6 +102,7 @@ class SequenceTile {
   const u32 limit = sequence.reach() - tile * INPUT_TILE;  // The place of the input's end.
   const u32 first = threadIdx.x * SLICE_BYTES;
   u32 entry = limit;
+  Waypoint waypoints[SLICE_WAYPOINTS];
 
   static DEVICE Shared& shared() {
     __shared__ Shared memory;
@@ -95,54 +111,51 @@ class SequenceTile {
 
   DEVICE u32 end_of(u32 start, u32 size) const { return lesser(start + size, limit); }
 
-  DEVICE void load(u32 (&words)[WORDS]) const {
-    const u8* from = in_global(sequence.format.input.bytes) - sequence.skew() + tile * INPUT_TILE;
-#pragma unroll
-    for (u32 i = 0; i < SLICE_BYTES; i += 16) {
-      const Bytes16 part =
-          first + i < limit ? *reinterpret_cast<const Bytes16*>(from + first + i) : Bytes16{};
-      memcpy(&words[i / 4], &part, 16);
-    }
-    const u32 next = first + SLICE_BYTES;
-    words[WORDS - 1] = next < limit ? *reinterpret_cast<const u32*>(from + next) : 0;
+  // To be indexed by the places in that slice.
+  static DEVICE u16* exits_of(u32 slice) {
+    return reinterpret_cast<u16*>(shared().rows) + slice * (sizeof(Row) / 2 - SLICE_BYTES);
   }
 
   // An element that ends within the slice has the exit of the one after it.
   DEVICE void list_exits(const u32 (&words)[WORDS]) const {
-    u16* exits = shared().rows[threadIdx.x].exits;
+    u16* exits = exits_of(threadIdx.x);
 #pragma unroll
     for (i32 i = SLICE_BYTES - 1; i >= 0; i--) {
       const u32 window = shift_down(words[i / 4], words[i / 4 + 1], i % 4 * 8);
-      const u32 next = i + sequence.format.quick_size(origin + first + i, window);
-      exits[i] = next < SLICE_BYTES ? exits[next] : next;
+      const u32 next = first + i + sequence.format.quick_size(origin + first + i, window);
+      exits[first + i] = next < first + SLICE_BYTES ? exits[next] : next;
     }
   }
 
-  // Counts from the start of the slice.
-  static DEVICE u32 exit_from(u32 place) {
-    return shared().rows[place / SLICE_BYTES].exits[place % SLICE_BYTES];
+  // Hops from slice to slice up to `end`, and calls `visit(place)` at each. Stops early at a slice
+  // whose exit is not known.
+  template <class Visit>
+  static DEVICE u32 hop(u32 place, u32 end, Visit visit) {
+    u32 exit = place;
+    while (exit < end) {
+      visit(place = exit);
+      exit = exits_of(place / SLICE_BYTES)[place];
+    }
+    return exit < UNKNOWN_SIZE ? exit : place;
   }
 
-  // From an element to the first that begins in a later slice.
-  DEVICE u32 hop(u32 place) const {
-    const u32 start = place - place % SLICE_BYTES, exit = exit_from(place);
-    if (exit < UNKNOWN_SIZE) return start + exit;
-    while (place < end_of(start, SLICE_BYTES)) {
-      const u32 at = origin + place;
-      place = sequence.format.element_at(at, sequence.format.input.word_at(at)).end - origin;
+  // Like `hop`, but reads the elements of such a slice and goes on.
+  template <class Visit>
+  DEVICE u32 follow(u32 place, u32 end, Visit visit) const {
+    while ((place = hop(place, end, visit)) < end) {
+      for (const u32 stop = end_of(place - place % SLICE_BYTES, SLICE_BYTES); place < stop;) {
+        const u32 at = origin + place;
+        place = sequence.format.element_at(at, sequence.format.input.word_at(at)).end - origin;
+      }
     }
     return place;
   }
 
-  // Each lane follows the sequence as far as it can from one of the span's first bytes.
+  // Each lane hops through the span from one of its first bytes, where most sequences enter.
   DEVICE void list_shortcuts() const {
-    u32 place = warp_id() * SPAN + lane_id();
-    for (const u32 end = end_of(warp_id() * SPAN, SPAN); place < end;) {
-      const u32 exit = exit_from(place);
-      if (exit >= UNKNOWN_SIZE) break;
-      place += exit - place % SLICE_BYTES;
-    }
-    shared().shortcuts[warp_id()][lane_id()] = place;
+    const u32 span = warp_id() * SPAN;
+    shared().shortcuts[warp_id()][lane_id()] =
+        hop(span + lane_id(), end_of(span, SPAN), [](u32) {});
   }
 
   // The one step that must wait for the tile before.
@@ -151,31 +164,52 @@ class SequenceTile {
     for (u32 warp = 0; warp < WARPS; warp++) {
       shared().span_entries[warp] = place;
       if (place - warp * SPAN < WARP) place = shared().shortcuts[warp][place % WARP];
-      while (place < end_of(warp * SPAN, SPAN)) place = hop(place);
+      place = follow(place, end_of(warp * SPAN, SPAN), [](u32) {});
     }
     publish(&sequence.inputs[tile].exit, origin + place + 1);
   }
 
   DEVICE void find_entry() {
-    const u32 end = end_of(warp_id() * SPAN, SPAN);
-    for (u32 place = shared().span_entries[warp_id()]; place < end; place = hop(place)) {
+    follow(shared().span_entries[warp_id()], end_of(warp_id() * SPAN, SPAN), [&](u32 place) {
       if (place / SLICE_BYTES == threadIdx.x) entry = place;
+    });
+  }
+
+  // Calls `visit(at, element)` for those that begin before `end`, and returns the place after them.
+  template <class Visit>
+  DEVICE u32 walk(u32 place, u32 end, Visit visit) const {
+    const u32* words = shared().rows[threadIdx.x].words;
+    while (place < end) {
+      const u32 i = place % SLICE_BYTES;
+      const u32 window = shift_down(words[i / 4], words[i / 4 + 1], i % 4 * 8);
+      const auto element = sequence.format.element_at(origin + place, window);
+      visit(origin + place, element);
+      place = element.end - origin;
     }
+    return place;
   }
 
   static DEVICE u32 capped(u64 yield) { return u32(lesser<u64>(yield, MOST_YIELD + 1)); }
 
   DEVICE void count_yield() {
     u64 mine = 0;
-    for_my_elements([&](u32, const auto& element) { mine += element.yield(); });
+    u32 place = entry;
+#pragma unroll
+    for (u32 i = 0; i < SLICE_WAYPOINTS; i++) {
+      waypoints[i] = {origin + place, capped(mine)};
+      place = walk(place, end_of(first, (i + 1) * WAYPOINT_BYTES),
+                   [&](u32, const auto& element) { mine += element.yield(); });
+    }
     const BlockSum<u64> sum = block_sum(mine, shared().warp_totals);
     if (threadIdx.x == 0) {
       shared().before = tile == 0 ? 0 : await(&sequence.inputs[tile - 1].yield) - 1;
       publish(&sequence.inputs[tile].yield, capped(shared().before + sum.total) + 1);
     }
     __syncthreads();  // Everyone reads what the earlier tiles yield.
-    before = capped(shared().before + sum.before);
-    after = capped(shared().before + sum.before + mine);
+    const u64 earlier = shared().before + sum.before;
+    for (Waypoint& waypoint : waypoints) waypoint.before = capped(earlier + waypoint.before);
+    before = waypoints[0].before;
+    after = capped(earlier + mine);
   }
 
  public:
@@ -184,7 +218,7 @@ class SequenceTile {
   // Parses the tile. Earlier tiles must have started.
   DEVICE SequenceTile(const Sequence<Format>& sequence, u32 tile) : sequence(sequence), tile(tile) {
     u32 words[WORDS];
-    load(words);
+    sequence.load(tile * INPUT_TILE + first, words);
     if (first < limit) list_exits(words);
     __syncwarp();  // Lanes hop through each other's exits.
     list_shortcuts();
@@ -201,24 +235,22 @@ class SequenceTile {
   // Calls `visit(at, element)` for those that begin in this thread's slice.
   template <class Visit>
   DEVICE void for_my_elements(Visit visit) const {
-    const u32* words = shared().rows[threadIdx.x].words;
-    for (u32 place = entry; place < end_of(first, SLICE_BYTES);) {
-      const u32 i = place % SLICE_BYTES;
-      const u32 window = shift_down(words[i / 4], words[i / 4 + 1], i * 8);
-      const auto element = sequence.format.element_at(origin + place, window);
-      visit(origin + place, element);
-      place = element.end - origin;
-    }
+    walk(entry, end_of(first, SLICE_BYTES), visit);
   }
 
-  // Writes the slices, and the links of the output tiles that begin in them.
+  // Writes the waypoints, and the links of the output tiles that begin after them.
   template <u32 OUTPUT_TILE>
   DEVICE void record() const {
     if (first >= limit) return;
-    const u32 slice = tile * THREADS + threadIdx.x, end = lesser(after, sequence.length);
-    in_global(sequence.slices)[slice] = {origin + entry, before};
+    const u32 index = (tile * THREADS + threadIdx.x) * SLICE_WAYPOINTS;
+#pragma unroll
+    for (u32 i = 0; i < SLICE_WAYPOINTS; i++)
+      in_global(sequence.waypoints)[index + i] = waypoints[i];
+    const u32 end = lesser(after, sequence.length);
     for (u32 output = divide_up(before, OUTPUT_TILE); output * OUTPUT_TILE < end; output++) {
-      in_global(sequence.outputs)[output].slice = slice;
+      u32 passed = 0;
+      for (const Waypoint& waypoint : waypoints) passed += waypoint.before <= output * OUTPUT_TILE;
+      in_global(sequence.outputs)[output].waypoint = index + passed - 1;
     }
   }
 };

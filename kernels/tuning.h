@@ -35,6 +35,7 @@ constexpr u32 EXPRESSION_DEPTH = 12;
 
 // Parquet. A thread parses a slice of a page. A block writes a tile of bytes or of values.
 constexpr u32 SLICE_BYTES = 64;
+constexpr u32 WAYPOINT_BYTES = 16;
 constexpr u32 BYTE_TILE = 8192;
 constexpr u32 VALUE_TILE = 4096;
 constexpr u32 COPY_TILE = 32768;

@@ -20,12 +20,27 @@ struct Stored {
   }
 };
 
+constexpr u64 HIGH_BITS = 0x8080808080808080;
+
+DEVICE bool is_ascii(Stored text) {
+  if (text.length == 0) return true;
+  const u32 skew = u32(reinterpret_cast<u64>(text.bytes) % 8), last = skew + text.length - 1;
+  const u64* words = in_global(reinterpret_cast<const u64*>(text.bytes - skew));
+  const u64 from_first = ~0ull << 8 * skew, up_to_last = ~0ull >> 8 * (7 - last % 8);
+  const u64 front = words[0] & from_first, back = words[last / 8] & up_to_last;
+  u64 bits = last < 8 ? front & back : front | back;
+#pragma unroll 4
+  for (u32 i = 1; i < last / 8; i++) bits |= words[i];
+  return (bits & HIGH_BITS) == 0;
+}
+
 DEVICE bool is_utf8(Stored text) {
+  if (is_ascii(text)) return true;
   for (u32 at = 0; at < text.length;) {
     const u64 word = load_bytes<u64>(text.bytes + at, text.length - at);
     const u32 lead = u8(word), second = u8(word >> 8);
     if (lead < 0x80) {
-      const u64 high = word & 0x8080808080808080;
+      const u64 high = word & HIGH_BITS;
       at += high == 0 ? 8 : u32(high) ? __ffs(u32(high)) / 8 - 1 : __ffs(u32(high >> 32)) / 8 + 3;
       continue;
     }
@@ -40,10 +55,28 @@ DEVICE bool is_utf8(Stored text) {
   return true;
 }
 
+// Without a position in the heap.
+DEVICE View view_of(Stored text) {
+  const u32 held = text.length <= View::INLINE_BYTES ? text.length : 4;
+  const u32 skew = u32(reinterpret_cast<u64>(text.bytes) % 4);
+  const u32* aligned = in_global(reinterpret_cast<const u32*>(text.bytes - skew));
+  u32 words[4];
+#pragma unroll
+  for (u32 i = 0; i < 4; i++) words[i] = held > 0 && 4 * i < skew + held ? aligned[i] : 0;
+  auto word = [&](u32 i) {
+    const u32 bytes = lesser(held - lesser(held, 4 * i), 4u);
+    return shift_down(words[i], words[i + 1], 8 * skew) & u32((1ull << 8 * bytes) - 1);
+  };
+  return {text.length, word(0), word(1), word(2)};
+}
+
 // A page's values are numbered without its nulls. With nulls, `read_levels` has listed their rows.
 class ValueWriter {
   const u32* row_list;
+  // Copies, since the compiler cannot tell that no store changes the page.
   u8* out;
+  const u8* heap;
+  Conversion conversion;
 
   DEVICE u8* address_of(u32 value, u32 width) const {
     return in_global(out) + u64(row_list ? in_global(row_list)[value] : value) * width;
@@ -100,6 +133,8 @@ class ValueWriter {
         count(page.levels == Levels::None ? page.rows : outcome.values) {
     row_list = count == page.rows ? nullptr : batch.lists + page.row_list;
     out = page.out;
+    heap = page.heap;
+    conversion = page.conversion;
   }
 
   template <class T>
@@ -115,7 +150,7 @@ class ValueWriter {
 
   // For a value of the stored width.
   DEVICE void put_fixed(u32 value, Stored stored) const {
-    switch (page.conversion) {
+    switch (conversion) {
       case Conversion::Integer:
         return put_integer(value, stored.word(0, stored.length));
       case Conversion::BigEndian:
@@ -124,27 +159,24 @@ class ValueWriter {
         return put_int96(value, stored);
       default:
         return put_bytes(value, stored,
-                         page.conversion == Conversion::LastBytes ? stored.length - page.width : 0);
+                         conversion == Conversion::LastBytes ? stored.length - page.width : 0);
     }
   }
 
   // For a value whose length the page gives. A string must lie in the heap.
   DEVICE void put_sized(u32 value, Stored stored) {
-    if (page.conversion < Conversion::Binary) {
+    if (conversion < Conversion::Binary) {
       const bool fits =
           page.stored_width ? stored.length == page.stored_width : stored.length <= page.width;
       return fits ? put_fixed(value, stored) : outcome.report(Fault::ValueLength);
     }
-    const u64 front = stored.word(0, stored.length);
-    View view{stored.length, u32(front), u32(front >> 32), 0};
+    View view = view_of(stored);
     if (view.in_heap()) {
-      view.move_to(stored.bytes - page.heap);
+      view.move_to(stored.bytes - heap);
       used_heap = true;
-    } else if (stored.length > 8) {
-      view.position_low = u32(stored.word(8, stored.length - 8));
     }
     put(value, view);
-    if (page.conversion == Conversion::Utf8 && !is_utf8(stored)) outcome.report(Fault::Utf8);
+    if (conversion == Conversion::Utf8 && !is_utf8(stored)) outcome.report(Fault::Utf8);
   }
 
   // Whole warps call this after `put_sized`.

@@ -32,6 +32,7 @@ pub const EXPRESSION_DEPTH: usize = tuned("EXPRESSION_DEPTH");
 
 /// The bytes of a page that one thread parses.
 pub const SLICE_BYTES: usize = tuned("SLICE_BYTES");
+pub const WAYPOINT_BYTES: usize = tuned("WAYPOINT_BYTES");
 /// The bytes that one block decompresses, the values that it decodes, and the bytes that it copies.
 pub const BYTE_TILE: usize = tuned("BYTE_TILE");
 pub const VALUE_TILE: usize = tuned("VALUE_TILE");

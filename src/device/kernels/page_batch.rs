@@ -7,7 +7,9 @@ use super::page::{IndexRoom, PageRoom, RawPacket, RawPage};
 use super::{Codec, Encoding, Levels, Outcome, Packet, Page};
 use crate::device::buffer::plain;
 use crate::device::launch::{Grid, count, launch};
-use crate::device::tuning::{BYTE_TILE, COPY_TILE, SLICE_BYTES, THREADS, VALUE_TILE};
+use crate::device::tuning::{
+    BYTE_TILE, COPY_TILE, SLICE_BYTES, THREADS, VALUE_TILE, WAYPOINT_BYTES,
+};
 use crate::device::{Buffer, Plain, Stream};
 use crate::error::Result;
 
@@ -64,7 +66,7 @@ struct Plan {
     pages: Vec<RawPage>,
     /// For each step, its pages or packets, and how many tiles each has.
     work: [Vec<(u32, u32)>; KERNELS.len()],
-    slices: usize,
+    waypoints: usize,
     inputs: usize,
     outputs: usize,
     lists: usize,
@@ -85,10 +87,10 @@ impl Plan {
         bytes: usize,
         output_tiles: usize,
     ) -> IndexRoom {
-        let room = [self.slices, self.inputs, self.outputs].map(count);
+        let room = [self.waypoints, self.inputs, self.outputs].map(count);
         let slices = (bytes + 15).div_ceil(SLICE_BYTES);
         self.add_work(step, item, slices.div_ceil(THREADS));
-        self.slices += slices;
+        self.waypoints += slices * SLICE_BYTES / WAYPOINT_BYTES;
         self.inputs += slices.div_ceil(THREADS);
         self.outputs += output_tiles;
         room
@@ -206,7 +208,8 @@ impl Stream {
         let upload = self.upload(staged, &sent)?;
         let outcomes = self.zeros::<Outcome>(pages.len())?;
         let links = self.zeros::<u64>(KERNELS.len() + plan.inputs + plan.outputs)?;
-        let (slices, lists) = (self.alloc::<u64>(plan.slices)?, self.alloc::<u32>(plan.lists)?);
+        let (waypoints, lists) =
+            (self.alloc::<u64>(plan.waypoints)?, self.alloc::<u32>(plan.lists)?);
 
         let link_at = |index: usize| self.address(&links.slice(index..links.len()));
         let [packets, pages] = described.map(|range| self.address(&sent.slice(range)));
@@ -218,7 +221,7 @@ impl Stream {
                 packets,
                 pages,
                 self.address(&outcomes),
-                self.address(&slices),
+                self.address(&waypoints),
                 link_at(KERNELS.len()),
                 link_at(KERNELS.len() + plan.inputs),
                 self.address(&lists),

@@ -42,7 +42,7 @@ fn a_damaged_chunk_is_named_or_read_as_the_parquet_crate_reads_it() {
         damage(&mut random, &mut bytes[start as usize..][..length as usize]);
         file.bytes = bytes.into();
 
-        match decode_file(&stream, &file.bytes, &file.footer) {
+        match decode_file(&stream, &file) {
             Err(bad) => {
                 assert_eq!((bad.row_group, bad.column), (1, 0), "{}", bad.damage);
                 refused += 1;

@@ -3,12 +3,12 @@
 mod damage;
 mod files;
 mod round_trip;
+mod speed;
 mod streams;
 
 use arrow::array::ArrayRef;
-use bytes::Bytes;
-use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 
+use self::files::File;
 use super::{BadChunk, Chunk, Leaf, Pages, Staging, decode, needs_staging};
 use crate::columns::Table;
 use crate::device::{Buffer, Stream};
@@ -19,37 +19,46 @@ fn upload(stream: &Stream, bytes: &[u8], skew: usize) -> Buffer<u8> {
     padded.slice(skew..padded.len())
 }
 
-/// Decodes all of a file as one batch.
-fn decode_file(
-    stream: &Stream,
-    file: &Bytes,
-    footer: &ArrowReaderMetadata,
-) -> Result<Table, BadChunk> {
-    let mut row_groups = Vec::new();
-    for (row_group, group) in footer.metadata().row_groups().iter().enumerate() {
-        let chunks = group.columns().iter().enumerate().map(|(column, chunk)| {
-            let bad = |damage| BadChunk { row_group, column, damage };
-            let (start, length) = chunk.byte_range();
-            let mut bytes = file[start as usize..][..length as usize].to_vec();
-            let mut pages = Pages::parse(chunk, &bytes, group.num_rows() as usize).map_err(bad)?;
-            if needs_staging(chunk) {
-                let mut staged = vec![0xee; pages.staged_bytes()];
-                let work;
-                (pages, work) = pages.stage(&bytes, &mut staged);
-                work.into_iter().try_for_each(Staging::run).map_err(bad)?;
-                bytes = staged;
-            }
-            let leaf = Leaf::new(chunk, footer.schema().field(column).data_type()).unwrap();
-            Ok((upload(stream, &bytes, start as usize % 16), pages, leaf))
-        });
-        row_groups.push(chunks.collect::<Result<Vec<_>, _>>()?);
+/// A column chunk on the device, with what a [`Chunk`] borrows.
+struct Uploaded(Buffer<u8>, Pages, Leaf);
+
+impl Uploaded {
+    fn new(
+        stream: &Stream,
+        file: &File,
+        row_group: usize,
+        column: usize,
+    ) -> Result<Uploaded, BadChunk> {
+        let bad = |damage| BadChunk { row_group, column, damage };
+        let group = file.footer.metadata().row_group(row_group);
+        let chunk = group.column(column);
+        let (start, length) = chunk.byte_range();
+        let mut bytes = file.bytes[start as usize..][..length as usize].to_vec();
+        let mut pages = Pages::parse(chunk, &bytes, group.num_rows() as usize).map_err(bad)?;
+        if needs_staging(chunk) {
+            let mut staged = vec![0xee; pages.staged_bytes()];
+            let work;
+            (pages, work) = pages.stage(&bytes, &mut staged);
+            work.into_iter().try_for_each(Staging::run).map_err(bad)?;
+            bytes = staged;
+        }
+        let leaf = Leaf::new(chunk, file.footer.schema().field(column).data_type()).unwrap();
+        Ok(Uploaded(upload(stream, &bytes, start as usize % 16), pages, leaf))
     }
-    let chunks = row_groups.iter().map(|group| {
-        group
-            .iter()
-            .map(|(bytes, pages, leaf)| Chunk { bytes: bytes.clone(), pages, leaf })
-            .collect()
+
+    fn chunk(&self) -> Chunk<'_> {
+        Chunk { bytes: self.0.clone(), pages: &self.1, leaf: &self.2 }
+    }
+}
+
+/// Decodes all of a file as one batch.
+fn decode_file(stream: &Stream, file: &File) -> Result<Table, BadChunk> {
+    let columns = 0..file.footer.schema().fields().len();
+    let row_groups = (0..file.footer.metadata().num_row_groups()).map(|row_group| {
+        columns.clone().map(|column| Uploaded::new(stream, file, row_group, column)).collect()
     });
+    let row_groups: Vec<Vec<_>> = row_groups.collect::<Result<_, _>>()?;
+    let chunks = row_groups.iter().map(|group| group.iter().map(Uploaded::chunk).collect());
     decode(stream, &chunks.collect::<Vec<_>>()).unwrap()
 }
 

@@ -8,7 +8,7 @@ use crate::device::tuning::VALUE_TILE;
 use crate::testing;
 
 fn check(stream: &Stream, file: &File) {
-    let table = decode_file(stream, &file.bytes, &file.footer).unwrap();
+    let table = decode_file(stream, &file).unwrap();
     let (ours, theirs) = (read_back(stream, &table), file.read().unwrap());
     for (index, chunk) in file.footer.metadata().row_group(0).columns().iter().enumerate() {
         assert!(
@@ -72,7 +72,7 @@ fn row_groups_may_be_empty() {
     let columns = with_each_encoding([&FORMS[0], &FORMS[30]]);
     check(&stream, &File::write(&mut random, &columns, Compression::SNAPPY, &[0, 5, 0, 40], 1));
     let file = File::write(&mut random, &columns, Compression::SNAPPY, &[0], 1);
-    assert_eq!(decode_file(&stream, &file.bytes, &file.footer).unwrap().rows, 0);
+    assert_eq!(decode_file(&stream, &file).unwrap().rows, 0);
 }
 
 #[test]
@@ -80,7 +80,7 @@ fn only_long_strings_keep_a_heap() {
     let (stream, mut random) = (testing::stream(), StdRng::seed_from_u64(5));
     let columns = [(FORMS[30], Encoding::PLAIN); 12];
     let file = File::write(&mut random, &columns, Compression::SNAPPY, &[50], 50);
-    let table = decode_file(&stream, &file.bytes, &file.footer).unwrap();
+    let table = decode_file(&stream, &file).unwrap();
     let kept: Vec<_> =
         table.columns.iter().map(|column| !column.heap.as_ref().unwrap().is_empty()).collect();
     let has_long = |strings: &arrow::array::ArrayRef| {
