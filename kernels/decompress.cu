@@ -133,12 +133,12 @@ DEVICE void expand_packet(const PageBatch& batch) {
   if (threadIdx.x == 0) release(&sequence.outputs[task.tile].status, 1);
 }
 
-KERNEL(THREADS, DECODE_BLOCKS_PER_SM) index_snappy(PageBatch batch) { index_packet<Snappy>(batch); }
-KERNEL(THREADS, DECODE_BLOCKS_PER_SM) index_lz4(PageBatch batch) { index_packet<Lz4>(batch); }
-KERNEL(THREADS, DECODE_BLOCKS_PER_SM) expand_snappy(PageBatch batch) {
+KERNEL(THREADS, PARSE_BLOCKS_PER_SM) index_snappy(PageBatch batch) { index_packet<Snappy>(batch); }
+KERNEL(THREADS, PARSE_BLOCKS_PER_SM) index_lz4(PageBatch batch) { index_packet<Lz4>(batch); }
+KERNEL(THREADS, EXPAND_BLOCKS_PER_SM) expand_snappy(PageBatch batch) {
   expand_packet<Snappy>(batch);
 }
-KERNEL(THREADS, DECODE_BLOCKS_PER_SM) expand_lz4(PageBatch batch) { expand_packet<Lz4>(batch); }
+KERNEL(THREADS, EXPAND_BLOCKS_PER_SM) expand_lz4(PageBatch batch) { expand_packet<Lz4>(batch); }
 
 // The output is aligned to 8 bytes and padded to them.
 KERNEL(THREADS) copy_packets(PageBatch batch) {

@@ -45,7 +45,7 @@ struct PlainStrings {
 };
 
 // A tile of the input for each block. The strings stay where they are.
-KERNEL(THREADS, DECODE_BLOCKS_PER_SM) read_strings(PageBatch batch) {
+KERNEL(THREADS, PARSE_BLOCKS_PER_SM) read_strings(PageBatch batch) {
   const Task task = batch.draw_task();
   ValueWriter writer(batch, task.item);
   const Extent input = writer.page.value_extent();

@@ -14,7 +14,7 @@ DEVICE bool has_no_nulls(const Page& page) {
   return !run.is_packed && run.count >= page.rows && input[run.numbers] == 1;
 }
 
-KERNEL(THREADS, DECODE_BLOCKS_PER_SM) index_levels(PageBatch batch) {
+KERNEL(THREADS, PARSE_BLOCKS_PER_SM) index_levels(PageBatch batch) {
   const Task task = batch.draw_task();
   const Page& page = batch.pages[task.item];
   if (!has_no_nulls(page)) index_sequence<VALUE_TILE>(levels_of(batch, page), task.tile);
@@ -38,7 +38,7 @@ DEVICE void clear_row(const Page& page, u32 row) {
 
 // A tile of rows for each block: sets their validity, lists those with a value, clears the others,
 // and counts the page's values.
-KERNEL(THREADS, DECODE_BLOCKS_PER_SM) read_levels(PageBatch batch) {
+KERNEL(THREADS, EXPAND_BLOCKS_PER_SM) read_levels(PageBatch batch) {
   __shared__ u32 warp_totals[THREADS / WARP], before_tile;
   const Task task = batch.draw_task();
   const Page& page = batch.pages[task.item];
@@ -103,13 +103,13 @@ DEVICE Sequence<Rle> runs_of(const PageBatch& batch, const ValueWriter& writer) 
   return batch.sequence(runs, writer.count, writer.page.value_index);
 }
 
-KERNEL(THREADS, DECODE_BLOCKS_PER_SM) index_runs(PageBatch batch) {
+KERNEL(THREADS, PARSE_BLOCKS_PER_SM) index_runs(PageBatch batch) {
   const Task task = batch.draw_task();
   index_sequence<VALUE_TILE>(runs_of(batch, ValueWriter(batch, task.item)), task.tile);
 }
 
 // A tile of values for each block.
-KERNEL(THREADS, DECODE_BLOCKS_PER_SM) read_runs(PageBatch batch) {
+KERNEL(THREADS, EXPAND_BLOCKS_PER_SM) read_runs(PageBatch batch) {
   const Task task = batch.task();
   const ValueWriter writer(batch, task.item);
   if (task.tile * VALUE_TILE >= writer.count) return;

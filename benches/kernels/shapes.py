@@ -37,12 +37,10 @@ SHAPES: dict[str, dict[str, Any]] = {
 
 
 def main(lineitem: str, folder: str) -> None:
-    source = pq.ParquetFile(lineitem).read()
-    table = source.select(["l_orderkey", "l_partkey", "l_quantity", "l_comment"])
-    is_null = pc.equal(source["l_shipmode"], "AIR")
-    table = table.append_column(
-        "with_nulls", pc.if_else(is_null, pa.scalar(None, pa.int64()), source["l_suppkey"])
-    ).combine_chunks()
+    columns = ["l_orderkey", "l_partkey", "l_quantity", "l_comment"]
+    source = pq.ParquetFile(lineitem).read([*columns, "l_suppkey", "l_linenumber"])
+    with_nulls = pc.if_else(pc.equal(source["l_linenumber"], 3), None, source["l_suppkey"])
+    table = source.select(columns).append_column("with_nulls", with_nulls)
 
     def write(name: str) -> None:
         pq.write_table(table, Path(folder, f"{name}.parquet"), store_schema=False, **SHAPES[name])
