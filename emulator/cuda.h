@@ -108,6 +108,7 @@ T poll(const T* from) {
 
 inline void release(u32* to, u32 value) { publish(to, value); }
 inline void acquire(const u32*) {}
+inline void prefetch(const u8*) {}
 
 template <class T>
 T* in_global(T* pointer) {

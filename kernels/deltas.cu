@@ -2,13 +2,22 @@
 #include "deltas.cuh"
 #include "values.cuh"
 
-// Calls `visit(i, sum of the lengths before i)` for each `i` below `count`, a round of THREADS at a
-// time; in the last, threads that have none get an `i` beyond. Returns the sum of all.
+template <class LengthOf>
+DEVICE u64 sum_lengths(u32 count, LengthOf length_of) {
+  __shared__ u64 warp_totals[DELTA_THREADS / WARP];
+  u64 mine = 0;
+  for (u32 i = threadIdx.x; i < count; i += DELTA_THREADS) mine += length_of(i);
+  return block_sum(mine, warp_totals).total;
+}
+
+// Calls `visit(i, sum of the lengths before i)` for each `i` below `count`, a round of
+// DELTA_THREADS at a time; in the last, threads that have none get an `i` beyond. Returns the sum
+// of all.
 template <class LengthOf, class Visit>
 DEVICE u64 for_lengths(u32 count, LengthOf length_of, Visit visit) {
-  __shared__ u64 warp_totals[THREADS / WARP];
+  __shared__ u64 warp_totals[DELTA_THREADS / WARP];
   u64 total = 0;
-  for (u32 first = 0; first < count; first += THREADS) {
+  for (u32 first = 0; first < count; first += DELTA_THREADS) {
     const u32 i = first + threadIdx.x;
     const BlockSum<u64> sum = block_sum<u64>(i < count ? length_of(i) : 0, warp_totals);
     visit(i, total + sum.before);
@@ -35,8 +44,8 @@ DEVICE bool read_delta_lengths(ValueWriter& writer, Extent input, u32* lengths) 
 
 // A round of strings, each of which is a prefix of the one before and a suffix of its own.
 struct StringRound {
-  u32 prefixes[THREADS];
-  const u8* suffixes[THREADS];
+  u32 prefixes[DELTA_THREADS];
+  const u8* suffixes[DELTA_THREADS];
   const u8* earlier;  // The string before the round.
 
   // Goes back through the round, and takes each byte from the last string that wrote it.
@@ -45,7 +54,13 @@ struct StringRound {
       const u32 prefix = string < 0 ? 0 : prefixes[string];
       if (prefix >= length) continue;
       const u8* suffix = string < 0 ? earlier : suffixes[string];
-      for (u32 at = prefix; at < length; at++) to[at] = suffix[at - prefix];
+      for (u32 at = prefix; at < length; at += 8) {
+        const u64 word = load_bytes<u64>(suffix + (at - prefix), length - at);
+#pragma unroll
+        for (u32 i = 0; i < 8; i++) {
+          if (at + i < length) in_global(to)[at + i] = u8(word >> 8 * i);
+        }
+      }
       length = prefix;
     }
   }
@@ -55,7 +70,7 @@ struct StringRound {
 // little room for the whole strings, this only measures them.
 DEVICE bool read_delta_strings(ValueWriter& writer, Extent input, u32* prefixes) {
   __shared__ StringRound round;
-  __shared__ u64 warp_totals[THREADS / WARP];
+  __shared__ u64 warp_totals[DELTA_THREADS / WARP];
   const u32 count = writer.count;
   u32* suffixes = prefixes + count;
   if (!read_lengths(input, count, prefixes) || !read_lengths(input, count, suffixes)) return false;
@@ -64,9 +79,8 @@ DEVICE bool read_delta_strings(ValueWriter& writer, Extent input, u32* prefixes)
   auto suffix_of = [&](u32 i) {
     return prefixes[i] <= (i == 0 ? 0 : length_of(i - 1)) ? suffixes[i] : ~0u;
   };
-  auto only_sum = [](u32, u64) {};
-  if (for_lengths(count, suffix_of, only_sum) > input.size) return false;
-  const u64 size = for_lengths(count, length_of, only_sum);
+  if (sum_lengths(count, suffix_of) > input.size) return false;
+  const u64 size = sum_lengths(count, length_of);
   if (threadIdx.x == 0) writer.outcome.joined_size = size;
   if (size > writer.page.joined_size) return true;
 
@@ -85,7 +99,7 @@ DEVICE bool read_delta_strings(ValueWriter& writer, Extent input, u32* prefixes)
   return true;
 }
 
-KERNEL(THREADS) read_delta_pages(PageBatch batch) {
+KERNEL(DELTA_THREADS) read_delta_pages(PageBatch batch) {
   ValueWriter writer(batch, batch.task().item);
   if (writer.count == 0) return;
   Extent input = writer.page.value_extent();

@@ -78,6 +78,9 @@ DEVICE void acquire(const u32* from) {
   asm volatile("{ .reg .u32 word; ld.acquire.gpu.u32 word, [%0]; }" ::"l"(from) : "memory");
 }
 
+// Starts to bring the 32 bytes around an address into the SM's cache.
+DEVICE void prefetch(const u8* from) { asm volatile("prefetch.global.L1 [%0];" ::"l"(from)); }
+
 // Tells the compiler that a pointer which was read from memory is not to shared memory.
 template <class T>
 DEVICE T* in_global(T* pointer) {

@@ -37,6 +37,7 @@ pub const WAYPOINT_BYTES: usize = tuned("WAYPOINT_BYTES");
 pub const BYTE_TILE: usize = tuned("BYTE_TILE");
 pub const VALUE_TILE: usize = tuned("VALUE_TILE");
 pub const COPY_TILE: usize = tuned("COPY_TILE");
+pub const DELTA_THREADS: usize = tuned("DELTA_THREADS");
 
 /// The number after ` NAME = `. A name that is missing stops the build.
 const fn tuned(name: &str) -> usize {

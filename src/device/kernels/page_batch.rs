@@ -8,7 +8,7 @@ use super::{Codec, Encoding, Levels, Outcome, Packet, Page};
 use crate::device::buffer::plain;
 use crate::device::launch::{Grid, count, launch};
 use crate::device::tuning::{
-    BYTE_TILE, COPY_TILE, SLICE_BYTES, THREADS, VALUE_TILE, WAYPOINT_BYTES,
+    BYTE_TILE, COPY_TILE, DELTA_THREADS, SLICE_BYTES, THREADS, VALUE_TILE, WAYPOINT_BYTES,
 };
 use crate::device::{Buffer, Plain, Stream};
 use crate::error::Result;
@@ -66,7 +66,8 @@ struct Plan {
     pages: Vec<RawPage>,
     /// For each step, its pages or packets, and how many tiles each has.
     work: [Vec<(u32, u32)>; KERNELS.len()],
-    waypoints: usize,
+    /// For each step. Its waypoints are used up by the next, so all share one array.
+    waypoints: [usize; KERNELS.len()],
     inputs: usize,
     outputs: usize,
     lists: usize,
@@ -87,10 +88,13 @@ impl Plan {
         bytes: usize,
         output_tiles: usize,
     ) -> IndexRoom {
-        let room = [self.waypoints, self.inputs, self.outputs].map(count);
+        let room = [self.waypoints[step as usize], self.inputs, self.outputs].map(count);
         let slices = (bytes + 15).div_ceil(SLICE_BYTES);
         self.add_work(step, item, slices.div_ceil(THREADS));
-        self.waypoints += slices * SLICE_BYTES / WAYPOINT_BYTES;
+        // Strings are written as they are parsed.
+        if !matches!(step, Step::ReadStrings) {
+            self.waypoints[step as usize] += slices * SLICE_BYTES / WAYPOINT_BYTES;
+        }
         self.inputs += slices.div_ceil(THREADS);
         self.outputs += output_tiles;
         room
@@ -208,8 +212,10 @@ impl Stream {
         let upload = self.upload(staged, &sent)?;
         let outcomes = self.zeros::<Outcome>(pages.len())?;
         let links = self.zeros::<u64>(KERNELS.len() + plan.inputs + plan.outputs)?;
-        let (waypoints, lists) =
-            (self.alloc::<u64>(plan.waypoints)?, self.alloc::<u32>(plan.lists)?);
+        let (waypoints, lists) = (
+            self.alloc::<u64>(plan.waypoints.into_iter().fold(0, usize::max))?,
+            self.alloc::<u32>(plan.lists)?,
+        );
 
         let link_at = |index: usize| self.address(&links.slice(index..links.len()));
         let [packets, pages] = described.map(|range| self.address(&sent.slice(range)));
@@ -226,9 +232,10 @@ impl Stream {
                 link_at(KERNELS.len() + plan.inputs),
                 self.address(&lists),
             ]);
+            let threads = if step == Step::ReadDeltas as usize { DELTA_THREADS } else { THREADS };
             // SAFETY: each block has a task, and the plan has room for what the task's page or
             // packet needs. `raw` has checked their buffers; the kernels check their contents.
-            unsafe { launch!(self, kernel, Grid::blocks(tasks.len()), batch)? };
+            unsafe { launch!(self, kernel, Grid { threads, ..Grid::blocks(tasks.len()) }, batch)? };
         }
         let outcomes = self.read(&outcomes)?;
         upload.wait().map(|_| outcomes)

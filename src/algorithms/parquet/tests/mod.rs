@@ -2,6 +2,7 @@
 
 mod damage;
 mod files;
+mod headers;
 mod round_trip;
 mod speed;
 mod streams;
