@@ -7,6 +7,7 @@ mod datafusion_suite;
 mod expressions;
 mod faults;
 mod groups;
+mod late_columns;
 mod options;
 mod parquet;
 mod parquet_faults;

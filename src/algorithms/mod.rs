@@ -7,6 +7,7 @@ mod fold;
 mod gather;
 mod groups;
 mod key;
+mod leaders;
 mod limbs;
 #[cfg(feature = "datafusion")]
 pub mod parquet;
@@ -22,5 +23,6 @@ pub use expressions::{Evaluated, Evaluation, Overflow, Term};
 pub use fold::{Scan, ScanOperator};
 pub use gather::{Gather, Selection};
 pub use groups::Groups;
+pub use leaders::{Contest, Leaders};
 pub use sort::{SortKey, sorted_rows, sorted_segments};
 pub use window::{Edge, Window, WindowFunction, WindowOutput};

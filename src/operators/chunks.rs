@@ -141,7 +141,7 @@ fn source_of(plan: &Plan) -> Option<Source<'_>> {
 
 /// Whether `plan` may give any row to any of its partitions. Device chunks pass it by, and each of
 /// the input's partitions goes whole to one of its own.
-fn only_deals(plan: &Plan) -> bool {
+pub fn only_deals(plan: &Plan) -> bool {
     let is_round_robin = |repartition: &RepartitionExec| {
         matches!(repartition.partitioning(), Partitioning::RoundRobinBatch(_))
             && !repartition.preserve_order()

@@ -107,7 +107,9 @@ impl Loader {
             return Ok(Some(Chunk::Device(rows)));
         }
         drop(rows);
-        self.note(metrics.count(&job.stream, || job.shed()))?;
+        if job.is_due_to_shed() {
+            self.note(metrics.count(&job.stream, || job.shed()))?;
+        }
         self.publish_bound().map(|()| None)
     }
 

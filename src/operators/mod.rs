@@ -26,10 +26,10 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::ExecutionPlan;
 
 pub use array_sort::GpuArraySortExec;
-pub use chunks::{passes_chunks, takes_chunks};
+pub use chunks::{only_deals, passes_chunks, takes_chunks};
 pub use expressions::{EvaluateExec, OnlyIf};
 pub use on_cpu::OnCpuExec;
-pub use parquet::{GpuParquetExec, ScanPolicy, StockScan};
+pub use parquet::{GpuParquetExec, ScanPolicy, StockScan, TopK};
 pub use run::{forecast_of, settings_of};
 pub use segmented::{Call, Callee, Query, SegmentedExec, Shape, is_builtin};
 pub use settings::{Settings, refusal};

@@ -21,7 +21,7 @@ use datafusion::physical_plan::{
 use super::chunks::{Chunks, Destination, to_host, yields_chunks};
 use super::run::Operator;
 use super::top_k_filter::TopKFilter;
-use super::{EvaluateExec, Settings};
+use super::{EvaluateExec, Settings, TopK};
 use crate::cost::Step;
 use crate::error::Error;
 use crate::pipeline::{JobPlan, KeySource};
@@ -131,6 +131,16 @@ impl GpuSortExec {
         let operator =
             Operator { takes_chunks: extra.is_empty() || with_keys.is_some(), ..operator };
         Ok(GpuSortExec { input, with_keys, sort, operator, properties })
+    }
+
+    /// Which rows of its input it keeps, if it is a top-k of all of them.
+    pub fn top_k(&self) -> Option<TopK> {
+        let k = self
+            .sort
+            .fetch
+            .filter(|k| *k > 0 && self.properties.partitioning.partition_count() == 1)?;
+        let (keys, filter) = (self.sort.keys.to_vec(), self.operator.filter.clone());
+        Some(TopK { k, keys, conditions: Vec::new(), filter })
     }
 
     pub(super) fn takes_chunks(&self) -> bool {

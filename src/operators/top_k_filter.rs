@@ -35,7 +35,15 @@ impl TopKFilter {
     /// Publishes "sorts before `bound`", which has one flat value for each key. An older bound is
     /// merely looser, so the order of concurrent calls does not matter.
     pub fn publish(&self, bound: &[ArrayRef]) -> Result<()> {
-        let predicate = self.precedes(&self.keys, bound)?;
+        self.update(self.precedes(&self.keys, bound, false)?)
+    }
+
+    /// Publishes "sorts before `bound` or ties with it", which has values for the first few keys.
+    pub fn publish_with_ties(&self, bound: &[ArrayRef]) -> Result<()> {
+        self.update(self.precedes(&self.keys[..bound.len()], bound, true)?)
+    }
+
+    fn update(&self, predicate: Expr) -> Result<()> {
         if self.shared.current()? != Arc::clone(&predicate) {
             self.has_published.store(true, Relaxed);
             self.shared.update(predicate)?;
@@ -49,7 +57,12 @@ impl TopKFilter {
         !self.has_published.load(Relaxed)
     }
 
-    fn precedes(&self, keys: &[PhysicalSortExpr], bound: &[ArrayRef]) -> Result<Expr> {
+    fn precedes(
+        &self,
+        keys: &[PhysicalSortExpr],
+        bound: &[ArrayRef],
+        or_ties: bool,
+    ) -> Result<Expr> {
         let Some(PhysicalSortExpr { expr, options }) = keys.first() else { return Ok(lit(false)) };
         let data_type = expr.data_type(&self.schema)?;
         if !can_bound(&data_type) {
@@ -75,9 +88,9 @@ impl TopKFilter {
             (before, compare(Operator::Eq))
         };
         if keys.len() == 1 {
-            return Ok(before);
+            return Ok(if or_ties { binary(before, Operator::Or, tied) } else { before });
         }
-        let later_keys = self.precedes(&keys[1..], &bound[1..])?;
+        let later_keys = self.precedes(&keys[1..], &bound[1..], or_ties)?;
         Ok(binary(before, Operator::Or, binary(tied, Operator::And, later_keys)))
     }
 }

@@ -14,6 +14,8 @@ use crate::cost::{Parcels, Task};
 use crate::device::{MAX_ROWS, Resources, Stream};
 use crate::error::{Error, Result};
 
+const HANDOVERS_PER_SHED: usize = 8;
+
 /// Every step allocates first and replaces the held rows last. So after any failure to allocate,
 /// [`Self::evacuate`] still has every row that can be in the result.
 pub struct Job {
@@ -103,6 +105,12 @@ impl Job {
         held.rows = rows;
         held.tables.extend(tables.into_iter().map(|table| (source, table)));
         Ok(filling)
+    }
+
+    /// For a job that takes hand-overs. Sheds follow one another, and each costs a dozen waits for
+    /// the device, so after the first bound several hand-overs share one.
+    pub fn is_due_to_shed(&self) -> bool {
+        self.bound().is_none() || self.held.lock().tables.len() > HANDOVERS_PER_SHED
     }
 
     /// Cuts a top-k's rows back to k once they have doubled, and tightens the bound. Waits for the

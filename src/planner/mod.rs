@@ -11,6 +11,7 @@ mod scans;
 mod session;
 mod size;
 mod sorts;
+mod top_k;
 mod window_filters;
 mod windows;
 

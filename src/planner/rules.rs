@@ -19,7 +19,7 @@ use super::chains::Chain;
 use super::placement::{Placer, Ruling};
 use super::{
     Candidate, GpuOptions, Placement, Plan, array_sorts, expressions, groups, past, scans, sorts,
-    windows,
+    top_k, windows,
 };
 use crate::cost::{Kind, Step};
 use crate::error::Error;
@@ -63,7 +63,8 @@ impl PhysicalOptimizerRule for GpuRule {
         match self {
             GpuRule::Early => placed.data(),
             GpuRule::Late => {
-                expressions::place(scans::place(placed.data()?, &Placer { options, config })?)
+                let placed = scans::place(placed.data()?, &Placer { options, config })?;
+                expressions::place(top_k::place(placed)?)
             }
         }
     }

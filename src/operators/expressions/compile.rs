@@ -13,7 +13,7 @@ use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 
 use super::OnlyIf;
-use crate::algorithms::{Overflow, Term};
+use crate::algorithms::{Evaluation, Overflow, Term};
 use crate::columns::Carrier;
 use crate::device::kernels::{Arithmetic, Outcomes};
 use crate::operators::Expr;
@@ -21,8 +21,31 @@ use crate::operators::Expr;
 /// Bounds the recursion here and in the assembler, and the copies of an IN list's subject.
 const MOST_NODES: usize = 512;
 
-/// `None` unless the device gives exactly what DataFusion would.
-pub fn compile(expr: &Expr, schema: &SchemaRef) -> Option<Term> {
+/// Keeps the rows for which `predicate` is true, and of those the `picked` columns. `None` unless
+/// the device gives exactly what DataFusion would.
+pub fn compile_filter(
+    predicate: &Expr,
+    picked: Vec<usize>,
+    schema: &SchemaRef,
+) -> Option<Evaluation> {
+    Evaluation::filter(&compile(predicate, schema)?, picked)
+}
+
+/// Like [`compile_filter`], for the values of `exprs`.
+pub fn compile_projection(exprs: &[Expr], schema: &SchemaRef) -> Option<Evaluation> {
+    let mut terms = Vec::new();
+    let place = |expr: &Expr| match expr.downcast_ref::<Column>() {
+        Some(column) => Some(column.index()),
+        None => {
+            terms.push(compile(expr, schema)?);
+            Some(schema.fields().len() + terms.len() - 1)
+        }
+    };
+    let outputs = exprs.iter().map(place).collect::<Option<_>>()?;
+    Evaluation::projection(&terms, outputs)
+}
+
+fn compile(expr: &Expr, schema: &SchemaRef) -> Option<Term> {
     let term = Compiler { schema, nodes: 0 }.term(expr)?;
     // Some faults lie in the types, such as a product's scale, and show without any row.
     let no_rows = expr.evaluate(&RecordBatch::new_empty(Arc::clone(schema))).ok()?;

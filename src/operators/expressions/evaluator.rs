@@ -17,7 +17,7 @@ use datafusion::physical_plan::metrics::{
 use datafusion::physical_plan::projection::ProjectionExec;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::compile::compile;
+use super::compile::{compile_filter, compile_projection};
 use crate::algorithms::{Evaluated, Evaluation};
 use crate::columns::{Carriers, batch_of};
 use crate::operators::chunks::{Chunk, Chunks};
@@ -54,7 +54,7 @@ impl Evaluator {
         let picked: Vec<_> = filter.projection().as_deref().map_or_else(all, <[_]>::to_vec);
         Some(Self::new(Steps {
             columns: picked.iter().map(|index| column(&input, *index)).collect(),
-            on_device: Evaluation::filter(&compile(filter.predicate(), &input)?, picked)?,
+            on_device: compile_filter(filter.predicate(), picked, &input)?,
             predicate: Some(Arc::clone(filter.predicate())),
             output: Arc::new(Carriers::new(plan.schema()).ok()?),
             computed: vec![Arc::clone(filter.predicate())],
@@ -63,6 +63,10 @@ impl Evaluator {
 
     /// Passes on the rows of `input`, and on the device puts the values of `keys` after them.
     pub fn appending(input: &Plan, keys: &[Expr]) -> Option<Evaluator> {
+        // A column is such a key only if it is nested, and then the host encodes it.
+        if keys.iter().any(|key| key.is::<Column>()) {
+            return None;
+        }
         let schema = input.schema();
         let columns = (0..schema.fields().len()).map(|index| column(&schema, index));
         Self::project(input, columns.collect(), keys, Arc::clone(&schema))
@@ -74,18 +78,11 @@ impl Evaluator {
         keys: &[Expr],
         output: SchemaRef,
     ) -> Option<Evaluator> {
-        let (input, mut computed) = (input.schema(), Vec::new());
-        let mut compute = |expr: &Expr| {
-            computed.push(Arc::clone(expr));
-            input.fields().len() + computed.len() - 1
-        };
-        let place = |expr: &Expr| expr.downcast_ref().map_or_else(|| compute(expr), Column::index);
-        let mut outputs: Vec<_> = columns.iter().map(place).collect();
-        outputs.extend(keys.iter().map(compute));
-        let terms =
-            computed.iter().map(|expr| compile(expr, &input)).collect::<Option<Vec<_>>>()?;
+        let mut computed = [&columns, keys].concat();
+        let on_device = compile_projection(&computed, &input.schema())?;
+        computed.retain(|expr| !expr.is::<Column>());
         Some(Self::new(Steps {
-            on_device: Evaluation::projection(&terms, outputs)?,
+            on_device,
             predicate: None,
             columns,
             output: Arc::new(Carriers::new(output).ok()?),

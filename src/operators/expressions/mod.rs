@@ -20,6 +20,7 @@ use datafusion::physical_plan::{
     replace_children_if_necessary,
 };
 
+pub(super) use self::compile::{compile_filter, compile_projection};
 pub(super) use self::evaluator::Evaluator;
 pub use self::only_if::OnlyIf;
 use super::chunks::yields_chunks;

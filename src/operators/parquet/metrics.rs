@@ -20,6 +20,8 @@ pub struct ScanMetrics {
     /// Decoding the columns that the GPU cannot, to join them to those that it can.
     pub cpu_columns_time: Time,
     pub bytes_shared: Gauge,
+    /// Row groups that were found to hold none of a top-k's rows, before all columns were read.
+    pub pruned_by_top_k: Count,
     pub on_gpu: ColumnCount,
     pub on_cpu: ColumnCount,
     /// Why the CPU decoded all, or all that was left.
@@ -52,6 +54,7 @@ impl ScanMetrics {
             pruning: ParquetFileMetrics::new(0, "all", &set),
             cpu_columns_time: metric().subset_time("cpu_columns_time", 0),
             bytes_shared: metric().peak_memory_usage("bytes_shared", 0),
+            pruned_by_top_k: metric().counter("row_groups_pruned_top_k", 0),
             on_gpu: column_count("gpu_columns"),
             on_cpu: column_count("cpu_columns"),
             left_gpu: OnceLock::new(),

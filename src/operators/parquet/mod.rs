@@ -7,9 +7,11 @@ mod metrics;
 mod on_cpu;
 mod prune;
 mod scan;
+mod standings;
 mod stock;
 mod store;
 mod survey;
+mod top_k;
 
 use std::fmt;
 use std::sync::{Arc, Weak};
@@ -29,6 +31,7 @@ use tokio::sync::OnceCell;
 use self::metrics::ScanMetrics;
 use self::scan::Scan;
 pub use self::stock::StockScan;
+pub use self::top_k::TopK;
 use super::chunks::{Chunk, Chunks, Demand};
 use super::{Expr, Plan, Settings};
 
@@ -46,6 +49,8 @@ pub struct GpuParquetExec {
     stock: Arc<StockScan>,
     settings: Settings,
     policy: ScanPolicy,
+    /// Only these of its rows are wanted, though it may give others.
+    top_k: Option<TopK>,
     metrics: Arc<ScanMetrics>,
     /// The partitions' streams own it, so a plan that has run holds nothing.
     running: Arc<Mutex<Weak<Started>>>,
@@ -61,9 +66,14 @@ impl GpuParquetExec {
             stock: Arc::new(stock),
             settings,
             policy,
+            top_k: None,
             metrics,
             running: Arc::default(),
         }
+    }
+
+    pub fn with_top_k(&self, top_k: TopK) -> GpuParquetExec {
+        GpuParquetExec { top_k: Some(top_k), ..self.clone() }
     }
 
     fn all_columns(&self) -> Vec<usize> {
@@ -94,7 +104,8 @@ impl GpuParquetExec {
             let Some(scan) = scan.await? else {
                 return Ok(plan.read_on_cpu(partition, &context)?.map_ok(Chunk::Host).boxed());
             };
-            let portions = scan.read(&scan.partitions[partition], plan.all_columns(), demand)?;
+            let partitions = scan.wanted(&demand).await?;
+            let portions = scan.read(&partitions[partition], plan.all_columns(), demand)?;
             Result::<_>::Ok(portions.map_ok(|portion| portion.chunks).try_flatten().boxed())
         };
         let baseline = self.metrics.gpu.baseline.clone();
@@ -125,6 +136,7 @@ impl DisplayAs for GpuParquetExec {
         }
         write!(f, "{}: ", self.name())?;
         self.stock.0.data_source().fmt_as(format, f)?;
+        self.top_k.iter().try_for_each(|top_k| write!(f, ", only_for=[{top_k}]"))?;
         self.metrics.left_gpu.get().map_or(Ok(()), |why| write!(f, ", moved_to_cpu=[{why}]"))
     }
 }

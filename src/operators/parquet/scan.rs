@@ -20,7 +20,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use futures::future::{join, try_join_all};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use tokio::sync::Semaphore;
+use tokio::sync::{OnceCell, Semaphore};
 
 use super::batches::{Batch, cut};
 use super::listing::{RowGroup, list_row_groups};
@@ -41,7 +41,9 @@ pub struct Scan {
     plan: GpuParquetExec,
     context: Arc<TaskContext>,
     /// The row groups of each partition that pruning has left, in order.
-    pub partitions: Vec<Vec<RowGroup>>,
+    partitions: Vec<Vec<RowGroup>>,
+    /// Those of them that a top-k needs.
+    narrowed: OnceCell<Vec<Vec<RowGroup>>>,
     scanner: Scanner,
     shape: ScanShape,
     /// One for each batch that may be under way.
@@ -53,7 +55,9 @@ pub struct Scan {
 /// All the wanted rows of some row groups, in order.
 pub struct Portion {
     pub row_groups: Vec<RowGroup>,
+    /// One device chunk if it `is_on_device`. Otherwise nothing is read until they are polled.
     pub chunks: Chunks,
+    pub is_on_device: bool,
 }
 
 /// Some of the scan's columns.
@@ -101,8 +105,30 @@ impl Scan {
             Err(error) => return Err(error.into()),
         };
         let (turns, has_left_gpu) = (Semaphore::new(shape.streams), AtomicBool::new(false));
-        let scan = Scan { plan, context, partitions, scanner, shape, turns, has_left_gpu, _slabs };
+        let scan = Scan {
+            plan,
+            context,
+            partitions,
+            narrowed: OnceCell::new(),
+            scanner,
+            shape,
+            turns,
+            has_left_gpu,
+            _slabs,
+        };
         Ok(Some(Arc::new(scan)))
+    }
+
+    /// The row groups that each partition is to give. Below a top-k, the first to ask reads the keys.
+    pub async fn wanted(self: &Arc<Self>, demand: &Demand) -> Result<&[Vec<RowGroup>]> {
+        let Some(top_k) = &self.plan.top_k else { return Ok(&self.partitions) };
+        let narrow = async || {
+            let count = |partitions: &[Vec<RowGroup>]| partitions.iter().flatten().count();
+            let kept = top_k.narrow(self, &self.plan, self.partitions.clone(), demand).await?;
+            self.plan.metrics.pruned_by_top_k.add(count(&self.partitions) - count(&kept));
+            Result::<_>::Ok(kept)
+        };
+        Ok(self.narrowed.get_or_try_init(narrow).await?)
     }
 
     /// These of the scan's columns, for those of `row_groups` that a dynamic filter does not rule
@@ -142,7 +168,11 @@ impl Scan {
             match self.decode(&batch, &projection).await? {
                 Ok(rows) => {
                     let chunks = stream::iter([Ok(Chunk::Device(rows))]).boxed();
-                    return Ok(Portion { row_groups: batch.row_groups.clone(), chunks });
+                    return Ok(Portion {
+                        row_groups: batch.row_groups.clone(),
+                        chunks,
+                        is_on_device: true,
+                    });
                 }
                 Err(Error::Unsupported(_)) => {} // That holds for this batch alone.
                 Err(reason) if reason.allows_fallback() => self.leave_gpu(reason),
@@ -157,6 +187,7 @@ impl Scan {
         Ok(Portion {
             row_groups: batch.row_groups.clone(),
             chunks: batches.map_ok(Chunk::Host).boxed(),
+            is_on_device: false,
         })
     }
 
