@@ -84,38 +84,56 @@ KERNEL(THREADS) list_ranges(u32 count, Marks heads, Range* ranges) {
 
 enum class Ranking : u32 { RowNumber, Rank, DenseRank, PercentRank, CumeDist, Ntile };
 
+// What lies outside some rows that are only a piece of one partition. Otherwise it is all zeros.
+struct Beyond {
+  u64 rows_before, rows_after;
+  u64 runs_before;                // Runs of peers that end before the piece.
+  u64 peers_before, peers_after;  // Of its first row, and of its last.
+};
+
 // The first `rows % buckets` buckets hold one row more.
-DEVICE u32 bucket_of(u32 index, u32 rows, u32 buckets) {
-  const u32 small = rows / buckets, in_large = rows % buckets * (small + 1);
+DEVICE u64 bucket_of(u64 index, u64 rows, u64 buckets) {
+  const u64 small = rows / buckets, in_large = rows % buckets * (small + 1);
   return index < in_large ? index / (small + 1) : rows % buckets + (index - in_large) / small;
 }
 
 // Writes a u64 for each row, or a double for the two fractions.
-KERNEL(THREADS) rank_rows(u32 count, Window window, Ranking ranking, u32 buckets, void* out) {
+KERNEL(THREADS)
+rank_rows(u32 count, Window window, Beyond beyond, Ranking ranking, u64 buckets, void* out) {
   const u32 row = u32(thread_in_grid());
   if (row >= count) return;
   const Range partition = window.partition_of(row);
-  const u32 rows = partition.end - partition.begin, run = window.peers.segment_of(row);
+  const u32 run = window.peers.segment_of(row);
+  const auto place_of = [&](u32 position) {
+    return beyond.rows_before + position - partition.begin;
+  };
+  // The place of a run's head, which for the piece's first run and for its end may lie outside it.
+  const auto head_of = [&](u32 run) {
+    const u32 head = window.peers.at(run);
+    return place_of(head) - (head == 0) * beyond.peers_before +
+           (head == count) * beyond.peers_after;
+  };
+  const u64 rows = place_of(partition.end) + beyond.rows_after;
   u64& number = static_cast<u64*>(out)[row];
   double& fraction = static_cast<double*>(out)[row];
   switch (ranking) {
     case Ranking::RowNumber:
-      number = row - partition.begin + 1;
+      number = place_of(row) + 1;
       break;
     case Ranking::Rank:
-      number = window.peers.at(run) - partition.begin + 1;
+      number = head_of(run) + 1;
       break;
     case Ranking::DenseRank:
-      number = run - window.peers.before(partition.begin) + 1;
+      number = beyond.runs_before + run - window.peers.before(partition.begin) + 1;
       break;
     case Ranking::PercentRank:
-      fraction = double(window.peers.at(run) - partition.begin) / greater(rows - 1, 1u);
+      fraction = double(head_of(run)) / greater<u64>(rows - 1, 1);
       break;
     case Ranking::CumeDist:
-      fraction = double(window.peers.at(run + 1) - partition.begin) / rows;
+      fraction = double(head_of(run + 1)) / rows;
       break;
     case Ranking::Ntile:
-      number = bucket_of(row - partition.begin, rows, buckets) + 1;
+      number = bucket_of(place_of(row), rows, buckets) + 1;
       break;
   }
 }

@@ -4,10 +4,10 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, i256};
 use arrow::error::ArrowError;
 
-use super::fold::{Operand, counted_rows, width_of};
+use super::fold::{Operand, Spans, counted_rows, narrow, sum_of, width_of};
 use super::gather::pick;
 use crate::columns::{Column, Layout, Table};
-use crate::device::kernels::{Elements, Fold, Index, Marks, Numbers, Quantile, Ranges, Words};
+use crate::device::kernels::{Elements, Fold, Marks, Numbers, Quantile, Ranges, Words};
 use crate::device::{Buffer, Stream};
 use crate::error::{Error, Result};
 
@@ -38,6 +38,7 @@ pub enum Function {
     },
 }
 
+#[derive(Clone)]
 pub struct Aggregate {
     pub function: Function,
     /// Only `Count` may have none.
@@ -49,98 +50,135 @@ pub struct Aggregate {
     pub otherwise: ArrayRef,
 }
 
-/// Ranges over a sorted table.
-pub struct Spans<'a> {
-    pub ranges: &'a Ranges,
-    /// No range crosses one of these.
-    pub heads: &'a Marks,
-    /// The cheapest that serves the ranges.
-    pub index: Index,
-}
-
 impl Aggregate {
     /// The result for each range.
     pub fn over(&self, stream: &Stream, table: &Table, spans: &Spans) -> Result<Column> {
-        let [value, mask] = [self.value, self.mask].map(|index| Some(&table.columns[index?]));
-        let rows = counted_rows(stream, table.rows, value.filter(|_| self.skips_nulls), mask)?;
+        let rows = self.counted_rows(stream, table)?;
         let (rows, ranges) = (rows.as_ref(), spans.ranges);
-        let data_type = self.otherwise.data_type().clone();
         let counts = || stream.count_in_ranges(ranges, rows);
-        let Some(column) = value.filter(|_| !matches!(self.function, Function::Count)) else {
-            return Ok(Column { data_type, values: counts()?.cast(), validity: None, heap: None });
+        let Some(value) = self.value.filter(|_| !matches!(self.function, Function::Count)) else {
+            return Ok(self.column(counts()?.cast()));
         };
 
+        let column = &table.columns[value];
         let operand = Operand { column, length: table.rows, rows };
-        let fold = |fold: Fold| operand.fold(stream, fold, spans.heads, ranges, spans.index);
-        let in_own_width = |operator: Fold| operand.narrow(stream, operator, fold(operator)?);
         let picked = |numbers: Buffer<u32>| {
             let column = pick(stream, column, table.rows, &numbers, &self.otherwise)?;
-            Ok(Column { data_type: data_type.clone(), ..column })
+            Ok(Column { data_type: self.otherwise.data_type().clone(), ..column })
         };
-        let (mut heap, mut counted) = (None, None);
-        let mut joined = |separator| {
-            let [views, bytes] = join(stream, &operand, ranges, separator)?;
-            heap = Some(bytes);
-            Result::<_>::Ok(views)
+        let joined = |separator| {
+            let [views, heap] = join(stream, &operand, ranges, separator)?;
+            Result::<_>::Ok(Column { heap: Some(heap), ..self.column(views) })
         };
-        let values = match &self.function {
-            Function::Count => unreachable!("counted above"),
+        let results = match &self.function {
             Function::Nth(n) => return picked(stream.find_nth(ranges, rows, *n)?),
             Function::Min | Function::Max => {
-                let order = operand.order(stream, matches!(self.function, Function::Max))?;
-                return picked(fold(Fold::FirstByKey(&order))?.cast());
+                return picked(self.extremes(stream, &operand, spans)?);
             }
-            Function::Sum => in_own_width(operand.sum())?,
-            Function::BitAnd => in_own_width(Fold::BitAnd)?,
-            Function::BitOr => in_own_width(Fold::BitOr)?,
-            Function::BitXor => in_own_width(Fold::BitXor)?,
-            Function::Mean => {
-                let counts = counted.insert(counts()?);
-                mean(stream, &column.data_type, &data_type, fold, counts)?
+            Function::Quantile(quantile) => {
+                let (values, is_float) = (operand.numbers(), column.data_type.is_floating());
+                self.column(stream.find_quantiles(ranges, rows, values, is_float, *quantile)?)
             }
-            Function::Variance { sample, root } => {
-                stream.variances(&fold(Fold::Moments)?, *sample, *root)?
-            }
-            Function::Quantile(quantile) => stream.find_quantiles(
-                ranges,
-                rows,
-                operand.numbers(),
-                data_type.is_floating(),
-                *quantile,
-            )?,
             Function::List => joined(None)?,
             Function::Join { separator } => joined(Some(separator))?,
+            _ => {
+                let fold = self.fold(&column.data_type).expect("all other functions fold");
+                let states = operand.fold(stream, fold, spans)?;
+                return self.finish(stream, &column.data_type, fold, states, &counts()?);
+            }
         };
+        self.null_where_too_few(stream, results, &counts()?)
+    }
+
+    /// `None` is all of them.
+    pub(super) fn counted_rows(&self, stream: &Stream, table: &Table) -> Result<Option<Marks>> {
+        let [value, mask] = [self.value, self.mask].map(|index| Some(&table.columns[index?]));
+        counted_rows(stream, table.rows, value.filter(|_| self.skips_nulls), mask)
+    }
+
+    /// The row that holds each range's minimum or maximum, or `NO_ROW`.
+    pub(super) fn extremes(
+        &self,
+        stream: &Stream,
+        operand: &Operand,
+        spans: &Spans,
+    ) -> Result<Buffer<u32>> {
+        let order = operand.order(stream, matches!(self.function, Function::Max))?;
+        Ok(operand.fold(stream, Fold::FirstByKey(&order), spans)?.cast())
+    }
+
+    /// How values of `value_type` combine, unless the function counts, picks or joins rows.
+    pub(super) fn fold(&self, value_type: &DataType) -> Option<Fold<'static>> {
+        Some(match self.function {
+            Function::Sum => sum_of(value_type),
+            Function::Mean if *value_type == DataType::Float64 => Fold::SumFloat,
+            // As in DataFusion, the sum has 13 digits to spare.
+            Function::Mean if precision_and_scale(value_type).0 <= 25 => Fold::Sum128,
+            Function::Mean => Fold::Sum256,
+            Function::BitAnd => Fold::BitAnd,
+            Function::BitOr => Fold::BitOr,
+            Function::BitXor => Fold::BitXor,
+            Function::Variance { .. } => Fold::Moments,
+            _ => return None,
+        })
+    }
+
+    /// The results for `states` of [`Self::fold`], each of which is of that many values.
+    pub(super) fn finish(
+        &self,
+        stream: &Stream,
+        value_type: &DataType,
+        fold: Fold,
+        states: Buffer<u8>,
+        counts: &Buffer<u64>,
+    ) -> Result<Column> {
+        let values = match self.function {
+            Function::Mean if *value_type == DataType::Float64 => {
+                stream.float_means(&states, counts).map(|()| states)?
+            }
+            Function::Mean => {
+                let sums = Numbers { bytes: &states, width: fold.width() };
+                integer_means(stream, value_type, self.otherwise.data_type(), sums, counts)?
+            }
+            Function::Variance { sample, root } => stream.variances(&states, sample, root)?,
+            _ => narrow(stream, fold, states, value_type)?,
+        };
+        self.null_where_too_few(stream, self.column(values), counts)
+    }
+
+    /// Results of a fixed width, none of them null.
+    pub(super) fn column(&self, values: Buffer<u8>) -> Column {
+        Column::plain(self.otherwise.data_type().clone(), values)
+    }
+
+    fn null_where_too_few(
+        &self,
+        stream: &Stream,
+        results: Column,
+        counts: &Buffer<u64>,
+    ) -> Result<Column> {
         let fewest =
             if let Function::Variance { sample: true, .. } = self.function { 2 } else { 1 };
-        let counts = counted.map_or_else(counts, Ok)?;
         let validity = stream.mark_between(&Words::wide(counts.cast()), fewest..=u64::MAX)?;
-        Ok(Column { data_type, values, validity: Some(validity), heap })
+        Ok(Column { validity: Some(validity), ..results })
     }
 }
 
-fn mean(
+fn integer_means(
     stream: &Stream,
     value_type: &DataType,
     mean_type: &DataType,
-    fold: impl Fn(Fold) -> Result<Buffer<u8>>,
+    sums: Numbers,
     counts: &Buffer<u64>,
 ) -> Result<Buffer<u8>> {
-    if *value_type == DataType::Float64 {
-        let sums = fold(Fold::SumFloat)?;
-        return stream.float_means(&sums, counts).map(|()| sums);
-    }
-    let (precision, scale) = precision_and_scale(value_type);
+    let (_, scale) = precision_and_scale(value_type);
     let (mean_precision, mean_scale) = precision_and_scale(mean_type);
-    // As in DataFusion, the sum has 13 digits to spare.
-    let sum = if precision <= 25 { Fold::Sum128 } else { Fold::Sum256 };
     let factor = 10_u32.pow((mean_scale - scale) as u32);
     let largest = i256::from(10).wrapping_pow(mean_precision.into()) - i256::ONE;
 
     let width = width_of(mean_type);
-    let (sums, means) = (fold(sum)?, stream.alloc(counts.len() * width)?);
-    let (sums, out) =
-        (Numbers { bytes: &sums, width: sum.width() }, Numbers { bytes: &means, width });
+    let means = stream.alloc(counts.len() * width)?;
+    let out = Numbers { bytes: &means, width };
     if !stream.integer_means(sums, counts, factor, largest.to_le_bytes(), out)? {
         let overflow = format!("Arithmetic Overflow in avg: a result does not fit {mean_type}");
         return Err(ArrowError::ComputeError(overflow).into());

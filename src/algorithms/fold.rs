@@ -10,7 +10,16 @@ use crate::device::kernels::{Fold, Index, Marks, Numbers, Order, Prefixes, Range
 use crate::device::{Buffer, Stream};
 use crate::error::Result;
 
-/// A column to fold, and the rows of it that count.
+/// Ranges over a sorted table.
+pub struct Spans<'a> {
+    pub ranges: &'a Ranges,
+    /// No range crosses one of these.
+    pub heads: &'a Marks,
+    /// The cheapest that serves the ranges.
+    pub index: Index,
+}
+
+/// A column to fold, and the rows of it that count. A binary column holds the fold's own states.
 pub struct Operand<'a> {
     pub column: &'a Column,
     pub length: usize,
@@ -19,15 +28,9 @@ pub struct Operand<'a> {
 }
 
 impl Operand<'_> {
-    /// The state of each of `ranges`, which lie within the segments of `heads` as `index` demands.
-    pub fn fold(
-        &self,
-        stream: &Stream,
-        fold: Fold,
-        heads: &Marks,
-        ranges: &Ranges,
-        index: Index,
-    ) -> Result<Buffer<u8>> {
+    /// The state of each range.
+    pub fn fold(&self, stream: &Stream, fold: Fold, spans: &Spans) -> Result<Buffer<u8>> {
+        let Spans { ranges, heads, index } = *spans;
         let bytes = self.length * fold.width();
         let states = stream.alloc(if index == Index::Tree { 2 * bytes } else { bytes })?;
         self.lift(stream, fold, &states.slice(0..bytes))?;
@@ -41,9 +44,13 @@ impl Operand<'_> {
     }
 
     /// Writes each row's own state, which is the identity for rows that do not count.
-    fn lift(&self, stream: &Stream, fold: Fold, states: &Buffer<u8>) -> Result<()> {
+    pub fn lift(&self, stream: &Stream, fold: Fold, states: &Buffer<u8>) -> Result<()> {
         match fold {
             Fold::FirstByKey(_) => stream.number_rows(self.rows, &states.cast()),
+            _ if matches!(self.column.data_type, DataType::FixedSizeBinary(_)) => {
+                let words = |bytes| Numbers { bytes, width: 8 };
+                stream.resize_integers(words(&self.column.values), None, false, words(states))
+            }
             Fold::Moments => stream.lift_moments(&self.column.values, self.rows, states),
             // A float's bits pass as an integer's, and those of 0.0 are zeros.
             _ => {
@@ -62,32 +69,37 @@ impl Operand<'_> {
         Numbers { bytes: &self.column.values, width: width_of(&self.column.data_type) }
     }
 
-    /// The sum in which values of this column's own width wrap.
-    pub fn sum(&self) -> Fold<'static> {
-        match self.numbers().width {
-            _ if self.column.data_type == DataType::Float64 => Fold::SumFloat,
-            32 => Fold::Sum256,
-            16 => Fold::Sum128,
-            _ => Fold::Sum64,
-        }
-    }
-
     /// The order in which the minimum comes first, or else the maximum.
     pub fn order(&self, stream: &Stream, maximum_first: bool) -> Result<Order> {
         Order::new(stream, value_limbs(self.column, maximum_first), self.length)
     }
+}
 
-    /// Cuts the `states` of `fold` to the column's width.
-    pub fn narrow(&self, stream: &Stream, fold: Fold, states: Buffer<u8>) -> Result<Buffer<u8>> {
-        let width = self.numbers().width;
-        if width == fold.width() {
-            return Ok(states);
-        }
-        let out = stream.alloc(states.len() / fold.width() * width)?;
-        let states = Numbers { bytes: &states, width: fold.width() };
-        stream.resize_integers(states, None, false, Numbers { bytes: &out, width })?;
-        Ok(out)
+/// The sum in which values of this type's own width wrap.
+pub fn sum_of(number: &DataType) -> Fold<'static> {
+    match width_of(number) {
+        _ if *number == DataType::Float64 => Fold::SumFloat,
+        32 => Fold::Sum256,
+        16 => Fold::Sum128,
+        _ => Fold::Sum64,
     }
+}
+
+/// Cuts the `states` of `fold` to the width of `number`.
+pub fn narrow(
+    stream: &Stream,
+    fold: Fold,
+    states: Buffer<u8>,
+    number: &DataType,
+) -> Result<Buffer<u8>> {
+    let width = width_of(number);
+    if width == fold.width() {
+        return Ok(states);
+    }
+    let out = stream.alloc(states.len() / fold.width() * width)?;
+    let states = Numbers { bytes: &states, width: fold.width() };
+    stream.resize_integers(states, None, false, Numbers { bytes: &out, width })?;
+    Ok(out)
 }
 
 pub fn width_of(number: &DataType) -> usize {
@@ -153,7 +165,7 @@ impl Scan {
             stream.scan(fold, &states, heads.as_ref(), self.prefixes).map(|()| states)
         };
         let fold = match self.operator {
-            ScanOperator::Sum => operand.sum(),
+            ScanOperator::Sum => sum_of(&column.data_type),
             ScanOperator::BitAnd => Fold::BitAnd,
             ScanOperator::BitOr => Fold::BitOr,
             ScanOperator::BitXor => Fold::BitXor,
@@ -168,7 +180,7 @@ impl Scan {
                 );
             }
         };
-        let values = operand.narrow(stream, fold, scan(fold)?)?;
+        let values = narrow(stream, fold, scan(fold)?, &column.data_type)?;
         Ok(Column { values, validity: None, ..column.clone() })
     }
 }

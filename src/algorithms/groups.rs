@@ -1,12 +1,13 @@
 //! GROUP BY for aggregates that need their group's rows in order. Sorting by the group's keys and
 //! then by an aggregate's own makes each group a sorted segment, at the same place for any of them.
 
-use super::aggregate::{Aggregate, Function, Spans};
+use super::aggregate::{Aggregate, Function};
+use super::fold::Spans;
 use super::gather::{Selection, take};
-use super::sort::{SortKey, heads_of, sorted_table};
-use crate::columns::Table;
+use super::sort::{SortKey, partitions_of, sorted_table};
+use crate::columns::{Column, Table};
 use crate::device::Stream;
-use crate::device::kernels::{Index, Partitions};
+use crate::device::kernels::Index;
 use crate::error::Result;
 
 pub struct Groups {
@@ -26,8 +27,7 @@ impl Groups {
         let mut order = pending.first().map_or(&[][..], |(_, (order, _))| order);
         let mut sorted = sort(order)?;
 
-        let heads = heads_of(stream, &sorted, &self.keys, None)?;
-        let groups = Partitions { rows: table.rows, heads, peers: None };
+        let groups = partitions_of(stream, &sorted, &self.keys, None)?;
         let ranges = stream.list_ranges(&groups)?;
         let spans = Spans { ranges: &ranges, heads: &groups.heads, index: Index::ForwardScan };
         let firsts = groups.heads.positions.slice(0..ranges.len());
@@ -45,15 +45,23 @@ impl Groups {
             (order, sorted) = (next, sort(next)?);
         }
         results.sort_by_key(|(number, _)| *number);
-        let columns = keys.columns.into_iter().chain(results.into_iter().map(|(_, column)| column));
-        let all = Table { rows: ranges.len(), columns: columns.collect() };
-        Ok(Selection { table: all.project(self.outputs.iter().copied()), rows: None })
+        Ok(self.select(keys, results.into_iter().map(|(_, column)| column)))
+    }
+
+    /// The output for the groups that have these `keys`, given each aggregate's column.
+    pub(super) fn select(
+        &self,
+        mut keys: Table,
+        results: impl IntoIterator<Item = Column>,
+    ) -> Selection {
+        keys.columns.extend(results);
+        Selection { table: keys.project(self.outputs.iter().copied()), rows: None }
     }
 }
 
 /// Whether rows sorted by `order` will do for an aggregate whose own is `own`. With none, one that
 /// shows the order of its rows gets them as they arrived, as it does on the CPU.
-fn serves(order: &[SortKey], own: &[SortKey], aggregate: &Aggregate) -> bool {
+pub fn serves(order: &[SortKey], own: &[SortKey], aggregate: &Aggregate) -> bool {
     match aggregate.function {
         Function::Nth(_) | Function::List | Function::Join { .. } if own.is_empty() => {
             order.is_empty()

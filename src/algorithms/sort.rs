@@ -15,7 +15,7 @@ use super::radix_sort::radix_sort;
 use super::segmented_sort::segmented_sort;
 use super::threshold::candidates;
 use crate::columns::Table;
-use crate::device::kernels::{Entries, Limb, Marks, Order, Words};
+use crate::device::kernels::{Entries, Limb, Marks, Order, Partitions, Words};
 use crate::device::{Buffer, Stream};
 use crate::error::Result;
 
@@ -71,6 +71,18 @@ pub fn sorted_table(stream: &Stream, table: &Table, keys: &[SortKey]) -> Result<
         return Ok(table.clone());
     }
     take(stream, table, &sorted_rows(stream, table, keys, usize::MAX)?)
+}
+
+/// The partitions of a sorted table, and their runs of peers if there is an order to find them by.
+pub fn partitions_of(
+    stream: &Stream,
+    table: &Table,
+    partition_by: &[SortKey],
+    order_by: Option<&[SortKey]>,
+) -> Result<Partitions> {
+    let heads = heads_of(stream, table, partition_by, None)?;
+    let peers = order_by.map(|keys| heads_of(stream, table, keys, Some(&heads))).transpose()?;
+    Ok(Partitions { rows: table.rows, heads, peers })
 }
 
 /// The heads of the runs of a sorted table that are equal in `keys`, within those of `coarser`.

@@ -4,29 +4,15 @@ use std::ops::RangeInclusive;
 
 use arrow::datatypes::DataType;
 
-use super::aggregate::{Aggregate, Spans};
+use super::aggregate::Aggregate;
+use super::fold::Spans;
+use super::frame::{Edge, Frame};
 use super::gather::Selection;
-use super::limbs::value_limbs;
-use super::sort::{SortKey, heads_of, sorted_table};
+use super::sort::{SortKey, partitions_of, sorted_table};
 use crate::columns::{Column, Table};
 use crate::device::Stream;
-use crate::device::kernels::{Bound, Index, Order, Partitions, Ranking, Words};
+use crate::device::kernels::{Beyond, Partitions, Ranking, Words};
 use crate::error::Result;
-
-/// One end of a frame. Offsets are negative toward the partition's start.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Edge {
-    Unbounded,
-    Rows(i64),
-    /// Runs of peers, so 0 is RANGE's CURRENT ROW too.
-    Groups(i64),
-    /// RANGE with an offset. Column `target` holds the first order key shifted by it, and is null
-    /// where that overflows.
-    Values {
-        target: usize,
-        preceding: bool,
-    },
-}
 
 pub enum WindowFunction {
     Ranking(Ranking),
@@ -55,14 +41,24 @@ pub struct Window {
 impl Window {
     pub fn run(&self, stream: &Stream, table: &Table) -> Result<Selection> {
         let keys = [&self.partition_by[..], &self.order_by].concat();
-        let table = sorted_table(stream, table, if self.presorted { &[] } else { &keys })?;
-        let heads = heads_of(stream, &table, &self.partition_by, None)?;
-        let peers = self.functions.iter().any(WindowFunction::needs_peers);
-        let peers =
-            peers.then(|| heads_of(stream, &table, &self.order_by, Some(&heads))).transpose()?;
-        let partitions = Partitions { rows: table.rows, heads, peers };
+        let keys = if self.presorted { &[] } else { &keys[..] };
+        self.run_sorted(stream, &sorted_table(stream, table, keys)?)
+    }
 
-        let results = self.evaluate(stream, &table, &partitions)?;
+    pub(super) fn run_sorted(&self, stream: &Stream, table: &Table) -> Result<Selection> {
+        let peers = self.functions.iter().any(WindowFunction::needs_peers);
+        let order_by = peers.then_some(&self.order_by[..]);
+        let partitions = partitions_of(stream, table, &self.partition_by, order_by)?;
+        self.select(stream, table, &self.evaluate(stream, table, &partitions)?)
+    }
+
+    /// The output for the rows of `table`, given each function's column.
+    pub(super) fn select(
+        &self,
+        stream: &Stream,
+        table: &Table,
+        results: &[Column],
+    ) -> Result<Selection> {
         let column = |output: &WindowOutput| match *output {
             WindowOutput::Input(column) => table.columns[column].clone(),
             WindowOutput::Function(function) => results[function].clone(),
@@ -87,23 +83,16 @@ impl Window {
             let frame = match *function {
                 _ if results[number].is_some() => continue,
                 WindowFunction::Ranking(ranking) => {
-                    results[number] = Some(rank(stream, partitions, ranking)?);
+                    results[number] = Some(rank(stream, partitions, ranking, Beyond::default())?);
                     continue;
                 }
-                WindowFunction::Framed { start, end, .. } => (start, end),
+                WindowFunction::Framed { start, end, .. } => Frame { start, end },
             };
-            let index = match frame {
-                (Edge::Unbounded, _) => Index::ForwardScan,
-                (_, Edge::Unbounded) => Index::BackwardScan,
-                _ => Index::Tree,
-            };
-            let start = self.bound(stream, table, frame.0, i64::MIN)?;
-            let end = self.bound(stream, table, frame.1, i64::MAX)?;
-            let ranges = stream.find_frames(partitions, &start, &end)?;
-            let spans = Spans { ranges: &ranges, heads: &partitions.heads, index };
+            let ranges = frame.find(stream, table, &self.order_by, partitions)?;
+            let spans = Spans { ranges: &ranges, heads: &partitions.heads, index: frame.index() };
             for (result, function) in results.iter_mut().zip(&self.functions) {
                 if let WindowFunction::Framed { start, end, aggregate } = function
-                    && (*start, *end) == frame
+                    && (*start, *end) == (frame.start, frame.end)
                 {
                     *result = Some(aggregate.over(stream, table, &spans)?);
                 }
@@ -111,33 +100,17 @@ impl Window {
         }
         Ok(results.into_iter().flatten().collect())
     }
-
-    fn bound(&self, stream: &Stream, table: &Table, edge: Edge, unbounded: i64) -> Result<Bound> {
-        Ok(match edge {
-            Edge::Unbounded => Bound::Rows(unbounded),
-            Edge::Rows(offset) => Bound::Rows(offset),
-            Edge::Groups(offset) => Bound::Groups(offset),
-            Edge::Values { target, preceding } => {
-                let SortKey { column, options } = self.order_by[0];
-                let order = |column: usize| {
-                    Order::new(
-                        stream,
-                        value_limbs(&table.columns[column], options.descending),
-                        table.rows,
-                    )
-                };
-                let (key, target) = (order(column)?, order(target)?);
-                Bound::Values { key, target, preceding, nulls_first: options.nulls_first }
-            }
-        })
-    }
 }
 
-fn rank(stream: &Stream, partitions: &Partitions, ranking: Ranking) -> Result<Column> {
+pub fn rank(
+    stream: &Stream,
+    partitions: &Partitions,
+    ranking: Ranking,
+    beyond: Beyond,
+) -> Result<Column> {
     let is_fraction = matches!(ranking, Ranking::PercentRank | Ranking::CumeDist);
     let data_type = if is_fraction { DataType::Float64 } else { DataType::UInt64 };
-    let values = stream.rank_rows(partitions, ranking)?;
-    Ok(Column { data_type, values, validity: None, heap: None })
+    Ok(Column::plain(data_type, stream.rank_rows(partitions, ranking, beyond)?))
 }
 
 impl WindowFunction {
@@ -146,9 +119,7 @@ impl WindowFunction {
             WindowFunction::Ranking(ranking) => {
                 !matches!(ranking, Ranking::RowNumber | Ranking::Ntile(_))
             }
-            WindowFunction::Framed { start, end, .. } => [start, end]
-                .iter()
-                .any(|edge| matches!(edge, Edge::Groups(_) | Edge::Values { .. })),
+            &WindowFunction::Framed { start, end, .. } => Frame { start, end }.needs_peers(),
         }
     }
 }

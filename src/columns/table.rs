@@ -54,6 +54,11 @@ pub struct Column {
 }
 
 impl Column {
+    /// Bits or values of a fixed width, none of them null.
+    pub fn plain(data_type: DataType, values: Buffer<u8>) -> Column {
+        Column { data_type, values, validity: None, heap: None }
+    }
+
     pub fn layout(&self) -> Layout {
         Layout::of_flat(&self.data_type)
     }
@@ -67,6 +72,30 @@ pub struct Table {
 }
 
 impl Table {
+    pub fn bytes(&self) -> usize {
+        let bytes = |Column { values, validity, heap, .. }: &Column| {
+            values.len()
+                + validity.as_ref().map_or(0, Buffer::bytes)
+                + heap.as_ref().map_or(0, Buffer::len)
+        };
+        self.columns.iter().map(bytes).sum()
+    }
+
+    /// The first `rows` rows, in the same memory.
+    pub fn head(&self, rows: usize) -> Table {
+        let words = rows.div_ceil(32);
+        let head = |column: &Column| Column {
+            values: column.values.slice(match column.layout() {
+                Layout::Bits => 0..words * 4,
+                Layout::Fixed { width } => 0..rows * width,
+                Layout::Strings { .. } => 0..rows * VIEW_BYTES,
+            }),
+            validity: column.validity.as_ref().map(|bits| bits.slice(0..words)),
+            ..column.clone()
+        };
+        Table { rows, columns: self.columns.iter().map(head).collect() }
+    }
+
     pub fn project(&self, columns: impl IntoIterator<Item = usize>) -> Table {
         let columns = columns.into_iter().map(|index| self.columns[index].clone()).collect();
         Table { rows: self.rows, columns }

@@ -29,6 +29,12 @@ pub enum Quantile {
     Interpolated(f64),
 }
 
+impl Quantile {
+    pub fn fraction(self) -> f64 {
+        if let Quantile::Interpolated(fraction) = self { fraction } else { 0.5 }
+    }
+}
+
 #[repr(C)]
 #[derive(Clone, Copy)]
 struct RawIntegerMeans {
@@ -219,7 +225,7 @@ impl Stream {
         is_float: bool,
         quantile: Quantile,
     ) -> Result<Buffer<u8>> {
-        let fraction = if let Quantile::Interpolated(fraction) = quantile { fraction } else { 0.5 };
+        let fraction = quantile.fraction();
         assert!(
             (0.0..=1.0).contains(&fraction) && values.len() == ranges.rows && values.width >= 4
         );

@@ -33,7 +33,7 @@ pub use keys::{Field, Limb, LimbKind};
 pub use order::Order;
 pub use page::{Cast, Codec, Conversion, Encoding, Fault, Levels, Nulls, Outcome, Packet, Page};
 pub use program::Program;
-pub use window::{Bound, Partitions, Ranges, Ranking};
+pub use window::{Beyond, Bound, Partitions, Ranges, Ranking};
 pub use words::{Entries, Words};
 
 /// The widest load, up to 16 bytes, that divides `width`.

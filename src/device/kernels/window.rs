@@ -1,3 +1,5 @@
+use std::ops::Range;
+
 use super::bitmap::RawMarks;
 use super::{Marks, Order};
 use crate::device::buffer::plain;
@@ -14,6 +16,16 @@ pub struct Ranges {
 impl Ranges {
     pub fn len(&self) -> usize {
         self.pairs.len()
+    }
+
+    pub fn slice(&self, some: Range<usize>) -> Ranges {
+        Ranges { rows: self.rows, pairs: self.pairs.slice(some) }
+    }
+
+    /// One of them. Waits for the stream.
+    pub fn read(&self, stream: &Stream, number: usize) -> Result<Range<usize>> {
+        let ends = stream.read(&self.pairs.slice(number..number + 1).cast::<u32>())?;
+        Ok(ends[0] as usize..ends[1] as usize)
     }
 
     pub(super) fn address(&self, stream: &Stream) -> u64 {
@@ -87,6 +99,20 @@ pub enum Ranking {
     Ntile(u64),
 }
 
+/// What lies outside some rows that are only a piece of one partition.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Beyond {
+    pub rows_before: u64,
+    pub rows_after: u64,
+    /// Runs of peers that end before the piece.
+    pub runs_before: u64,
+    /// Of the piece's first row.
+    pub peers_before: u64,
+    /// Of its last.
+    pub peers_after: u64,
+}
+
 #[repr(C)]
 #[derive(Clone, Copy)]
 struct RawWindow([RawMarks; 2]);
@@ -102,7 +128,7 @@ struct RawBound {
     nulls_first: u16,
 }
 
-plain!(RawWindow, RawBound);
+plain!(Beyond, RawWindow, RawBound);
 
 impl Stream {
     pub fn find_frames(
@@ -143,14 +169,19 @@ impl Stream {
     }
 
     /// Eight bytes for each row: a float for the two fractions, else an unsigned integer.
-    pub fn rank_rows(&self, partitions: &Partitions, ranking: Ranking) -> Result<Buffer<u8>> {
+    pub fn rank_rows(
+        &self,
+        partitions: &Partitions,
+        ranking: Ranking,
+        beyond: Beyond,
+    ) -> Result<Buffer<u8>> {
         let (kind, buckets): (u32, _) = match ranking {
             Ranking::RowNumber => (0, 1),
             Ranking::Rank => (1, 1),
             Ranking::DenseRank => (2, 1),
             Ranking::PercentRank => (3, 1),
             Ranking::CumeDist => (4, 1),
-            Ranking::Ntile(buckets) => (5, buckets.clamp(1, MAX_ROWS as u64) as u32),
+            Ranking::Ntile(buckets) => (5, buckets.max(1)),
         };
         let (rows, window) = (partitions.rows, partitions.raw(self));
         let out = self.alloc(rows * 8)?;
@@ -162,6 +193,7 @@ impl Stream {
                 Grid::threads(rows),
                 count(rows),
                 window,
+                beyond,
                 kind,
                 buckets,
                 self.address(&out)
