@@ -100,6 +100,14 @@ impl Sliced {
         Ok(None)
     }
 
+    /// The first slice that may still be asked for.
+    pub fn earliest(&self) -> usize {
+        match &self.progress {
+            Progress::Between(pending) => pending.next,
+            Progress::Within(split, done) => split.pieces.slice_of(*done),
+        }
+    }
+
     /// The partitions that have no output yet: some held rows, and the slices from this one on.
     /// `None` while a partition has only some of its output.
     pub fn remainder(self) -> Option<(Option<Table>, usize)> {

@@ -103,6 +103,11 @@ impl Pieces {
         self.first.rows + self.later.iter().map(|(_, rows)| rows).sum::<usize>()
     }
 
+    /// For any piece but the first.
+    pub fn slice_of(&self, piece: usize) -> usize {
+        self.later[piece - 1].0
+    }
+
     pub fn get(&self, slices: &mut Slices, piece: usize) -> Result<Table> {
         let Some(later) = piece.checked_sub(1) else { return Ok(self.first.clone()) };
         let (slice, rows) = self.later[later];

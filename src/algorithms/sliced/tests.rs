@@ -164,11 +164,13 @@ fn check(work: Segmented, random: &mut StdRng, slice_bytes: usize) -> Outcome {
     }
     let (mut sliced, mut parts) = (Sliced::new(work.clone(), slice_bytes), Vec::new());
     let (mut furthest, mut fetched_again) = (0, false);
-    let mut slice = |number: usize| {
-        (furthest, fetched_again) = (number.max(furthest), fetched_again || number < furthest);
-        Ok(slices.get(number).cloned())
-    };
     let refusal = loop {
+        let earliest = sliced.earliest();
+        let mut slice = |number: usize| {
+            assert!(number >= earliest);
+            (furthest, fetched_again) = (number.max(furthest), fetched_again || number < furthest);
+            Ok(slices.get(number).cloned())
+        };
         match sliced.next(stream, &mut slice, |result| read(stream, result)) {
             Ok(Some(part)) => parts.push(part),
             end => break end.err(),
