@@ -30,7 +30,7 @@ pub use crate::algorithms::{ScanOperator, SortKey};
 use crate::device::kernels::Prefixes;
 use crate::device::{Resources, Stream};
 use crate::error::Result;
-use crate::pipeline::{Intake, Job, JobPlan, Pacing, Work, machine};
+use crate::pipeline::{Download, Intake, Job, JobPlan, Pacing, Work, machine};
 
 /// The rows in each batch of a sorted stream.
 const BATCH_ROWS: usize = 8192;
@@ -97,12 +97,13 @@ impl Gpu {
     ) -> Result<impl RecordBatchReader + Send + use<R>> {
         let schema = input.schema();
         let job = self.load(sort_plan(schema.clone(), keys, limit)?, input, keys, true)?;
-        let batches =
-            job.finish_to_host(BATCH_ROWS, |_| Ok(()))?.into_iter().flatten().flat_map(|parcel| {
-                match parcel {
-                    Ok(batches) => batches.into_iter().map(Ok).collect(),
-                    Err(error) => vec![Err(ArrowError::ExternalError(Box::new(error)))],
-                }
+        let batches = job
+            .finish_to_host(BATCH_ROWS, |_| Ok(()))?
+            .into_iter()
+            .flat_map(Download::batches)
+            .flat_map(|parcel| match parcel {
+                Ok(batches) => batches.into_iter().map(Ok).collect(),
+                Err(error) => vec![Err(ArrowError::ExternalError(Box::new(error)))],
             });
         Ok(RecordBatchIterator::new(batches, schema))
     }

@@ -80,7 +80,7 @@ int main() {
   check(cudaFuncSetAttribute(iterate, cudaFuncAttributePreferredSharedMemoryCarveout, 100));
 
   std::vector<Kernel> kinds = {
-      {128, 0, 150'000}, {256, 0, 100'000}, {1024, 0, 40'000}, {128, 40 << 10, 120'000}};
+      {128, 0, 600'000}, {256, 0, 400'000}, {1024, 0, 160'000}, {128, 40 << 10, 480'000}};
   for (Kernel& kind : kinds) profile(kind, multiprocessors);
 
   std::mt19937 random(1);

@@ -88,6 +88,10 @@ impl Run {
         self.planning + self.execution
     }
 
+    pub fn used_the_gpu(&self) -> bool {
+        self.time("bytes_uploaded") > 0.0
+    }
+
     /// Over all GPU operators.
     pub fn time(&self, metric: &str) -> f64 {
         fn sum(plan: &dyn ExecutionPlan, metric: &str) -> usize {

@@ -45,7 +45,7 @@ pub async fn run(lab: &Lab) -> Result<()> {
             if never > HOPELESS * always {
                 placements.pop();
             }
-            let chose = if runs[0].time("device_time") > 0.0 { "GPU" } else { "CPU" };
+            let chose = if runs[0].used_the_gpu() { "GPU" } else { "CPU" };
             let is_miss = auto > 1.05 * always.min(never) + 1.0;
             (cases, misses) = (cases + 1, misses + usize::from(is_miss));
             println!(

@@ -32,8 +32,7 @@ pub async fn run(lab: &Lab, tables: &Path, queries: &Path) -> Result<()> {
         }
         let order = if results[0] == results[1] { "" } else { ", in another order" };
         results.iter_mut().for_each(|rows| rows.sort());
-        let (ours, theirs, on_gpu) =
-            (runs[0].total(), runs[1].total(), runs[0].time("device_time") > 0.0);
+        let (ours, theirs, on_gpu) = (runs[0].total(), runs[1].total(), runs[0].used_the_gpu());
         let (ratio, is_same) = (ours / theirs, results[0] == results[1]);
         println!(
             "| {number} | {ours:.1} | {theirs:.1} | {ratio:.3} | {on_gpu} | {is_same}{order} |"

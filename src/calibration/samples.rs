@@ -21,16 +21,16 @@ pub const SIZES: [usize; 5] = [1 << 11, 1 << 14, 1 << 17, 1 << 20, 1 << 23];
 const QUERIES: [(&str, usize); 12] = [
     ("SELECT a FROM t ORDER BY a", 0),
     ("SELECT a, b FROM t ORDER BY b", 1 << 14),
-    ("SELECT a, b, few, many, x, y FROM t ORDER BY few, a", 0),
+    ("SELECT a, b, few, many, x, tag FROM t ORDER BY few, a", 0),
     ("SELECT words, few FROM t ORDER BY words", 0),
-    ("SELECT * FROM t ORDER BY x", 0),
+    ("SELECT * FROM t ORDER BY many", 0),
     ("SELECT * FROM t ORDER BY a", 1 << 13),
     ("SELECT b, rank() OVER (PARTITION BY many ORDER BY a) FROM t", 0),
     ("SELECT sum(b) OVER (PARTITION BY few ORDER BY a ROWS UNBOUNDED PRECEDING) FROM t", 0),
     ("SELECT a, sum(x) OVER (ORDER BY a ROWS 30 PRECEDING) FROM t", 0),
     ("SELECT few, median(x) FROM t GROUP BY few", 0),
     ("SELECT a, x FROM t ORDER BY a LIMIT 30", 0),
-    ("SELECT a, b, x FROM t ORDER BY b, a LIMIT 2000", 0),
+    ("SELECT a, b, x FROM t ORDER BY b LIMIT 2000", 0),
 ];
 
 /// A query that took longer than this many seconds is not tried on more rows.
@@ -128,7 +128,7 @@ fn gpu_sample(seconds: f64, plan: &Plan) -> Result<(Task, Sample)> {
 
 /// Rows of two integers by one of them, in a partition for each core.
 pub fn plain_sort(cores: f64) -> Task {
-    let width = Width { columns: 2.0, texts: 0.0, bytes: 16.0 };
+    let width = Width { columns: 2.0, strings: 0.0, texts: 0.0, bytes: 16.0 };
     let keys = Keys { count: 1.0, texts: 0.0, bits: 32.0 };
     let step = Step { kind: Kind::Sort, keys, input: width, output: width, kept: 1.0 };
     Task { sources: cores, partitions: cores, ..Task::of(vec![step], 0.0) }

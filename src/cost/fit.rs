@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Machine, Pace, Profile, Task};
 
 /// How hard a unit is pulled toward its default, which decides those that no sample tells apart.
-const PRIOR_WEIGHT: f64 = 0.003;
+const PRIOR_WEIGHT: f64 = 0.02;
 
 /// A task that has run in a warm process.
 #[derive(Clone, Debug)]

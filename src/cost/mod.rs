@@ -26,7 +26,7 @@ mod upload;
 mod work;
 
 pub use choice::Estimate;
-pub use download::Parcels;
+pub use download::{Parcels, WRAPPERS};
 pub use fit::{Sample, fit};
 pub use kernels::{Device, Room};
 pub use link::{Direction, Link};

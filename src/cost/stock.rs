@@ -2,6 +2,10 @@
 
 use super::{Kind, Machine, Step, Task};
 
+/// Stock operators spend much on each partition or group. Keys such as ids are nearly all distinct
+/// in a small input, which is where the choice is close, so they are taken to be up to this many.
+const MOST_SEGMENTS: f64 = 100_000.0;
+
 impl Machine {
     pub fn on_cpu(&self, task: &Task) -> f64 {
         let (units, mut parts) = (&self.profile.units, task.busy_sources());
@@ -23,13 +27,16 @@ impl Machine {
         let repartition = rows * step.input.columns * units.stock_moved_value / threads(before);
         let sort_and_merge =
             self.stock_sort(step, rows, before) + self.stock_merge(step, rows, before);
+        let segments = rows.min(MOST_SEGMENTS);
         match step.kind {
             Kind::Sort => sort_and_merge,
             Kind::TopK(limit) => {
                 // Of a partition's random rows, k (1 + ln(rows / k)) enter its heap.
                 let limit = limit.min(rows / before);
                 let entering = before * limit * (1.0 + (rows / before / limit).ln());
-                let heaps = rows * units.stock_sifted_row + entering * units.stock_heap_row;
+                // It also walks its heap after each batch. The power is from measurement.
+                let row = units.stock_sifted_row + limit.powf(0.75) * units.stock_heap_upkeep;
+                let heaps = rows * row + entering * units.stock_heap_row;
                 heaps / threads(before) + self.stock_merge(step, step.rows_out(rows), before)
             }
             Kind::Window { partitioned, rankings, scans, trees } => {
@@ -38,13 +45,19 @@ impl Machine {
                     + trees * units.stock_tree_row;
                 let ordering = match partitioned {
                     _ if step.keys.count == 0.0 => 0.0,
-                    true => repartition + self.stock_sort(step, rows, after),
+                    true => {
+                        repartition
+                            + self.stock_sort(step, rows, after)
+                            + segments * units.stock_window_partition
+                    }
                     false => sort_and_merge,
                 };
                 ordering + rows * functions / threads(after)
             }
             Kind::Groups { aggregates } => {
-                rows * aggregates * units.stock_grouped_row / threads(before)
+                aggregates
+                    * (rows * units.stock_grouped_row / threads(before)
+                        + segments * units.stock_group)
             }
         }
     }

@@ -56,7 +56,8 @@ pub struct Keys {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Width {
     pub columns: f64,
-    /// How many of them are strings that do not all fit their views.
+    /// How many of them are strings, and how many of those do not all fit their views.
+    pub strings: f64,
     pub texts: f64,
     pub bytes: f64,
 }

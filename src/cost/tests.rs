@@ -98,7 +98,7 @@ fn machine(profile: Profile) -> Machine {
 }
 
 fn sort(rows: f64, columns: f64) -> Task {
-    let width = Width { columns, texts: 0.0, bytes: 8.0 * columns };
+    let width = Width { columns, strings: 0.0, texts: 0.0, bytes: 8.0 * columns };
     let keys = Keys { count: 1.0, texts: 0.0, bits: 32.0 };
     let step = Step { kind: Kind::Sort, keys, input: width, output: width, kept: 1.0 };
     Task { sources: 16.0, partitions: 16.0, ..Task::of(vec![step], rows) }

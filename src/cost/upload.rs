@@ -23,7 +23,7 @@ impl Machine {
 
         let one_slab = units.slab
             + bytes / host.copy_bandwidth
-            + rows * width.texts * units.staged_string
+            + rows * (width.strings * units.staged_view + width.texts * units.staged_string)
             + (rows / task.batch_rows).max(1.0) * width.columns * units.staged_array;
         let by_cores = one_slab * (sources / self.cores).max(1.0);
         let by_memory = sources * bytes * (1.0 / host.total_copy_bandwidth + units.staged_byte);
@@ -38,7 +38,8 @@ impl Machine {
         let unsieved = task.busy_sources() * (2.0 * limit).max(task.batch_rows);
         let sent = task.rows.min(unsieved + 2.0 * limit * (task.rows / unsieved).log2().max(0.0));
         let threads = task.busy_sources().min(self.cores);
-        let sheds = (sent / (2.0 * limit).max(task.batch_rows)).floor();
+        let doublings = (task.rows / (2.0 * limit).max(task.batch_rows)).log2();
+        let sheds = doublings.min(sent / (2.0 * limit)).floor().max(0.0);
         let shedding = sheds * self.shed(&task.steps[0], sent / sheds.max(1.0));
         (sent, shedding + task.rows * self.profile.units.stock_sifted_row / threads)
     }

@@ -80,7 +80,7 @@ impl Machine {
         let word_bytes = if keys.bits > 32.0 { 8 } else { 4 };
         let passes = (keys.bits.min(64.0) / f64::from(DIGIT_BITS)).ceil();
         let packing = 2.0 * self.sweep(rows * (4.0 * keys.count + word_bytes as f64));
-        let radix = passes * (2.0 * units.launch + self.radix_pass(rows, word_bytes));
+        let radix = passes * self.radix_pass(rows, word_bytes).max(2.0 * units.launch);
 
         let words = (keys.bits / 64.0).ceil().clamp(1.0, MOST_ROUNDS);
         let finding_ties = units.round_trip + 3.0 * self.sweep(rows * 4.0);
@@ -103,7 +103,7 @@ impl Machine {
         device.alone(&Kernel {
             blocks: (rows / tile as f64).ceil() as u64,
             block: Room::of_block(RADIX_THREADS as u32, registers, shared_bytes as u32),
-            latency: entry_bytes * self.profile.units.radix_tile,
+            latency: (rows / tile as f64).min(1.0) * entry_bytes * self.profile.units.radix_tile,
             busy: 0.0,
             bytes: 2.0 * rows * entry_bytes,
         })
@@ -132,8 +132,8 @@ impl Machine {
         self.profile.units.random_read * (1.0 - cached).max(0.1)
     }
 
-    /// A kernel that streams through memory.
+    /// A kernel that streams through memory, while the host launches the next.
     fn sweep(&self, bytes: f64) -> f64 {
-        self.profile.units.launch + bytes / self.profile.device.bandwidth
+        self.profile.units.launch.max(bytes / self.profile.device.bandwidth)
     }
 }

@@ -62,15 +62,20 @@ impl Stream {
     pub fn host_buffer(&self, len: usize) -> Result<HostBuffer> {
         let len = len.max(1).next_multiple_of(ALIGNMENT);
         let limit = self.account().pinned_limit;
-        if LENT.load(Relaxed) + len <= limit
-            && let Some(buffer) = lend(len).or_else(|| grow(self.gpu(), len, limit))
-        {
+        let grown = || (LENT.load(Relaxed) + len <= limit).then(|| grow(self.gpu(), len, limit))?;
+        if let Some(buffer) = self.pooled_buffer(len).or_else(grown) {
             return Ok(buffer);
         }
         let arena = Arena::map(len).map_err(|error| {
             ArrowError::MemoryError(format!("no {} of host memory: {error}", Bytes(len)))
         })?;
         Ok(HostBuffer { arena: Arc::new(arena), start: 0, len })
+    }
+
+    /// As [`Self::host_buffer`], but only what the pool has at hand. Never blocks.
+    pub fn pooled_buffer(&self, len: usize) -> Option<HostBuffer> {
+        let len = len.max(1).next_multiple_of(ALIGNMENT);
+        (LENT.load(Relaxed) + len <= self.account().pinned_limit).then(|| lend(len))?
     }
 }
 

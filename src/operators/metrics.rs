@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use datafusion::arrow::array::RecordBatch;
 use datafusion::physical_plan::metrics::{
     BaselineMetrics, Count, ExecutionPlanMetricsSet, Gauge, MetricBuilder, MetricType, Time,
 };
@@ -20,6 +21,7 @@ pub struct GpuMetrics {
     /// The cost model's sum of the three.
     pub predicted_time: Time,
     pub cpu_fallbacks: Count,
+    output_bytes: Count,
     bytes_uploaded: Gauge,
     bytes_downloaded: Gauge,
     peak_device_memory: Gauge,
@@ -37,10 +39,20 @@ impl GpuMetrics {
             download_time: metric().subset_time("download_time", partition),
             predicted_time: metric().subset_time("predicted_time", partition),
             cpu_fallbacks: metric().counter("cpu_fallbacks", partition),
+            output_bytes: metric().output_bytes(partition),
             bytes_uploaded: size("bytes_uploaded"),
             bytes_downloaded: size("bytes_downloaded"),
             peak_device_memory: size("peak_device_memory"),
         }
+    }
+
+    /// DataFusion's own way looks for buffers that arrays share, which costs as much as the link
+    /// does for the batch. Ours share none.
+    pub fn record_batch(&self, batch: &RecordBatch) {
+        self.baseline.record_output(batch.num_rows());
+        self.baseline.output_batches().add(1);
+        self.output_bytes
+            .add(batch.columns().iter().map(|array| array.get_buffer_memory_size()).sum());
     }
 
     /// As [`Self::count`], and adds the duration to a stage's `time`.

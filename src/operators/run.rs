@@ -156,9 +156,12 @@ impl Run {
         let inputs = inputs.collect::<Result<_>>()?;
 
         let lead = Lead::over(input)?;
-        let baseline = self.metrics.baseline.clone();
+        let metrics = self.metrics.clone();
         let output = stream::once(self.process(inputs, lead)).try_flatten();
-        let counted = output.inspect_ok(move |chunk| chunk.record_output(&baseline));
+        let counted = output.inspect_ok(move |chunk| match chunk {
+            Chunk::Host(batch) => metrics.record_batch(batch),
+            Chunk::Device(rows) => metrics.baseline.record_output(rows.rows()),
+        });
         Ok(counted.boxed())
     }
 
@@ -174,6 +177,9 @@ impl Run {
             }
             if let Some(reason) = outcome.against_gpu() {
                 let _ = self.operator.fell_back.set(reason); // Another partition may have.
+                if outcome.fits(self.context.session_config().batch_size()) {
+                    inputs = vec![stream::iter(inputs).flatten().boxed()];
+                }
                 return self.finish_on_cpu(Vec::new(), inputs);
             }
         }

@@ -50,6 +50,7 @@ pub async fn start(
     began: Instant,
 ) -> Result<crate::Result<(Arc<Job>, Stay)>> {
     let (Operator { name, plan, settings, .. }, context) = (operator.clone(), Arc::clone(context));
+    let is_quick = device::is_open(settings.resources.device) && Timeline::of(&context).is_none();
     let open = move || {
         device::probe(settings.resources.device)?; // So that the profile is this device's.
         let pacing = Pacing { machine: settings.machine()?, task, chunk_rows: settings.chunk_rows };
@@ -57,7 +58,7 @@ pub async fn start(
         let track = Timeline::follow(&context, name, began, &job.stream)?;
         Ok((job, track))
     };
-    let (job, track) = match blocking(open).await? {
+    let (job, track) = match if is_quick { open() } else { blocking(open).await? } {
         Ok(opened) => opened,
         Err(error) => return Ok(Err(error)),
     };

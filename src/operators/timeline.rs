@@ -44,6 +44,10 @@ pub struct Track {
 }
 
 impl Timeline {
+    pub(super) fn of(context: &TaskContext) -> Option<Arc<Timeline>> {
+        context.session_config().get_extension()
+    }
+
     /// Records the work of `stream` and its siblings, if the session has a timeline. Waits for the
     /// device.
     pub(super) fn follow(
@@ -52,9 +56,7 @@ impl Timeline {
         started: Instant,
         stream: &Stream,
     ) -> Result<Option<Arc<Track>>> {
-        let Some(timeline) = context.session_config().get_extension::<Timeline>() else {
-            return Ok(None);
-        };
+        let Some(timeline) = Self::of(context) else { return Ok(None) };
         let (trace, predicted) = (stream.start_trace()?, Mutex::default());
         let track = Arc::new(Track { name, started, trace, predicted });
         timeline.tracks.lock().push(Arc::clone(&track));

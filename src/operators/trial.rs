@@ -29,6 +29,11 @@ pub enum Outcome {
 }
 
 impl Outcome {
+    /// Rows that fit one batch are sorted sooner than tasks for their partitions start.
+    pub fn fits(self, batch_rows: usize) -> bool {
+        matches!(self, Outcome::Only { rows } if rows <= batch_rows)
+    }
+
     pub fn against_gpu(self) -> Option<String> {
         match self {
             Outcome::LargeEnough => None,

@@ -96,6 +96,7 @@ fn with_column(width: Width, (data_type, text_bytes): &(DataType, f64)) -> Width
     };
     Width {
         columns: width.columns + 1.0,
+        strings: width.strings + f64::from(is_text(data_type)),
         texts: width.texts + f64::from(has_heap),
         bytes: width.bytes + bytes,
     }

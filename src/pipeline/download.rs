@@ -10,11 +10,11 @@ use arrow::array::{ArrayRef, RecordBatch};
 
 use crate::algorithms::Gather;
 use crate::columns::{Carriers, Parcel, Table};
-use crate::cost::Parcels;
-use crate::device::{Buffer, Stream, Transfer};
+use crate::cost::{Parcels, WRAPPERS};
+use crate::device::{Buffer, HostBuffer, Stream, Transfer};
 use crate::error::Result;
 
-/// Yields the batches of one parcel at a time, waiting for the device. A slow reader holds it back.
+/// Yields one parcel at a time, waiting for the device. A slow reader holds it back.
 pub struct Download {
     kernels: Stream,
     /// For the copies, unless they follow the kernels on theirs.
@@ -24,6 +24,31 @@ pub struct Download {
     waiting: VecDeque<(Range<usize>, Parcel)>,
     free_blocks: Vec<Buffer<u8>>,
     in_flight: VecDeque<(Parcel, Buffer<u8>, Transfer)>,
+}
+
+/// A parcel on the host. Wrapping its arrays takes one thread about as long as the link took for
+/// it, so that is a step of its own, which any thread may take.
+pub struct Landed {
+    parcel: Parcel,
+    memory: HostBuffer,
+    carriers: Arc<Carriers>,
+}
+
+/// Rows on the host, a step short of being batches.
+pub trait IntoBatches: Send + 'static {
+    fn into_batches(self) -> Result<Vec<RecordBatch>>;
+}
+
+impl IntoBatches for Landed {
+    fn into_batches(self) -> Result<Vec<RecordBatch>> {
+        restore(&self.carriers, &self.parcel.unpack(self.memory))
+    }
+}
+
+impl IntoBatches for Vec<RecordBatch> {
+    fn into_batches(self) -> Result<Vec<RecordBatch>> {
+        Ok(self)
+    }
 }
 
 impl Download {
@@ -54,9 +79,14 @@ impl Download {
         Ok(download)
     }
 
-    /// The host memory that parcels in flight take.
+    /// The host memory that parcels take while they are in flight or being wrapped.
     pub fn host_bytes(&self) -> usize {
-        self.in_flight.iter().map(|(_, block, _)| block.len()).sum()
+        let parcels = self.in_flight.len() + self.waiting.len().min(WRAPPERS);
+        self.in_flight.front().map_or(0, |(_, block, _)| parcels * block.len())
+    }
+
+    pub fn batches(self) -> impl Iterator<Item = Result<Vec<RecordBatch>>> {
+        self.map(|landed| landed?.into_batches())
     }
 
     fn launch(&mut self) -> Result<()> {
@@ -76,26 +106,21 @@ impl Download {
         Ok(())
     }
 
-    fn receive(
-        &mut self,
-        parcel: &Parcel,
-        block: Buffer<u8>,
-        transfer: Transfer,
-    ) -> Result<Vec<RecordBatch>> {
+    fn receive(&mut self, parcel: Parcel, block: Buffer<u8>, transfer: Transfer) -> Result<Landed> {
         let memory = transfer.wait()?;
         self.free_blocks.push(block);
         self.launch()?;
-        restore(&self.carriers, &parcel.unpack(memory))
+        Ok(Landed { parcel, memory, carriers: Arc::clone(&self.carriers) })
     }
 }
 
 impl Iterator for Download {
-    type Item = Result<Vec<RecordBatch>>;
+    type Item = Result<Landed>;
 
     fn next(&mut self) -> Option<Self::Item> {
         let (parcel, block, transfer) = self.in_flight.pop_front()?;
         // Rows after a gap must not follow an error.
-        Some(self.receive(&parcel, block, transfer).inspect_err(|_| self.in_flight.clear()))
+        Some(self.receive(parcel, block, transfer).inspect_err(|_| self.in_flight.clear()))
     }
 }
 

@@ -53,6 +53,11 @@ impl Intake {
             flat = rows_before(flat, &self.job.plan.keys, &bound)?;
         }
         self.enqueue(flat);
+        if self.slab.is_none()
+            && self.queue.front().is_some_and(|batch| batch.bytes <= self.slab_bytes)
+        {
+            self.slab = self.job.stream.pooled_buffer(self.slab_bytes).map(Slab::new);
+        }
         self.fill_slab();
         Ok(())
     }

@@ -15,6 +15,9 @@ use crate::device::{MAX_ROWS, Resources, Stream};
 use crate::error::{Error, Result};
 
 const HANDOVERS_PER_SHED: usize = 8;
+/// Shedding takes half a millisecond however few the rows, so below this many it waits until the
+/// input has doubled.
+const SHED_ROWS: usize = 1 << 16;
 
 /// Every step allocates first and replaces the held rows last. So after any failure to allocate,
 /// [`Self::evacuate`] still has every row that can be in the result.
@@ -36,11 +39,12 @@ struct Held {
     /// Each with the number of its source.
     tables: Vec<(usize, Table)>,
     rows: usize,
+    arrived_at_last_shed: usize,
 }
 
 impl Held {
     fn only(table: Table) -> Held {
-        Held { rows: table.rows, tables: vec![(0, table)] }
+        Held { rows: table.rows, tables: vec![(0, table)], arrived_at_last_shed: 0 }
     }
 }
 
@@ -117,14 +121,16 @@ impl Job {
     /// device, and holds up other sources meanwhile, which is what bounds the memory.
     pub fn shed(&self) -> Result<()> {
         let (k, mut held) = (self.plan.limit, self.held.lock());
-        if held.rows / 2 < k {
+        let arrived = self.arrived.load(Relaxed);
+        let is_due = held.rows >= SHED_ROWS || arrived / 2 >= held.arrived_at_last_shed;
+        if held.rows / 2 < k || !is_due {
             return Ok(());
         }
         let table = self.join(&mut held)?;
         let rows = Some(sorted_rows(&self.stream, &table, &self.plan.keys, k)?);
         let first_k = Selection { table, rows }.into_table(&self.stream)?;
         let keys = first_k.project(self.plan.keys.iter().map(|key| key.column));
-        *held = Held::only(first_k);
+        *held = Held { arrived_at_last_shed: arrived, ..Held::only(first_k) };
         let (_, bound) = keys.read(&self.stream, k - 1..k)?;
         *self.bound.lock() = Some(bound.into());
         Ok(())
@@ -204,7 +210,8 @@ impl Job {
 
     /// The result as one batch.
     pub fn finish_to_batch(&self) -> Result<RecordBatch> {
-        let parcels = self.finish_to_host(usize::MAX, |_| Ok(()))?.into_iter().flatten();
+        let parcels =
+            self.finish_to_host(usize::MAX, |_| Ok(()))?.into_iter().flat_map(Download::batches);
         match &parcels.collect::<Result<Vec<_>>>()?.concat()[..] {
             [whole] => Ok(whole.clone()),
             parts => Ok(concat_batches(&self.plan.output.schema, parts)?),

@@ -23,7 +23,7 @@ pub mod scan;
 mod sieve;
 
 pub use admission::Ticket;
-pub use download::Download;
+pub use download::{Download, IntoBatches};
 pub use handover::Handover;
 pub use intake::Intake;
 pub use job::Job;

@@ -130,6 +130,12 @@ impl Pass<'_> {
         if let Some(merge) = plan.downcast_ref() {
             return sorts::absorb_merge(merge);
         }
+        if let Some(projection) = plan.downcast_ref::<ProjectionExec>()
+            && let Some(below) = projection.input().downcast_ref::<SegmentedExec>()
+            && let Some(renamed) = below.renamed(projection)
+        {
+            return Ok(Some(Arc::new(renamed)));
+        }
         if let Some(note) = plan.downcast_ref::<OnCpuExec>() {
             return Ok(Some(Arc::clone(&note.input))); // From an earlier pass; its input has been placed anew.
         }

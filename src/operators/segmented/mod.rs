@@ -113,6 +113,23 @@ impl SegmentedExec {
         Some(SegmentedExec { operator, ..fused })
     }
 
+    /// This operator giving the columns of `projection`, if that only picks and names them. It
+    /// would spend as long on each batch as the link does.
+    pub fn renamed(&self, projection: &ProjectionExec) -> Option<SegmentedExec> {
+        let schema = projection.schema();
+        let outputs = projection.expr().iter().zip(schema.fields()).map(|(item, field)| {
+            let column = item.expr.downcast_ref::<Column>()?.index();
+            Some((self.query.outputs[column].0.clone(), Arc::clone(field)))
+        });
+        let outputs: Vec<_> = outputs.collect::<Option<_>>()?;
+        // Operators above may rely on knowing that two columns are equal.
+        let repeats = |at: usize| outputs[..at].iter().any(|(other, _)| *other == outputs[at].0);
+        if (0..outputs.len()).any(repeats) {
+            return None;
+        }
+        self.with_outputs(outputs).ok().filter(|own| own.schema() == schema)
+    }
+
     fn output_for(&self, expr: &Expr) -> Result<Option<Output>> {
         let output_of = |expr: &Expr| {
             expr.downcast_ref().map(|column: &Column| &self.query.outputs[column.index()].0)
