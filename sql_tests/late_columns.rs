@@ -64,6 +64,15 @@ async fn only_row_groups_with_a_kept_row_are_read_whole() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn sorted_keys_are_mostly_not_read_at_all() {
+    let (session, _folder) = with_columns("id % 2 AS tied").await;
+    for (rest, k, most) in [("ORDER BY id DESC", 30, 2), ("WHERE tied = 1 ORDER BY id", 5, 1)] {
+        let ran = check(&session, &format!("SELECT id FROM t {rest}"), k).await;
+        assert_eq!(ran.metric("row_groups_pruned_dynamic_filter"), GROUPS - most, "{rest}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn of_rows_that_tie_in_every_key_only_k_count() {
     let (session, _folder) = with_columns("id % 2 AS tied").await;
     let ran = session.run("SELECT * FROM t ORDER BY tied DESC LIMIT 5").await;

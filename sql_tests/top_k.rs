@@ -32,11 +32,10 @@ async fn the_bound_prunes_row_groups() {
     let (session, _folder) =
         with_file("SELECT n, n / 3 AS a, 'name ' || (n % 7) AS s FROM range(20000) r(n)", 1000)
             .await;
-    session.set("datafusion.execution.parquet.pushdown_filters", true); // Keeps the stock scan.
-    for sql in [
-        "SELECT n FROM t ORDER BY a, s DESC, n LIMIT 10",
-        "SELECT n FROM t ORDER BY a DESC, n LIMIT 10",
-    ] {
+    let queries = ["a, s DESC, n", "a DESC, n"]
+        .map(|keys| format!("SELECT n FROM t ORDER BY {keys} LIMIT 10"));
+    for (sql, keeps_stock_scan) in queries.iter().flat_map(|sql| [(sql, true), (sql, false)]) {
+        session.set("datafusion.execution.parquet.pushdown_filters", keeps_stock_scan);
         let ran = session.run_on_gpu(sql).await;
         assert_same(&ran.ids(), &session.stock().run(sql).await.ids(), sql);
         assert!(rows_scanned(&ran) <= 3000, "{sql} read {} rows", rows_scanned(&ran));

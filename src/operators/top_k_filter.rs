@@ -97,7 +97,7 @@ impl TopKFilter {
 
 /// Floats are left out: Parquet's statistics omit NaN, which sorts at either end, and SQL's `<`
 /// takes -0 for +0, which the sort does not.
-fn can_bound(data_type: &DataType) -> bool {
+pub fn can_bound(data_type: &DataType) -> bool {
     match data_type {
         DataType::Dictionary(_, values) => {
             !matches!(**values, DataType::Dictionary(..)) && can_bound(values)

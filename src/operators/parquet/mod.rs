@@ -7,7 +7,6 @@ mod metrics;
 mod on_cpu;
 mod prune;
 mod scan;
-mod standings;
 mod stock;
 mod store;
 mod survey;

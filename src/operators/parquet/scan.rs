@@ -191,7 +191,8 @@ impl Scan {
         })
     }
 
-    fn recheck(&self, row_groups: &[RowGroup]) -> Vec<RowGroup> {
+    /// Those of `row_groups` that a dynamic filter still lets through.
+    pub fn recheck(&self, row_groups: &[RowGroup]) -> Vec<RowGroup> {
         let pruner = Pruner { stock: &self.plan.stock, metrics: &self.plan.metrics.pruning };
         by_file(row_groups).flat_map(|row_groups| pruner.recheck(row_groups)).collect()
     }
@@ -248,6 +249,6 @@ impl Scan {
     }
 }
 
-fn by_file(row_groups: &[RowGroup]) -> impl Iterator<Item = &[RowGroup]> {
+pub fn by_file(row_groups: &[RowGroup]) -> impl Iterator<Item = &[RowGroup]> {
     row_groups.chunk_by(|a, b| Arc::ptr_eq(&a.file, &b.file))
 }

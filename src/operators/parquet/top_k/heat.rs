@@ -1,14 +1,7 @@
-//! A scan below a top-k reads most of its columns only for the row groups that hold a kept row.
-//!
-//! A *heat* reads the columns of the first key, and of any filter between, and finds the k-th row by
-//! that key. Only row groups with a row that reaches it go on. If ties leave many, another heat adds
-//! the next key. The scan then reads what is left as usual, and the top-k does all of its own work.
-//!
-//! Values decide, not statistics, so a NaN counts like any other. A row group that the device has
-//! not examined always goes on.
+//! One pass over the keys of a top-k: each portion's first rows are found on the device, and the
+//! standings of all are kept on the host.
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
@@ -16,88 +9,27 @@ use datafusion::arrow::row::{RowConverter, SortField};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
 use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{PhysicalSortExpr, conjunction_opt};
-use datafusion::physical_plan::ExecutionPlan;
 use futures::TryStreamExt;
 use futures::future::try_join_all;
 use parking_lot::Mutex;
 
-use super::GpuParquetExec;
-use super::listing::RowGroup;
-use super::scan::{Portion, Scan};
+use super::TopK;
 use super::standings::{Entrants, Standings};
-use super::survey::Survey;
 use crate::algorithms::{Contest, Evaluated, Leaders, SortKey};
 use crate::columns::Carrier;
 use crate::operators::Expr;
 use crate::operators::chunks::{Chunk, Demand};
 use crate::operators::expressions::{compile_filter, compile_projection};
+use crate::operators::parquet::listing::RowGroup;
+use crate::operators::parquet::scan::{Portion, Scan};
 use crate::operators::tasks::blocking;
 use crate::operators::top_k_filter::TopKFilter;
 
-/// A heat is held if it is expected to save this share of the bytes.
-const LEAST_SHARE_SAVED: f64 = 0.2;
-
-/// And under `auto` this many, which the link would carry in the time that it idles between passes.
-const FEWEST_BYTES_SAVED: f64 = 100e6;
-
-/// The first `k` by `keys` of the rows that meet all `conditions`.
-#[derive(Clone, Debug)]
-pub struct TopK {
-    pub(in crate::operators) k: usize,
-    pub(in crate::operators) keys: Vec<PhysicalSortExpr>,
-    pub conditions: Vec<Expr>,
-    pub(in crate::operators) filter: Option<Arc<TopKFilter>>,
-}
-
-impl TopK {
-    /// The same over the input of `projection`.
-    pub fn below(mut self, projection: &ProjectionExprs) -> Result<TopK> {
-        for expr in self.keys.iter_mut().map(|key| &mut key.expr).chain(&mut self.conditions) {
-            *expr = projection.unproject_expr(expr)?;
-        }
-        Ok(self)
-    }
-
-    /// Those of each partition's row groups that may hold one of its rows.
-    pub(super) async fn narrow(
-        &self,
-        scan: &Arc<Scan>,
-        plan: &GpuParquetExec,
-        mut partitions: Vec<Vec<RowGroup>>,
-        demand: &Demand,
-    ) -> Result<Vec<Vec<RowGroup>>> {
-        let (schema, all) = (plan.schema(), plan.all_columns());
-        let fewest = if plan.policy.weighs { FEWEST_BYTES_SAVED } else { 0.0 };
-        for key_count in 1..=self.keys.len() {
-            let Some(heat) = Heat::new(self, key_count, &schema) else { break };
-            let [some, all] = [&heat.columns, &all].map(|columns| {
-                let survey = Survey::of(partitions.iter().flatten(), columns);
-                (survey.upload_bytes + survey.cpu_column_bytes) as f64
-            });
-            // The share of the row groups that hold one of k rows, if those lie anywhere.
-            let hit = 1.0 - (-(self.k as f64) / partitions.iter().flatten().count() as f64).exp();
-            if (1.0 - hit) * all - some <= fewest.max(LEAST_SHARE_SAVED * all) {
-                break;
-            }
-            partitions = Arc::new(heat).hold(scan, &partitions, demand).await?;
-        }
-        Ok(partitions)
-    }
-}
-
-impl fmt::Display for TopK {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let keys: Vec<_> = self.keys.iter().map(PhysicalSortExpr::to_string).collect();
-        write!(f, "first {} by {}", self.k, keys.join(", "))
-    }
-}
-
-struct Heat {
+pub struct Heat {
     /// Those of the scan that it reads.
-    columns: Vec<usize>,
+    pub columns: Vec<usize>,
     contest: Contest,
     converter: RowConverter,
     standings: Mutex<Standings>,
@@ -106,7 +38,7 @@ struct Heat {
 
 impl Heat {
     /// By the first `key_count` keys. `None` if the device cannot evaluate them.
-    fn new(top_k: &TopK, key_count: usize, schema: &Schema) -> Option<Heat> {
+    pub fn new(top_k: &TopK, key_count: usize, schema: &Schema) -> Option<Heat> {
         let keys = &top_k.keys[..key_count];
         let exprs = keys.iter().map(|key| &key.expr).chain(&top_k.conditions);
         let columns: BTreeSet<_> = exprs.flat_map(collect_columns).map(|it| it.index()).collect();
@@ -152,21 +84,22 @@ impl Heat {
         })
     }
 
-    async fn hold(
-        self: Arc<Self>,
+    /// Those of each partition's row groups that go on.
+    pub async fn hold(
+        self,
         scan: &Arc<Scan>,
         partitions: &[Vec<RowGroup>],
         demand: &Demand,
     ) -> Result<Vec<Vec<RowGroup>>> {
-        let mut examinations = Vec::new();
+        let (heat, mut examinations) = (Arc::new(self), Vec::new());
         for row_groups in partitions {
-            let portions = scan.read(row_groups, self.columns.clone(), demand.clone())?;
-            let heat = Arc::clone(&self);
+            let portions = scan.read(row_groups, heat.columns.clone(), demand.clone())?;
+            let heat = Arc::clone(&heat);
             let examined = portions.and_then(move |portion| Arc::clone(&heat).examine(portion));
             examinations.push(examined.try_collect::<Vec<_>>());
         }
         let partitions = try_join_all(examinations).await?;
-        let mut cut = self.standings.lock().cut();
+        let mut cut = heat.standings.lock().cut();
         let mut go_on = |(row_groups, entrants): (Vec<RowGroup>, Option<Entrants>)| {
             let passed = entrants.map(|entrants| cut.pass(&entrants, row_groups.len()));
             let row_groups = row_groups.into_iter().enumerate();
