@@ -143,10 +143,12 @@ class Writer:
 
     def duckdb_files(self) -> None:
         codecs = ["uncompressed", "snappy", "lz4_raw", "zstd", "gzip", "brotli"]
-        for codec, version in itertools.product(codecs, ["v1", "v2"]):
+        # In version 2 it gives these deltas beyond 32 bits, which the stock scan rejects too.
+        narrow = [kind for kind in TYPES if kind not in (pa.int32(), pa.uint32())]
+        for codec, (version, kinds) in itertools.product(codecs, [("v1", TYPES), ("v2", narrow)]):
             self.write(
                 with_duckdb,
-                self.table([*TYPES, NESTED]),
+                self.table([*kinds, NESTED]),
                 compression=codec,
                 parquet_version=version,
                 row_group_size=self.draw.choice([2048, 122_880]),
