@@ -74,11 +74,12 @@ struct Lz4 {
 
   // A length that does not end leaves `at` past the input.
   DEVICE u64 read_length(u32 bits, u32& at) const {
-    u64 length = bits;
-    for (bool more = bits == MORE; more && at++ < input.size;) {
-      length += input[at - 1];
-      more = input[at - 1] == 255;
-    }
+    if (bits < MORE) return bits;
+    const u32 first = at;
+    while (at < input.size && load_bytes<u64>(input.bytes + at, input.size - at) == ~0ull) at += 8;
+    while (at < input.size && input[at] == 255) at++;
+    const u64 length = MORE + 255ull * (at - first) + (at < input.size ? input[at] : 0);
+    at++;
     return length;
   }
 

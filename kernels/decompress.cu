@@ -1,12 +1,13 @@
 // Snappy and LZ4, in parallel within a page.
 //
-// One launch indexes the input (sequence.cuh). In the next, a block takes a tile of the output and
+// One launch indexes the input (parse.cuh). In the next, a block takes a tile of the output and
 // finds each byte's source: a byte of the input, or of the output before the tile. Copies of copies
 // are followed within the tile, in shared memory, while earlier tiles are still at work. Only the
 // last step waits, and only for the tiles that this one copies from.
 #include "codecs.cuh"
 #include "heads.cuh"
 #include "page.cuh"
+#include "parse.cuh"
 
 template <class Codec>
 DEVICE Sequence<Codec> sequence_of(const PageBatch& batch, const Packet& packet) {

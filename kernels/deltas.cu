@@ -38,6 +38,7 @@ DEVICE bool read_delta_lengths(ValueWriter& writer, Extent input, u32* lengths) 
     if (i < writer.count && at + lengths[i] <= input.size) {
       writer.put_sized(i, {input.bytes + at, lengths[i]});
     }
+    writer.finish_sized();
   };
   return for_lengths(writer.count, [&](u32 i) { return lengths[i]; }, put) <= input.size;
 }
@@ -92,9 +93,12 @@ DEVICE bool read_delta_strings(ValueWriter& writer, Extent input, u32* prefixes)
     if (threadIdx.x == 0 && i > 0) round.earlier = to - length_of(i - 1);
     input = input.from(u32(taken.total));
     __syncthreads();  // Each thread reads the round up to its own string.
-    if (i >= count) return;
-    round.join(to, u32(length_of(i)));
-    writer.put_sized(i, {to, u32(length_of(i))});
+    if (i < count) {
+      round.join(to, u32(length_of(i)));
+      writer.put_sized(i, {to, u32(length_of(i))});
+    }
+    __syncwarp();  // Lanes check each other's long texts.
+    writer.finish_sized();
   });
   return true;
 }
@@ -114,6 +118,5 @@ KERNEL(DELTA_THREADS) read_delta_pages(PageBatch batch) {
   } else {
     is_sound = read_delta_strings(writer, input, lengths);
   }
-  writer.report_heap();
   if (!is_sound) writer.outcome.report(Fault::Deltas);
 }

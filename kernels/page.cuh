@@ -4,6 +4,7 @@
 // would have; later kernels still run, so each is safe on any bytes.
 #pragma once
 
+#include "look_back.cuh"
 #include "sequence.cuh"
 
 // A page keeps its highest fault, so causes come after their consequences.

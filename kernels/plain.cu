@@ -1,4 +1,5 @@
 // The encodings that hold values as they are: PLAIN and BYTE_STREAM_SPLIT.
+#include "parse.cuh"
 #include "values.cuh"
 
 // Values of a fixed width, a tile for each block.
@@ -59,7 +60,7 @@ KERNEL(THREADS, PARSE_BLOCKS_PER_SM) read_strings(PageBatch batch) {
       writer.put_sized(value++, {input.bytes + at + 4, string.end - at - 4});
     }
   });
-  writer.report_heap();
+  writer.finish_sized();
   const bool is_last = task.tile + 1 == sequence.tiles() && threadIdx.x + 1 == THREADS;
   if (is_last && tile.after < writer.count) writer.outcome.report(Fault::Values);
 }

@@ -1,4 +1,5 @@
 // What Parquet keeps in runs: the levels that tell values from nulls, dictionary indices, booleans.
+#include "parse.cuh"
 #include "runs.cuh"
 #include "values.cuh"
 

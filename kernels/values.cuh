@@ -2,81 +2,22 @@
 #pragma once
 
 #include "page.cuh"
-#include "strings.cuh"
+#include "stored.cuh"
 #include "unit.cuh"
-
-// A value as a page holds it. BYTE_STREAM_SPLIT puts its bytes `stride` apart.
-struct Stored {
-  const u8* bytes;
-  u32 length;
-  u32 stride = 1;
-
-  // Up to 8 bytes, little-endian.
-  DEVICE u64 word(u32 at, u32 count) const {
-    if (stride == 1) return load_bytes<u64>(bytes + at, count);
-    u64 word = 0;
-    for (u32 i = 0; i < count; i++) word |= u64(bytes[(at + i) * stride]) << 8 * i;
-    return word;
-  }
-};
-
-constexpr u64 HIGH_BITS = 0x8080808080808080;
-
-DEVICE bool is_ascii(Stored text) {
-  if (text.length == 0) return true;
-  const u32 skew = u32(reinterpret_cast<u64>(text.bytes) % 8), last = skew + text.length - 1;
-  const u64* words = in_global(reinterpret_cast<const u64*>(text.bytes - skew));
-  const u64 from_first = ~0ull << 8 * skew, up_to_last = ~0ull >> 8 * (7 - last % 8);
-  const u64 front = words[0] & from_first, back = words[last / 8] & up_to_last;
-  u64 bits = last < 8 ? front & back : front | back;
-#pragma unroll 4
-  for (u32 i = 1; i < last / 8; i++) bits |= words[i];
-  return (bits & HIGH_BITS) == 0;
-}
-
-DEVICE bool is_utf8(Stored text) {
-  if (is_ascii(text)) return true;
-  for (u32 at = 0; at < text.length;) {
-    const u64 word = load_bytes<u64>(text.bytes + at, text.length - at);
-    const u32 lead = u8(word), second = u8(word >> 8);
-    if (lead < 0x80) {
-      const u64 high = word & HIGH_BITS;
-      at += high == 0 ? 8 : u32(high) ? __ffs(u32(high)) / 8 - 1 : __ffs(u32(high >> 32)) / 8 + 3;
-      continue;
-    }
-    const u32 size = __clz(~lead << 24);
-    if (lead < 0xc2 || lead > 0xf4) return false;
-    // The bytes that follow, 10xxxxxx each; then overlong forms, surrogates and the last plane.
-    if (((u32(word) & 0xc0c0c000) ^ 0x80808000) << (32 - 8 * size) != 0) return false;
-    if ((lead == 0xe0 && second < 0xa0) || (lead == 0xf0 && second < 0x90)) return false;
-    if ((lead == 0xed && second >= 0xa0) || (lead == 0xf4 && second >= 0x90)) return false;
-    at += size;
-  }
-  return true;
-}
-
-// Without a position in the heap.
-DEVICE View view_of(Stored text) {
-  const u32 held = text.length <= View::INLINE_BYTES ? text.length : 4;
-  const u32 skew = u32(reinterpret_cast<u64>(text.bytes) % 4);
-  const u32* aligned = in_global(reinterpret_cast<const u32*>(text.bytes - skew));
-  u32 words[4];
-#pragma unroll
-  for (u32 i = 0; i < 4; i++) words[i] = held > 0 && 4 * i < skew + held ? aligned[i] : 0;
-  auto word = [&](u32 i) {
-    const u32 bytes = lesser(held - lesser(held, 4 * i), 4u);
-    return shift_down(words[i], words[i + 1], 8 * skew) & u32((1ull << 8 * bytes) - 1);
-  };
-  return {text.length, word(0), word(1), word(2)};
-}
 
 // A page's values are numbered without its nulls. With nulls, `read_levels` has listed their rows.
 class ValueWriter {
+  static constexpr u32 LONG_TEXT = 1024;
+  static_assert(LONG_TEXT > SLICE_BYTES, "no two long texts begin in one slice");
+
   const u32* row_list;
   // Copies, since the compiler cannot tell that no store changes the page.
   u8* out;
   const u8* heap;
   Conversion conversion;
+  // For `finish_sized`.
+  bool used_heap = false;
+  Stored long_text{};
 
   DEVICE u8* address_of(u32 value, u32 width) const {
     return in_global(out) + u64(row_list ? in_global(row_list)[value] : value) * width;
@@ -125,7 +66,6 @@ class ValueWriter {
   const Page& page;
   Outcome& outcome;
   const u32 count;
-  bool used_heap = false;
 
   DEVICE ValueWriter(const PageBatch& batch, u32 item)
       : page(batch.pages[item]),
@@ -176,12 +116,25 @@ class ValueWriter {
       used_heap = true;
     }
     put(value, view);
-    if (conversion == Conversion::Utf8 && !is_utf8(stored)) outcome.report(Fault::Utf8);
+    if (conversion != Conversion::Utf8) return;
+    if (stored.length >= LONG_TEXT) {
+      long_text = stored;
+    } else if (!is_utf8(stored)) {
+      outcome.report(Fault::Utf8);
+    }
   }
 
-  // Whole warps call this after `put_sized`.
-  DEVICE void report_heap() const {
+  // Whole warps call this after `put_sized`, before a thread can have put two long texts.
+  DEVICE void finish_sized() {
     if (__any_sync(ALL_LANES, used_heap) && lane_id() == 0) outcome.uses_heap = 1;
+    for (u32 lanes = __ballot_sync(ALL_LANES, long_text.length > 0); lanes; lanes &= lanes - 1) {
+      const u32 lane = __ffs(lanes) - 1;
+      const u64 address = __shfl_sync(ALL_LANES, reinterpret_cast<u64>(long_text.bytes), lane);
+      const u32 length = __shfl_sync(ALL_LANES, long_text.length, lane);
+      if (!is_my_piece_utf8({reinterpret_cast<const u8*>(address), length}))
+        outcome.report(Fault::Utf8);
+    }
+    long_text = {};
   }
 };
 
@@ -197,8 +150,9 @@ DEVICE void copy_values(const ValueWriter& writer, u32 first, u32 count, const u
     for (u32 base = threadIdx.x; base < count; base += IN_FLIGHT * THREADS) {
       decltype(load(entries)) loaded[IN_FLIGHT];
 #pragma unroll
-      for (u32 i = 0; i < IN_FLIGHT; i++)
+      for (u32 i = 0; i < IN_FLIGHT; i++) {
         loaded[i] = load(entry(lesser(base + i * THREADS, count - 1)));
+      }
 #pragma unroll
       for (u32 i = 0; i < IN_FLIGHT; i++) {
         if (base + i * THREADS < count) writer.put(first + base + i * THREADS, convert(loaded[i]));

@@ -34,7 +34,7 @@ impl Body {
         range: Range<usize>,
         size: usize,
     ) -> Result<Body, Damage> {
-        let bytes = &chunk[range.clone()];
+        let mut bytes = &chunk[range.clone()];
         if size == 0 {
             // Some writers compress no bytes to no bytes, which no codec would.
             return Ok(Body::Stored(range.start..range.start));
@@ -47,44 +47,43 @@ impl Body {
         }
         match compression {
             Compression::UNCOMPRESSED => Ok(Body::Stored(range)),
-            Compression::SNAPPY => snappy(bytes, range.end, size),
+            Compression::SNAPPY if varint(&mut bytes)? == size as u64 => {
+                Ok(Body::of_block(Codec::Snappy, bytes, range.end, size))
+            }
+            Compression::SNAPPY => Err(Damage::new(Fault::Compression)),
             Compression::LZ4 => match hadoop_frames(bytes, range.end, size) {
+                Some(packets) => Ok(Body::Packets(Codec::Lz4, packets)),
                 None if bytes.starts_with(&LZ4_FRAME_MAGIC) => lz4_frame(bytes, size),
-                frames => Ok(Body::Packets(Codec::Lz4, frames.unwrap_or(vec![(range, size)]))),
+                None => Ok(Body::of_block(Codec::Lz4, bytes, range.end, size)),
             },
-            Compression::LZ4_RAW => Ok(Body::Packets(Codec::Lz4, vec![(range, size)])),
+            Compression::LZ4_RAW => Ok(Body::of_block(Codec::Lz4, bytes, range.end, size)),
             other => Err(Damage(format!("the codec {other} is not supported"))),
         }
     }
-}
 
-/// `bytes` end at `end` in the chunk.
-fn snappy(mut bytes: &[u8], end: usize, size: usize) -> Result<Body, Damage> {
-    if varint(&mut bytes)? != size as u64 {
-        return Err(Damage::new(Fault::Compression));
-    }
-    Ok(if is_one_literal(bytes, size) {
-        Body::Stored(end - size..end)
-    } else {
-        Body::Packets(Codec::Snappy, vec![(end - bytes.len()..end, size)])
-    })
-}
-
-/// Pages of dictionary indices seldom compress, and are then read where they lie.
-fn is_one_literal(bytes: &[u8], size: usize) -> bool {
-    let Some(header) = bytes.len().checked_sub(size).map(|length| &bytes[..length]) else {
-        return false;
-    };
-    let last = (size - 1).to_le_bytes();
-    match header {
-        [tag] => size <= 60 && usize::from(*tag) == (size - 1) << 2,
-        [tag, length @ ..] if length.len() <= 4 => {
-            let (low, high) = last.split_at(length.len());
-            usize::from(*tag) == (59 + length.len()) << 2
-                && length == low
-                && high.iter().all(|byte| *byte == 0)
+    /// `bytes` end at `end` in the chunk. Pages of dictionary indices seldom compress: they are one
+    /// literal, which is read where it lies.
+    fn of_block(codec: Codec, bytes: &[u8], end: usize, size: usize) -> Body {
+        if bytes.len() > size && bytes[..bytes.len() - size] == literal_header(codec, size) {
+            Body::Stored(end - size..end)
+        } else {
+            Body::Packets(codec, vec![(end - bytes.len()..end, size)])
         }
-        _ => false,
+    }
+}
+
+/// What compressors put in front of a literal of `size` bytes.
+fn literal_header(codec: Codec, size: usize) -> Vec<u8> {
+    match (codec, size) {
+        (Codec::Lz4, ..15) => vec![(size << 4) as u8],
+        (Codec::Lz4, _) => {
+            [vec![0xf0], vec![255; (size - 15) / 255], vec![((size - 15) % 255) as u8]].concat()
+        }
+        (_, ..=60) => vec![((size - 1) << 2) as u8],
+        _ => {
+            let extra = (size - 1).ilog2() as usize / 8 + 1;
+            [&[(59 + extra as u8) << 2], &(size - 1).to_le_bytes()[..extra]].concat()
+        }
     }
 }
 

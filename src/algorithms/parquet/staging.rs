@@ -64,11 +64,6 @@ pub struct Staging<'a> {
 }
 
 impl Staging<'_> {
-    /// The bytes that it writes.
-    pub fn len(&self) -> usize {
-        self.out.len()
-    }
-
     pub fn run(self) -> Result<(), Damage> {
         let (body, rest) = self.out.split_at_mut(self.size);
         rest[..self.levels.len()].copy_from_slice(self.levels);

@@ -65,6 +65,15 @@ fn utf8_is_checked_as_rust_checks_it() {
             }
         }
     }
+    // Long ones are checked in pieces, which may begin within any character.
+    for round in 0..100 {
+        let letters =
+            (0..random.random_range(400..900)).map(|_| pick(&mut random, &['a', 'é', '€', '𝄞']));
+        let mut string = letters.collect::<String>().into_bytes();
+        let at = string.len() * random.random_range(0..=32) / 32;
+        string.splice(at..at, vec![0x80; round % 5 / 3]);
+        strings.push(string);
+    }
     let pages = strings.iter().map(|string| {
         // What follows would complete a character that is cut short.
         let bytes = [&(string.len() as u32).to_le_bytes(), &string[..], &[0x80; 3]].concat();

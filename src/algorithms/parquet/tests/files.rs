@@ -189,7 +189,7 @@ fn write_chunk(
         levels.as_ref().map_or(rows, |levels| levels.iter().filter(|level| **level == 1).count());
     let shift = pick(random, &[0, 31, 50, 61, 63]);
     let numbers = runs(random, count, |random| random.random::<i64>() >> shift);
-    let longest = pick(random, &[0, 5, 12, 40, 300]);
+    let longest = pick(random, &[0, 5, 12, 40, if rows < 1000 { 1500 } else { 300 }]);
     let bytes = |number: i64| ByteArray::from(bytes_of(number, column, longest));
 
     fn write<T: DataType>(

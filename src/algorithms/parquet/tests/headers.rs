@@ -11,6 +11,7 @@ use parquet::schema::parser::parse_message_type;
 use parquet::schema::types::SchemaDescriptor;
 use rand::prelude::*;
 
+use super::super::codecs::Body;
 use super::super::header::Header;
 use super::damage::damage;
 use super::files::{codecs, pick};
@@ -105,6 +106,24 @@ fn deltas_are_read_in_blocks_of_any_shape() {
             read.into_iter().eq(values.into_iter().map(Some)),
             "{miniblocks} of {per_miniblock}"
         );
+    }
+}
+
+#[test]
+fn pages_that_did_not_compress_are_read_where_they_lie() {
+    let mut random = StdRng::seed_from_u64(5);
+    for size in testing::lengths_around(&[2, 15, 60, 256, 270, 1 << 15]) {
+        let bytes: Vec<u8> = (0..size).map(|_| random.random()).collect();
+        let snappy = snap::raw::Encoder::new().compress_vec(&bytes).unwrap();
+        let blocks =
+            [(Compression::SNAPPY, snappy), (Compression::LZ4_RAW, lz4_flex::compress(&bytes))];
+        for (codec, block) in blocks {
+            let body = Body::new(codec, &block, 0..block.len(), size).unwrap();
+            assert!(
+                matches!(body, Body::Stored(range) if block[range.clone()] == bytes),
+                "{size} in {codec}"
+            );
+        }
     }
 }
 

@@ -1,3 +1,4 @@
+use arrow::array::{ArrayRef, AsArray};
 use parquet::basic::{Compression, Encoding};
 use rand::prelude::*;
 
@@ -8,7 +9,7 @@ use crate::device::tuning::VALUE_TILE;
 use crate::testing;
 
 fn check(stream: &Stream, file: &File) {
-    let table = decode_file(stream, &file).unwrap();
+    let table = decode_file(stream, file).unwrap();
     let (ours, theirs) = (read_back(stream, &table), file.read().unwrap());
     for (index, chunk) in file.footer.metadata().row_group(0).columns().iter().enumerate() {
         assert!(
@@ -83,11 +84,8 @@ fn only_long_strings_keep_a_heap() {
     let table = decode_file(&stream, &file).unwrap();
     let kept: Vec<_> =
         table.columns.iter().map(|column| !column.heap.as_ref().unwrap().is_empty()).collect();
-    let has_long = |strings: &arrow::array::ArrayRef| {
-        arrow::array::AsArray::as_string_view(strings)
-            .iter()
-            .flatten()
-            .any(|string| string.len() > 12)
+    let has_long = |strings: &ArrayRef| {
+        strings.as_string_view().iter().flatten().any(|string| string.len() > 12)
     };
     assert_eq!(kept, file.read().unwrap().iter().map(has_long).collect::<Vec<_>>());
     assert!(kept.contains(&true) && kept.contains(&false));

@@ -4,13 +4,13 @@ use rand::prelude::*;
 
 use super::files::pick;
 use super::upload;
-use crate::device::Stream;
 use crate::device::kernels::{Cast, Codec, Conversion, Encoding, Packet, Page};
 use crate::device::tuning::BYTE_TILE;
+use crate::device::{Buffer, Stream};
 use crate::testing;
 
 /// A page of `bytes` that has no nulls and no dictionary.
-pub fn bare_page(stream: &Stream, bytes: &crate::device::Buffer<u8>, strings: usize) -> Page {
+pub fn bare_page(stream: &Stream, bytes: &Buffer<u8>, strings: usize) -> Page {
     Page {
         packets: Vec::new(),
         bytes: bytes.clone(),
@@ -92,7 +92,7 @@ fn write_snappy(
     while copy > 0 {
         let length = copy.min(64);
         let (tag, bytes) = match random.random_range(0..8) {
-            0..4 if length < 12 && length >= 4 && distance < 2048 => {
+            0..4 if (4..12).contains(&length) && distance < 2048 => {
                 (distance >> 8 << 5 | (length - 4) << 2 | 1, 1)
             }
             0..7 if distance < 1 << 16 => ((length - 1) << 2 | 2, 2),
