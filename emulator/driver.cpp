@@ -27,13 +27,14 @@ enum Status {
   LAUNCH_FAILED = 719,
 };
 
-constexpr size_t DEVICE_BYTES = size_t(8) << 30;
 constexpr size_t MOST_SHARED_BYTES = 99 << 10;
 constexpr int MOST_DEVICES = 16;
 
 // Serves as the device's context, module and memory pool.
 struct Device {
   size_t allocated = 0;
+  // A bit for each other device that may reach its pool.
+  unsigned visitors = 0;
 };
 
 struct Fault {
@@ -46,6 +47,7 @@ std::mutex driver_lock;
 Device devices[MOST_DEVICES];
 thread_local Device* current;
 Fault& fault = *new Fault;
+auto& pinned = *new std::map<const char*, size_t>;
 auto& calls = *new std::map<std::string, size_t>;
 
 int from_environment(const char* name, int otherwise) {
@@ -54,6 +56,18 @@ int from_environment(const char* name, int otherwise) {
 }
 
 int device_count() { return std::min(from_environment("EMULATED_GPUS", 1), MOST_DEVICES); }
+
+int ordinal_of(const Device* device) { return device - devices; }
+
+size_t capacity_of(const Device* device) {
+  const std::string name = "EMULATED_MIB_" + std::to_string(ordinal_of(device));
+  return size_t(from_environment(name.c_str(), 8192)) << 20;
+}
+
+bool is_pinned(const char* address) {
+  auto after = pinned.upper_bound(address);
+  return after != pinned.begin() && (--after, address < after->first + after->second);
+}
 
 Status admit(const char* call) {
   calls[call]++;
@@ -181,15 +195,15 @@ Status cuLaunchKernel(Kernel* kernel, unsigned grid_x, unsigned grid_y, unsigned
   const bool block_fits = block_x % 32 == 0 && block_x <= 1024 && block_y * block_z == 1;
   if (!grid_fits || !block_fits || shared_bytes > kernel->most_shared_bytes) return INVALID_VALUE;
   const Launch launch{
-      kernel->name, {grid_x, grid_y}, block_x, shared_bytes, kernel->bind(arguments)};
+      kernel->name, {grid_x, grid_y}, block_x, shared_bytes, kernel->bind(arguments, ordinal_of(current))};
   (*stream)->add([=] { run(launch); });
   return SUCCESS;
 }
 
 Status cuMemGetInfo_v2(size_t* free, size_t* total) {
   ENTER();
-  *total = DEVICE_BYTES;
-  return answer(free, DEVICE_BYTES - current->allocated);
+  *total = capacity_of(current);
+  return answer(free, *total - current->allocated);
 }
 
 Status cuMemPoolCreate(Device** pool, const void*) {
@@ -202,7 +216,8 @@ Status cuMemPoolTrimTo(Device*, size_t) { return SUCCESS; }
 
 Status cuMemAllocFromPoolAsync(char** address, size_t bytes, Device* pool, Stream*) {
   ENTER();
-  if (bytes > DEVICE_BYTES - pool->allocated || !(*address = allocate(bytes))) return OUT_OF_MEMORY;
+  if (bytes > capacity_of(pool) - pool->allocated) return OUT_OF_MEMORY;
+  if (!(*address = allocate(bytes, ordinal_of(pool)))) return OUT_OF_MEMORY;
   pool->allocated += bytes;
   return SUCCESS;
 }
@@ -214,20 +229,22 @@ Status cuMemFreeAsync(char* address, Stream* stream) {
   return SUCCESS;
 }
 
-Status cuMemHostRegister_v2(char*, size_t, unsigned) {
+Status cuMemHostRegister_v2(char* begin, size_t bytes, unsigned) {
   ENTER();
+  pinned[begin] = bytes;
   return SUCCESS;
 }
 
-Status cuMemHostUnregister(char*) {
+Status cuMemHostUnregister(char* begin) {
   ENTER();
+  pinned.erase(begin);
   return SUCCESS;
 }
 
 Status cuMemsetD8Async(char* to, unsigned char value, size_t bytes, Stream* stream) {
   ENTER();
-  (*stream)->add([=] {
-    check_range("cuMemsetD8Async", to, bytes);
+  (*stream)->add([=, device = ordinal_of(current)] {
+    check_range("cuMemsetD8Async", to, bytes, device);
     std::memset(to, value, bytes);
   });
   return SUCCESS;
@@ -236,8 +253,10 @@ Status cuMemsetD8Async(char* to, unsigned char value, size_t bytes, Stream* stre
 // Copies of pageable memory wait their turn too: the driver does not promise otherwise.
 Status cuMemcpyHtoDAsync_v2(char* to, const char* from, size_t bytes, Stream* stream) {
   ENTER();
-  (*stream)->add([=] {
-    check_range("cuMemcpyHtoDAsync", to, bytes);
+  (*stream)->add([=, device = ordinal_of(current)] {
+    check_range("cuMemcpyHtoDAsync", to, bytes, device);
+    // Lists of addresses for kernels go up from pageable memory. A pinned slab has stale bytes.
+    if (device_count() > 1 && !is_pinned(from)) check_addresses("cuMemcpyHtoDAsync", from, bytes, device);
     std::memcpy(to, from, bytes);
   });
   return SUCCESS;
@@ -245,8 +264,32 @@ Status cuMemcpyHtoDAsync_v2(char* to, const char* from, size_t bytes, Stream* st
 
 Status cuMemcpyDtoHAsync_v2(char* to, const char* from, size_t bytes, Stream* stream) {
   ENTER();
+  (*stream)->add([=, device = ordinal_of(current)] {
+    check_range("cuMemcpyDtoHAsync", from, bytes, device);
+    std::memcpy(to, from, bytes);
+  });
+  return SUCCESS;
+}
+
+Status cuDeviceCanAccessPeer(int* can, int device, int peer) {
+  ENTER();
+  return answer(can, device != peer && from_environment("EMULATED_PEER_ACCESS", 1));
+}
+
+Status cuMemPoolSetAccess(Device* pool, const int (*access)[3], size_t) {
+  ENTER();
+  const auto [location_type, visitor, flags] = *access;
+  return answer(&pool->visitors, pool->visitors | 1u << visitor);
+}
+
+// The driver would take the slow way itself without access. Here that is a mistake.
+Status cuMemcpyPeerAsync(char* to, Device* target, const char* from, Device* source, size_t bytes,
+                         Stream* stream) {
+  ENTER();
+  if (source != target && !(source->visitors >> ordinal_of(target) & 1)) return INVALID_VALUE;
   (*stream)->add([=] {
-    check_range("cuMemcpyDtoHAsync", from, bytes);
+    check_range("cuMemcpyPeerAsync", from, bytes, ordinal_of(source));
+    check_range("cuMemcpyPeerAsync", to, bytes, ordinal_of(target));
     std::memcpy(to, from, bytes);
   });
   return SUCCESS;

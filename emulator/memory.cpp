@@ -13,13 +13,18 @@ namespace {
 constexpr size_t GUARD_BYTES = 256;
 constexpr char GARBAGE = char(0xa5);
 
-auto& allocations = *new std::map<const char*, size_t>;
+struct Allocation {
+  size_t bytes;
+  int device;
+};
 
-bool holds(const char* begin, size_t bytes) {
+auto& allocations = *new std::map<const char*, Allocation>;
+
+const Allocation* holding(const char* begin, size_t bytes) {
   auto after = allocations.upper_bound(begin);
-  if (after == allocations.begin()) return false;
-  const auto& [start, size] = *--after;
-  return begin + bytes <= start + size;
+  if (after == allocations.begin()) return nullptr;
+  const auto& [start, allocation] = *--after;
+  return size_t(begin - start) + bytes <= allocation.bytes ? &allocation : nullptr;
 }
 
 bool intact(const char* guard) {
@@ -28,19 +33,19 @@ bool intact(const char* guard) {
 
 }  // namespace
 
-char* allocate(size_t bytes) {
+char* allocate(size_t bytes, int device) {
   void* base;
   if (posix_memalign(&base, GUARD_BYTES, bytes + 2 * GUARD_BYTES) != 0) return nullptr;
   std::memset(base, GARBAGE, bytes + 2 * GUARD_BYTES);
   char* begin = static_cast<char*>(base) + GUARD_BYTES;
-  allocations[begin] = bytes;
+  allocations[begin] = {bytes, device};
   return begin;
 }
 
 size_t allocation_size(const char* begin) {
   const auto found = allocations.find(begin);
   if (found == allocations.end()) fail("cuMemFreeAsync", "not a live allocation");
-  return found->second;
+  return found->second.bytes;
 }
 
 void release(char* begin) {
@@ -53,8 +58,19 @@ void release(char* begin) {
   std::free(begin - GUARD_BYTES);
 }
 
-void check_range(const char* call, const char* begin, size_t bytes) {
-  if (!holds(begin, bytes)) fail(call, "the range is not within a live allocation");
+void check_range(const char* call, const char* begin, size_t bytes, int device) {
+  const Allocation* allocation = holding(begin, bytes);
+  if (!allocation) fail(call, "the range is not within a live allocation");
+  if (allocation->device != device) fail(call, "the range is on another device");
+}
+
+void check_addresses(const char* call, const void* begin, size_t bytes, int device) {
+  for (size_t word = 0; word < bytes / sizeof(char*); word++) {
+    const char* address;
+    std::memcpy(&address, static_cast<const char*>(begin) + word * sizeof(char*), sizeof(char*));
+    const Allocation* allocation = holding(address, 1);
+    if (allocation && allocation->device != device) fail(call, "an address is on another device");
+  }
 }
 
 }  // namespace emulator

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "cuda.h"
+#include "memory.h"
 
 // After cuda.h, which stands in for nvcc.
 #include "../kernels/sortie.cu"
@@ -12,13 +13,15 @@ namespace emulator {
 namespace {
 
 template <class... Parameter>
-std::function<void()> bind_arguments(void (*kernel)(Parameter...), void** arguments) {
+std::function<void()> bind_arguments(void (*kernel)(Parameter...), const char* name, void** arguments, int device) {
+  void** unchecked = arguments;
+  (check_addresses(name, *unchecked++, sizeof(Parameter), device), ...);
   // Braces evaluate from left to right.
   const std::tuple<Parameter...> copies{*static_cast<Parameter*>(*arguments++)...};
   return [=] { std::apply(kernel, copies); };
 }
 
-#define EXPORTED(name) {#name, [](void** arguments) { return bind_arguments(::name, arguments); }},
+#define EXPORTED(name) {#name, [](void** arguments, int device) { return bind_arguments(::name, #name, arguments, device); }},
 Kernel kernels[] = {
 #include "kernel_names.inc"  // Written by emulator/run.
 };

@@ -9,7 +9,7 @@ namespace emulator {
 struct Kernel {
   const char* name;
   // Copies the arguments, as a launch does.
-  std::function<void()> (*bind)(void** arguments);
+  std::function<void()> (*bind)(void** arguments, int device);
   size_t most_shared_bytes = 48 << 10;
 };
 

@@ -30,7 +30,9 @@ pub use crate::algorithms::{ScanOperator, SortKey};
 use crate::device::kernels::Prefixes;
 use crate::device::{Resources, Stream};
 use crate::error::Result;
-use crate::pipeline::{Download, Intake, Job, JobPlan, Pacing, Work, machine};
+use crate::pipeline::{
+    Intake, Job, JobPlan, Pacing, Portion, Team, Unlimited, Wish, Work, machine,
+};
 
 /// The rows in each batch of a sorted stream.
 const BATCH_ROWS: usize = 8192;
@@ -88,7 +90,8 @@ impl Gpu {
     }
 
     /// Reads all of `input`, and returns a reader of the sorted rows, which downloads them as they
-    /// are read. With a `limit`, it needs memory for only a few times that many rows.
+    /// are read. With a `limit`, it needs memory for only a few times that many rows. Rows that do
+    /// not fit the device wait in host memory, as sorted runs.
     pub fn sort_stream<R: RecordBatchReader>(
         &self,
         input: R,
@@ -96,15 +99,19 @@ impl Gpu {
         limit: Option<usize>,
     ) -> Result<impl RecordBatchReader + Send + use<R>> {
         let schema = input.schema();
-        let job = self.load(sort_plan(schema.clone(), keys, limit)?, input, keys, true)?;
-        let batches = job
-            .finish_to_host(BATCH_ROWS, |_| Ok(()))?
-            .into_iter()
-            .flat_map(Download::batches)
-            .flat_map(|parcel| match parcel {
-                Ok(batches) => batches.into_iter().map(Ok).collect(),
-                Err(error) => vec![Err(ArrowError::ExternalError(Box::new(error)))],
-            });
+        let plan = sort_plan(schema.clone(), keys, limit)?;
+        let pacing = Pacing::plain(machine(self.resources.device, None)?, &plan);
+        let team = Team::start(Arc::new(plan), &[self.resources], pacing, Arc::new(Unlimited))?;
+        feed(&team.jobs[0], input, keys, true)?;
+        let portions = team.finish(Wish { on_device: false, batch_rows: BATCH_ROWS })?;
+        let batches = portions.flat_map(|portion| match portion.and_then(Portion::into_batches) {
+            Ok(Portion::Nothing) => Vec::new(),
+            Ok(Portion::Host(batches)) => batches.into_iter().map(Ok).collect(),
+            Ok(Portion::Device(_)) => unreachable!("the rows are wished for on the host"),
+            Ok(Portion::Rest { reason: error, .. }) | Err(error) => {
+                vec![Err(ArrowError::ExternalError(Box::new(error)))]
+            }
+        });
         Ok(RecordBatchIterator::new(batches, schema))
     }
 
@@ -194,11 +201,19 @@ impl Gpu {
     ) -> Result<Arc<Job>> {
         let pacing = Pacing::plain(machine(self.resources.device, None)?, &plan);
         let job = Job::start(Arc::new(plan), self.resources, pacing)?;
-        let batches = batches.into_iter().take_while(|_| job.plan.limit > 0);
-        let batches = batches.map(|batch| Ok(batch?.with_schema(job.plan.payload.schema.clone())?));
-        Intake::send_all(&job, batches, &columns_of(keys), shed)?;
-        Ok(job)
+        feed(&job, batches, keys, shed).map(|()| job)
     }
+}
+
+fn feed(
+    job: &Arc<Job>,
+    batches: impl IntoIterator<Item = Result<RecordBatch, ArrowError>>,
+    keys: &[SortKey],
+    shed: bool,
+) -> Result<()> {
+    let batches = batches.into_iter().take_while(|_| job.plan.limit > 0);
+    let batches = batches.map(|batch| Ok(batch?.with_schema(job.plan.payload.schema.clone())?));
+    Intake::send_all(job, batches, &columns_of(keys), shed)
 }
 
 /// Which prefixes [`Gpu::scan`] gives. By default, each row's is over all rows up to and including

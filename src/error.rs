@@ -62,6 +62,29 @@ pub enum Error {
     Arrow(#[from] ArrowError),
 }
 
+impl Error {
+    /// Whether the rows are intact after it, so that the CPU can finish the work.
+    pub(crate) fn allows_fallback(&self) -> bool {
+        matches!(self, Error::NoGpu(_) | Error::OutOfMemory { .. } | Error::Unsupported(_))
+    }
+
+    /// Whether working on fewer rows at a time may help. If it is the driver that refuses, another
+    /// process has the memory, and the limit says nothing of how much is left.
+    pub(crate) fn is_over_limit(&self) -> bool {
+        matches!(self, Error::OutOfMemory { limit: Some(_), .. })
+    }
+
+    /// The same from a `step` that has lost rows by it, which the CPU cannot make up for.
+    pub(crate) fn losing_rows(self, step: &'static str) -> Error {
+        match self {
+            Error::OutOfMemory { .. } => {
+                Error::Driver { call: step, message: "out of memory".to_string() }
+            }
+            other => other,
+        }
+    }
+}
+
 fn describe_limit(limit: Option<usize>) -> String {
     match limit {
         Some(limit) => format!("the memory limit is {}", Bytes(limit)),

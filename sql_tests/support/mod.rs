@@ -1,5 +1,7 @@
+pub mod again;
 pub mod emulator;
 pub mod files;
+pub mod ledger;
 pub mod profile;
 pub mod random;
 
@@ -26,6 +28,7 @@ impl Session {
         let state =
             SessionStateBuilder::new().with_config(config).with_default_features().with_gpu();
         let session = Session(SessionContext::new_with_state(state.build()).enable_url_table());
+        again::configure(&session);
         options.iter().for_each(|(key, value)| session.set(key, value));
         session
     }
@@ -48,6 +51,7 @@ impl Session {
 
     pub fn register(&self, name: &str, partitions: Vec<Vec<RecordBatch>>) {
         let schema = partitions.iter().flatten().next().unwrap().schema();
+        again::limit_memory(self, partitions.iter().flatten());
         self.0
             .register_table(name, Arc::new(MemTable::try_new(schema, partitions).unwrap()))
             .unwrap();
@@ -64,7 +68,9 @@ impl Session {
             assert_eq!(batch.schema().fields(), plan.schema().fields(), "{sql}");
             batch.columns().iter().for_each(|column| column.to_data().validate_full().unwrap());
         }
-        Ok(Ran { plan, batches })
+        let ran = Ran { plan, batches };
+        again::report(&ran);
+        Ok(ran)
     }
 
     pub async fn run(&self, sql: &str) -> Ran {

@@ -8,7 +8,7 @@
 
 use arrow::compute::SortOptions;
 
-use super::gather::take;
+use super::gather::{Selection, take};
 use super::key::Key;
 use super::limbs::limbs;
 use super::radix_sort::radix_sort;
@@ -63,6 +63,18 @@ pub fn sorted_segments(
     let offsets = stream.write(offsets.to_vec())?;
     segmented_sort(stream, &entries, &offsets, &Order::new(stream, Vec::new(), 0)?)?;
     refine(stream, entries, Some(&offsets), key, table.rows)
+}
+
+/// The first `limit` rows of `table` in the stable order of `keys`, of which there may be none.
+pub fn in_order(
+    stream: &Stream,
+    table: Table,
+    keys: &[SortKey],
+    limit: usize,
+) -> Result<Selection> {
+    let is_done = keys.is_empty() && limit >= table.rows;
+    let rows = (!is_done).then(|| sorted_rows(stream, &table, keys, limit)).transpose()?;
+    Ok(Selection { table, rows })
 }
 
 /// `table` in the stable order of `keys`.

@@ -137,7 +137,7 @@ impl Carrier {
 }
 
 /// Arrow's `cast` rebuilds an array even if it has the type already.
-fn convert(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef, ArrowError> {
+pub fn convert(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef, ArrowError> {
     if array.data_type() == data_type { Ok(Arc::clone(array)) } else { cast(array, data_type) }
 }
 

@@ -8,13 +8,15 @@
 mod carrier;
 mod elements;
 mod parcel;
+mod pieces;
 mod read_back;
 mod regions;
 mod staging;
 mod table;
 
-pub use carrier::{Carrier, Carriers, batch_of, holds};
+pub use carrier::{Carrier, Carriers, batch_of, convert, holds};
 pub use parcel::{Parcel, ParcelColumn};
+pub use pieces::{Assembly, Piece, buffers_of};
 pub use regions::{Cursor, Regions};
 pub use staging::{Footprint, Slab, upload_column};
 pub use table::{Column, Layout, Table, VIEW_BYTES};

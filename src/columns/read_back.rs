@@ -32,9 +32,20 @@ impl Table {
 impl Regions {
     /// Reads a column that is staged in `block`.
     pub fn read(&self, data_type: &DataType, block: &[u8], rows: usize) -> Result<ArrayRef> {
+        self.read_through(data_type, 0..rows, |bytes| Ok(block[bytes].to_vec()))
+    }
+
+    /// Reads some rows of a column whose block is elsewhere, from where `copy` fetches bytes.
+    pub fn read_through(
+        &self,
+        data_type: &DataType,
+        rows: Range<usize>,
+        copy: impl Fn(Range<usize>) -> Result<Vec<u8>>,
+    ) -> Result<ArrayRef> {
         let parts = [Some(self.values.clone()), self.validity.clone(), self.heap.clone()];
-        let array =
-            read(data_type, parts, 0..rows, |part, bytes| Ok(block[part.clone()][bytes].to_vec()))?;
+        let array = read(data_type, parts, rows, |part, bytes| {
+            copy(part.start + bytes.start..part.start + bytes.end)
+        })?;
         Ok(array.expect("a staged batch fits 32-bit offsets"))
     }
 }
@@ -72,13 +83,15 @@ fn read<Part>(
     Ok(Some(cast(&make_array(data.align_buffers(true).build()?), data_type)?))
 }
 
+/// Where in the heap a string lies, unless it lies in its view.
+pub(super) fn place_of(view: ByteView) -> Option<Range<usize>> {
+    let start = (view.buffer_index as usize) << 32 | view.offset as usize;
+    (view.length > MAX_INLINE_VIEW_LEN).then(|| start..start + view.length as usize)
+}
+
 /// Finds the stretch of the heap that `views` point to, and makes them point into just that.
 fn rebase(views: &mut [[u8; VIEW_BYTES]]) -> Option<Range<usize>> {
     let parse = |view: &[u8; VIEW_BYTES]| ByteView::from(u128::from_le_bytes(*view));
-    let place_of = |ByteView { length, buffer_index, offset, .. }| {
-        let start = (buffer_index as usize) << 32 | offset as usize;
-        (length > MAX_INLINE_VIEW_LEN).then(|| start..start + length as usize)
-    };
     let places = views.iter().map(parse).filter_map(place_of);
     let stretch = places.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default();
     let inline_bytes = (views.len() - 1) * MAX_INLINE_VIEW_LEN as usize;

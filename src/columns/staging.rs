@@ -9,7 +9,7 @@ use arrow::datatypes::{SchemaRef, ToByteSlice};
 
 use super::{Cursor, Layout, Regions, Table, VIEW_BYTES};
 use crate::device::{Buffer, HostBuffer, Stream, Transfer};
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 const INLINE_BYTES: usize = MAX_INLINE_VIEW_LEN as usize;
 
@@ -68,13 +68,7 @@ impl Slab {
     }
 
     pub fn upload(self, stream: &Stream, block: &Buffer<u8>) -> Result<Transfer> {
-        // Not an error that the CPU can make up for: the slab is gone, and with it the rows.
-        stream.upload(self.memory, block).map_err(|error| match error {
-            Error::OutOfMemory { .. } => {
-                Error::Driver { call: "an upload", message: "out of memory".to_string() }
-            }
-            other => other,
-        })
+        stream.upload(self.memory, block).map_err(|error| error.losing_rows("an upload"))
     }
 
     /// Each batch's row count and columns once more, for when they cannot go up.

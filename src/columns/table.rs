@@ -1,8 +1,11 @@
 //! Columns in device memory.
 
+use std::ops::Range;
+
 use arrow::datatypes::DataType;
 
-use crate::device::Buffer;
+use crate::device::{Buffer, Stream};
+use crate::error::Result;
 
 pub const VIEW_BYTES: usize = 16;
 
@@ -83,21 +86,40 @@ impl Table {
 
     /// The first `rows` rows, in the same memory.
     pub fn head(&self, rows: usize) -> Table {
-        let words = rows.div_ceil(32);
-        let head = |column: &Column| Column {
-            values: column.values.slice(match column.layout() {
-                Layout::Bits => 0..words * 4,
-                Layout::Fixed { width } => 0..rows * width,
-                Layout::Strings { .. } => 0..rows * VIEW_BYTES,
-            }),
-            validity: column.validity.as_ref().map(|bits| bits.slice(0..words)),
-            ..column.clone()
-        };
-        Table { rows, columns: self.columns.iter().map(head).collect() }
+        self.slice(0..rows)
     }
 
     pub fn project(&self, columns: impl IntoIterator<Item = usize>) -> Table {
         let columns = columns.into_iter().map(|index| self.columns[index].clone()).collect();
         Table { rows: self.rows, columns }
+    }
+
+    /// Some rows in place, which begin at a word of the bitmaps. They keep the whole heaps.
+    pub fn slice(&self, rows: Range<usize>) -> Table {
+        assert!(rows.start.is_multiple_of(32), "a bitmap starts at bit 0");
+        let words = rows.start / 32..rows.end.div_ceil(32);
+        let columns = self.columns.iter().map(|column| Column {
+            values: column.values.slice(match column.layout() {
+                Layout::Bits => 4 * words.start..4 * words.end,
+                Layout::Fixed { width } => width * rows.start..width * rows.end,
+                Layout::Strings { .. } => VIEW_BYTES * rows.start..VIEW_BYTES * rows.end,
+            }),
+            validity: column.validity.as_ref().map(|bits| bits.slice(words.clone())),
+            ..column.clone()
+        });
+        Table { columns: columns.collect(), rows: rows.len() }
+    }
+
+    /// A copy on the device of `stream`, which has followed the work that writes this table.
+    pub fn copy_to(&self, stream: &Stream) -> Result<Table> {
+        let columns = self.columns.iter().map(|Column { data_type, values, validity, heap }| {
+            Ok(Column {
+                data_type: data_type.clone(),
+                values: stream.fetch(values)?,
+                validity: validity.as_ref().map(|bits| stream.fetch(bits)).transpose()?,
+                heap: heap.as_ref().map(|heap| stream.fetch(heap)).transpose()?,
+            })
+        });
+        Ok(Table { rows: self.rows, columns: columns.collect::<Result<_>>()? })
     }
 }

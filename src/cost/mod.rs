@@ -3,6 +3,7 @@
 //! ```text
 //! link, kernels, overlap   formulas for one transfer, some kernels, a pipeline of chunks
 //! upload, work, download   a task's three stages on the GPU, and the chunks that suit them
+//! runs, devices            the same task beyond a device's memory, and over several devices
 //! stock                    the same task on DataFusion's own operators
 //! choice                   one or the other
 //! fit                      unit costs from measured runs
@@ -11,6 +12,7 @@
 //! Times are in seconds and sizes in bytes. Counts are floats too, since most are estimates.
 
 mod choice;
+mod devices;
 mod download;
 mod fit;
 mod kernels;
@@ -18,6 +20,7 @@ mod link;
 mod machine;
 mod overlap;
 mod profile;
+mod runs;
 mod stock;
 mod task;
 #[cfg(test)]
@@ -32,4 +35,5 @@ pub use kernels::{Device, Room};
 pub use link::{Direction, Link};
 pub use machine::{Machine, Pace};
 pub use profile::{Host, Profile};
+pub use runs::{Slicing, forming_bytes, weight};
 pub use task::{Keys, Kind, Step, Task, Width};

@@ -84,6 +84,11 @@ impl<T: Plain> Buffer<T> {
         }
     }
 
+    /// The stream that allocated it.
+    pub(super) fn home(&self) -> &Stream {
+        &self.allocation.home
+    }
+
     pub(super) fn is_aligned_to(&self, bytes: usize) -> bool {
         self.offset.is_multiple_of(bytes)
     }
@@ -97,10 +102,10 @@ impl Stream {
         let mut allocation =
             Allocation { address: 0, bytes, home: self.clone(), guests: Mutex::default() };
         // From here on, dropping `allocation` takes both counts back.
-        let needed = gpu.allocated.fetch_add(bytes, Relaxed) + bytes;
+        let needed = self.charge(bytes);
         let held = account.usage.held.fetch_add(bytes, Relaxed) + bytes;
         if bytes > 0 {
-            if needed > account.memory_limit {
+            if let Some(needed) = needed.filter(|needed| *needed > account.memory_limit) {
                 let limit = Some(account.memory_limit);
                 return Err(Error::OutOfMemory { device: gpu.ordinal, needed, limit });
             }
@@ -122,12 +127,16 @@ impl Stream {
     }
 
     pub fn clear<T: Plain>(&self, buffer: &Buffer<T>) -> Result<()> {
+        self.fill(buffer, 0)
+    }
+
+    pub fn fill<T: Plain>(&self, buffer: &Buffer<T>, byte: u8) -> Result<()> {
         if buffer.is_empty() {
             return Ok(());
         }
         // SAFETY: the range is the buffer's own.
         self.gpu().call("cuMemsetD8Async", || unsafe {
-            sys::cuMemsetD8Async(self.address(buffer), 0, buffer.bytes(), self.raw())
+            sys::cuMemsetD8Async(self.address(buffer), byte, buffer.bytes(), self.raw())
         })
     }
 
@@ -166,7 +175,7 @@ impl Drop for Allocation {
         {
             log::debug!("{} bytes of device memory could not be freed: {error}", self.bytes);
         }
-        self.home.gpu().allocated.fetch_sub(self.bytes, Relaxed);
+        self.home.refund(self.bytes);
         self.home.usage().held.fetch_sub(self.bytes, Relaxed);
     }
 }

@@ -26,7 +26,7 @@ pub struct Gpu {
     /// The bytes that all of this process's work holds on the device.
     pub allocated: AtomicUsize,
     pub pool: Handle<sys::CUmemPoolHandle_st>,
-    context: Handle<sys::CUctx_st>,
+    pub context: Handle<sys::CUctx_st>,
     module: Handle<sys::CUmod_st>,
     functions: Mutex<HashMap<&'static str, Function>>,
     fatal_error: OnceLock<String>,

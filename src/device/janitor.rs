@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use super::gpu::Gpu;
-use super::pinned::{self, HostBuffer};
+use super::pinned;
 use super::stream::Event;
 
 /// How long after the last sign of work the pools give their free memory back.
@@ -14,7 +14,7 @@ const IDLE: Duration = Duration::from_secs(30);
 
 enum Message {
     WorkStarted,
-    Abandoned(Event, HostBuffer),
+    Abandoned(Event, Box<dyn Send>),
 }
 
 static INBOX: LazyLock<Sender<Message>> = LazyLock::new(|| {
@@ -30,8 +30,8 @@ pub fn start() {
 }
 
 /// Returns `memory` to its pool once `done` has passed.
-pub fn drop_after(done: Event, memory: HostBuffer) {
-    send(Message::Abandoned(done, memory));
+pub fn drop_after(done: Event, memory: impl Send + 'static) {
+    send(Message::Abandoned(done, Box::new(memory)));
 }
 
 fn send(message: Message) {

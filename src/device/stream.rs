@@ -5,9 +5,11 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use cudarc::driver::{result, sys};
+use parking_lot::{Mutex, MutexGuard};
 
 use super::driver::Handle;
 use super::gpu::Gpu;
+use super::reservation::Quota;
 use super::trace::{Activity, Trace};
 use super::{janitor, pinned};
 use crate::error::Result;
@@ -28,6 +30,8 @@ pub struct Resources {
 pub struct Usage {
     pub uploaded: AtomicUsize,
     pub downloaded: AtomicUsize,
+    /// What has come from other devices.
+    pub swapped: AtomicUsize,
     pub held: AtomicUsize,
     pub peak: AtomicUsize,
 }
@@ -48,6 +52,7 @@ pub struct Stream(Arc<Queue>);
 struct Queue {
     handle: Handle<sys::CUstream_st>,
     account: Arc<Account>,
+    quota: Option<Arc<Mutex<Quota>>>,
 }
 
 impl Stream {
@@ -65,27 +70,32 @@ impl Stream {
     fn open_with_priority(resources: Resources, priority: i32) -> Result<Stream> {
         let gpu = Gpu::open(resources.device)?;
         janitor::start();
-        Self::create(Arc::new(Account {
+        let account = Account {
             gpu,
             memory_limit: resources.memory_limit.unwrap_or(gpu.default_limit),
             pinned_limit: resources.pinned_limit.unwrap_or_else(pinned::default_limit),
             usage: Usage::default(),
             priority,
             trace: OnceLock::new(),
-        }))
+        };
+        Self::create(Arc::new(account), None)
     }
 
     /// Another stream of the same piece of work, which runs beside this one.
     pub fn sibling(&self) -> Result<Stream> {
-        Self::create(Arc::clone(&self.0.account))
+        self.sibling_with(self.0.quota.clone())
     }
 
-    fn create(account: Arc<Account>) -> Result<Stream> {
+    pub(super) fn sibling_with(&self, quota: Option<Arc<Mutex<Quota>>>) -> Result<Stream> {
+        Self::create(Arc::clone(&self.0.account), quota)
+    }
+
+    fn create(account: Arc<Account>, quota: Option<Arc<Mutex<Quota>>>) -> Result<Stream> {
         let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
         // SAFETY: the call writes one handle.
         let create = |out| unsafe { sys::cuStreamCreateWithPriority(out, flags, account.priority) };
         let handle = account.gpu.create_handle("cuStreamCreate", create)?;
-        Ok(Stream(Arc::new(Queue { handle, account })))
+        Ok(Stream(Arc::new(Queue { handle, account, quota })))
     }
 
     pub fn usage(&self) -> &Usage {
@@ -156,6 +166,10 @@ impl Stream {
 
     pub(super) fn account(&self) -> &Account {
         &self.0.account
+    }
+
+    pub(super) fn quota(&self) -> Option<MutexGuard<'_, Quota>> {
+        self.0.quota.as_ref().map(|quota| quota.lock())
     }
 
     pub(super) fn gpu(&self) -> &'static Gpu {

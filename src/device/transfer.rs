@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use arrow::buffer::Buffer as ArrowBuffer;
 use cudarc::driver::sys;
 
 use super::buffer::{Buffer, Plain};
@@ -13,17 +14,17 @@ use crate::error::Result;
 
 /// A copy in flight. It owns the host memory, so nothing can touch that before the copy ends.
 /// Dropping it does not block: the janitor waits instead.
-pub struct Transfer(Option<(Event, HostBuffer)>);
+pub struct Transfer<Memory: Send + 'static = HostBuffer>(Option<(Event, Memory)>);
 
-impl Transfer {
+impl<Memory: Send> Transfer<Memory> {
     /// Blocks until the copy has ended.
-    pub fn wait(mut self) -> Result<HostBuffer> {
+    pub fn wait(mut self) -> Result<Memory> {
         self.0.as_ref().expect("only `wait` takes it").0.synchronize()?;
         Ok(self.0.take().expect("only `wait` takes it").1)
     }
 }
 
-impl Drop for Transfer {
+impl<Memory: Send> Drop for Transfer<Memory> {
     fn drop(&mut self) {
         if let Some((done, memory)) = self.0.take() {
             janitor::drop_after(done, memory);
@@ -40,6 +41,19 @@ impl Stream {
         self.guard(from)
     }
 
+    /// Queues a copy from each Arrow buffer to the device memory of its length beside it.
+    pub fn upload_all(
+        &self,
+        copies: Vec<(ArrowBuffer, Buffer<u8>)>,
+    ) -> Result<Transfer<Vec<ArrowBuffer>>> {
+        assert!(copies.iter().all(|(from, to)| from.len() == to.len()), "an upload has its bytes");
+        // SAFETY: the transfer keeps the buffers alive, and nothing changes one that is shared.
+        let queued =
+            copies.iter().try_for_each(|(from, to)| unsafe { self.copy_up(from.as_ptr(), to) });
+        let transfer = self.guard(copies.into_iter().map(|(from, _)| from).collect())?;
+        queued.map(|()| transfer)
+    }
+
     /// Queues a copy of `from` to the front of `to`.
     pub fn download(&self, from: &Buffer<u8>, mut to: HostBuffer) -> Result<Transfer> {
         assert!(from.len() <= to.len(), "a download has room");
@@ -48,7 +62,7 @@ impl Stream {
         self.guard(to)
     }
 
-    fn guard(&self, memory: HostBuffer) -> Result<Transfer> {
+    fn guard<Memory: Send>(&self, memory: Memory) -> Result<Transfer<Memory>> {
         match self.record() {
             Ok(done) => Ok(Transfer(Some((done, memory)))),
             Err(error) => self.synchronize().and(Err(error)),

@@ -22,7 +22,7 @@ use futures::stream::{self, Fuse};
 use futures::{StreamExt, TryStreamExt};
 
 use super::metrics::GpuMetrics;
-use super::run::Operator;
+use super::operator::Operator;
 use super::tasks::blocking;
 use super::{Expr, Plan, Settings};
 use crate::algorithms::SortKey;

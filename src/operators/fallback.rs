@@ -12,24 +12,25 @@ use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
 use super::chunks::{Chunk, Chunks, to_host};
-use crate::pipeline::Handover;
+use super::tasks::stream_batches;
+use crate::pipeline::Leftover;
 
-/// A plan with a partition for each of `unread`, among which `on_device` is dealt out.
+/// A plan with a partition for each of `unread`, among which `taken` is dealt out.
 pub fn replay(
     schema: SchemaRef,
-    on_device: Vec<Handover>,
+    taken: Vec<Leftover>,
     unread: Vec<Chunks>,
 ) -> Result<Arc<dyn ExecutionPlan>> {
     let mut hands: Vec<_> = unread.iter().map(|_| Vec::new()).collect();
-    for (i, rows) in on_device.into_iter().enumerate() {
-        hands[i % unread.len()].push(Ok(Chunk::Device(rows)));
+    for (i, rows) in taken.into_iter().enumerate() {
+        hands[i % unread.len()].push(stream_batches(rows).map_ok(Chunk::Host).boxed());
     }
     let partitions = hands.into_iter().zip(unread).map(|(hand, unread)| {
-        let chunks = Mutex::new(Some(stream::iter(hand).chain(unread).boxed()));
+        let chunks = Mutex::new(Some(stream::iter(hand).flatten().chain(unread).boxed()));
         Arc::new(Replay { schema: Arc::clone(&schema), chunks }) as _
     });
     let partitions = partitions.collect();

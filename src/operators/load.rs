@@ -12,15 +12,16 @@ use futures::{StreamExt, stream};
 use tokio::sync::SetOnce;
 
 use super::chunks::{Chunk, Chunks};
+use super::host::reserve;
 use super::metrics::GpuMetrics;
 use super::tasks::{blocking, join};
 use super::top_k_filter::TopKFilter;
 use crate::error::Error;
-use crate::pipeline::{Handover, Intake, Job};
+use crate::pipeline::{Handover, Intake, Job, Team};
 
 /// What the partitions' tasks share.
 pub struct Loader {
-    pub job: Arc<Job>,
+    pub team: Arc<Team>,
     pub keys: Vec<Arc<dyn PhysicalExpr>>,
     pub filter: Option<Arc<TopKFilter>>,
     pub metrics: GpuMetrics,
@@ -30,7 +31,7 @@ pub struct Loader {
 
 impl Loader {
     /// Returns what is left of each input, which is nothing unless there is an obstacle. Every row
-    /// that can be in the result is then either in the job or in one of these.
+    /// that can be in the result is then either in the team or in one of these.
     pub async fn load(
         self: &Arc<Self>,
         inputs: Vec<Chunks>,
@@ -50,12 +51,14 @@ impl Loader {
         memory: MemoryReservation,
     ) -> Result<Chunks> {
         let mut input = input.fuse();
-        let mut intake = Intake::new(Arc::clone(&self.job), source);
-        let mut stranded = None;
+        let mut intake = Intake::new(Arc::clone(self.team.job_for(source, 0)), source);
+        let (mut rows_taken, mut stranded) = (0, None);
         // The obstacle comes first, so it wins over an input that is always ready.
         while let Either::Right((chunk, _)) = select(pin!(self.obstacle.wait()), input.next()).await
         {
-            match chunk.transpose()? {
+            let chunk = chunk.transpose()?;
+            rows_taken += chunk.as_ref().map_or(0, Chunk::rows);
+            match chunk {
                 Some(Chunk::Host(batch)) => {
                     let keys = self
                         .keys
@@ -68,53 +71,64 @@ impl Loader {
                 }
                 Some(Chunk::Device(rows)) => {
                     // A source's rows keep their order, whichever way they come.
-                    while !intake.is_empty() && !self.obstacle.initialized() {
-                        intake = self.advance(intake).await?;
-                    }
-                    let loader = Arc::clone(&self);
-                    stranded = blocking(move || loader.receive(source, rows)).await??;
+                    intake = self.advance_while(intake, |intake| !intake.is_empty()).await?;
+                    let (loader, job) = (Arc::clone(&self), Arc::clone(&intake.job));
+                    stranded = blocking(move || loader.receive(&job, source, rows)).await??;
                 }
                 None if intake.is_empty() => break,
                 None => intake = self.advance(intake).await?,
             }
-            while intake.is_full() && !self.obstacle.initialized() {
-                intake = self.advance(intake).await?;
+            intake = self.advance_while(intake, Intake::is_full).await?;
+
+            let job = self.team.job_for(source, rows_taken);
+            if !Arc::ptr_eq(job, &intake.job) {
+                intake = self.advance_while(intake, |intake| !intake.is_empty()).await?;
+                if intake.is_empty() {
+                    intake = Intake::new(Arc::clone(job), source);
+                }
             }
         }
         let unsent = intake.into_batches()?.into_iter().map(Chunk::Host).chain(stranded);
         Ok(stream::iter(unsent.map(Ok)).chain(input).boxed())
     }
 
+    async fn advance_while(
+        self: &Arc<Self>,
+        mut intake: Intake,
+        is_due: fn(&Intake) -> bool,
+    ) -> Result<Intake> {
+        while is_due(&intake) && !self.obstacle.initialized() {
+            intake = self.advance(intake).await?;
+        }
+        Ok(intake)
+    }
+
     async fn advance(self: &Arc<Self>, mut intake: Intake) -> Result<Intake> {
         let loader = Arc::clone(self);
         let send = move || {
-            let Loader { job, metrics, .. } = &*loader;
-            let more_to_come = intake.is_full();
-            let sent = metrics.count(&job.stream, || {
+            let (job, more_to_come) = (Arc::clone(&intake.job), intake.is_full());
+            let sent = loader.metrics.count(&job.stream, || {
                 intake.advance()?;
                 if more_to_come { job.shed() } else { Ok(()) }
             });
             loader.note(sent)?;
-            loader.publish_bound().map(|()| intake)
+            loader.publish_bound(&job).map(|()| intake)
         };
         blocking(send).await?
     }
 
     /// Gives `rows` back if the job does not take them. Waits for the device.
-    fn receive(&self, source: usize, rows: Handover) -> Result<Option<Chunk>> {
-        let Loader { job, metrics, .. } = self;
+    fn receive(&self, job: &Job, source: usize, rows: Handover) -> Result<Option<Chunk>> {
         if self.obstacle.initialized() || self.note(job.receive(source, &rows))?.is_none() {
             return Ok(Some(Chunk::Device(rows)));
         }
         drop(rows);
-        if job.is_due_to_shed() {
-            self.note(metrics.count(&job.stream, || job.shed()))?;
-        }
-        self.publish_bound().map(|()| None)
+        self.note(self.metrics.count(&job.stream, || job.shed_when_due()))?;
+        self.publish_bound(job).map(|()| None)
     }
 
-    fn publish_bound(&self) -> Result<()> {
-        match (&self.filter, self.job.bound()) {
+    fn publish_bound(&self, job: &Job) -> Result<()> {
+        match (&self.filter, job.bound()) {
             (Some(filter), Some(bound)) => filter.publish(&bound),
             _ => Ok(()),
         }
@@ -131,14 +145,4 @@ impl Loader {
             Err(error) => Err(error.into()),
         }
     }
-}
-
-/// Counts `bytes` of host buffers against DataFusion's pool.
-pub fn reserve(memory: &MemoryReservation, bytes: usize) -> crate::Result<()> {
-    memory.try_resize(bytes).map_err(|_| {
-        let bytes = crate::error::Bytes(bytes);
-        Error::Unsupported(format!(
-            "DataFusion's memory pool has no {bytes} left for its transfers"
-        ))
-    })
 }

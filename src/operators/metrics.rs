@@ -8,6 +8,7 @@ use datafusion::physical_plan::metrics::{
 };
 
 use crate::device::Stream;
+use crate::pipeline::Team;
 
 #[derive(Clone)]
 pub struct GpuMetrics {
@@ -22,6 +23,11 @@ pub struct GpuMetrics {
     pub predicted_time: Time,
     pub cpu_fallbacks: Count,
     output_bytes: Count,
+    /// The sorted runs that waited on the host; none if the rows fitted.
+    runs: Count,
+    devices: Gauge,
+    /// From one device to another.
+    bytes_swapped: Gauge,
     bytes_uploaded: Gauge,
     bytes_downloaded: Gauge,
     peak_device_memory: Gauge,
@@ -40,6 +46,9 @@ impl GpuMetrics {
             predicted_time: metric().subset_time("predicted_time", partition),
             cpu_fallbacks: metric().counter("cpu_fallbacks", partition),
             output_bytes: metric().output_bytes(partition),
+            runs: metric().counter("runs", partition),
+            devices: metric().gauge("devices", partition),
+            bytes_swapped: size("bytes_swapped"),
             bytes_uploaded: size("bytes_uploaded"),
             bytes_downloaded: size("bytes_downloaded"),
             peak_device_memory: size("peak_device_memory"),
@@ -61,6 +70,18 @@ impl GpuMetrics {
         self.count(stream, work)
     }
 
+    /// As [`Self::measure`], on all the devices of `team`.
+    pub fn measure_all<T>(&self, time: &Time, team: &Team, work: impl FnOnce() -> T) -> T {
+        let outcome = self.measure(time, &team.jobs[0].stream, work);
+        team.jobs[1..].iter().for_each(|job| self.count(&job.stream, || ()));
+        outcome
+    }
+
+    pub fn count_team(&self, team: &Team) {
+        self.runs.add(team.run_count.load(Relaxed));
+        self.devices.set_max(team.jobs.len());
+    }
+
     /// Runs `work`, and takes over the counts of what `stream` has moved.
     pub fn count<T>(&self, stream: &Stream, work: impl FnOnce() -> T) -> T {
         let timer = self.baseline.elapsed_compute().timer();
@@ -69,6 +90,7 @@ impl GpuMetrics {
         let usage = stream.usage();
         self.bytes_uploaded.add(usage.uploaded.swap(0, Relaxed));
         self.bytes_downloaded.add(usage.downloaded.swap(0, Relaxed));
+        self.bytes_swapped.add(usage.swapped.swap(0, Relaxed));
         self.peak_device_memory.set_max(usage.peak.load(Relaxed));
         outcome
     }

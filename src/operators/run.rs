@@ -1,120 +1,54 @@
 //! One output partition of a GPU operator:
 //!
-//! 1. Hold a trial if the input's size is in doubt; open the device; wait for a turn at its memory.
-//! 2. Load all input partitions at once, while they are still being produced.
+//! 1. Hold a trial if the input's size is in doubt; open the devices; wait for a turn at them.
+//! 2. Load all input partitions at once, while they are still being produced. Rows that do not
+//!    fit are sorted into runs meanwhile.
 //! 3. Do the work, and reserve all that the output needs.
 //! 4. Download the rows, or hand them to the next GPU operator.
 //!
-//! If the device is missing or full at any point before step 4, stock operators take over.
+//! If a device is missing, or too full even for runs, stock operators take over.
 
-use std::fmt;
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
-use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
-use datafusion::physical_plan::{DisplayFormatType, execute_stream};
+use datafusion::execution::memory_pool::MemoryConsumer;
+use datafusion::physical_plan::execute_stream;
+use datafusion::physical_plan::limit::LocalLimitExec;
 use futures::{StreamExt, TryStreamExt, stream};
-use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 
 use super::chunks::{self, Chunk, Chunks, Demand, Destination};
 use super::fallback::replay;
-use super::load::{Loader, reserve};
+use super::load::Loader;
 use super::metrics::GpuMetrics;
-use super::start::{Lead, start};
-use super::tasks::{blocking, stream_batches};
-use super::top_k_filter::TopKFilter;
+use super::operator::Operator;
+use super::start::{Lead, Stay, start};
+use super::tasks::{blocking, stream_steps};
 use super::trial::{Outcome, hold_trial};
-use super::{Expr, GpuSortExec, Plan, SegmentedExec, Settings, Verdict, forgo, refusal};
+use super::{Plan, Settings, Verdict, forgo};
 use crate::columns::batch_of;
-use crate::cost::Task;
-use crate::error::Error;
-use crate::pipeline::{Forecast, Handover, Job, JobPlan, Ticket, Work};
+use crate::cost::{Task, WRAPPERS};
+use crate::pipeline::{Leftover, Portion, Portions, Team, Wish, Work};
 
 /// Builds the stock operators that do the same work on the given input.
-pub type OnCpu = Box<dyn FnOnce(Plan) -> Result<Plan> + Send + Sync>;
+pub type OnCpu = Arc<dyn Fn(Plan) -> Result<Plan> + Send + Sync>;
 
-/// What all GPU operators have in common. Clones share the metrics.
 #[derive(Clone)]
-pub struct Operator {
-    pub name: &'static str,
-    pub plan: Arc<JobPlan>,
-    pub settings: Settings,
-    /// The values of the plan's keys.
-    pub keys: Vec<Expr>,
-    pub filter: Option<Arc<TopKFilter>>,
-    /// Whether the device can make the plan's columns from those of the input.
-    pub takes_chunks: bool,
-    pub metrics: ExecutionPlanMetricsSet,
-    /// Why it moved to the CPU while it ran.
-    pub fell_back: Arc<OnceLock<String>>,
-    /// For the last job that it finished.
-    pub forecast: Arc<Mutex<Option<Forecast>>>,
-}
-
-fn operator_of(plan: &Plan) -> Option<&Operator> {
-    let sort = plan.downcast_ref().map(|sort: &GpuSortExec| &sort.operator);
-    sort.or(plan.downcast_ref().map(|segmented: &SegmentedExec| &segmented.operator))
-}
-
-/// `None` unless `plan` is a GPU sort, window or GROUP BY.
-pub fn settings_of(plan: &Plan) -> Option<&Settings> {
-    operator_of(plan).map(|operator| &operator.settings)
-}
-
-/// `None` unless `plan` is a GPU sort, window or GROUP BY that has run there.
-pub fn forecast_of(plan: &Plan) -> Option<Forecast> {
-    operator_of(plan)?.forecast.lock().clone()
+pub struct Run {
+    operator: Operator,
+    partition: usize,
+    context: Arc<TaskContext>,
+    wish: Wish,
+    metrics: GpuMetrics,
+    /// Of its input.
+    demand: Demand,
+    on_cpu: OnCpu,
 }
 
 impl Operator {
-    pub fn new(name: &'static str, plan: JobPlan, settings: Settings) -> Operator {
-        let (metrics, fell_back, forecast) = Default::default();
-        Operator {
-            name,
-            plan: Arc::new(plan),
-            settings,
-            keys: Vec::new(),
-            filter: None,
-            takes_chunks: true,
-            metrics,
-            fell_back,
-            forecast,
-        }
-    }
-
-    /// Writes the operator's line of EXPLAIN.
-    pub fn describe(
-        &self,
-        details: impl IntoIterator<Item = Option<String>>,
-        format: DisplayFormatType,
-        f: &mut fmt::Formatter,
-    ) -> fmt::Result {
-        let fell_back = self.fell_back.get().map(|reason| format!("moved_to_cpu=[{reason}]"));
-        let verdict = self.settings.verdict.as_ref().map(Verdict::to_string);
-        let details: Vec<_> = details.into_iter().chain([verdict, fell_back]).flatten().collect();
-        match format {
-            DisplayFormatType::TreeRender => writeln!(f, "{}", details.join("\n")),
-            _ => write!(f, "{}: {}", self.name, details.join(", ")),
-        }
-    }
-
-    /// Reports a move to the CPU, or refuses it if the GPU is required.
-    pub fn leave_gpu(&self, reason: &Error, metrics: &GpuMetrics) -> Result<()> {
-        if self.settings.required {
-            return Err(refusal(self.name, reason));
-        }
-        metrics.cpu_fallbacks.add(1);
-        if self.fell_back.set(reason.to_string()).is_ok() {
-            log::warn!("{} moved to the CPU: {reason}", self.name);
-        }
-        Ok(())
-    }
-
     pub fn run(
         &self,
         partition: usize,
@@ -122,25 +56,17 @@ impl Operator {
         destination: Destination,
         on_cpu: OnCpu,
     ) -> Run {
+        let on_device = self.plan.hands_over() && matches!(destination, Destination::Device(_));
         Run {
             operator: self.clone(),
+            partition,
             context: Arc::clone(context),
-            destination: if self.plan.hands_over() { destination } else { Destination::Host },
+            wish: Wish { on_device, batch_rows: context.session_config().batch_size() },
             metrics: GpuMetrics::new(&self.metrics, partition),
             demand: Demand::default(),
             on_cpu,
         }
     }
-}
-
-pub struct Run {
-    operator: Operator,
-    context: Arc<TaskContext>,
-    destination: Destination,
-    metrics: GpuMetrics,
-    /// Of its input.
-    demand: Demand,
-    on_cpu: OnCpu,
 }
 
 impl Run {
@@ -184,7 +110,8 @@ impl Run {
             }
         }
         let task = self.expected_task(inputs.len());
-        let (job, stay) = match start(&self.operator, &self.context, task, lead, began).await? {
+        let started = start(&self.operator, self.partition, &self.context, task, lead, began);
+        let (team, stay) = match started.await? {
             Ok(started) => started,
             Err(reason) if reason.allows_fallback() => {
                 self.operator.leave_gpu(&reason, &self.metrics)?;
@@ -193,7 +120,7 @@ impl Run {
             Err(error) => return Err(error.into()),
         };
         let loader = Arc::new(Loader {
-            job,
+            team,
             keys,
             filter,
             metrics: self.metrics.clone(),
@@ -202,37 +129,59 @@ impl Run {
         let unread = loader.load(inputs, &memory).await?;
 
         if !loader.obstacle.initialized() {
-            if matches!(loader.job.plan.work, Work::Groups(_)) && !loader.job.has_rows() {
+            if matches!(self.operator.plan.work, Work::Groups(_)) && !loader.team.has_rows() {
                 return self.finish_on_cpu(Vec::new(), unread); // With no keys, no rows are a group too.
             }
-            let (job, metrics) = (Arc::clone(&loader.job), self.metrics.clone());
-            let (destination, batch_rows) =
-                (self.destination.clone(), self.context.session_config().batch_size());
-            let last_forecast = Arc::clone(&self.operator.forecast);
-            let finish = move || {
-                job.stream.synchronize()?;
-                metrics.upload_time.add_elapsed(began);
-                let held = (memory, stay.ticket.unwrap_or_else(|| job.take_ticket()));
-                let finish = || finish(&job, destination, batch_rows, held, &metrics);
-                let output = metrics.measure(&metrics.device_time, &job.stream, finish)?;
-                if let Some(forecast) = job.forecast.get() {
-                    let seconds = forecast.stages.iter().sum();
-                    metrics.predicted_time.add_duration(
-                        Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX),
-                    );
-                    stay.track.inspect(|track| *track.predicted.lock() = forecast.stages);
-                    *last_forecast.lock() = Some(forecast.clone());
-                }
-                Ok(output)
-            };
-            if let Some(output) = loader.note(blocking(finish).await?)? {
+            let (run, team) = (self.clone(), Arc::clone(&loader.team));
+            if let Some(output) =
+                loader.note(blocking(move || run.finish(team, stay, began)).await?)?
+            {
                 loader.filter.as_ref().inspect(|filter| filter.shared.mark_complete());
-                return Ok(output);
+                return Ok(self.deliver(output));
             }
         }
         let reason = loader.obstacle.get().expect("only an obstacle leads here");
         self.operator.leave_gpu(reason, &self.metrics)?;
-        self.finish_on_cpu(loader.job.evacuate()?, unread)
+        let (team, batch_rows) = (Arc::clone(&loader.team), self.wish.batch_rows);
+        self.finish_on_cpu(blocking(move || team.evacuate(batch_rows)).await??, unread)
+    }
+
+    /// Step 3. Waits for the devices.
+    fn finish(self, team: Arc<Team>, mut stay: Stay, began: Instant) -> crate::Result<Portions> {
+        let metrics = self.metrics;
+        team.jobs.iter().try_for_each(|job| job.stream.synchronize())?;
+        metrics.upload_time.add_elapsed(began);
+        stay.tickets.extend(team.jobs[stay.tickets.len()..].iter().map(|job| job.take_ticket()));
+        let mut output =
+            metrics.measure_all(&metrics.device_time, &team, || team.finish(self.wish))?;
+        metrics.count_team(&team);
+        if let Some(forecast) = team.forecast.get() {
+            let seconds = Duration::try_from_secs_f64(forecast.stages.iter().sum());
+            metrics.predicted_time.add_duration(seconds.unwrap_or(Duration::MAX));
+            stay.track.as_ref().inspect(|track| *track.predicted.lock() = forecast.stages);
+            *self.operator.forecast.lock() = Some(forecast.clone());
+        }
+        Ok(Box::new(std::iter::from_fn(move || {
+            let _until_the_end = &stay;
+            metrics.measure_all(&metrics.download_time, &team, || output.next())
+        })))
+    }
+
+    /// Step 4.
+    fn deliver(self, output: Portions) -> Chunks {
+        // Rows that ran ahead on the device would take the consumer's memory.
+        let tasks = if self.wish.on_device { 1 } else { WRAPPERS };
+        let portions = stream_steps(output, tasks, Portion::into_batches);
+        let chunks = portions.map(move |portion| match portion? {
+            Portion::Nothing => Ok(stream::empty().boxed()),
+            Portion::Host(batches) => Ok(stream::iter(batches).map(Chunk::Host).map(Ok).boxed()),
+            Portion::Device(rows) => Ok(stream::iter([Ok(Chunk::Device(rows))]).boxed()),
+            Portion::Rest { reason, rows, wanted } => {
+                self.operator.leave_gpu(&reason, &self.metrics)?;
+                self.first_on_cpu(wanted, rows, vec![stream::empty().boxed()])
+            }
+        });
+        chunks.try_flatten().boxed()
     }
 
     fn expected_task(&self, sources: usize) -> Task {
@@ -246,42 +195,32 @@ impl Run {
             batch_rows: config.batch_size() as f64,
             sources: sources as f64,
             partitions: config.target_partitions() as f64,
-            ends_on_device: matches!(self.destination, Destination::Device(_)),
+            ends_on_device: self.wish.on_device,
             ..Task::of(vec![self.operator.plan.step()], proven.max(*expected_rows as f64))
         }
     }
 
-    fn finish_on_cpu(self, on_device: Vec<Handover>, unread: Vec<Chunks>) -> Result<Chunks> {
+    fn finish_on_cpu(&self, taken: Vec<Leftover>, unread: Vec<Chunks>) -> Result<Chunks> {
+        self.first_on_cpu(self.operator.plan.limit, taken, unread)
+    }
+
+    /// The first `wanted` rows of what stock operators make of these.
+    fn first_on_cpu(
+        &self,
+        wanted: usize,
+        taken: Vec<Leftover>,
+        unread: Vec<Chunks>,
+    ) -> Result<Chunks> {
         self.demand.end();
-        let plan = self.operator.plan;
-        let stock = (self.on_cpu)(replay(Arc::clone(&plan.payload.schema), on_device, unread)?)?;
-        let batches = execute_stream(stock, self.context)?.map(move |batch| {
+        let plan = Arc::clone(&self.operator.plan);
+        let mut stock = (self.on_cpu)(replay(Arc::clone(&plan.payload.schema), taken, unread)?)?;
+        if wanted < plan.limit {
+            stock = Arc::new(LocalLimitExec::new(stock, wanted));
+        }
+        let batches = execute_stream(stock, Arc::clone(&self.context))?.map(move |batch| {
             let (_, columns, rows) = batch?.into_parts();
             Ok(Chunk::Host(batch_of(&plan.output.schema, rows, columns)?))
         });
         Ok(batches.boxed())
     }
-}
-
-/// Steps 3 and 4. Waits for the device.
-fn finish(
-    job: &Job,
-    destination: Destination,
-    batch_rows: usize,
-    held: (MemoryReservation, Ticket),
-    metrics: &GpuMetrics,
-) -> crate::Result<Chunks> {
-    if let Destination::Device(_) = destination {
-        return Ok(stream::iter(job.finish_on_device()?.map(Chunk::Device).map(Ok)).boxed());
-    }
-    let Some(mut download) = job.finish_to_host(batch_rows, |bytes| reserve(&held.0, bytes))?
-    else {
-        return Ok(stream::empty().boxed());
-    };
-    let (stream, metrics) = (job.stream.clone(), metrics.clone());
-    let parcels = std::iter::from_fn(move || {
-        let _until_the_end = &held;
-        metrics.measure(&metrics.download_time, &stream, || download.next())
-    });
-    Ok(stream_batches(parcels).map_ok(Chunk::Host).boxed())
 }

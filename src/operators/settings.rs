@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use datafusion::arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
 
 use super::Verdict;
@@ -14,6 +15,10 @@ use crate::pipeline::machine;
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub resources: Resources,
+    /// Those that it may use, if not all. The first is that of `resources`.
+    pub devices: Option<Arc<[usize]>>,
+    /// Whether it uses them all, whatever the cost model says.
+    pub spreads: bool,
     pub chunk_rows: Option<usize>,
     /// Whether it is an error to move to the CPU.
     pub required: bool,
@@ -45,16 +50,12 @@ pub fn refusal(operator: &str, reason: &Error) -> DataFusionError {
     }
 }
 
-impl Error {
-    /// Whether the rows on the device are intact, so that the CPU can finish the work.
-    pub(super) fn allows_fallback(&self) -> bool {
-        matches!(self, Error::NoGpu(_) | Error::OutOfMemory { .. } | Error::Unsupported(_))
-    }
-}
-
 impl From<Error> for DataFusionError {
     fn from(error: Error) -> Self {
         match error {
+            Error::Arrow(ArrowError::MemoryError(problem)) => {
+                DataFusionError::ResourcesExhausted(problem)
+            }
             Error::Arrow(error) => error.into(),
             other => DataFusionError::External(Box::new(other)),
         }

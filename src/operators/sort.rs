@@ -19,7 +19,7 @@ use datafusion::physical_plan::{
 };
 
 use super::chunks::{Chunks, Destination, to_host, yields_chunks};
-use super::run::Operator;
+use super::operator::Operator;
 use super::top_k_filter::TopKFilter;
 use super::{EvaluateExec, Settings, TopK};
 use crate::cost::Step;
@@ -166,10 +166,10 @@ impl GpuSortExec {
             false => partition..partition + 1,
         };
         let (sort, filter) = (self.sort.clone(), self.operator.filter.clone());
-        let on_cpu = Box::new(move |input| {
-            let untouched = filter.filter(|filter| filter.is_untouched());
+        let on_cpu = Arc::new(move |input| {
+            let untouched = filter.as_ref().filter(|filter| filter.is_untouched());
             let dynamic_filter = untouched.map(|filter| Arc::clone(&filter.shared));
-            Sort { merged: true, dynamic_filter, ..sort }.on_cpu(input)
+            Sort { merged: true, dynamic_filter, ..sort.clone() }.on_cpu(input)
         });
         let input =
             self.device_keys().map_or(Arc::clone(&self.input), |keys| Arc::new(keys.clone()));

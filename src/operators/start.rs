@@ -1,4 +1,4 @@
-//! Starts an operator's job, and waits for its turn at the device's memory.
+//! Starts an operator's jobs, and waits for their turn at the devices' memory.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -7,13 +7,14 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
 
-use super::Plan;
-use super::run::{Operator, settings_of};
+use super::host::Runtime;
+use super::operator::{Operator, settings_of};
 use super::tasks::blocking;
 use super::timeline::{Timeline, Track};
-use crate::cost::Task;
-use crate::device;
-use crate::pipeline::{Job, Pacing, Ticket};
+use super::{Plan, Settings};
+use crate::cost::{Kind, Task};
+use crate::device::{self, Resources};
+use crate::pipeline::{Job, Pacing, Team, Ticket};
 
 /// A job waits for a queue that does not move for as long as the CPU would take, up to this.
 const MOST_PATIENCE: f64 = 10.0;
@@ -34,39 +35,75 @@ impl Lead {
     }
 }
 
-/// What a job holds while it is on the device.
+/// What an operator holds while it is on its devices.
 pub struct Stay {
-    /// One above another takes its own once it has its rows.
-    pub ticket: Option<Ticket>,
+    /// One for each job. An operator above another takes them once it has its rows.
+    pub tickets: Vec<Ticket>,
+    /// That of the first job.
     pub track: Option<Arc<Track>>,
 }
 
 /// The inner error is the device's.
 pub async fn start(
     operator: &Operator,
+    partition: usize,
     context: &Arc<TaskContext>,
     task: Task,
     lead: Lead,
     began: Instant,
-) -> Result<crate::Result<(Arc<Job>, Stay)>> {
-    let (Operator { name, plan, settings, .. }, context) = (operator.clone(), Arc::clone(context));
-    let is_quick = device::is_open(settings.resources.device) && Timeline::of(&context).is_none();
+) -> Result<crate::Result<(Arc<Team>, Stay)>> {
+    let Operator { name, plan, settings, metrics, .. } = operator.clone();
+    let (host, context) =
+        (Runtime::new(name, context.runtime_env(), &metrics, partition), Arc::clone(context));
+    let is_quick = are_open(&settings) && Timeline::of(&context).is_none();
     let open = move || {
         device::probe(settings.resources.device)?; // So that the profile is this device's.
-        let pacing = Pacing { machine: settings.machine()?, task, chunk_rows: settings.chunk_rows };
-        let job = Job::start(plan, settings.resources, pacing)?;
-        let track = Timeline::follow(&context, name, began, &job.stream)?;
-        Ok((job, track))
+        let pacing = Pacing::new(settings.machine()?, task, settings.chunk_rows);
+        let team = Team::start(plan, &choose_devices(&settings, &pacing)?, pacing, Arc::new(host))?;
+        let tracks =
+            team.jobs.iter().map(|job| Timeline::follow(&context, name, began, &job.stream));
+        let track = tracks.collect::<crate::Result<Vec<_>>>()?.swap_remove(0);
+        Ok((Arc::new(team), track))
     };
-    let (job, track) = match if is_quick { open() } else { blocking(open).await? } {
+    let (team, track) = match if is_quick { open() } else { blocking(open).await? } {
         Ok(opened) => opened,
         Err(error) => return Ok(Err(error)),
     };
-    let ticket = match lead {
-        Lead::First => Some(wait_for_turn(&job).await?),
-        Lead::AboveAnother => None,
+    let mut tickets = Vec::new();
+    if lead == Lead::First {
+        tickets.push(wait_for_turn(&team.jobs[0]).await?);
+        // It waits for no further turn while it has one.
+        tickets.extend(team.jobs[1..].iter().map(|job| job.take_ticket()));
+    }
+    Ok(Ok((team, Stay { tickets, track })))
+}
+
+/// Whether each device that it may use has its context.
+fn are_open(settings: &Settings) -> bool {
+    match &settings.devices {
+        Some(listed) => listed.iter().copied().all(device::is_open),
+        None => device::is_open(0) && device::device_count().is_ok_and(|n| (1..n).all(device::is_open)),
+    }
+}
+
+/// The first few of the devices that it may use. A top-k has one bound, and so one device.
+fn choose_devices(settings: &Settings, pacing: &Pacing) -> crate::Result<Vec<Resources>> {
+    let Pacing { machine, task, .. } = pacing;
+    let usable = |device: &usize| *device == 0 || device::probe(*device).is_ok();
+    let devices = match &settings.devices {
+        Some(listed) => listed.to_vec(),
+        None => (0..device::device_count()?).filter(usable).collect(),
     };
-    Ok(Ok((job, Stay { ticket, track })))
+    let count = match task.steps[0].kind {
+        Kind::TopK(_) => 1,
+        _ if settings.spreads || devices.len() == 1 => devices.len(),
+        _ => {
+            let room = pacing.open_stream(settings.resources)?.memory_limit();
+            let open = devices.iter().take_while(|device| device::is_open(**device)).count();
+            machine.devices_for(task, devices.len(), open, room as f64)
+        }
+    };
+    Ok(devices[..count].iter().map(|&device| Resources { device, ..settings.resources }).collect())
 }
 
 async fn wait_for_turn(job: &Job) -> Result<Ticket> {

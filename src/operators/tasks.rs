@@ -19,13 +19,13 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
     join(SpawnedTask::spawn_blocking(work)).await
 }
 
-/// The batches of an iterator that blocks. A few tasks run ahead of the consumer: each takes one
-/// step, passes the iterator on, and then makes its batches. No thread waits for the consumer.
-pub fn stream_batches<Steps, Rows>(steps: Steps) -> impl Stream<Item = Result<RecordBatch>> + Send
-where
-    Steps: Iterator<Item = crate::Result<Rows>> + Send + 'static,
-    Rows: IntoBatches,
-{
+/// The items of an iterator that blocks. So many `tasks` run ahead of the consumer: each takes one
+/// step, passes the iterator on, and then calls `finish`. No thread waits for the consumer.
+pub fn stream_steps<Item: 'static, Finished: Send + 'static>(
+    steps: impl Iterator<Item = crate::Result<Item>> + Send + 'static,
+    tasks: usize,
+    finish: fn(Item) -> crate::Result<Finished>,
+) -> impl Stream<Item = Result<Finished>> + Send {
     let (first, mut turn) = oneshot::channel();
     let _ = first.send(steps); // Its receiver is right here.
     let start_task = move || {
@@ -33,15 +33,19 @@ where
         let my_turn = std::mem::replace(&mut turn, next_turn);
         blocking(move || {
             let mut steps = my_turn.blocking_recv().ok()?;
-            let rows = steps.next()?.inspect(|_| drop(pass_on.send(steps)));
-            Some(rows.and_then(Rows::into_batches))
+            Some(steps.next()?.inspect(|_| drop(pass_on.send(steps))).and_then(finish))
         })
     };
-    let tasks = Box::pin(stream::repeat_with(start_task).buffered(WRAPPERS));
+    let tasks = Box::pin(stream::repeat_with(start_task).buffered(tasks));
     // It ends at the first error, so no rows follow a gap.
-    let parcels = stream::try_unfold(tasks, |mut tasks| async {
-        let batches = tasks.try_next().await?.flatten().transpose()?;
-        Result::<_>::Ok(batches.map(|batches| (stream::iter(batches.into_iter().map(Ok)), tasks)))
-    });
-    parcels.try_flatten()
+    stream::try_unfold(tasks, |mut tasks| async {
+        Ok(tasks.try_next().await?.flatten().transpose()?.map(|item| (item, tasks)))
+    })
+}
+
+pub fn stream_batches<Rows: IntoBatches>(
+    steps: impl Iterator<Item = crate::Result<Rows>> + Send + 'static,
+) -> impl Stream<Item = Result<RecordBatch>> + Send {
+    let parcels = stream_steps(steps, WRAPPERS, Rows::into_batches);
+    parcels.map_ok(|batches| stream::iter(batches.into_iter().map(Ok))).try_flatten()
 }

@@ -8,8 +8,8 @@ use std::thread;
 
 use arrow::array::{ArrayRef, RecordBatch};
 
-use crate::algorithms::Gather;
-use crate::columns::{Carriers, Parcel, Table};
+use crate::algorithms::{Gather, Selection};
+use crate::columns::{Carriers, Parcel};
 use crate::cost::{Parcels, WRAPPERS};
 use crate::device::{Buffer, HostBuffer, Stream, Transfer};
 use crate::error::Result;
@@ -20,7 +20,8 @@ pub struct Download {
     /// For the copies, unless they follow the kernels on theirs.
     link: Option<Stream>,
     carriers: Arc<Carriers>,
-    gather: Gather,
+    /// Until the last parcel is gathered, when its source can go.
+    gather: Option<Gather>,
     waiting: VecDeque<(Range<usize>, Parcel)>,
     free_blocks: Vec<Buffer<u8>>,
     in_flight: VecDeque<(Parcel, Buffer<u8>, Transfer)>,
@@ -52,16 +53,16 @@ impl IntoBatches for Vec<RecordBatch> {
 }
 
 impl Download {
-    /// Plans the listed rows of `table` as batches, and reserves all the device memory for it.
-    pub fn start(
+    /// Plans `result` as batches, and reserves all the device memory for it.
+    pub fn of(
         stream: &Stream,
         carriers: Arc<Carriers>,
-        table: &Table,
-        rows: &Buffer<u32>,
+        result: &Selection,
         batch_rows: usize,
         parcels: Parcels,
     ) -> Result<Download> {
-        let gather = Gather::into_batches(stream, table, rows, batch_rows)?;
+        let gather =
+            Gather::into_batches(stream, &result.table, &result.rows(stream)?, batch_rows)?;
         let waiting = cut_into_parcels(&gather, parcels.bytes as usize);
         let largest = waiting.iter().map(|(_, parcel)| parcel.bytes).max().unwrap_or(0);
         let blocks = (0..waiting.len().min(parcels.in_flight)).map(|_| stream.alloc(largest));
@@ -70,7 +71,7 @@ impl Download {
             kernels: stream.clone(),
             link: (parcels.streams > 1).then(|| stream.sibling()).transpose()?,
             carriers,
-            gather,
+            gather: Some(gather),
             waiting,
             free_blocks,
             in_flight: VecDeque::new(),
@@ -90,11 +91,11 @@ impl Download {
     }
 
     fn launch(&mut self) -> Result<()> {
-        while !self.waiting.is_empty()
+        while let Some(gather) = &self.gather
             && let Some(block) = self.free_blocks.pop()
             && let Some((batches, parcel)) = self.waiting.pop_front()
         {
-            self.gather.fill(&self.kernels, batches, &parcel, &block)?;
+            gather.fill(&self.kernels, batches, &parcel, &block)?;
             if let Some(link) = &self.link {
                 link.follow(&self.kernels.record()?)?;
             }
@@ -102,6 +103,7 @@ impl Download {
             let memory = link.host_buffer(parcel.bytes)?;
             let transfer = link.download(&block.slice(0..parcel.bytes), memory)?;
             self.in_flight.push_back((parcel, block, transfer));
+            self.gather.take_if(|_| self.waiting.is_empty());
         }
         Ok(())
     }

@@ -8,6 +8,9 @@ use crate::columns::{Carriers, Table};
 use crate::device::{Event, Stream};
 use crate::error::Result;
 
+/// Rows of a job's input that the CPU takes over. Each step may wait for a device or a file.
+pub type Leftover = Box<dyn Iterator<Item = Result<Vec<RecordBatch>>> + Send>;
+
 /// A table whose columns are those of a schema, each as its payload carrier has it. Any
 /// further columns are the keys that a sort has had computed.
 pub struct Handover {
@@ -23,7 +26,7 @@ impl Handover {
         Ok(Self::many(stream, &carriers, [table])?.remove(0))
     }
 
-    pub fn many(
+    fn many(
         stream: &Stream,
         carriers: &Arc<Carriers>,
         tables: impl IntoIterator<Item = Table>,
@@ -36,6 +39,18 @@ impl Handover {
             ready: Arc::clone(&ready),
         };
         Ok(tables.into_iter().map(hand_over).collect())
+    }
+
+    /// The first columns of each of `tables`, which are those of `carriers`.
+    pub fn leftovers<'a>(
+        stream: &Stream,
+        carriers: &Arc<Carriers>,
+        tables: impl Iterator<Item = &'a Table>,
+        batch_rows: usize,
+    ) -> Result<Vec<Leftover>> {
+        let tables = tables.map(|table| table.project(0..carriers.columns.len()));
+        let handovers = Self::many(stream, carriers, tables)?.into_iter();
+        Ok(handovers.map(|rows| Box::new(rows.read_back(batch_rows)) as _).collect())
     }
 
     pub fn rows(&self) -> usize {
@@ -52,10 +67,12 @@ impl Handover {
         Handover { table: self.table.project(columns.iter().copied()), carriers, ..self }
     }
 
-    /// The table, for work queued on `consumer` from now on. The host does not wait.
+    /// The table, for work queued on `consumer` from now on. The host does not wait,
+    /// unless the rows must pass through it to another device.
     pub fn table_on(&self, consumer: &Stream) -> Result<Table> {
         consumer.follow(&self.ready)?;
-        Ok(self.table.clone())
+        let is_there = consumer.device() == self.producer.device();
+        if is_there { Ok(self.table.clone()) } else { self.table.copy_to(consumer) }
     }
 
     /// Brings the rows to the host the slow way, which allocates nothing on the device. Each step

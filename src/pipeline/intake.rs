@@ -18,7 +18,7 @@ const TOP_K_GROWTH: usize = 8;
 /// Sources work side by side, each on its own thread or task. A row stays here until the job has
 /// it, so none is lost if an allocation fails.
 pub struct Intake {
-    job: Arc<Job>,
+    pub job: Arc<Job>,
     source: usize,
     /// Batches for which the slab has no room.
     queue: VecDeque<Footprint>,
@@ -109,7 +109,7 @@ impl Intake {
     pub fn advance(&mut self) -> Result<()> {
         let stream = &self.job.stream;
         if let Some(slab) = &self.slab {
-            let block = stream.alloc(slab.bytes)?;
+            let block = self.job.with_room(|| stream.alloc(slab.bytes))?;
             let tables = slab.tables_in(&block);
             let upload = || self.slab.take().expect("seen above").upload(stream, &block);
             let transfer = self.job.add(self.source, tables, upload)?;

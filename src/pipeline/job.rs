@@ -1,4 +1,4 @@
-//! One operator's work in progress: the rows on the device, and what becomes of them.
+//! One operator's work in progress on one device: the rows there, and what becomes of them.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -7,7 +7,10 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::concat_batches;
 use parking_lot::Mutex;
 
-use super::{Download, Forecast, Handover, JobPlan, Pacing, Ticket, Work};
+use super::held::{Held, Part};
+use super::overflow::Overflow;
+use super::runs::Store;
+use super::{Download, Forecast, Handover, JobPlan, Leftover, Pacing, Ticket, Work};
 use crate::algorithms::{Selection, concat, sorted_rows, sorted_segments};
 use crate::columns::Table;
 use crate::cost::{Parcels, Task};
@@ -18,50 +21,41 @@ const HANDOVERS_PER_SHED: usize = 8;
 /// Shedding takes half a millisecond however few the rows, so below this many it waits until the
 /// input has doubled.
 const SHED_ROWS: usize = 1 << 16;
+/// One slab of each source together take no more than this part of the device's or host's memory.
+const SLABS_PART: usize = 16;
+const SMALLEST_SLAB: usize = 2 << 10;
 
 /// Every step allocates first and replaces the held rows last. So after any failure to allocate,
-/// [`Self::evacuate`] still has every row that can be in the result.
+/// every row that can be in the result is still held, or in a run.
 pub struct Job {
     pub plan: Arc<JobPlan>,
     pub stream: Stream,
     pub pacing: Pacing,
     /// Set once the work is done.
-    pub forecast: OnceLock<Forecast>,
+    pub(super) forecast: OnceLock<Forecast>,
+    pub(super) held: Mutex<Held>,
+    /// `None` if all rows must fit the device.
+    pub(super) overflow: Option<Overflow>,
     /// The rows that came, counting those that a top-k has dropped.
     arrived: AtomicUsize,
     took_handovers: AtomicBool,
-    held: Mutex<Held>,
     bound: Mutex<Option<Arc<[ArrayRef]>>>,
-}
-
-#[derive(Default)]
-struct Held {
-    /// Each with the number of its source.
-    tables: Vec<(usize, Table)>,
-    rows: usize,
-    arrived_at_last_shed: usize,
-}
-
-impl Held {
-    fn only(table: Table) -> Held {
-        Held { rows: table.rows, tables: vec![(0, table)], arrived_at_last_shed: 0 }
-    }
 }
 
 impl Job {
     /// Waits for the device's context if this is its first use. The plan's limit is not zero.
     pub fn start(plan: Arc<JobPlan>, resources: Resources, pacing: Pacing) -> Result<Arc<Job>> {
-        let open = if pacing.is_short() { Stream::open_urgent } else { Stream::open };
-        Ok(Arc::new(Job {
-            plan,
-            stream: open(resources)?,
-            pacing,
-            forecast: OnceLock::new(),
-            arrived: AtomicUsize::new(0),
-            took_handovers: AtomicBool::new(false),
-            held: Mutex::default(),
-            bound: Mutex::default(),
-        }))
+        Ok(Arc::new(Job::new(plan, pacing.open_stream(resources)?, pacing)))
+    }
+
+    pub(super) fn with_runs(store: Arc<Store>, stream: Stream, pacing: Pacing) -> Arc<Job> {
+        let job = Job::new(Arc::clone(&store.plan), stream, pacing);
+        Arc::new(Job { overflow: Some(Overflow::new(store)), ..job })
+    }
+
+    fn new(plan: Arc<JobPlan>, stream: Stream, pacing: Pacing) -> Job {
+        let (forecast, held, overflow, arrived, took_handovers, bound) = Default::default();
+        Job { plan, stream, pacing, forecast, held, overflow, arrived, took_handovers, bound }
     }
 
     /// Claims the device memory that the job is expected to need.
@@ -74,8 +68,15 @@ impl Job {
         self.arrived.fetch_add(rows, Relaxed);
     }
 
+    pub(super) fn arrived(&self) -> usize {
+        self.arrived.load(Relaxed)
+    }
+
     pub(super) fn slab_bytes(&self) -> usize {
-        self.pacing.slab_bytes(self.arrived.load(Relaxed))
+        let on_host = self.overflow.as_ref().map_or(usize::MAX, |it| it.store.host.limit());
+        let slabs = SLABS_PART * self.pacing.colleagues * self.pacing.task.sources as usize;
+        let most = self.stream.memory_limit().min(on_host) / slabs.max(1);
+        self.pacing.slab_bytes(self.arrived()).min(most.max(SMALLEST_SLAB))
     }
 
     /// The keys of a top-k's k-th row so far, as one flat value each. It is `None` until rows have
@@ -88,7 +89,7 @@ impl Job {
     pub fn receive(&self, source: usize, handover: &Handover) -> Result<()> {
         self.count_arrival(handover.rows());
         self.took_handovers.store(true, Relaxed);
-        self.add(source, vec![handover.table_on(&self.stream)?], || Ok(()))
+        self.add(source, vec![self.with_room(|| handover.table_on(&self.stream))?], || Ok(()))
     }
 
     /// Holds `tables` from now on, if there is room. `fill` then queues the work that writes them.
@@ -100,51 +101,57 @@ impl Job {
     ) -> Result<T> {
         let mut held = self.held.lock();
         let rows = held.rows + tables.iter().map(|table| table.rows).sum::<usize>();
-        if rows > MAX_ROWS {
+        if rows > MAX_ROWS && self.overflow.is_none() {
             return Err(Error::Unsupported(format!(
                 "a GPU operator takes at most {MAX_ROWS} rows"
             )));
         }
         let filling = fill()?;
-        held.rows = rows;
-        held.tables.extend(tables.into_iter().map(|table| (source, table)));
+        tables.into_iter().for_each(|table| held.push(Part::new(source, table)));
         Ok(filling)
     }
 
-    /// For a job that takes hand-overs. Sheds follow one another, and each costs a dozen waits for
-    /// the device, so after the first bound several hand-overs share one.
-    pub fn is_due_to_shed(&self) -> bool {
-        self.bound().is_none() || self.held.lock().tables.len() > HANDOVERS_PER_SHED
+    /// Lets go of rows that are not needed, or that there is no room for. Waits for the device, and
+    /// holds up other sources meanwhile, which is what bounds the memory.
+    pub fn shed(&self) -> Result<()> {
+        self.with_room(|| self.keep_first_k())?;
+        self.relieve()
     }
 
-    /// Cuts a top-k's rows back to k once they have doubled, and tightens the bound. Waits for the
-    /// device, and holds up other sources meanwhile, which is what bounds the memory.
-    pub fn shed(&self) -> Result<()> {
-        let (k, mut held) = (self.plan.limit, self.held.lock());
-        let arrived = self.arrived.load(Relaxed);
+    /// As [`Self::shed`], after a hand-over. A top-k's sheds follow one another, and each costs a
+    /// dozen waits for the device, so after the first bound several hand-overs share one.
+    pub fn shed_when_due(&self) -> Result<()> {
+        let is_due = self.bound().is_none() || self.held.lock().parts().len() > HANDOVERS_PER_SHED;
+        if is_due { self.shed() } else { self.relieve() }
+    }
+
+    /// Cuts a top-k's rows back to k once they have doubled, and tightens the bound.
+    fn keep_first_k(&self) -> Result<()> {
+        let (k, arrived, mut held) = (self.plan.limit, self.arrived(), self.held.lock());
         let is_due = held.rows >= SHED_ROWS || arrived / 2 >= held.arrived_at_last_shed;
-        if held.rows / 2 < k || !is_due {
+        let can_join = || held.rows <= MAX_ROWS && !held.parts().iter().any(|part| part.is_apart);
+        if held.rows / 2 < k || !is_due || !can_join() {
             return Ok(());
         }
         let table = self.join(&mut held)?;
         let rows = Some(sorted_rows(&self.stream, &table, &self.plan.keys, k)?);
         let first_k = Selection { table, rows }.into_table(&self.stream)?;
         let keys = first_k.project(self.plan.keys.iter().map(|key| key.column));
-        *held = Held { arrived_at_last_shed: arrived, ..Held::only(first_k) };
+        *held = Held::only(first_k);
+        held.arrived_at_last_shed = arrived;
         let (_, bound) = keys.read(&self.stream, k - 1..k)?;
         *self.bound.lock() = Some(bound.into());
         Ok(())
     }
 
     /// Makes one table of the held rows, of which there are some.
-    fn join(&self, held: &mut Held) -> Result<Table> {
-        held.tables.sort_by_key(|(source, _)| *source);
-        let table = concat(&self.stream, held.tables.iter().map(|(_, table)| table))?;
+    pub(super) fn join(&self, held: &mut Held) -> Result<Table> {
+        let table = concat(&self.stream, held.by_source().into_iter().map(|part| &part.table))?;
         *held = Held::only(table.clone());
         Ok(table)
     }
 
-    fn work(&self, table: &Table) -> Result<Selection> {
+    pub(super) fn work(&self, table: &Table) -> Result<Selection> {
         let (stream, JobPlan { keys, limit, payload, .. }) = (&self.stream, &*self.plan);
         let payload =
             |rows| Selection { table: table.project(0..payload.columns.len()), rows: Some(rows) };
@@ -162,13 +169,16 @@ impl Job {
         }
     }
 
-    /// Whether any rows have arrived. May wait for other sources' work.
+    /// Whether it holds any rows. May wait for other sources' work.
     pub fn has_rows(&self) -> bool {
         self.held.lock().rows > 0
     }
 
     /// Does the work, and passes its result to `then` unless it has no rows. Waits for the device.
-    fn finish<T>(&self, then: impl FnOnce(Selection, Parcels) -> Result<T>) -> Result<Option<T>> {
+    pub(super) fn finish<T>(
+        &self,
+        then: impl FnOnce(Selection, Parcels) -> Result<T>,
+    ) -> Result<Option<T>> {
         let mut held = self.held.lock();
         if held.rows == 0 {
             return Ok(None);
@@ -183,47 +193,31 @@ impl Job {
     }
 
     fn forecast_for(&self, input: &Table, result: &Selection) -> Forecast {
-        let mut step = self.plan.step_over(input);
-        step.kept = result.len() as f64 / input.rows as f64;
-        self.pacing.forecast(Task {
-            rows: self.arrived.load(Relaxed) as f64,
-            steps: vec![step],
-            starts_on_device: self.took_handovers.load(Relaxed),
-            ..self.pacing.task
-        })
+        let mut task = self.task_over(input);
+        task.steps[0].kept = result.len() as f64 / input.rows as f64;
+        self.pacing.forecast(task)
     }
 
-    /// The result, for the host. All the device memory that it needs is reserved, and `admit` has
-    /// agreed to the bytes of host memory that it keeps in flight.
-    pub fn finish_to_host(
-        &self,
-        batch_rows: usize,
-        admit: impl FnOnce(usize) -> Result<()>,
-    ) -> Result<Option<Download>> {
-        self.finish(|result, parcels| {
-            let (output, rows) = (Arc::clone(&self.plan.output), result.rows(&self.stream)?);
-            let download =
-                Download::start(&self.stream, output, &result.table, &rows, batch_rows, parcels)?;
-            admit(download.host_bytes()).map(|()| download)
-        })
+    /// For the rows that have arrived, if they are like those of `sample`.
+    pub(super) fn task_over(&self, sample: &Table) -> Task {
+        Task {
+            rows: self.arrived() as f64,
+            steps: vec![self.plan.step_over(sample)],
+            starts_on_device: self.took_handovers.load(Relaxed),
+            ..self.pacing.task
+        }
     }
 
     /// The result as one batch.
     pub fn finish_to_batch(&self) -> Result<RecordBatch> {
-        let parcels =
-            self.finish_to_host(usize::MAX, |_| Ok(()))?.into_iter().flat_map(Download::batches);
-        match &parcels.collect::<Result<Vec<_>>>()?.concat()[..] {
+        let output = &self.plan.output;
+        let download = self.finish(|result, parcels| {
+            Download::of(&self.stream, Arc::clone(output), &result, usize::MAX, parcels)
+        })?;
+        match &download.into_iter().flat_map(Download::batches).collect::<Result<Vec<_>>>()?.concat()[..] {
             [whole] => Ok(whole.clone()),
-            parts => Ok(concat_batches(&self.plan.output.schema, parts)?),
+            parts => Ok(concat_batches(&output.schema, parts)?),
         }
-    }
-
-    /// The result, for another operator on the device.
-    pub fn finish_on_device(&self) -> Result<Option<Handover>> {
-        let output = Arc::clone(&self.plan.output);
-        self.finish(|result, _| {
-            Handover::new(&self.stream, output, result.into_table(&self.stream)?)
-        })
     }
 
     /// A sort's order alone, as positions in the input. The job must not have shed rows.
@@ -233,14 +227,9 @@ impl Job {
     }
 
     /// Gives up the held rows, unsorted, for the CPU to take over.
-    pub fn evacuate(&self) -> Result<Vec<Handover>> {
-        let tables =
-            std::mem::take(&mut *self.held.lock()).tables.into_iter().map(|(_, table)| table);
-        let payload = &self.plan.payload;
-        Handover::many(
-            &self.stream,
-            payload,
-            tables.map(|table| table.project(0..payload.columns.len())),
-        )
+    pub(super) fn evacuate(&self, batch_rows: usize) -> Result<Vec<Leftover>> {
+        let held = std::mem::take(&mut *self.held.lock());
+        let tables = held.parts().iter().map(|part| &part.table);
+        Handover::leftovers(&self.stream, &self.plan.payload, tables, batch_rows)
     }
 }

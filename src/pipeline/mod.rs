@@ -6,28 +6,40 @@
 //! Handover -----------'                               `--> Handover, to the next operator
 //! ```
 //!
+//! A [`Team`] has a job for each device, and turns to runs if the rows do not fit.
+//!
 //! Nothing here knows DataFusion or an async runtime. Functions that may wait for the device say so.
 
 mod admission;
 mod describe;
 mod download;
+mod exchange;
 mod handover;
+mod held;
 mod intake;
 mod job;
 mod measure;
+mod overflow;
 mod pacing;
 mod plan;
+mod portion;
 mod profiles;
+mod runs;
 #[cfg(feature = "datafusion")]
 pub mod scan;
 mod sieve;
+mod splitters;
+mod team;
 
 pub use admission::Ticket;
-pub use download::{Download, IntoBatches};
-pub use handover::Handover;
+pub use download::{Download, IntoBatches, Landed};
+pub use handover::{Handover, Leftover};
 pub use intake::Intake;
 pub use job::Job;
 pub use measure::measure_hardware;
 pub use pacing::{Forecast, Pacing};
 pub use plan::{JobPlan, KeySource, Work};
 pub use profiles::{Saved, machine};
+pub use runs::{Host, Lease, Spilled, Unlimited};
+pub use portion::{Portion, Portions, Wish};
+pub use team::Team;

@@ -2,12 +2,15 @@
 
 use super::JobPlan;
 use crate::cost::{Machine, Pace, Task};
+use crate::device::{Resources, Stream};
+use crate::error::Result;
 
 /// A job that is over within this many seconds goes ahead of others on the device.
 const SHORT: f64 = 5e-3;
 /// Strings in a slab have 32-bit positions.
 const LARGEST_CHUNK: f64 = (1 << 30) as f64;
 
+#[derive(Clone)]
 pub struct Pacing {
     /// As it was before the job began.
     pub machine: Machine,
@@ -15,6 +18,8 @@ pub struct Pacing {
     pub task: Task,
     /// Overrides the model's chunk sizes.
     pub chunk_rows: Option<usize>,
+    /// The operator's jobs on this device, this one included.
+    pub colleagues: usize,
 }
 
 /// What the model says of the sizes that a job really had.
@@ -28,10 +33,25 @@ pub struct Forecast {
 impl Pacing {
     /// For a job that is fed by the calling thread, which does not say how many rows it has.
     pub fn plain(machine: Machine, plan: &JobPlan) -> Pacing {
-        Pacing { machine, task: Task::of(vec![plan.step()], 0.0), chunk_rows: None }
+        Pacing::new(machine, Task::of(vec![plan.step()], 0.0), None)
     }
 
-    pub fn is_short(&self) -> bool {
+    pub fn new(machine: Machine, task: Task, chunk_rows: Option<usize>) -> Pacing {
+        Pacing { machine, task, chunk_rows, colleagues: 1 }
+    }
+
+    /// For a job that takes this part of the rows.
+    pub fn for_share(&self, part: f64, colleagues: usize) -> Pacing {
+        let sources = (self.task.sources * part).ceil();
+        let task = Task { sources, ..self.task.with_rows(self.task.rows * part) };
+        Pacing { task, colleagues, ..self.clone() }
+    }
+
+    pub fn open_stream(&self, resources: Resources) -> Result<Stream> {
+        if self.is_short() { Stream::open_urgent(resources) } else { Stream::open(resources) }
+    }
+
+    fn is_short(&self) -> bool {
         self.task.rows > 0.0 && self.machine.warm().on_gpu(&self.task) < SHORT
     }
 

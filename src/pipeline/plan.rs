@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::SortOptions;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 
-use crate::algorithms::{Groups, Scan, SortKey, Window};
+use crate::algorithms::{Groups, Scan, Segmented, SortKey, Window};
 use crate::columns::{Carrier, Carriers, batch_of, holds};
 use crate::error::{Error, Result};
 
@@ -102,6 +102,24 @@ impl JobPlan {
 
     pub fn with_output(self, output: Carriers) -> JobPlan {
         JobPlan { output: Arc::new(output), ..self }
+    }
+
+    /// `None` unless the work is a window or groups.
+    pub(super) fn segmented(&self) -> Option<Segmented> {
+        match &self.work {
+            Work::Window(window) => Some(Segmented::Window(Arc::clone(window))),
+            Work::Groups(groups) => Some(Segmented::Groups(Arc::clone(groups))),
+            _ => None,
+        }
+    }
+
+    /// What the rows must be sorted by, if the work is to take them a slice at a time.
+    pub(super) fn order(&self) -> Vec<SortKey> {
+        match self.segmented() {
+            Some(_) if self.is_presorted() => Vec::new(),
+            Some(work) => work.order(),
+            None => self.keys.clone(),
+        }
     }
 
     pub fn is_presorted(&self) -> bool {

@@ -42,6 +42,8 @@ impl Placer<'_> {
         let GpuOptions { memory_limit, pinned_limit, chunk_rows, .. } = *self.options;
         Settings {
             resources: Resources { device: self.devices()[0], memory_limit, pinned_limit },
+            devices: self.options.devices.as_ref().map(|_| self.devices().into()),
+            spreads: self.options.devices.is_some() && !self.is_auto(),
             chunk_rows: (chunk_rows > 0).then_some(chunk_rows),
             required: self.options.placement == Placement::Require,
             profile: self.options.profile.as_deref().map(Arc::from),

@@ -45,7 +45,7 @@ impl Segmented {
         [self.keys(), within].concat()
     }
 
-    fn keys(&self) -> &[SortKey] {
+    pub fn keys(&self) -> &[SortKey] {
         match self {
             Segmented::Window(window) => &window.partition_by,
             Segmented::Groups(groups) => &groups.keys,

@@ -32,7 +32,7 @@ use crate::device::MAX_ROWS;
 use crate::error::{Bytes, Error};
 use crate::operators::Timeline;
 use crate::operators::chunks::{Chunk, Chunks, Demand};
-use crate::operators::load::reserve;
+use crate::operators::host::reserve;
 use crate::operators::tasks::{self, blocking};
 use crate::pipeline::Handover;
 use crate::pipeline::scan::{Fetched, ScanShape, Scanner};

@@ -34,7 +34,7 @@ use self::on_cpu::on_cpu;
 use self::query::Output;
 pub use self::query::{Call, Callee, Query, Shape};
 use super::chunks::{Chunks, Destination, passes_chunks, to_host};
-use super::run::Operator;
+use super::operator::Operator;
 use super::{EvaluateExec, Expr, Plan, Settings};
 use crate::cost::Step;
 use crate::error::Error;
@@ -174,7 +174,7 @@ impl SegmentedExec {
             0,
             context,
             destination,
-            Box::new(move |input| on_cpu(&query, input, &config)),
+            Arc::new(move |input| on_cpu(&query, input, &config)),
         );
         run.start(&source, 0..source.output_partitioning().partition_count())
     }

@@ -1,0 +1,150 @@
+//! Sends rows that came down from the device back up, from where they lie.
+//!
+//! Such arrays are in pinned memory and in the device's layout already, so each piece of a column
+//! is one copy to its place in the joined column. Only bitmaps are joined on the host.
+
+use std::ops::Range;
+
+use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, BooleanBufferBuilder, ByteView};
+use arrow::buffer::{BooleanBuffer, Buffer as ArrowBuffer};
+use arrow::datatypes::DataType;
+
+use super::read_back::place_of;
+use super::{Column, Layout, Table, VIEW_BYTES};
+use crate::device::{Buffer, Event, Stream, Transfer, kernels};
+use crate::error::Result;
+
+/// Flat columns of so many rows. Strings are `BinaryView`s that lie in order in at most one buffer.
+pub type Piece = (usize, Vec<ArrayRef>);
+
+type Copies = Vec<(ArrowBuffer, Buffer<u8>)>;
+/// Each piece's rows, and how far its strings move from its heap to the joined one.
+type Moves = Vec<(Range<usize>, usize)>;
+
+/// A table on its way up.
+pub struct Assembly {
+    table: Table,
+    /// By column.
+    moves: Vec<Moves>,
+    arrived: Event,
+    _transfer: Transfer<Vec<ArrowBuffer>>,
+}
+
+impl Assembly {
+    /// Queues the copies that join `pieces` into columns of these `types`.
+    pub fn start(link: &Stream, types: &[DataType], pieces: &[Piece]) -> Result<Assembly> {
+        // Bitmaps go first: they are in pageable memory, whose copies may wait for earlier ones.
+        let (mut bitmaps, mut copies) = (Copies::new(), Copies::new());
+        let (mut columns, mut moves) = (Vec::new(), Vec::new());
+        for (index, data_type) in types.iter().enumerate() {
+            let arrays: Vec<_> = pieces.iter().map(|(_, arrays)| &arrays[index]).collect();
+            let mut place_bits =
+                |bits| place(link, vec![join_bits(&arrays, bits)], 4, &mut bitmaps);
+            let values = match Layout::of_flat(data_type) {
+                Layout::Bits => place_bits(|array| Some(array.as_boolean().values()))?,
+                _ => place(link, arrays.iter().map(|it| values_of(it)).collect(), 1, &mut copies)?,
+            };
+            let has_nulls = arrays.iter().any(|array| array.null_count() > 0);
+            let validity = has_nulls.then(|| place_bits(|array| Some(array.nulls()?.inner())));
+            let (heap, moved) = join_heaps(&arrays).unzip();
+            moves.push(moved.unwrap_or_default());
+            columns.push(Column {
+                data_type: data_type.clone(),
+                values,
+                validity: validity.transpose()?.map(|bits| bits.cast()),
+                heap: heap.map(|parts| place(link, parts, 16, &mut copies)).transpose()?,
+            });
+        }
+        let table = Table { rows: pieces.iter().map(|(rows, _)| rows).sum(), columns };
+        let _transfer = link.upload_all([bitmaps, copies].concat())?;
+        Ok(Assembly { table, moves, arrived: link.record()?, _transfer })
+    }
+
+    /// The table, for work that is queued on `stream` from now on.
+    pub fn finish(mut self, stream: &Stream) -> Result<Table> {
+        stream.follow(&self.arrived)?;
+        for (column, moves) in self.table.columns.iter_mut().zip(&self.moves) {
+            if column.heap.as_ref().is_none_or(Buffer::is_empty) {
+                continue;
+            }
+            let views = |rows: &Range<usize>| rows.start * VIEW_BYTES..rows.end * VIEW_BYTES;
+            let views: Vec<_> =
+                moves.iter().map(|(rows, _)| column.values.slice(views(rows))).collect();
+            let pieces = views.iter().zip(moves).map(|(views, (rows, distance))| kernels::Piece {
+                source: Some(views),
+                rows: rows.len(),
+                heap_start: *distance,
+            });
+            column.values = stream.concat_views(&pieces.collect::<Vec<_>>())?;
+        }
+        Ok(self.table)
+    }
+}
+
+/// The values, validity and heap of an array of a piece that has not been sliced.
+pub fn buffers_of(array: &ArrayRef) -> [Option<ArrowBuffer>; 3] {
+    let heap = |strings: &BinaryViewArray| strings.data_buffers().first().cloned();
+    [
+        Some(array.as_boolean_opt().map_or_else(|| values_of(array), |it| it.values().sliced())),
+        array.nulls().map(|nulls| nulls.inner().sliced()),
+        array.as_binary_view_opt().map(|strings| heap(strings).unwrap_or_default()),
+    ]
+}
+
+/// Allocates whole units for `parts` end to end, and lists their copies.
+fn place(
+    link: &Stream,
+    parts: Vec<ArrowBuffer>,
+    unit: usize,
+    copies: &mut Copies,
+) -> Result<Buffer<u8>> {
+    let bytes: usize = parts.iter().map(ArrowBuffer::len).sum();
+    let (joined, mut end) = (link.alloc(bytes.next_multiple_of(unit))?, 0);
+    for part in parts {
+        end += part.len();
+        let to = joined.slice(end - part.len()..end);
+        copies.push((part, to));
+    }
+    Ok(joined)
+}
+
+fn values_of(array: &ArrayRef) -> ArrowBuffer {
+    let width = match Layout::of_flat(array.data_type()) {
+        Layout::Fixed { width } => width,
+        _ => VIEW_BYTES,
+    };
+    let data = array.to_data();
+    let own = |all: &ArrowBuffer| all.slice_with_length(data.offset() * width, data.len() * width);
+    data.buffers().first().map(own).unwrap_or_default()
+}
+
+/// In whole words, with ones where an array has no `bits`.
+fn join_bits(arrays: &[&ArrayRef], bits: fn(&ArrayRef) -> Option<&BooleanBuffer>) -> ArrowBuffer {
+    let length = arrays.iter().map(|array| array.len()).sum::<usize>().next_multiple_of(32);
+    let mut joined = BooleanBufferBuilder::new(length);
+    for array in arrays {
+        match bits(array) {
+            Some(bits) => joined.append_buffer(bits),
+            None => joined.append_n(array.len(), true),
+        }
+    }
+    joined.resize(length);
+    joined.finish().into_inner()
+}
+
+/// The parts of the joined heap, and where each array's strings move. `None` unless they are strings.
+fn join_heaps(arrays: &[&ArrayRef]) -> Option<(Vec<ArrowBuffer>, Moves)> {
+    let (mut parts, mut moves, mut rows, mut end) = (Vec::new(), Vec::new(), 0, 0usize);
+    for array in arrays {
+        let strings = array.as_binary_view_opt()?;
+        let heap = strings.data_buffers().first().filter(|heap| !heap.is_empty());
+        let places = || strings.views().iter().filter_map(|view| place_of(ByteView::from(*view)));
+        let used = heap.and_then(|_| Some(places().next()?.start..places().next_back()?.end));
+        let used = used.unwrap_or_default();
+        // A move toward the front wraps around, and so does the kernel's sum.
+        moves.push((rows..rows + array.len(), end.wrapping_sub(used.start)));
+        parts.extend(heap.map(|heap| heap.slice_with_length(used.start, used.len())));
+        (rows, end) = (rows + array.len(), end + used.len());
+    }
+    Some((parts, moves))
+}

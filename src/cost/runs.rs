@@ -1,0 +1,138 @@
+//! A task that does not fit its device, in two passes. In each, both ways of the link are busy:
+//!
+//! ```text
+//! forming   input up | sort | run down
+//! merging   a piece of each run up | sort, and any windows | result down
+//! ```
+
+use std::iter::successors;
+
+use super::overlap::{fastest, overlapped};
+use super::{Kind, Machine, Profile, Step, Task};
+
+/// What sorting takes for each row: two copies of its word and its number, and marks for ties.
+const SORTING_BYTES: f64 = 32.0;
+/// Keeps a run or a slice far below the most rows that one sort takes.
+const HEAVIEST: f64 = (4u64 << 30) as f64;
+/// While a run is formed, these are held: its input, it or its words, and the run before it.
+const FORMING_COPIES: f64 = 3.25;
+const MOST_DEPTH: usize = 2;
+
+/// The unit of runs and slices: the rows' bytes, or what sorting them takes if that is more.
+pub fn weight(rows: usize, bytes: usize) -> usize {
+    bytes.max(rows * SORTING_BYTES as usize)
+}
+
+/// The device memory that it takes to form runs of this weight.
+pub fn forming_bytes(weight: usize) -> usize {
+    (weight as f64 * FORMING_COPIES) as usize
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Slicing {
+    pub weight: f64,
+    /// The weight that there is memory for.
+    pub heaviest: f64,
+    /// How many slices go up ahead of the one at work, and how many come down behind it.
+    pub depth: usize,
+}
+
+impl Step {
+    pub fn row_weight(&self) -> f64 {
+        self.input.bytes.max(SORTING_BYTES)
+    }
+
+    /// How many times a slice's weight the work on it holds. Windows and groups keep an unfinished
+    /// partition, and join it to the next slice.
+    fn working_copies(&self) -> f64 {
+        let functions = match self.kind {
+            Kind::Sort | Kind::TopK(_) => return 2.5,
+            Kind::Window { scans, trees, .. } => scans + 2.0 * trees,
+            Kind::Groups { aggregates } => aggregates,
+        };
+        let temporaries = SORTING_BYTES * (1.0 + functions.min(2.0));
+        4.0 + 1.5 * (self.output.bytes + temporaries) / self.row_weight()
+    }
+}
+
+impl Machine {
+    /// The weight of a run, with `room` bytes on the device. Lighter ones start the download
+    /// sooner, and make more pieces to merge.
+    pub fn run_weight(&self, task: &Task, room: f64) -> f64 {
+        fastest(halvings(room / FORMING_COPIES), |weight| {
+            let slicing = self.slicing(task, task.weight() / weight, room, 1.0);
+            self.stages_in_runs(task, *weight, &slicing, 1.0).iter().sum()
+        })
+    }
+
+    /// How to merge so many runs, with `room` bytes on each of so many devices.
+    pub fn slicing(&self, task: &Task, runs: f64, room: f64, devices: f64) -> Slicing {
+        let step = &task.steps[0];
+        let in_flight = 1.0 + (step.output.bytes * step.kept / step.row_weight()).max(1.0);
+        let candidates = (0..=MOST_DEPTH).flat_map(|depth| {
+            let heaviest = HEAVIEST.min(room / (step.working_copies() + depth as f64 * in_flight));
+            halvings(heaviest).map(move |weight| Slicing { weight, heaviest, depth })
+        });
+        fastest(candidates, |slicing| self.merging(task, runs, slicing, devices))
+    }
+
+    /// As [`Self::stages`]. The work on the device is part of the two passes.
+    pub fn stages_in_runs(
+        &self,
+        task: &Task,
+        run_weight: f64,
+        slicing: &Slicing,
+        devices: f64,
+    ) -> [f64; 3] {
+        let runs = (task.weight() / run_weight).ceil().max(1.0);
+        let lacking = task.rows * task.steps[0].input.bytes - self.free_pinned_bytes;
+        let pinning = lacking.max(0.0) / self.profile.host.pin_bandwidth;
+        let forming = self.forming(task, runs, devices);
+        [pinning + forming, 0.0, self.merging(task, runs, slicing, devices)]
+    }
+
+    fn forming(&self, task: &Task, runs: f64, devices: f64) -> f64 {
+        let (link, step) = (&self.profile.link, task.steps[0]);
+        let sort = Step { kind: Kind::Sort, output: step.input, kept: 1.0, ..step };
+        let run =
+            Task { steps: vec![sort], ends_on_device: true, ..task.with_rows(task.rows / runs) };
+        let bytes = run.rows * step.input.bytes;
+        let stages = [
+            self.upload(task, self.slab_bytes(task)) * devices / runs,
+            self.work(&run),
+            link.down.against(bytes, &link.up, bytes),
+        ];
+        overlapped(&stages, (runs / devices).ceil(), stages.len())
+    }
+
+    /// One thread queues the copies, waits for the kernels and wraps the batches of all devices.
+    fn merging(&self, task: &Task, runs: f64, slicing: &Slicing, devices: f64) -> f64 {
+        let (Profile { link, units, .. }, step) = (&*self.profile, &task.steps[0]);
+        let slices = (task.weight() / slicing.weight).ceil().max(1.0);
+        let slice = Task {
+            starts_on_device: true,
+            ends_on_device: true,
+            ..task.with_rows(task.rows / slices)
+        };
+        let (rows, width) = slice.result();
+        let (up, down) = (slice.rows * step.input.bytes, rows * width.bytes);
+        let copies = runs.max(1.0) * (step.input.columns + step.input.texts);
+        let wrapping = slice.batches(rows) * width.columns * units.wrapped_array;
+        let stages = [
+            (copies * link.up.latency + link.up.against(up, &link.down, down)) / devices,
+            copies * units.launch / 2.0 + self.work(&slice) + wrapping + units.parcel,
+            link.down.against(down, &link.up, up) / devices,
+        ];
+        overlapped(&stages, slices, 1 + 2 * slicing.depth)
+    }
+}
+
+impl Task {
+    fn weight(&self) -> f64 {
+        self.rows * self.steps[0].row_weight()
+    }
+}
+
+fn halvings(heaviest: f64) -> impl Iterator<Item = f64> {
+    successors(Some(heaviest.clamp(1.0, HEAVIEST)), |weight| Some(weight / 2.0)).take(5)
+}

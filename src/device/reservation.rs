@@ -1,0 +1,90 @@
+//! Device memory that is set aside, for work that allocates again and again and must not find that
+//! other work has taken it meanwhile.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use parking_lot::Mutex;
+
+use super::stream::Stream;
+use crate::error::{Error, Result};
+
+/// The greater of the two counts against the limit.
+#[derive(Default)]
+pub(super) struct Quota {
+    reserved: usize,
+    held: usize,
+}
+
+impl Quota {
+    fn excess(&self) -> usize {
+        self.held.saturating_sub(self.reserved)
+    }
+}
+
+/// Its stream, and that one's siblings, allocate from it first and from what is free after that.
+pub struct Reservation {
+    pub stream: Stream,
+    quota: Arc<Mutex<Quota>>,
+}
+
+impl Reservation {
+    /// An empty one, for the piece of work that `stream` belongs to.
+    pub fn beside(stream: &Stream) -> Result<Reservation> {
+        let quota = Arc::default();
+        Ok(Reservation { stream: stream.sibling_with(Some(Arc::clone(&quota)))?, quota })
+    }
+
+    /// Grows toward `bytes` as far as the limit allows, and returns its size.
+    pub fn grow_to(&self, bytes: usize) -> usize {
+        let (mut quota, limit) = (self.quota.lock(), self.stream.memory_limit());
+        let counted = quota.reserved.max(quota.held);
+        let growth = |all: usize| bytes.saturating_sub(counted).min(limit.saturating_sub(all));
+        let grow = |all| Some(all + growth(all));
+        let (Ok(before) | Err(before)) =
+            self.stream.gpu().allocated.fetch_update(Relaxed, Relaxed, grow);
+        quota.reserved = quota.reserved.max(bytes.min(counted + growth(before)));
+        quota.reserved
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        let mut quota = self.quota.lock();
+        let unused = std::mem::take(&mut quota.reserved).saturating_sub(quota.held);
+        self.stream.gpu().allocated.fetch_sub(unused, Relaxed);
+    }
+}
+
+impl Stream {
+    /// What the limit leaves, of which nothing is held or set aside.
+    pub fn free_bytes(&self) -> usize {
+        self.memory_limit().saturating_sub(self.gpu().allocated.load(Relaxed))
+    }
+
+    /// The error for work that would take more than any limit.
+    pub fn over_limit(&self) -> Error {
+        let limit = self.memory_limit();
+        Error::OutOfMemory { device: self.device(), needed: limit + 1, limit: Some(limit) }
+    }
+
+    /// Counts an allocation. Returns the device's total, unless a reservation covers it.
+    pub(super) fn charge(&self, bytes: usize) -> Option<usize> {
+        let mut quota = self.quota();
+        let uncovered = quota.as_mut().map_or(bytes, |quota| {
+            quota.held += bytes;
+            bytes.min(quota.excess())
+        });
+        (uncovered > 0).then(|| self.gpu().allocated.fetch_add(uncovered, Relaxed) + uncovered)
+    }
+
+    pub(super) fn refund(&self, bytes: usize) {
+        let mut quota = self.quota();
+        let uncovered = quota.as_mut().map_or(bytes, |quota| {
+            let uncovered = bytes.min(quota.excess());
+            quota.held -= bytes;
+            uncovered
+        });
+        self.gpu().allocated.fetch_sub(uncovered, Relaxed);
+    }
+}

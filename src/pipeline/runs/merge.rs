@@ -1,0 +1,197 @@
+//! The result of work on runs. Each step queues a slice's upload, works on the slice before it,
+//! and waits for the download of the one before that. So a reader that pauses stops them all.
+//!
+//! The device memory is reserved first. If a slice still does not fit, the merge gives up overlap,
+//! then halves its slices, and in the end leaves the rows that have no output yet to the CPU.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::lanes::{Lane, Lanes};
+use super::passes::Passes;
+use super::{Lease, Run, Store};
+use crate::algorithms::{Selection, Sliced, take};
+use crate::cost::Parcels;
+use crate::device::Reservation;
+use crate::error::{Error, Result};
+use crate::pipeline::{Download, Handover, Portion, Wish};
+
+pub struct Merge {
+    passes: Passes,
+    /// The next slice, unless `sliced` keeps count.
+    next: usize,
+    /// For windows and groups.
+    sliced: Option<Sliced>,
+    slice_bytes: usize,
+    /// The rows that a top-k has yet to give.
+    wanted: usize,
+    outlet: Outlet,
+    outgoing: VecDeque<Outgoing>,
+    /// How many results may be outgoing while another is made.
+    depth: usize,
+    has_ended: bool,
+    _memory: (Vec<Reservation>, Lease),
+}
+
+/// Where results go.
+struct Outlet {
+    store: Arc<Store>,
+    wish: Wish,
+    parcels: Parcels,
+}
+
+enum Outgoing {
+    Host(Box<Download>),
+    Device(Handover),
+}
+
+impl Merge {
+    /// `runs` is left as it is after an error that allows the CPU to take over.
+    pub fn start(
+        store: &Arc<Store>,
+        runs: &mut Vec<Run>,
+        lanes: Lanes,
+        wish: Wish,
+    ) -> Result<Merge> {
+        let Lanes { lanes, reservations, slicing, forecast } = lanes;
+        let (step, parcels) = (&forecast.task.steps[0], forecast.pace.parcels);
+        let slice_bytes = (slicing.heaviest * step.input.bytes / step.row_weight()) as usize;
+        let depth = slicing.depth * lanes.len();
+        let transfers = store.host.lease(2 * (depth + 1) * slicing.weight as usize)?;
+        Ok(Merge {
+            passes: Passes::new(Arc::clone(store), std::mem::take(runs), lanes, slicing)?,
+            next: 0,
+            sliced: store.plan.segmented().map(|work| Sliced::new(work, slice_bytes)),
+            slice_bytes,
+            wanted: store.plan.limit,
+            outlet: Outlet { store: Arc::clone(store), wish, parcels },
+            outgoing: VecDeque::new(),
+            depth,
+            has_ended: false,
+            _memory: (reservations, transfers),
+        })
+    }
+
+    /// `None` at the end. After a failure to allocate, nothing has changed.
+    fn produce(&mut self) -> Result<Option<Outgoing>> {
+        let (slices, outlet) = (&mut self.passes.slices, &self.outlet);
+        let lane = slices.lane_of(self.next).clone();
+        let output = match &mut self.sliced {
+            Some(sliced) => {
+                let mut get = |number| {
+                    let Some(sorted) = slices.get(number, usize::MAX)? else { return Ok(None) };
+                    let table = outlet.store.untagged(&sorted.table);
+                    Selection { table, ..sorted }.into_table(&lane.kernels).map(Some)
+                };
+                let output = sliced.next(&lane.kernels, &mut get, |it| outlet.send(&lane, &it))?;
+                self.next = sliced.earliest();
+                output
+            }
+            None if self.wanted == 0 => None,
+            None => {
+                let Some(sorted) = slices.get(self.next, self.wanted)? else { return Ok(None) };
+                let table = sorted.table.project(0..outlet.store.plan.payload.columns.len());
+                let result = Selection { table, ..sorted };
+                let output = outlet.send(&lane, &result)?;
+                (self.next, self.wanted) = (self.next + 1, self.wanted - result.len());
+                Some(output)
+            }
+        };
+        slices.release_before(self.next);
+        Ok(output)
+    }
+
+    /// `None` if it is worth trying again, or else what is left for the CPU.
+    fn give_way(&mut self, reason: Error) -> Result<Option<Portion>> {
+        if !reason.allows_fallback() {
+            return Err(reason);
+        }
+        if let Some(fewer) = self.outgoing.len().checked_sub(1) {
+            self.depth = fewer;
+            return Ok(None);
+        }
+        let (store, is_last) = (&self.outlet.store, self.passes.is_last());
+        if reason.is_over_limit() && self.passes.slices.stop_looking_ahead() {
+            self.depth = 0;
+            return Ok(None);
+        }
+        let mut held = None;
+        if let Some(sliced) = self.sliced.take_if(|_| is_last) {
+            let Some(remainder) = sliced.remainder() else { return Err(reason) };
+            (held, self.next) = remainder;
+        }
+        if reason.is_over_limit() && held.is_none() && self.passes.slices.lighten_from(self.next) {
+            self.slice_bytes /= 2;
+            self.sliced = store.plan.segmented().map(|work| Sliced::new(work, self.slice_bytes));
+            return Ok(None);
+        }
+        let (stream, batch_rows) =
+            (&self.passes.slices.lane_of(0).kernels, self.outlet.wish.batch_rows);
+        let mut rows = Handover::leftovers(stream, &store.plan.payload, held.iter(), batch_rows)?;
+        rows.extend(self.passes.leave_from(self.next, batch_rows));
+        self.has_ended = true;
+        Ok(Some(Portion::Rest { reason, rows, wanted: self.wanted }))
+    }
+
+    /// Does the next piece of work. Returns anything that should be reported at once.
+    fn work(&mut self) -> Result<Option<Portion>> {
+        if !self.passes.is_last() {
+            self.next = self.passes.step(self.next)?;
+            return Ok(Some(Portion::Nothing));
+        }
+        let output = self.produce()?;
+        self.has_ended = output.is_none();
+        self.outgoing.extend(output);
+        Ok(None)
+    }
+
+    fn step(&mut self) -> Result<Option<Portion>> {
+        loop {
+            let has_room = !self.has_ended && self.outgoing.len() <= self.depth;
+            let portion = match self.outgoing.pop_front() {
+                Some(Outgoing::Device(rows)) => Some(Portion::Device(rows)),
+                Some(Outgoing::Host(mut download)) if !has_room => {
+                    let Some(parcel) = download.next() else { continue };
+                    self.outgoing.push_front(Outgoing::Host(download));
+                    Some(Portion::Host(parcel?))
+                }
+                None if self.has_ended => return Ok(None),
+                front => {
+                    front.into_iter().for_each(|front| self.outgoing.push_front(front));
+                    self.work().or_else(|error| self.give_way(error))?
+                }
+            };
+            if portion.is_some() {
+                return Ok(portion);
+            }
+        }
+    }
+}
+
+impl Iterator for Merge {
+    type Item = Result<Portion>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        // Rows after a gap must not follow an error.
+        self.step()
+            .inspect_err(|_| (self.has_ended, self.outgoing) = (true, VecDeque::new()))
+            .transpose()
+    }
+}
+
+impl Outlet {
+    /// A result stays on the device if that is wished for and its consumer has left room.
+    fn send(&self, Lane { kernels, exit, .. }: &Lane, result: &Selection) -> Result<Outgoing> {
+        let output = Arc::clone(&self.store.plan.output);
+        if self.wish.on_device {
+            let rows = result.rows(kernels)?;
+            exit.follow(&kernels.record()?)?;
+            match take(exit, &result.table, &rows) {
+                Err(error) if error.is_over_limit() => {}
+                table => return Handover::new(exit, output, table?).map(Outgoing::Device),
+            }
+        }
+        let parcels = Parcels { in_flight: usize::MAX, streams: 2, ..self.parcels };
+        Download::of(kernels, output, result, self.wish.batch_rows, parcels).map(Outgoing::Host)
+    }
+}
