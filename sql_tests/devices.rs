@@ -22,7 +22,13 @@ fn swapped_among(ran: &Ran, devices: usize) {
 fn the_comparisons_pass_on_any_number_of_devices() {
     for (devices, tests) in [
         (2, ["sorts::every_encoded_and_nested_type_is_a_key", "slt::windows"]),
-        (3, ["sorts::every_type_is_a_payload", "groups::an_aggregate_with_no_order_sees_rows_as_they_arrive"]),
+        (
+            3,
+            [
+                "sorts::every_type_is_a_payload",
+                "groups::an_aggregate_with_no_order_sees_rows_as_they_arrive",
+            ],
+        ),
         (4, ["windows::operators_above_a_window_stay_right", "slt::groups"]),
         (8, ["sorts::more_keys_than_a_word_has_fields", "slt::order_by"]),
     ] {

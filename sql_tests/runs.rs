@@ -48,7 +48,10 @@ fn the_random_comparisons_pass_in_a_twentieth_of_their_input() {
 fn a_sort_is_stable_whatever_its_keys() {
     isolated("runs::a_sort_is_stable_whatever_its_keys", &[], async {
         for (key, partitions) in KEY_SHAPES.into_iter().zip([3, 4, 1, 2, 3]) {
-            merged_within(&sorts_stably(&limited(ledger(9000, partitions, 60, key), 256)).await, 256);
+            merged_within(
+                &sorts_stably(&limited(ledger(9000, partitions, 60, key), 256)).await,
+                256,
+            );
             emulator::expect_nothing_allocated().await;
         }
     });
@@ -91,7 +94,8 @@ fn the_parquet_scan_feeds_runs() {
         let table = ledger_table(24_000, 60, scattered);
         for (group_rows, is_decoded_on_gpu) in [(400, true), (24_000, false)] {
             let (session, folder) = (limited(Session::gpu(), 1024), Folder::new());
-            let properties = WriterProperties::builder().set_max_row_group_row_count(Some(group_rows));
+            let properties =
+                WriterProperties::builder().set_max_row_group_row_count(Some(group_rows));
             folder.write("t.parquet", &encode(&table, properties));
             session.register_files(&folder.path()).await;
             let ran = session.run(SORT).await;
@@ -108,9 +112,11 @@ fn the_cpu_takes_over_from_runs_with_every_row() {
         const ALLOCATE: &str = "cuMemAllocFromPoolAsync";
         let session = limited(ledger(1500, 1, 60, scattered), 96);
         session.set("gpu.placement", "always");
-        let window = "SELECT k, id, sum(id) OVER (PARTITION BY k ORDER BY id) FROM t ORDER BY k, id";
+        let window =
+            "SELECT k, id, sum(id) OVER (PARTITION BY k ORDER BY id) FROM t ORDER BY k, id";
         for sql in ["SELECT * FROM t ORDER BY k, id LIMIT 1400", window] {
-            let (expected, before) = (session.stock().run(sql).await.rows(), emulator::calls(ALLOCATE));
+            let (expected, before) =
+                (session.stock().run(sql).await.rows(), emulator::calls(ALLOCATE));
             merged_within(&session.run_on_gpu(sql).await, 96);
             let (calls, mut fallbacks) = (emulator::calls(ALLOCATE) - before, 0);
             for nth in (1..calls).step_by(calls / 12) {
@@ -196,7 +202,9 @@ fn runs_spill_and_leave_no_file() {
         let session = spilling(&roomy, 100_000);
         let error = session.error(SORT).await;
         assert!(error.contains("cannot write them to temporary files"), "{error}");
-        assert!(error.starts_with("Resources exhausted") && error.contains("max_temp_directory_size"));
+        assert!(
+            error.starts_with("Resources exhausted") && error.contains("max_temp_directory_size")
+        );
         expect_nothing_kept(&session).await;
     });
 }

@@ -13,7 +13,8 @@ pub fn ledger(rows: usize, partitions: usize, text_bytes: usize, key: fn(i64) ->
     let table = ledger_table(rows, text_bytes, key);
     let starts = (0..rows).step_by(500);
     let batches: Vec<_> = starts.map(|start| table.slice(start, 500.min(rows - start))).collect();
-    session.register("t", batches.chunks(batches.len().div_ceil(partitions)).map(Vec::from).collect());
+    session
+        .register("t", batches.chunks(batches.len().div_ceil(partitions)).map(Vec::from).collect());
     // Rows reach the operator as they were registered.
     session.set("datafusion.optimizer.enable_round_robin_repartition", false);
     session.set("datafusion.optimizer.repartition_file_scans", false);
@@ -39,8 +40,13 @@ pub fn scattered(id: i64) -> i64 {
 }
 
 /// Keys in no order, all equal, ascending, descending, and nearly all one value.
-pub const KEY_SHAPES: [fn(i64) -> i64; 5] =
-    [scattered, |_| 7, |id| id / 3, |id| -id / 3, |id| if id % 50 > 0 { 500 } else { scattered(id) }];
+pub const KEY_SHAPES: [fn(i64) -> i64; 5] = [
+    scattered,
+    |_| 7,
+    |id| id / 3,
+    |id| -id / 3,
+    |id| if id % 50 > 0 { 500 } else { scattered(id) },
+];
 
 /// Sorts by `k` on the GPU, and checks that ties are in the order of `id`.
 pub async fn sorts_stably(session: &Session) -> Ran {

@@ -82,7 +82,9 @@ pub async fn start(
 fn are_open(settings: &Settings) -> bool {
     match &settings.devices {
         Some(listed) => listed.iter().copied().all(device::is_open),
-        None => device::is_open(0) && device::device_count().is_ok_and(|n| (1..n).all(device::is_open)),
+        None => {
+            device::is_open(0) && device::device_count().is_ok_and(|n| (1..n).all(device::is_open))
+        }
     }
 }
 

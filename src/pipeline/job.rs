@@ -214,7 +214,12 @@ impl Job {
         let download = self.finish(|result, parcels| {
             Download::of(&self.stream, Arc::clone(output), &result, usize::MAX, parcels)
         })?;
-        match &download.into_iter().flat_map(Download::batches).collect::<Result<Vec<_>>>()?.concat()[..] {
+        match &download
+            .into_iter()
+            .flat_map(Download::batches)
+            .collect::<Result<Vec<_>>>()?
+            .concat()[..]
+        {
             [whole] => Ok(whole.clone()),
             parts => Ok(concat_batches(&output.schema, parts)?),
         }

@@ -39,7 +39,7 @@ pub use job::Job;
 pub use measure::measure_hardware;
 pub use pacing::{Forecast, Pacing};
 pub use plan::{JobPlan, KeySource, Work};
+pub use portion::{Portion, Portions, Wish};
 pub use profiles::{Saved, machine};
 pub use runs::{Host, Lease, Spilled, Unlimited};
-pub use portion::{Portion, Portions, Wish};
 pub use team::Team;

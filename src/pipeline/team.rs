@@ -12,7 +12,9 @@ use parking_lot::Mutex;
 
 use super::exchange::exchange;
 use super::runs::{Host, Lanes, Merge, Run, Store};
-use super::{Download, Forecast, Handover, Job, JobPlan, Leftover, Pacing, Portion, Portions, Wish};
+use super::{
+    Download, Forecast, Handover, Job, JobPlan, Leftover, Pacing, Portion, Portions, Wish,
+};
 use crate::algorithms::Selection;
 use crate::cost::{Parcels, Task};
 use crate::device::{MAX_ROWS, Resources, Stream};
