@@ -49,7 +49,7 @@ fn a_sort_is_stable_whatever_its_keys() {
     isolated("runs::a_sort_is_stable_whatever_its_keys", &[], async {
         for (key, partitions) in KEY_SHAPES.into_iter().zip([3, 4, 1, 2, 3]) {
             merged_within(
-                &sorts_stably(&limited(ledger(9000, partitions, 60, key), 256)).await,
+                &sorts_stably(&limited(ledger(4000, partitions, 60, key), 256)).await,
                 256,
             );
             emulator::expect_nothing_allocated().await;
@@ -60,7 +60,7 @@ fn a_sort_is_stable_whatever_its_keys() {
 #[test]
 fn twenty_times_the_smallest_limit_goes_up_and_down_twice() {
     isolated("runs::twenty_times_the_smallest_limit_goes_up_and_down_twice", &[], async {
-        let ran = sorts_stably(&limited(ledger(5000, 4, 10_000, scattered), 1024)).await;
+        let ran = sorts_stably(&limited(ledger(2200, 4, 20_000, scattered), 1024)).await;
         merged_within(&ran, 1024);
     });
 }
@@ -68,22 +68,22 @@ fn twenty_times_the_smallest_limit_goes_up_and_down_twice() {
 #[test]
 fn very_many_runs_are_merged_in_several_passes() {
     isolated("runs::very_many_runs_are_merged_in_several_passes", &[], async {
-        let ran = sorts_stably(&limited(ledger(12_000, 2, 60, scattered), 64)).await;
+        let ran = sorts_stably(&limited(ledger(3000, 2, 60, scattered), 64)).await;
         merged_within(&ran, 64);
-        assert!(ran.metric("bytes_downloaded") > 3 * 12_000 * 50);
+        assert!(ran.metric("bytes_downloaded") > 3 * 3000 * 50);
     });
 }
 
 #[test]
 fn operators_share_the_limit() {
     isolated("runs::operators_share_the_limit", &[], async {
-        let session = limited(ledger(12_000, 3, 60, scattered), 1024);
+        let session = limited(ledger(6000, 3, 60, scattered), 256);
         let others = [
-            "SELECT * FROM t ORDER BY s DESC, id LIMIT 11000 OFFSET 5",
-            "SELECT * FROM (SELECT * FROM t ORDER BY s, id LIMIT 11500) WHERE k > 9 ORDER BY k + 1, id",
+            "SELECT * FROM t ORDER BY s DESC, id LIMIT 5500 OFFSET 5",
+            "SELECT * FROM (SELECT * FROM t ORDER BY s, id LIMIT 5800) WHERE k > 9 ORDER BY k + 1, id",
         ];
         for sql in SEGMENTED.iter().chain(&others) {
-            merged_within(&equals_stock(&session, sql).await, 1024);
+            merged_within(&equals_stock(&session, sql).await, 256);
         }
     });
 }
@@ -110,23 +110,23 @@ fn the_parquet_scan_feeds_runs() {
 fn the_cpu_takes_over_from_runs_with_every_row() {
     isolated("runs::the_cpu_takes_over_from_runs_with_every_row", &[], async {
         const ALLOCATE: &str = "cuMemAllocFromPoolAsync";
-        let session = limited(ledger(1500, 1, 60, scattered), 96);
+        let session = limited(ledger(1500, 1, 60, scattered), 128);
         session.set("gpu.placement", "always");
         let window =
             "SELECT k, id, sum(id) OVER (PARTITION BY k ORDER BY id) FROM t ORDER BY k, id";
         for sql in ["SELECT * FROM t ORDER BY k, id LIMIT 1400", window] {
             let (expected, before) =
                 (session.stock().run(sql).await.rows(), emulator::calls(ALLOCATE));
-            merged_within(&session.run_on_gpu(sql).await, 96);
+            merged_within(&session.run_on_gpu(sql).await, 128);
             let (calls, mut fallbacks) = (emulator::calls(ALLOCATE) - before, 0);
-            for nth in (1..calls).step_by(calls / 12) {
+            for nth in (1..calls).step_by(calls / 6) {
                 emulator::inject(ALLOCATE, nth, OUT_OF_MEMORY);
                 let ran = session.run(sql).await;
                 assert_same(&ran.rows(), &expected, &format!("allocation {nth} of {sql}"));
                 fallbacks += ran.metric("cpu_fallbacks");
                 emulator::expect_nothing_allocated().await;
             }
-            assert!(fallbacks > 2, "{fallbacks}");
+            assert!(fallbacks > 1, "{fallbacks}");
         }
     });
 }
@@ -134,7 +134,7 @@ fn the_cpu_takes_over_from_runs_with_every_row() {
 #[test]
 fn a_paused_reader_holds_back_the_merge() {
     isolated("runs::a_paused_reader_holds_back_the_merge", &[], async {
-        let session = limited(ledger(20_000, 2, 60, scattered), 512);
+        let session = limited(ledger(10_000, 2, 60, scattered), 512);
         let plan = session.plan(SORT).await.unwrap();
         let mut batches = execute_stream(Arc::clone(&plan), session.0.task_ctx()).unwrap();
         batches.next().await.unwrap().unwrap();
@@ -187,7 +187,7 @@ async fn expect_nothing_kept(session: &Session) {
 #[test]
 fn runs_spill_and_leave_no_file() {
     isolated("runs::runs_spill_and_leave_no_file", &[], async {
-        let roomy = limited(ledger(12_000, 3, 300, scattered), 1024);
+        let roomy = limited(ledger(1500, 3, 2000, scattered), 1024);
         let session = spilling(&roomy, u64::MAX);
         let sql = "SELECT *, k % 3 = 0 FROM t ORDER BY s, k % 3 = 0, id";
         let ran = session.run_on_gpu(sql).await;

@@ -1,5 +1,6 @@
 //! `GpuParquetExec`: a Parquet scan whose pages go to the device as they are, and are decoded there.
 
+mod allowance;
 mod batches;
 mod file;
 mod listing;

@@ -22,6 +22,7 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use tokio::sync::{OnceCell, Semaphore};
 
+use super::allowance::{Allowance, Grant};
 use super::batches::{Batch, cut};
 use super::listing::{RowGroup, list_row_groups};
 use super::prune::Pruner;
@@ -48,6 +49,7 @@ pub struct Scan {
     shape: ScanShape,
     /// One for each batch that may be under way.
     turns: Semaphore,
+    allowance: Allowance,
     has_left_gpu: AtomicBool,
     _slabs: MemoryReservation,
 }
@@ -86,7 +88,7 @@ impl Scan {
             return Ok(None);
         }
 
-        let shape = shape(&resources, partitions.len());
+        let shape = shape(&resources);
         let slabs = MemoryConsumer::new(plan.name()).register(context.memory_pool());
         let slab_bytes = (shape.readers + shape.transfers) * shape.transfer_bytes;
         let session = Arc::clone(&context);
@@ -110,6 +112,7 @@ impl Scan {
             context,
             partitions,
             narrowed: OnceCell::new(),
+            allowance: Allowance::within(scanner.stream().memory_limit()),
             scanner,
             shape,
             turns,
@@ -143,11 +146,17 @@ impl Scan {
         let batches = cut(row_groups, &columns, self.shape.batch_bytes, most_rows);
         let carriers = Arc::new(Carriers::new(Arc::new(self.plan.schema().project(&columns)?))?);
         let (scan, projection) = (Arc::clone(self), Arc::new(Projection { columns, carriers }));
-        let portions = stream::iter(batches).map(move |batch| {
-            let read = Arc::clone(&scan).read_batch(batch, Arc::clone(&projection), demand.clone());
-            let task = SpawnedTask::spawn(read);
-            async { tasks::join(task).await? }
+        // In order, so that no batch waits for memory that a later one of its partition holds.
+        let portions = stream::iter(batches).then(move |batch| {
+            let (scan, projection, demand) =
+                (Arc::clone(&scan), Arc::clone(&projection), demand.clone());
+            async move {
+                let Projection { columns, carriers } = &*projection;
+                let grant = scan.allowance.grant(&batch, columns, carriers).await;
+                SpawnedTask::spawn(scan.read_batch(batch, grant, projection, demand))
+            }
         });
+        let portions = portions.map(|task| async { tasks::join(task).await? });
         let busy = self.partitions.iter().filter(|row_groups| !row_groups.is_empty()).count();
         Ok(portions.buffered(self.shape.streams.div_ceil(busy) + 1).boxed())
     }
@@ -155,6 +164,7 @@ impl Scan {
     async fn read_batch(
         self: Arc<Self>,
         Batch { row_groups, on_gpu }: Batch,
+        grant: Option<Grant>,
         projection: Arc<Projection>,
         demand: Demand,
     ) -> Result<Portion> {
@@ -164,10 +174,16 @@ impl Scan {
             self.leave_gpu("its consumer has moved to the CPU");
         }
         let is_for_gpu = !batch.row_groups.is_empty() && batch.on_gpu.contains(&true);
-        if is_for_gpu && !self.has_left_gpu.load(Relaxed) {
+        if let Some(grant) = grant.filter(|_| is_for_gpu && !self.has_left_gpu.load(Relaxed)) {
             match self.decode(&batch, &projection).await? {
                 Ok(rows) => {
-                    let chunks = stream::iter([Ok(Chunk::Device(rows))]).boxed();
+                    let decoded = grant.decoded;
+                    let chunks = stream::iter([Ok(Chunk::Device(rows))]);
+                    let chunks = chunks
+                        .inspect(move |_| {
+                            let _until_the_end = &decoded;
+                        })
+                        .boxed();
                     return Ok(Portion {
                         row_groups: batch.row_groups.clone(),
                         chunks,

@@ -64,9 +64,9 @@ pub fn is_worthwhile(survey: &Survey) -> bool {
     survey.uncompressed_bytes >= FEWEST_BYTES
 }
 
-pub fn shape(resources: &Resources, partitions: usize) -> ScanShape {
-    // Each partition may hold two decoded batches, which are several times their upload.
-    let affordable = resources.memory_limit.map_or(usize::MAX, |limit| limit / (32 * partitions));
+pub fn shape(resources: &Resources) -> ScanShape {
+    // Half a dozen batches must fit the allowance, and each takes several times its upload.
+    let affordable = resources.memory_limit.map_or(usize::MAX, |limit| limit / 160);
     ScanShape {
         readers: thread::available_parallelism().map_or(1, usize::from),
         transfer_bytes: 4 << 20,

@@ -192,6 +192,7 @@ impl Outlet {
             }
         }
         let parcels = Parcels { in_flight: usize::MAX, streams: 2, ..self.parcels };
-        Download::of(kernels, output, result, self.wish.batch_rows, parcels).map(|download| Outgoing::Host(Box::new(download)))
+        Download::of(kernels, output, result, self.wish.batch_rows, parcels)
+            .map(|download| Outgoing::Host(Box::new(download)))
     }
 }
