@@ -85,7 +85,7 @@ fn a_small_device_takes_a_small_share() {
 fn several_devices_form_and_merge_runs() {
     isolated("devices::several_devices_form_and_merge_runs", &[("EMULATED_GPUS", "3")], async {
         for partitions in [1, 4] {
-            let session = on("0,1,2", ledger(3000, partitions, 600, scattered));
+            let session = on("0,1,2", ledger(2000, partitions, 600, scattered));
             session.set("gpu.memory_limit", "256K");
             for ran in [sorts_stably(&session).await, equals_stock(&session, SEGMENTED[0]).await] {
                 assert!(ran.metric("runs") > 3 && ran.metrics("devices")[0] == 3, "{}", ran.text());

@@ -112,8 +112,7 @@ fn the_cpu_takes_over_from_runs_with_every_row() {
         const ALLOCATE: &str = "cuMemAllocFromPoolAsync";
         let session = limited(ledger(1500, 1, 60, scattered), 128);
         session.set("gpu.placement", "always");
-        let window =
-            "SELECT k, id, sum(id) OVER (PARTITION BY k ORDER BY id) FROM t ORDER BY k, id";
+        let window = "SELECT *, sum(id) OVER (PARTITION BY k ORDER BY id) FROM t ORDER BY k, id";
         for sql in ["SELECT * FROM t ORDER BY k, id LIMIT 1400", window] {
             let (expected, before) =
                 (session.stock().run(sql).await.rows(), emulator::calls(ALLOCATE));

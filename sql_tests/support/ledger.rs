@@ -24,7 +24,7 @@ pub fn ledger(rows: usize, partitions: usize, text_bytes: usize, key: fn(i64) ->
 pub fn ledger_table(rows: usize, text_bytes: usize, key: fn(i64) -> i64) -> RecordBatch {
     let ids = 0..rows as i64;
     let text = |id: i64| {
-        let width = scattered(id) as usize % text_bytes;
+        let width = id as usize * 7919 % text_bytes;
         (id % 11 > 0).then(|| format!("{:-<width$}", id % 977))
     };
     let columns: [(_, ArrayRef); 3] = [
