@@ -242,3 +242,29 @@ fn a_paused_reader_holds_up_the_queue_only_for_a_while() {
         run_and_check(&session, SORT).await;
     });
 }
+
+#[test]
+fn a_scan_is_weighed_once_it_is_pruned_and_takes_a_top_k_with_it() {
+    isolated("cost::a_scan_is_weighed_once_it_is_pruned_and_takes_a_top_k_with_it", &[], async {
+        let (session, folder) = (session(40_000), tempfile::TempDir::new().unwrap());
+        let file = folder.path().join("t.parquet").display().to_string();
+        let copy = format!(
+            "COPY (SELECT * FROM t ORDER BY id) TO '{file}' OPTIONS (max_row_group_size 1000)"
+        );
+        session.stock().run(&copy).await;
+        let slow_decoding = [("/units/stock_decoded_value", 1e-4), ("/host/context", 1.0)];
+        let _file =
+            session.use_profile(profile(&[&slow_decoding[..], &[("/units/job", 0.1)]].concat()));
+        for (condition, is_large) in
+            [("WHERE id < 100", false), ("WHERE id >= 100", true), ("", true)]
+        {
+            let sql = format!("SELECT * FROM '{file}' {condition} ORDER BY c0, id LIMIT 5");
+            let ran = session.run(&sql).await;
+            assert_same(&ran.rows(), &session.stock().run(&sql).await.rows(), &sql);
+            let text = ran.text();
+            assert_eq!(ran.metric("gpu_columns"), if is_large { 3 } else { 0 }, "{text}");
+            assert_eq!(text.contains("moved_to_cpu"), !is_large, "{text}");
+            assert_eq!(emulator::calls("cuInit"), usize::from(is_large));
+        }
+    });
+}

@@ -40,7 +40,7 @@ pub async fn run(lab: &Lab) -> Result<()> {
     for rows in lab.sizes(&SIZES) {
         let session = lab.session(lab.config(Placement::Require, 0), rows)?;
         for (name, _) in QUERIES.into_iter().filter(|(_, most)| rows <= *most) {
-            let run = race(&[&session], query(name), 100.0).await?.remove(0);
+            let run = race(&[&session], query(name), 60.0).await?.remove(0);
             let [upload, device, predicted] =
                 ["upload_time", "device_time", "predicted_time"].map(|metric| run.time(metric));
             let (measured, rest) = (run.execution, run.execution - upload - device);

@@ -19,13 +19,13 @@ const QUERIES: [&str; 4] = [
 
 pub async fn run(lab: &Lab) -> Result<()> {
     println!("| rows | gpu.memory_limit | 16 in turn, ms | at once | gain |");
-    for rows in lab.sizes(&[30_000, 300_000, 3_000_000]) {
+    for rows in lab.sizes(&[30_000, 1_000_000]) {
         sixteen(lab, rows, "auto").await?;
     }
-    for rows in lab.sizes(&[3_000_000]) {
-        sixteen(lab, rows, "1G").await?;
+    for rows in lab.sizes(&[1_000_000]) {
+        sixteen(lab, rows, "400M").await?;
     }
-    for rows in lab.sizes(&[30_000_000]) {
+    for rows in lab.sizes(&[10_000_000]) {
         short_beside_long(lab, rows).await?;
     }
     Ok(())
@@ -82,7 +82,8 @@ async fn short_beside_long(lab: &Lab, rows: usize) -> Result<()> {
     let short_alone = race(&[&short], QUERIES[0], 100.0).await?[0].total();
     let long_alone = race(&[&long], query("sort_wide"), 0.0).await?[0].total();
 
-    let running = SpawnedTask::spawn(async move { race(&[&long], query("sort_wide"), 0.0).await });
+    let running =
+        SpawnedTask::spawn(async move { race(&[&long], query("sort_wide"), 1000.0).await });
     let (mut running, mut beside) = (std::pin::pin!(running), Vec::new());
     while futures::poll!(&mut running).is_pending() {
         beside.push(Run::of(&short, QUERIES[0]).await?.0.total());

@@ -18,13 +18,14 @@ class Job:
     sql: str
     runs: int
     patience: float
-    """A run that takes longer than this many seconds is the last."""
+    """Runs end once they have taken this many seconds: after two, or one of twice as long."""
+    keeps_result: bool
 
 
 @dataclass
 class Outcome:
     seconds: list[float]
-    result: pa.Table
+    result: pa.Table | None
     metrics: dict[str, int] = field(default_factory=dict)
 
 
@@ -40,13 +41,14 @@ def build_timer() -> Path:
 def run_datafusion(job: Job, timer: Path, options: list[str]) -> Outcome:
     """Uses a fresh process, so that the first run is the cold one."""
     with tempfile.TemporaryDirectory() as folder:
-        command = [str(timer), str(job.lineitem), job.sql, f"--save={folder}"]
+        command = [str(timer), str(job.lineitem), job.sql]
+        command += [f"--save={folder}"] if job.keeps_result else []
         command += [f"--runs={job.runs}", f"--patience={job.patience}"]
         command += [f"--set={option}" for option in options]
         report = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
         files = sorted(Path(folder).iterdir())
         parts = [pa.ipc.open_stream(pa.memory_map(str(path))).read_all() for path in files]
-    outcome = Outcome([], pa.concat_tables(parts))
+    outcome = Outcome([], pa.concat_tables(parts) if parts else None)
     for name, value in (line.split() for line in report.splitlines()):
         if name == "seconds":
             outcome.seconds.append(float(value))
@@ -77,6 +79,6 @@ def repeat(job: Job, query: Callable[[], pa.Table]) -> Outcome:
         started = time.perf_counter()
         result = query()
         seconds.append(time.perf_counter() - started)
-        if len(seconds) == job.runs or seconds[-1] > job.patience:
-            return Outcome(seconds, result)
+        if len(seconds) == job.runs or sum(seconds) > job.patience * (1 if seconds[1:] else 2):
+            return Outcome(seconds, result if job.keeps_result else None)
         del result

@@ -4,11 +4,13 @@ docs/performance.md has the method and the commands.
 """
 
 import argparse
+import json
 import math
 import re
 import statistics
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from check import digest, without_ties
@@ -34,7 +36,13 @@ def parse_arguments(queries: list[str]) -> argparse.Namespace:
         type=float,
         default=math.inf,
         metavar="SECONDS",
-        help="do not repeat a CPU engine's run that took longer",
+        help="stop repeating a CPU engine's query after this long",
+    )
+    parser.add_argument(
+        "--digests",
+        type=Path,
+        metavar="FOLDER",
+        help="keep the digests of stock's results here, and check only sortie's against them",
     )
     parser.add_argument("--set", nargs="+", default=[], metavar="OPTION=VALUE", help="for sortie")
     parser.add_argument("--timer", type=Path, help="timer.rs, if it is built already")
@@ -42,34 +50,47 @@ def parse_arguments(queries: list[str]) -> argparse.Namespace:
 
 
 def measure(name: str, sql: str, arguments: argparse.Namespace) -> dict[str, float]:
-    """Each engine's median time. The first engine's result is the one that the others must give."""
+    """Each engine's time. The first engine's result, or a kept one, is what the others must give."""
     engines: dict[str, Callable[[Job], Outcome]] = {
         "stock": lambda job: run_datafusion(job, arguments.timer, ["gpu.placement=never"]),
         "duckdb": run_duckdb,
         "polars": run_polars,
         "sortie": lambda job: run_datafusion(job, arguments.timer, arguments.set),
     }
-    medians, expected = {}, None
+    kept = arguments.digests and arguments.digests / f"{name}.json"
+    expected = tuple(json.loads(kept.read_text())) if kept and kept.exists() else None
+    times = {}
     for engine in arguments.engines:
+        is_checked = not kept or engine == "sortie" or (engine == "stock" and not expected)
         patience = arguments.patience if engine in CPU_ENGINES else math.inf
-        outcome = engines[engine](Job(arguments.lineitem, sql, 1 + arguments.runs, patience))
-        if (checked := without_ties(sql)) != sql:
-            outcome.result = engines[engine](Job(arguments.lineitem, checked, 1, patience)).result
-        found = digest(outcome.result, sql)
+        job = Job(arguments.lineitem, sql, 1 + arguments.runs, patience, is_checked)
+        outcome, found = run_and_digest(engines[engine], job)
         expected = expected or found
+        if kept and found and engine == "stock":
+            kept.write_text(json.dumps(found))
         if found != expected and engine == "sortie":
-            sys.exit(f"{name}: sortie's result differs from that of {arguments.engines[0]}")
+            sys.exit(f"{name}: sortie's result differs from the expected one")
 
-        warm = outcome.seconds[1:] or outcome.seconds
-        medians[engine] = statistics.median(warm)
-        notes = [f"{medians[engine]:.3f} s over {len(warm)}", f"cold {outcome.seconds[0]:.3f} s"]
-        notes += ["result agrees" if found == expected else "RESULT DIFFERS"]
+        warm = outcome.seconds[1:]
+        times[engine] = statistics.median(warm) if len(warm) >= 3 else min(outcome.seconds)
+        notes = [f"{times[engine]:.4f} s, {len(warm)} warm", f"cold {outcome.seconds[0]:.3f} s"]
+        notes += [f"result {'agrees' if found == expected else 'DIFFERS'}"] if found else []
         notes += [
             f"{key} {value / 1e6:.1f}M" for key, value in outcome.metrics.items() if value > 1e5
         ]
         print(f"{name}, {engine}: {', '.join(notes)}", file=sys.stderr, flush=True)
-        del outcome
-    return medians
+    return times
+
+
+def run_and_digest(
+    engine: Callable[[Job], Outcome], job: Job
+) -> tuple[Outcome, tuple[int, ...] | None]:
+    checked = without_ties(job.sql)
+    outcome = engine(replace(job, keeps_result=job.keeps_result and checked == job.sql))
+    if job.keeps_result and checked != job.sql:
+        outcome.result = engine(replace(job, sql=checked, runs=1)).result
+    result, outcome.result = outcome.result, None
+    return outcome, None if result is None else digest(result, job.sql)
 
 
 def print_table(times: dict[str, dict[str, float]], engines: list[str]) -> None:

@@ -30,7 +30,7 @@ struct Arguments {
     set: Vec<String>,
     #[arg(long, default_value_t = 6)]
     runs: usize,
-    /// Stop early after a run that took this many seconds
+    /// Stop early once the runs have taken this many seconds: after two, or one of twice as long
     #[arg(long, default_value_t = f64::INFINITY)]
     patience: f64,
     /// A folder for the last result, as Arrow streams in the order of their names
@@ -61,6 +61,7 @@ async fn main() -> Result<()> {
     let context = SessionContext::new_with_state(state);
     context.register_parquet("lineitem", &arguments.lineitem, Default::default()).await?;
 
+    let mut spent = 0.0;
     for run in 1..=arguments.runs {
         let started = Instant::now();
         let mut clients = JoinSet::new();
@@ -73,9 +74,14 @@ async fn main() -> Result<()> {
         if let Some((file, svg)) = arguments.timeline.as_ref().zip(timeline.take_svg()?) {
             std::fs::write(file, svg)?;
         }
-        if run == arguments.runs || seconds > arguments.patience {
+        spent += seconds;
+        if run == arguments.runs || spent > arguments.patience * if run == 1 { 2.0 } else { 1.0 } {
             results.iter().for_each(|(plan, _)| print_gpu_metrics(plan.as_ref()));
             return arguments.save.map_or(Ok(()), |folder| save(&results[0].1, &folder));
+        }
+        // A warm process has its context, even if this query alone would not have paid for one.
+        if run == 1 && !arguments.set.iter().any(|option| option == "gpu.placement=never") {
+            sortie::compute::Gpu::open(0)?;
         }
     }
     Ok(())

@@ -36,8 +36,8 @@ const QUERIES: [(&str, usize); 12] = [
 /// A query that took longer than this many seconds is not tried on more rows.
 const LONG: f64 = 0.03;
 /// A query is repeated for this long, or this often.
-const REPEAT_FOR: f64 = 0.02;
-const MOST_RUNS: usize = 7;
+const REPEAT_FOR: f64 = 0.03;
+const MOST_RUNS: usize = 11;
 
 pub struct Sampler {
     device: usize,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Machine, Pace, Profile, Task};
 
 /// How hard a unit is pulled toward its default, which decides those that no sample tells apart.
-const PRIOR_WEIGHT: f64 = 0.02;
+const PRIOR_WEIGHT: f64 = 0.1;
 
 /// A task that has run in a warm process.
 #[derive(Clone, Debug)]
@@ -25,16 +25,19 @@ impl Sample {
         }
     }
 
-    /// The squares of the logarithms of its errors, with each stage weighted by its share.
+    /// Its error in all, and a part of that of each stage, which tells the units apart.
     fn misfit(&self, machine: &Machine) -> f64 {
-        let Sample::Gpu { task, pace, stages } = self else {
-            return self.ratio(machine).ln().powi(2);
-        };
-        let pairs = machine.stages(task, pace).into_iter().zip(stages);
-        let errors =
-            pairs.map(|(predicted, measured)| measured * (predicted / measured).ln().powi(2));
-        errors.sum::<f64>() / stages.iter().sum::<f64>()
+        let Sample::Gpu { task, pace, stages } = self else { return penalty(self.ratio(machine)) };
+        let predicted = machine.stages(task, pace);
+        let [sum, measured] = [predicted, *stages].map(|stages| stages.iter().sum::<f64>());
+        let by_stage = predicted.iter().zip(stages).map(|(own, of)| own * penalty(own / of));
+        penalty(sum / measured) + by_stage.sum::<f64>() / sum
     }
+}
+
+/// A square for small errors, but no more than linear for those of a run that was disturbed.
+fn penalty(ratio: f64) -> f64 {
+    ratio.ln().hypot(0.05)
 }
 
 /// The machine's profile with other units. Each in turn is scaled while that helps, by ever smaller
@@ -63,7 +66,7 @@ pub fn fit(machine: &Machine, samples: &[Sample]) -> Profile {
                     (best, least) = (trial, loss);
                 }
             }
-            if least >= 0.999 * before {
+            if least >= 0.9999 * before {
                 break;
             }
         }

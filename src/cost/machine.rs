@@ -52,8 +52,18 @@ impl Machine {
 
     /// The upload with any setting up, the work on the device, and the download.
     pub fn stages(&self, task: &Task, pace: &Pace) -> [f64; 3] {
-        let upload = self.setting_up(task, pace) + self.upload(task, pace.slab_bytes);
-        [upload, self.work(task), self.download(task, &pace.parcels)]
+        let staged =
+            if task.starts_on_device { 0.0 } else { task.rows * task.steps[0].input.bytes };
+        let slabs = staged / pace.slab_bytes;
+        let mut upload = self.upload(task, pace.slab_bytes);
+        if let Some(reading) = &task.reading {
+            upload = (upload + self.scan_on_cpu(reading)).min(self.warm().scan_on_gpu(reading));
+        }
+        [
+            self.context() + self.pinning(task, pace) + upload,
+            self.work(task) + slabs * self.profile.units.freed_slab,
+            self.download(task, &pace.parcels),
+        ]
     }
 
     pub fn on_gpu(&self, task: &Task) -> f64 {
@@ -68,11 +78,14 @@ impl Machine {
         result.max(slabs * pace.slab_bytes)
     }
 
-    fn setting_up(&self, task: &Task, pace: &Pace) -> f64 {
-        let host = &self.profile.host;
+    pub(super) fn context(&self) -> f64 {
+        if self.has_context { 0.0 } else { self.profile.host.context }
+    }
+
+    fn pinning(&self, task: &Task, pace: &Pace) -> f64 {
         let lacking = self.pinned_bytes(task, pace) - self.free_pinned_bytes;
         let pinning = if lacking > 0.0 { lacking.max(SMALLEST_GROWTH) } else { 0.0 };
-        pinning / host.pin_bandwidth + if self.has_context { 0.0 } else { host.context }
+        pinning / self.profile.host.pin_bandwidth
     }
 
     /// The sizes worth trying for a copy this way, two to an octave.

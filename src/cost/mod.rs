@@ -4,6 +4,7 @@
 //! link, kernels, overlap   formulas for one transfer, some kernels, a pipeline of chunks
 //! upload, work, download   a task's three stages on the GPU, and the chunks that suit them
 //! runs, devices            the same task beyond a device's memory, and over several devices
+//! scan                     a Parquet scan, on either side
 //! stock                    the same task on DataFusion's own operators
 //! choice                   one or the other
 //! fit                      unit costs from measured runs
@@ -21,6 +22,7 @@ mod machine;
 mod overlap;
 mod profile;
 mod runs;
+mod scan;
 mod stock;
 mod task;
 #[cfg(test)]
@@ -36,4 +38,5 @@ pub use link::{Direction, Link};
 pub use machine::{Machine, Pace};
 pub use profile::{Host, Profile};
 pub use runs::{Slicing, forming_bytes, weight};
+pub use scan::{Reading, ScanPace};
 pub use task::{Keys, Kind, Step, Task, Width};

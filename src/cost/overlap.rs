@@ -11,6 +11,12 @@ pub fn overlapped(stages: &[f64], chunks: f64, in_flight: usize) -> f64 {
     all + by_buffers.max(others * slowest)
 }
 
+/// The period of stages that share threads or memory with little slack between them. Each is held
+/// up whenever another is late, so it is their maximum with the corners rounded.
+pub fn jostled(stages: &[f64]) -> f64 {
+    stages.iter().map(|stage| stage.powi(4)).sum::<f64>().powf(0.25)
+}
+
 /// The fewest chunks in flight that keep the slowest stage busy, and one more against jitter.
 pub fn enough_in_flight(stages: &[f64]) -> usize {
     let slowest = stages.iter().copied().fold(0.0, f64::max);

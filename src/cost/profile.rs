@@ -49,13 +49,13 @@ macro_rules! units {
 
 units! {
     /// Starting a job and its stream.
-    job = 150e-6,
+    job = 100e-6,
     /// Starting the task of an input partition.
     source = 10e-6,
     /// Handing a slab to another thread and getting the next.
     slab = 200e-6,
     /// Queueing a slab's upload, which one source does at a time.
-    submission = 30e-6,
+    submission = 5e-6,
     /// Staging one column of one batch, beyond its bytes.
     staged_array = 2e-6,
     /// Staging one string, and what it adds if it is too long for its view.
@@ -70,6 +70,7 @@ units! {
     round_trip = 21e-6,
     /// Listing and dropping one column of one batch, when the batches are joined.
     piece = 0.06e-6,
+    freed_slab = 3e-6,
     /// One tile of a radix pass, for each byte of an entry.
     radix_tile = 2.2e-6,
     /// A read of device memory that misses the cache.
@@ -92,6 +93,16 @@ units! {
     wrapped_array = 1.5e-6,
     delivered_batch = 0.7e-6,
 
+    /// Starting a Parquet scan, and planning and launching one of its batches.
+    scan = 1e-3,
+    scan_batch = 250e-6,
+    /// One block of the decoder: from start to end, and the part in which it keeps its units busy.
+    decoder_latency = 300e-6,
+    decoder_block = 40e-6,
+    /// One byte out of Zstandard or the like, on the CPU.
+    decompressed_byte = 1e-9,
+
+    stock_decoded_value = 10e-9,
     /// Starting stock operators, and each of their partitions.
     stock_start = 30e-6,
     stock_partition = 45e-6,

@@ -18,7 +18,7 @@ impl Machine {
             let starting = units.stock_start + units.stock_partition * before.max(parts);
             starting + self.stock_step(step, rows, before, parts)
         });
-        steps.sum()
+        steps.sum::<f64>() + task.reading.map_or(0.0, |reading| self.scan_on_cpu(&reading))
     }
 
     /// The rows arrive in `before` partitions, and leave in `after`.

@@ -1,5 +1,7 @@
 //! Work as the model sees it: sizes and kinds, with no data.
 
+use super::Reading;
+
 /// A chain of operators between which the rows would stay on the device.
 #[derive(Clone, Debug)]
 pub struct Task {
@@ -11,6 +13,8 @@ pub struct Task {
     pub partitions: f64,
     /// From the bottom up. There is at least one.
     pub steps: Vec<Step>,
+    /// The Parquet scan below, if the GPU could decode it too.
+    pub reading: Option<Reading>,
     pub starts_on_device: bool,
     pub ends_on_device: bool,
 }
@@ -80,6 +84,7 @@ impl Task {
             sources: 1.0,
             partitions: 1.0,
             steps,
+            reading: None,
             starts_on_device: false,
             ends_on_device: false,
         }

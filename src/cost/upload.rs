@@ -1,6 +1,6 @@
 //! The way up: each source stages a slab while its last one crosses the link.
 
-use super::overlap::{fastest, overlapped};
+use super::overlap::{fastest, jostled};
 use super::{Kind, Machine, Profile, Task};
 
 impl Machine {
@@ -27,8 +27,9 @@ impl Machine {
             + (rows / task.batch_rows).max(1.0) * width.columns * units.staged_array;
         let by_cores = one_slab * (sources / self.cores).max(1.0);
         let by_memory = sources * bytes * (1.0 / host.total_copy_bandwidth + units.staged_byte);
-        let copy = link.up.among(bytes, &link.down, self.neighbours).max(units.submission);
-        start + sieving + overlapped(&[by_cores.max(by_memory), sources * copy], rounds, 2)
+        let copy = sources * (link.up.among(bytes, &link.down, self.neighbours) + units.submission);
+        let stage = jostled(&[by_cores, by_memory]);
+        start + sieving + stage + (rounds - 1.0) * jostled(&[stage, copy]) + copy
     }
 
     /// The rows that go up, and the time to hold back the rest: a top-k sends only those that beat

@@ -11,11 +11,9 @@ impl Machine {
     pub(super) fn work(&self, task: &Task) -> f64 {
         let first = &task.steps[0];
         let join = match first.kind {
-            _ if task.starts_on_device => 0.0,
+            _ if task.starts_on_device => self.join(&first.input, task.rows, task.sources),
             Kind::TopK(_) => 0.0,
-            _ => {
-                self.join(&first.input, task.rows, task.batches(task.rows).max(task.busy_sources()))
-            }
+            _ => self.join(&first.input, task.rows, task.batches(task.rows)),
         };
         let steps = task.stages().enumerate().map(|(number, (step, rows))| {
             let hands_over = task.ends_on_device || number + 1 < task.steps.len();

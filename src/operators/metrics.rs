@@ -1,6 +1,7 @@
 //! What EXPLAIN ANALYZE shows of a GPU operator.
 
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::physical_plan::metrics::{
@@ -20,7 +21,7 @@ pub struct GpuMetrics {
     /// Gathering and downloading, while the consumer waited for it.
     pub download_time: Time,
     /// The cost model's sum of the three.
-    pub predicted_time: Time,
+    predicted_time: Time,
     pub cpu_fallbacks: Count,
     output_bytes: Count,
     /// The sorted runs that waited on the host; none if the rows fitted.
@@ -53,6 +54,10 @@ impl GpuMetrics {
             bytes_downloaded: size("bytes_downloaded"),
             peak_device_memory: size("peak_device_memory"),
         }
+    }
+
+    pub fn predict(&self, seconds: f64) {
+        self.predicted_time.add_duration(Duration::from_secs_f64(seconds.min(1e9)));
     }
 
     /// DataFusion's own way looks for buffers that arrays share, which costs as much as the link

@@ -10,7 +10,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
@@ -95,10 +95,10 @@ impl Run {
         let Operator { name, settings, keys, filter, .. } = self.operator.clone();
         let memory = MemoryConsumer::new(name).register(self.context.memory_pool());
         let began = Instant::now();
-        if let Some(Verdict::Trial { break_even, chain }) = &settings.verdict {
+        if let Some(verdict) = &settings.verdict {
             let outcome;
-            (outcome, inputs) = hold_trial(inputs, break_even.rows as usize, &memory).await?;
-            if let Outcome::Only { rows } = outcome {
+            (outcome, inputs) = hold_trial(inputs, verdict, &memory).await?;
+            if let (Outcome::Only { rows }, Verdict::Trial { chain, .. }) = (outcome, verdict) {
                 forgo(&settings, &chain.with_rows(rows as f64))?;
             }
             if let Some(reason) = outcome.against_gpu() {
@@ -156,9 +156,9 @@ impl Run {
             metrics.measure_all(&metrics.device_time, &team, || team.finish(self.wish))?;
         metrics.count_team(&team);
         if let Some(forecast) = team.forecast.get() {
-            let seconds = Duration::try_from_secs_f64(forecast.stages.iter().sum());
-            metrics.predicted_time.add_duration(seconds.unwrap_or(Duration::MAX));
-            stay.track.as_ref().inspect(|track| *track.predicted.lock() = forecast.stages);
+            metrics.predict(forecast.stages.iter().sum());
+            let follows_input = forecast.task.starts_on_device;
+            stay.track.as_ref().inspect(|track| track.predict(forecast.stages, follows_input));
             *self.operator.forecast.lock() = Some(forecast.clone());
         }
         Ok(Box::new(std::iter::from_fn(move || {

@@ -1,6 +1,6 @@
 //! Collects what a session's GPU operators do, for a picture of it.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use datafusion::execution::TaskContext;
@@ -14,7 +14,7 @@ use crate::error::Result;
 /// model's prediction. Recording slows a query a little.
 ///
 /// ```
-/// # use std::sync::Arc;
+/// # use std::sync::{Arc, OnceLock};
 /// # use datafusion::{execution::SessionStateBuilder, prelude::*};
 /// # use sortie::{SessionStateBuilderExt, Timeline};
 /// # tokio::runtime::Runtime::new()?.block_on(async {
@@ -39,8 +39,15 @@ pub struct Track {
     name: &'static str,
     started: Instant,
     trace: Arc<Trace>,
+    prediction: OnceLock<Prediction>,
+}
+
+struct Prediction {
+    made: Instant,
     /// The seconds that the upload, the work on the device and the download should take.
-    pub predicted: Mutex<[f64; 3]>,
+    stages: [f64; 3],
+    /// Whether they begin where those of the GPU operator below end.
+    follows_input: bool,
 }
 
 impl Timeline {
@@ -57,8 +64,8 @@ impl Timeline {
         stream: &Stream,
     ) -> Result<Option<Arc<Track>>> {
         let Some(timeline) = Self::of(context) else { return Ok(None) };
-        let (trace, predicted) = (stream.start_trace()?, Mutex::default());
-        let track = Arc::new(Track { name, started, trace, predicted });
+        let (trace, prediction) = (stream.start_trace()?, OnceLock::new());
+        let track = Arc::new(Track { name, started, trace, prediction });
         timeline.tracks.lock().push(Arc::clone(&track));
         Ok(Some(track))
     }
@@ -66,23 +73,32 @@ impl Timeline {
     /// Draws what was recorded since the last call, or `None` if nothing used the GPU. It waits for
     /// the device, so call it once the queries have ended.
     pub fn take_svg(&self) -> Result<Option<String>> {
-        let tracks = std::mem::take(&mut *self.tracks.lock());
+        let mut tracks = std::mem::take(&mut *self.tracks.lock());
         let Some(origin) = tracks.iter().map(|track| track.started).min() else { return Ok(None) };
-        let lanes = tracks.iter().map(|track| Ok((track.name, track.lanes(origin)?)));
+        tracks.sort_by_key(|track| track.prediction.get().map(|prediction| prediction.made));
+        let mut predicted_end = 0.0;
+        let lanes =
+            tracks.iter().map(|track| Ok((track.name, track.lanes(origin, &mut predicted_end)?)));
         Ok(Some(draw(&lanes.collect::<Result<Vec<_>>>()?)))
     }
 }
 
 impl Track {
-    /// The prediction, and then each stream.
-    fn lanes(&self, origin: Instant) -> Result<Vec<Lane>> {
+    pub fn predict(&self, stages: [f64; 3], follows_input: bool) {
+        self.prediction.get_or_init(|| Prediction { made: Instant::now(), stages, follows_input });
+    }
+
+    /// The prediction, and then each stream. `clock` is where the last prediction ended.
+    fn lanes(&self, origin: Instant, clock: &mut f64) -> Result<Vec<Lane>> {
         let seconds = |moment: Instant| moment.duration_since(origin).as_secs_f64();
-        let (mut marks, mut start) = (Vec::new(), seconds(self.started));
-        for (shade, length) in Shade::ALL.into_iter().zip(*self.predicted.lock()) {
-            marks.push(Mark { name: shade.name(), shade, seconds: start..start + length });
-            start += length;
+        let mut marks = Vec::new();
+        if let Some(Prediction { stages, follows_input, .. }) = self.prediction.get() {
+            *clock = if *follows_input { *clock } else { seconds(self.started) };
+            for (shade, length) in Shade::ALL.into_iter().zip(stages).filter(|(_, it)| **it > 0.0) {
+                marks.push(Mark { name: shade.name(), shade, seconds: *clock..*clock + length });
+                *clock += length;
+            }
         }
-        marks.retain(|mark| !mark.seconds.is_empty());
         let mut lanes = vec![Lane { name: "predicted".to_string(), marks }];
 
         for Span { stream, activity, start, end } in self.trace.take()? {

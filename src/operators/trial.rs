@@ -14,6 +14,7 @@ use futures::future::{Either, select, try_join_all};
 use futures::{StreamExt, stream};
 use tokio::sync::SetOnce;
 
+use super::Verdict;
 use super::chunks::{Chunk, Chunks};
 use super::tasks::join;
 
@@ -26,6 +27,7 @@ pub enum Outcome {
     },
     /// DataFusion's memory pool holds no more, so it is for stock operators, which can spill.
     PoolIsFull,
+    ScanIsOnCpu,
 }
 
 impl Outcome {
@@ -38,23 +40,30 @@ impl Outcome {
         match self {
             Outcome::LargeEnough => None,
             Outcome::Only { rows } => Some(format!("only {rows} rows came")),
+            Outcome::ScanIsOnCpu => Some("its scan ran on the CPU".to_string()),
             Outcome::PoolIsFull => Some("DataFusion's memory pool is full".to_string()),
         }
     }
 }
 
 struct Trial {
-    enough: usize,
+    /// `None` if no number of rows on the host is.
+    enough: Option<usize>,
     rows: AtomicUsize,
     early_end: SetOnce<Outcome>,
 }
 
-/// Reads all `inputs` at once, up to `enough` rows in all, and gives them back as they were.
+/// Reads all `inputs` at once until `verdict` is settled, and gives them back as they were.
 pub async fn hold_trial(
     inputs: Vec<Chunks>,
-    enough: usize,
+    verdict: &Verdict,
     memory: &MemoryReservation,
 ) -> Result<(Outcome, Vec<Chunks>)> {
+    let enough = match verdict {
+        Verdict::Gpu(_) => return Ok((Outcome::LargeEnough, inputs)),
+        Verdict::Trial { break_even, .. } => Some(break_even.rows as usize),
+        Verdict::WithScan(_) => None,
+    };
     let trial = Arc::new(Trial { enough, rows: AtomicUsize::new(0), early_end: SetOnce::new() });
     let tasks = inputs.into_iter().map(|input| {
         let task = SpawnedTask::spawn(Arc::clone(&trial).buffer(input, memory.new_empty()));
@@ -85,7 +94,8 @@ impl Trial {
     }
 
     fn count(&self, batch: &RecordBatch, memory: &MemoryReservation) -> Option<Outcome> {
-        if self.rows.fetch_add(batch.num_rows(), Relaxed) + batch.num_rows() >= self.enough {
+        let Some(enough) = self.enough else { return Some(Outcome::ScanIsOnCpu) };
+        if self.rows.fetch_add(batch.num_rows(), Relaxed) + batch.num_rows() >= enough {
             return Some(Outcome::LargeEnough);
         }
         memory.try_grow(get_record_batch_memory_size(batch)).err().map(|_| Outcome::PoolIsFull)

@@ -21,14 +21,23 @@ pub enum Verdict {
         break_even: Estimate,
         chain: Arc<Task>,
     },
+    /// The GPU if the Parquet scan below, once pruned, turns out to be worth decoding there.
+    WithScan(Estimate),
 }
 
 impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Verdict::Gpu(estimate) => write!(f, "estimate=[{estimate}]"),
+            Verdict::WithScan(estimate) => write!(f, "on_gpu_with_its_scan=[{estimate}]"),
             Verdict::Trial { break_even, .. } => write!(f, "on_gpu_from=[{break_even}]"),
         }
+    }
+}
+
+impl Estimate {
+    pub fn as_objection(&self) -> String {
+        format!("the GPU would gain nothing on {self}")
     }
 }
 

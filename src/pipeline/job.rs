@@ -128,7 +128,8 @@ impl Job {
     /// Cuts a top-k's rows back to k once they have doubled, and tightens the bound.
     fn keep_first_k(&self) -> Result<()> {
         let (k, arrived, mut held) = (self.plan.limit, self.arrived(), self.held.lock());
-        let is_due = held.rows >= SHED_ROWS || arrived / 2 >= held.arrived_at_last_shed;
+        let are_many = held.rows >= self.pacing.chunk_rows.unwrap_or(SHED_ROWS);
+        let is_due = are_many || arrived / 2 >= held.arrived_at_last_shed;
         let can_join = || held.rows <= MAX_ROWS && !held.parts().iter().any(|part| part.is_apart);
         if held.rows / 2 < k || !is_due || !can_join() {
             return Ok(());

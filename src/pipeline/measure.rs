@@ -83,15 +83,20 @@ impl Lane {
     }
 
     fn measure(&self, opposite: &Lane) -> Result<Direction> {
-        let each = |count, bytes| Ok(median_time(|| self.start(count, bytes)?())? / count as f64);
-        let small: Result<f64> = each(128, SMALL_COPY);
-        let (small, large) = (small?, each(4, LARGE_COPY)?);
+        // As a difference, which leaves out starting and waking.
+        let each = |count, bytes| -> Result<f64> {
+            let [few, more] =
+                [1, 1 + count].map(|count| median_time(|| self.start(count, bytes)?()));
+            let (few, more) = (few?, more?);
+            Ok((more - few).max(more / 2.0) / count as f64)
+        };
+        let (small, large) = (each(128, SMALL_COPY)?, each(8, LARGE_COPY)?);
         let bandwidth = (LARGE_COPY - SMALL_COPY) as f64 / (large - small).max(large / 2.0);
 
         let beside_opposite = median(|| {
-            let outlasting = opposite.start(8, LARGE_COPY)?;
-            let seconds = time(|| self.start(4, LARGE_COPY)?())?;
-            outlasting().map(|()| seconds / 4.0)
+            let outlasting = opposite.start(12, LARGE_COPY)?;
+            let seconds = time(|| self.start(8, LARGE_COPY)?())?;
+            outlasting().map(|()| seconds / 8.0)
         })?;
         let latency = (small - SMALL_COPY as f64 / bandwidth).max(small / 10.0);
         Ok(Direction { latency, bandwidth, slowdown: (beside_opposite / large).max(1.0) })

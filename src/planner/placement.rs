@@ -6,6 +6,7 @@ use datafusion::common::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::physical_plan::ExecutionPlanProperties;
 
+use super::scans::reading_below;
 use super::size::Size;
 use super::{GpuOptions, Placement, Plan};
 use crate::cost::{Machine, Step, Task};
@@ -73,6 +74,7 @@ impl Placer<'_> {
             batch_rows: self.config.execution.batch_size.get() as f64,
             sources: (input.output_partitioning().partition_count() / jobs).max(1) as f64,
             partitions: self.config.execution.target_partitions as f64,
+            reading: if self.is_auto() { reading_below(input)? } else { None },
             ..Task::of(steps, size.estimate.or(size.most).unwrap_or(0) as f64)
         };
         let settings = Settings { expected_rows: task.rows as usize, ..self.settings() };
@@ -84,7 +86,9 @@ impl Placer<'_> {
             (device::has_started(), self.is_auto() && !input.boundedness().is_unbounded());
         let ruling = if is_weighed { weigh()? } else { Ruling::Gpu(settings.clone()) };
         let Ruling::Gpu(Settings { verdict, .. }) = &ruling else { return Ok(ruling) };
-        if matches!(verdict, Some(Verdict::Trial { .. })) && !was_informed && device::is_installed()
+        if matches!(verdict, Some(Verdict::Trial { .. } | Verdict::WithScan(_)))
+            && !was_informed
+            && device::is_installed()
         {
             return Ok(ruling);
         }
@@ -120,17 +124,19 @@ fn weigh(machine: &Machine, task: &Task, size: Size, settings: Settings) -> Ruli
     let on_gpu = |verdict| Ruling::Gpu(Settings { verdict: Some(verdict), ..settings });
     let longest_trial = LONGEST_TRIAL_BYTES / task.steps[0].input.bytes.max(1.0);
     let most = size.most.map_or(longest_trial, |most| longest_trial.min(most as f64));
+    // A trial counts only rows that a scan has left to the CPU.
+    let from_host = Task { reading: None, ..task.clone() };
     if !size.is_exact
-        && let Some(break_even) = machine.break_even(task, most)
+        && let Some(break_even) = machine.break_even(&from_host, most)
     {
-        return on_gpu(Verdict::Trial { break_even, chain: Arc::new(task.clone()) });
+        return on_gpu(Verdict::Trial { break_even, chain: Arc::new(from_host) });
     }
     let task = if size.estimate.is_some() { task.clone() } else { task.with_rows(most) };
     match machine.estimate(&task) {
-        estimate if estimate.favours_gpu() => on_gpu(Verdict::Gpu(estimate)),
-        estimate => {
-            let reason = format!("the GPU would gain nothing on {estimate}");
-            Ruling::Cpu { reason, outrun: size.estimate.map(|_| task) }
+        estimate if !estimate.favours_gpu() => {
+            Ruling::Cpu { reason: estimate.as_objection(), outrun: size.estimate.map(|_| task) }
         }
+        estimate if !size.is_exact && task.reading.is_some() => on_gpu(Verdict::WithScan(estimate)),
+        estimate => on_gpu(Verdict::Gpu(estimate)),
     }
 }

@@ -116,7 +116,7 @@ impl Pass<'_> {
         let Ruling::Gpu(settings) = self.judge_chain(step, &candidate.input)? else {
             return Ok(None);
         };
-        if let Some(Verdict::Trial { .. }) = settings.verdict {
+        if let Some(Verdict::Trial { .. } | Verdict::WithScan(_)) = settings.verdict {
             let uses_order = |above: &Plan| above.is::<SortExec>() || windows::is_stock(above);
             query.promises_order = self.above().any(uses_order);
         }

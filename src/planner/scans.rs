@@ -10,37 +10,61 @@ use datafusion::physical_expr::projection::ProjectionExpr;
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 
-use super::Plan;
 use super::placement::Placer;
+use super::size::Size;
+use super::{Plan, past};
+use crate::cost::Reading;
 use crate::operators::{
-    Expr, GpuParquetExec, OnCpuExec, ScanPolicy, StockScan, passes_chunks, takes_chunks,
+    Expr, GpuParquetExec, OnCpuExec, ScanPolicy, Settings, StockScan, passes_chunks, settings_of,
+    takes_chunks,
 };
+
+/// What a value usually takes in a file.
+const VALUE_BYTES: f64 = 4.0;
 
 /// Comes after the operators above have been placed.
 pub fn place(plan: Plan, placer: &Placer) -> Result<Plan> {
-    let visit = |plan: Plan| match takes_chunks(&plan) {
-        true => plan.map_children(|input| descend(input, placer)),
-        false => Ok(Transformed::no(plan)),
+    let policy = ScanPolicy { weighs: placer.is_auto(), shares: placer.options.share_scans };
+    let visit = |plan: Plan| match settings_of(&plan).filter(|_| takes_chunks(&plan)).cloned() {
+        Some(settings) => plan.map_children(|input| descend(input, &settings, policy)),
+        None => Ok(Transformed::no(plan)),
     };
     plan.transform_up(visit).data()
 }
 
+/// A guess at what the GPU would decode for an operator over `input`, before any footer is read.
+pub fn reading_below(input: &Plan) -> Result<Option<Reading>> {
+    let leaf = past(input, |plan| plan.children().len() == 1);
+    let is_open = |stock: StockScan| stock.objection().is_none();
+    if !StockScan::of(&leaf).is_some_and(is_open)
+        || !Arc::ptr_eq(&past(input, passes_chunks), &leaf)
+    {
+        return Ok(None);
+    }
+    let values = |rows| (rows * leaf.schema().fields().len()) as f64;
+    Ok(Size::of(&leaf)?.estimate.map(values).map(|values| Reading {
+        values,
+        upload_bytes: values * VALUE_BYTES,
+        uncompressed_bytes: 1.5 * values * VALUE_BYTES,
+        cpu_codec_bytes: 0.0,
+    }))
+}
+
 /// For a `plan` whose consumer takes device chunks.
-fn descend(plan: Plan, placer: &Placer) -> Result<Transformed<Plan>> {
+fn descend(plan: Plan, settings: &Settings, policy: ScanPolicy) -> Result<Transformed<Plan>> {
     match StockScan::of(&plan) {
-        Some(stock) => replace(&plan, stock, placer).map(Transformed::yes),
-        None if passes_chunks(&plan) => plan.map_children(|input| descend(input, placer)),
+        Some(stock) => replace(&plan, stock, settings, policy).map(Transformed::yes),
+        None if passes_chunks(&plan) => plan.map_children(|input| descend(input, settings, policy)),
         None => Ok(Transformed::no(plan)),
     }
 }
 
-fn replace(plan: &Plan, stock: StockScan, placer: &Placer) -> Result<Plan> {
+fn replace(plan: &Plan, stock: StockScan, settings: &Settings, policy: ScanPolicy) -> Result<Plan> {
     // Not an error under `require`, which is about the operator above.
     if let Some(reason) = stock.objection() {
         return Ok(Arc::new(OnCpuExec { input: Arc::clone(plan), reason: reason.to_string() }));
     }
-    let policy = ScanPolicy { weighs: placer.is_auto(), shares: placer.options.share_scans };
-    let on_gpu = |stock| Arc::new(GpuParquetExec::new(stock, placer.settings(), policy)) as Plan;
+    let on_gpu = |stock| Arc::new(GpuParquetExec::new(stock, settings.clone(), policy)) as Plan;
     let Some(Split { below, above }) = split_projection(&stock)? else { return Ok(on_gpu(stock)) };
     let scan = on_gpu(stock.with_projection(below)?);
     Ok(Arc::new(ProjectionExec::try_new_with_schema_metadata(above, scan, &plan.schema())?))

@@ -26,11 +26,11 @@ use super::allowance::{Allowance, Grant};
 use super::batches::{Batch, cut};
 use super::listing::{RowGroup, list_row_groups};
 use super::prune::Pruner;
-use super::survey::{Survey, is_worthwhile, shape};
+use super::survey::{Advice, Survey};
 use super::{GpuParquetExec, on_cpu};
 use crate::columns::Carriers;
 use crate::device::MAX_ROWS;
-use crate::error::{Bytes, Error};
+use crate::error::Error;
 use crate::operators::Timeline;
 use crate::operators::chunks::{Chunk, Chunks, Demand};
 use crate::operators::host::reserve;
@@ -82,20 +82,29 @@ impl Scan {
         metrics.pruning.metadata_load_time.add_elapsed(started);
 
         let survey = Survey::of(partitions.iter().flatten(), &plan.all_columns());
-        if survey.chunks == 0 || (plan.policy.weighs && !is_worthwhile(&survey)) {
-            let bytes = Bytes(survey.compressed_bytes);
-            metrics.left_gpu.get_or_init(|| format!("the GPU would decode only {bytes}"));
+        let advice = Advice::new(&survey, &plan.settings)?;
+        let estimate = plan.policy.weighs.then(|| advice.estimate(survey.rows));
+        let objection = match estimate.filter(|estimate| !estimate.favours_gpu()) {
+            _ if survey.values == 0 => {
+                Some("there is nothing that the GPU could decode".to_string())
+            }
+            estimate => estimate.map(|estimate| estimate.as_objection()),
+        };
+        if let Some(objection) = objection {
+            metrics.left_gpu.get_or_init(|| objection);
             return Ok(None);
         }
 
-        let shape = shape(&resources);
+        let (shape, seconds) = advice.shape(&resources);
+        metrics.gpu.predict(seconds);
         let slabs = MemoryConsumer::new(plan.name()).register(context.memory_pool());
         let slab_bytes = (shape.readers + shape.transfers) * shape.transfer_bytes;
         let session = Arc::clone(&context);
         let open = move || {
             reserve(&slabs, slab_bytes.min(survey.upload_bytes))?;
             let scanner = Scanner::open(resources, shape)?;
-            Timeline::follow(&session, "GpuParquetExec", started, scanner.stream())?;
+            let track = Timeline::follow(&session, "GpuParquetExec", started, scanner.stream())?;
+            track.inspect(|track| track.predict([seconds, 0.0, 0.0], false));
             crate::Result::<_>::Ok((scanner, slabs))
         };
         let (scanner, _slabs) = match blocking(open).await? {

@@ -1,22 +1,22 @@
 //! What a scan has to read once it is pruned, and whether and how the GPU should do that.
 
-use std::thread;
-
 use super::file::Origin;
 use super::listing::RowGroup;
 use crate::algorithms::parquet::needs_staging;
+use crate::cost::{Estimate, Machine, Reading};
 use crate::device::Resources;
+use crate::error::Result;
+use crate::operators::{Settings, Verdict};
 use crate::pipeline::scan::{ScanShape, size, upload_bytes};
 
-/// Under `auto`, the CPU decodes less than this in about the time that the GPU needs to begin.
-const FEWEST_BYTES: usize = 8 << 20;
+/// Enough to bridge a reader's delay. The decoder's own small uploads wait behind them.
+const TRANSFERS_QUEUED: usize = 6;
 
 /// All but the last count only the column chunks that the GPU can decode.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Survey {
     pub rows: usize,
-    pub chunks: usize,
-    pub compressed_bytes: usize,
+    pub values: usize,
     pub uncompressed_bytes: usize,
     /// The part of the uncompressed bytes that the CPU must decompress.
     pub cpu_codec_bytes: usize,
@@ -42,8 +42,7 @@ impl Survey {
         match &row_group.file.columns[column] {
             Origin::Gpu(leaf) if row_group.is_whole() => {
                 let chunk = chunk(leaf);
-                self.chunks += 1;
-                self.compressed_bytes += size(chunk.compressed_size());
+                self.values += row_group.rows;
                 self.uncompressed_bytes += size(chunk.uncompressed_size());
                 self.upload_bytes += upload_bytes(chunk);
                 if needs_staging(chunk) {
@@ -59,19 +58,48 @@ impl Survey {
     }
 }
 
-/// Whether the GPU should decode this under `auto`. The driver has not been touched yet.
-pub fn is_worthwhile(survey: &Survey) -> bool {
-    survey.uncompressed_bytes >= FEWEST_BYTES
+/// Whether and how the GPU should decode what a survey has found.
+pub struct Advice {
+    machine: Machine,
+    reading: Reading,
 }
 
-pub fn shape(resources: &Resources) -> ScanShape {
-    // Half a dozen batches must fit the allowance, and each takes several times its upload.
-    let affordable = resources.memory_limit.map_or(usize::MAX, |limit| limit / 160);
-    ScanShape {
-        readers: thread::available_parallelism().map_or(1, usize::from),
-        transfer_bytes: 4 << 20,
-        transfers: 6,
-        batch_bytes: affordable.min(40 << 20),
-        streams: 6,
+impl Advice {
+    /// This does not start the driver.
+    pub fn new(survey: &Survey, settings: &Settings) -> Result<Advice> {
+        let mut machine = settings.machine()?;
+        // The operator above pays for it in any case.
+        machine.has_context |= matches!(settings.verdict, Some(Verdict::Gpu(_)));
+        let reading = Reading {
+            values: survey.values as f64,
+            upload_bytes: survey.upload_bytes as f64,
+            uncompressed_bytes: survey.uncompressed_bytes as f64,
+            cpu_codec_bytes: survey.cpu_codec_bytes as f64,
+        };
+        Ok(Advice { machine, reading })
+    }
+
+    pub fn estimate(&self, rows: usize) -> Estimate {
+        let Advice { machine, reading } = self;
+        Estimate {
+            rows: rows as f64,
+            gpu: machine.scan_on_gpu(reading),
+            cpu: machine.scan_on_cpu(reading),
+        }
+    }
+
+    /// With the seconds that the scan should then take.
+    pub fn shape(&self, resources: &Resources) -> (ScanShape, f64) {
+        // Half a dozen batches must fit the allowance, and each takes several times its upload.
+        let affordable = resources.memory_limit.map_or(usize::MAX, |limit| limit / 160);
+        let pace = self.machine.scan_pace(&self.reading, affordable.max(1) as f64);
+        let shape = ScanShape {
+            readers: self.machine.cores as usize,
+            transfer_bytes: pace.transfer_bytes as usize,
+            transfers: TRANSFERS_QUEUED,
+            batch_bytes: pace.batch_bytes as usize,
+            streams: pace.streams,
+        };
+        (shape, self.machine.scanning(&self.reading, &pace))
     }
 }

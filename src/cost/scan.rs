@@ -1,0 +1,117 @@
+//! A Parquet scan: threads read transfers, the link takes them, and batches of them are decoded on
+//! several streams. The stock scan decodes each value on the CPU.
+
+use super::kernels::Kernel;
+use super::overlap::{enough_in_flight, fastest, overlapped};
+use super::{Machine, Profile, Room};
+
+/// The decoder's blocks take about this much of a page each.
+const BLOCK_BYTES: f64 = 65_536.0;
+const MOST_STREAMS: usize = 12;
+
+/// The column chunks that a scan has to decode.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Reading {
+    pub values: f64,
+    pub upload_bytes: f64,
+    pub uncompressed_bytes: f64,
+    /// The part of those that the CPU decompresses, wherever they are decoded.
+    pub cpu_codec_bytes: f64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct ScanPace {
+    pub transfer_bytes: f64,
+    pub batch_bytes: f64,
+    /// Batches under way, each with a stream for its kernels.
+    pub streams: usize,
+}
+
+impl Machine {
+    /// No batch is larger than `most_bytes`, unless a single transfer is.
+    pub fn scan_pace(&self, reading: &Reading, most_bytes: f64) -> ScanPace {
+        let sizes = self.chunk_sizes(&self.profile.link.up);
+        let transfer_bytes = fastest(sizes, |bytes| self.fetching(reading, *bytes));
+        let batches = (0..6).map(|power| transfer_bytes * f64::from(1 << power));
+        let paces = batches.map(|batch_bytes| {
+            let alone =
+                ScanPace { transfer_bytes, batch_bytes: batch_bytes.min(most_bytes), streams: 1 };
+            let streams = enough_in_flight(&self.batch(reading, &alone).1);
+            ScanPace {
+                streams: streams.max(self.to_busy_all_readers(&alone)).min(MOST_STREAMS),
+                ..alone
+            }
+        });
+        fastest(paces, |pace| self.scanning(reading, pace))
+    }
+
+    /// With any context to create.
+    pub fn scan_on_gpu(&self, reading: &Reading) -> f64 {
+        self.context() + self.scanning(reading, &self.scan_pace(reading, f64::INFINITY))
+    }
+
+    pub fn scan_on_cpu(&self, reading: &Reading) -> f64 {
+        let units = &self.profile.units;
+        let work = reading.values * units.stock_decoded_value
+            + reading.cpu_codec_bytes * units.decompressed_byte;
+        // A row group is decoded by one thread, and has some 100,000 rows.
+        work / self.cores.min((reading.values / 3e5).max(1.0))
+    }
+
+    pub fn scanning(&self, reading: &Reading, pace: &ScanPace) -> f64 {
+        let (batches, [read, copy, decode]) = self.batch(reading, pace);
+        let at_once = pace.streams.min(batches as usize);
+        let decoding = self.profile.device.together(&vec![self.decoder(reading, batches); at_once]);
+        // Reads and kernels of several batches run side by side. Only the link takes one at a time.
+        let by_streams = (read + copy + decode) / at_once as f64;
+        let period = (decoding / at_once as f64).max(by_streams).max(self.profile.units.scan_batch);
+        let by_batches = read + copy + (batches - 1.0) * period;
+        self.profile.units.scan
+            + by_batches.max(self.fetching(reading, pace.transfer_bytes))
+            + decode
+    }
+
+    fn to_busy_all_readers(&self, pace: &ScanPace) -> usize {
+        (self.cores * pace.transfer_bytes / pace.batch_bytes).ceil() as usize + 2
+    }
+
+    /// All readers move in step, as the sources of an upload do.
+    fn fetching(&self, reading: &Reading, transfer_bytes: f64) -> f64 {
+        let Profile { link, host, units, .. } = &*self.profile;
+        let transfers = (reading.upload_bytes / transfer_bytes).ceil().max(1.0);
+        let (readers, bytes) = (self.cores.clamp(1.0, transfers), reading.upload_bytes / transfers);
+        let read = self.read(reading, bytes).max(readers * bytes / host.total_copy_bandwidth);
+        let copy = link.up.among(bytes, &link.down, self.neighbours) + units.submission / 2.0;
+        let rounds = transfers / readers;
+        overlapped(&[read, readers * copy], rounds.ceil(), 2) * rounds / rounds.ceil()
+    }
+
+    /// One thread fills a transfer from the page cache.
+    fn read(&self, reading: &Reading, bytes: f64) -> f64 {
+        let Profile { host, units, .. } = &*self.profile;
+        let decompressed = bytes * reading.cpu_codec_bytes / reading.upload_bytes.max(1.0);
+        bytes / host.copy_bandwidth + decompressed * units.decompressed_byte
+    }
+
+    /// How many batches there are, and what one takes to be read, copied and decoded.
+    fn batch(&self, reading: &Reading, pace: &ScanPace) -> (f64, [f64; 3]) {
+        let Profile { link, device, units, .. } = &*self.profile;
+        let batches = (reading.upload_bytes / pace.batch_bytes).ceil().max(1.0);
+        let bytes = reading.upload_bytes / batches;
+        let read = self.read(reading, bytes.min(pace.transfer_bytes).max(bytes / self.cores));
+        let decode = units.scan_batch + device.alone(&self.decoder(reading, batches));
+        (batches, [read, link.up.among(bytes, &link.down, self.neighbours), decode])
+    }
+
+    /// A batch's kernels as one. They mostly wait on their own loads, so several overlap well.
+    fn decoder(&self, reading: &Reading, batches: f64) -> Kernel {
+        let (units, bytes) = (&self.profile.units, reading.uncompressed_bytes / batches);
+        Kernel {
+            blocks: (bytes / BLOCK_BYTES).ceil().clamp(1.0, 1e5) as u64,
+            block: Room::of_block(256, 48, 0),
+            latency: units.decoder_latency,
+            busy: units.decoder_block.min(units.decoder_latency),
+            bytes: 4.0 * bytes,
+        }
+    }
+}
