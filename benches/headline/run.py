@@ -50,7 +50,7 @@ def parse_arguments(queries: list[str]) -> argparse.Namespace:
 
 
 def measure(name: str, sql: str, arguments: argparse.Namespace) -> dict[str, float]:
-    """Each engine's time. The first engine's result, or a kept one, is what the others must give."""
+    """Each engine's time. The others must give the kept result, or else the first engine's."""
     engines: dict[str, Callable[[Job], Outcome]] = {
         "stock": lambda job: run_datafusion(job, arguments.timer, ["gpu.placement=never"]),
         "duckdb": run_duckdb,
