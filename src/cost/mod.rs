@@ -38,5 +38,5 @@ pub use link::{Direction, Link};
 pub use machine::{Machine, Pace};
 pub use profile::{Host, Profile};
 pub use runs::{Slicing, forming_bytes, weight};
-pub use scan::{Reading, ScanPace};
+pub use scan::Reading;
 pub use task::{Keys, Kind, Step, Task, Width};

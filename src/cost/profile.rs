@@ -49,49 +49,50 @@ macro_rules! units {
 
 units! {
     /// Starting a job and its stream.
-    job = 100e-6,
+    job = 110e-6,
     /// Starting the task of an input partition.
-    source = 10e-6,
+    source = 38e-6,
     /// Handing a slab to another thread and getting the next.
-    slab = 200e-6,
+    slab = 270e-6,
     /// Queueing a slab's upload, which one source does at a time.
-    submission = 5e-6,
+    submission = 9.9e-6,
     /// Staging one column of one batch, beyond its bytes.
-    staged_array = 2e-6,
+    staged_array = 1.3e-6,
     /// Staging one string, and what it adds if it is too long for its view.
-    staged_view = 2e-9,
-    staged_string = 20e-9,
+    staged_view = 890e-12,
+    staged_string = 5.5e-9,
     /// What a staged byte takes of the host's memory system, beyond the copy: the link reads it.
-    staged_byte = 3e-12,
+    staged_byte = 2.5e-12,
 
     /// Allocating for a kernel and launching it.
-    launch = 10e-6,
+    launch = 8.6e-6,
     /// Waiting for the device, to read a count.
-    round_trip = 21e-6,
+    round_trip = 20e-6,
     /// Listing and dropping one column of one batch, when the batches are joined.
-    piece = 0.06e-6,
-    freed_slab = 3e-6,
+    piece = 42e-9,
+    /// Freeing a slab's memory on the device.
+    freed_slab = 1.5e-6,
     /// One tile of a radix pass, for each byte of an entry.
-    radix_tile = 2.2e-6,
+    radix_tile = 1.8e-6,
     /// A read of device memory that misses the cache.
-    random_read = 25e-12,
+    random_read = 17e-12,
     /// One row in one round of refining ties.
-    refined_row = 220e-12,
+    refined_row = 260e-12,
     /// One row of a window function that is a lookup, a scan, or a walk up a tree.
-    ranked_row = 15e-12,
-    scanned_row = 40e-12,
-    tree_row = 60e-12,
+    ranked_row = 22e-12,
+    scanned_row = 31e-12,
+    tree_row = 93e-12,
 
     /// Creating the download's second stream.
-    stream = 20e-6,
+    stream = 17e-6,
     /// Starting the threads that take up the parcels, and ending.
-    output = 100e-6,
+    output = 150e-6,
     /// Taking up a parcel.
-    parcel = 60e-6,
-    gathered_string = 60e-12,
+    parcel = 30e-6,
+    gathered_string = 58e-12,
     /// Wrapping one buffer of one batch for Arrow.
-    wrapped_array = 1.5e-6,
-    delivered_batch = 0.7e-6,
+    wrapped_array = 700e-9,
+    delivered_batch = 1.5e-6,
 
     /// Starting a Parquet scan, and planning and launching one of its batches.
     scan = 1e-3,
@@ -104,30 +105,30 @@ units! {
 
     stock_decoded_value = 10e-9,
     /// Starting stock operators, and each of their partitions.
-    stock_start = 30e-6,
-    stock_partition = 45e-6,
+    stock_start = 9.5e-6,
+    stock_partition = 44e-6,
     /// One key of one comparison in a sort, and what a string adds to that.
     stock_comparison = 1.5e-9,
-    stock_text_comparison = 6e-9,
+    stock_text_comparison = 6.3e-9,
     /// Moving one value to its place, within a partition.
-    stock_moved_value = 6e-9,
+    stock_moved_value = 4.8e-9,
     /// The same three in the merge of the partitions, which has one thread.
     stock_merge_comparison = 14e-9,
-    stock_merge_text_comparison = 25e-9,
-    stock_merged_value = 7e-9,
+    stock_merge_text_comparison = 24e-9,
+    stock_merged_value = 5.8e-9,
     /// One row of a window function, as above.
-    stock_ranked_row = 150e-9,
-    stock_scanned_row = 400e-9,
-    stock_tree_row = 380e-9,
-    stock_window_partition = 0.5e-6,
+    stock_ranked_row = 160e-9,
+    stock_scanned_row = 300e-9,
+    stock_tree_row = 410e-9,
+    stock_window_partition = 430e-9,
     /// One row of an aggregate that sorts its group, and one group.
     stock_grouped_row = 250e-9,
-    stock_group = 60e-9,
+    stock_group = 28e-9,
     /// Comparing a row with a top-k's k-th.
     stock_sifted_row = 5e-9,
     /// One row that enters a top-k's heap.
-    stock_heap_row = 0.4e-6,
-    stock_heap_upkeep = 0.27e-9,
+    stock_heap_row = 230e-9,
+    stock_heap_upkeep = 250e-12,
 }
 
 /// The machine on which the default units were measured: an H100 on PCIe 5 x16.
@@ -137,7 +138,7 @@ impl Default for Profile {
         Profile {
             link: Link {
                 up: Direction { latency: 6e-6, bandwidth: 50e9, slowdown: 1.1 },
-                down: Direction { latency: 6e-6, bandwidth: 50e9, slowdown: 1.1 },
+                down: Direction { latency: 6e-6, bandwidth: 53e9, slowdown: 1.1 },
             },
             device: Device { multiprocessors: 132, room, cache_bytes: 50 << 20, bandwidth: 3e12 },
             host: Host {

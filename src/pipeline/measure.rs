@@ -84,7 +84,7 @@ impl Lane {
 
     fn measure(&self, opposite: &Lane) -> Result<Direction> {
         // As a difference, which leaves out starting and waking.
-        let each = |count, bytes| -> Result<f64> {
+        let each = |count: usize, bytes| -> Result<f64> {
             let [few, more] =
                 [1, 1 + count].map(|count| median_time(|| self.start(count, bytes)?()));
             let (few, more) = (few?, more?);
