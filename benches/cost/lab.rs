@@ -94,13 +94,15 @@ impl Run {
 
     /// Over all GPU operators.
     pub fn time(&self, metric: &str) -> f64 {
-        fn sum(plan: &dyn ExecutionPlan, metric: &str) -> usize {
-            let own = plan.metrics().and_then(|metrics| metrics.sum_by_name(metric));
-            let below = plan.children().into_iter().map(|child| sum(child.as_ref(), metric));
-            own.map_or(0, |own| own.as_usize()) + below.sum::<usize>()
-        }
-        sum(self.plan.as_ref(), metric) as f64 / 1e6
+        metrics(self.plan.as_ref(), metric).iter().sum::<usize>() as f64 / 1e6
     }
+}
+
+/// The metric of this name at each operator that has it, from the top down.
+pub fn metrics(plan: &dyn ExecutionPlan, name: &str) -> Vec<usize> {
+    let own = plan.metrics().and_then(|all| all.sum(|metric| metric.value().name() == name));
+    let below = plan.children().into_iter().flat_map(|child| metrics(child.as_ref(), name));
+    own.map(|own| own.as_usize()).into_iter().chain(below).collect()
 }
 
 pub fn milliseconds(since: Instant) -> f64 {
