@@ -160,7 +160,8 @@ impl Stream {
 impl Allocation {
     fn free(&mut self) -> Result<()> {
         for guest in self.guests.get_mut() {
-            self.home.follow(&guest.record()?)?;
+            let followed = guest.record().and_then(|event| self.home.follow(&event));
+            followed.or_else(|_| guest.synchronize())?;
         }
         // SAFETY: no buffer is left, and the free follows all work that used the address.
         let free = || unsafe { sys::cuMemFreeAsync(self.address, self.home.raw()) };

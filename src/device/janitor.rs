@@ -43,8 +43,8 @@ fn serve(inbox: &Receiver<Message>) {
         match inbox.recv_timeout(IDLE) {
             Ok(Message::WorkStarted) => {}
             Ok(Message::Abandoned(done, memory)) => {
-                // After a failed wait the device might still write, so the memory is never reused.
-                if done.synchronize().is_err() {
+                // While waits fail the device might still write, so the memory is never reused.
+                if done.synchronize().or_else(|_| done.synchronize()).is_err() {
                     std::mem::forget(memory);
                 }
             }

@@ -1,5 +1,6 @@
 //! Copies over the link.
 
+use std::mem::ManuallyDrop;
 use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::buffer::Buffer as ArrowBuffer;
@@ -65,7 +66,7 @@ impl Stream {
     fn guard<Memory: Send>(&self, memory: Memory) -> Result<Transfer<Memory>> {
         match self.record() {
             Ok(done) => Ok(Transfer(Some((done, memory)))),
-            Err(error) => self.synchronize().and(Err(error)),
+            Err(error) => self.outwait(memory).and(Err(error)),
         }
     }
 
@@ -73,9 +74,8 @@ impl Stream {
     pub fn write<T: Plain>(&self, values: Vec<T>) -> Result<Buffer<T>> {
         let buffer = self.alloc(values.len())?;
         // SAFETY: `values` lives until the stream has been waited for.
-        unsafe { self.copy_up(values.as_ptr(), &buffer)? };
-        self.synchronize()?;
-        Ok(buffer)
+        let queued = unsafe { self.copy_up(values.as_ptr(), &buffer) };
+        self.outwait(values).and(queued).map(|()| buffer)
     }
 
     /// Waits for the stream and copies a buffer to ordinary host memory. Allocates nothing on the
@@ -85,11 +85,18 @@ impl Stream {
         // Waiting within the copy would hold up other threads' copies of pageable memory.
         self.synchronize()?;
         // SAFETY: there is room, and the stream is waited for before `values` is used.
-        unsafe { self.copy_down(buffer, values.as_mut_ptr())? };
-        self.synchronize()?;
+        let queued = unsafe { self.copy_down(buffer, values.as_mut_ptr()) };
+        let mut values = queued.and(self.outwait(values))?;
         // SAFETY: the copy has filled them, and any bytes are a valid `T`.
         unsafe { values.set_len(buffer.len()) };
         Ok(values)
+    }
+
+    /// Waits for the stream, whose copies use `memory`. If that fails they still might, so the
+    /// memory is never freed.
+    fn outwait<T>(&self, memory: T) -> Result<T> {
+        let memory = ManuallyDrop::new(memory);
+        self.synchronize().map(|()| ManuallyDrop::into_inner(memory))
     }
 
     /// # Safety
