@@ -1,4 +1,4 @@
-// The part of the CUDA driver API that sortie calls, and four functions for tests.
+// The part of the CUDA driver API that sortie calls, and a few functions for tests.
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -38,14 +38,16 @@ struct Device {
 };
 
 struct Fault {
-  std::string call;
+  std::string call;  // Empty for any.
   long countdown = 0;
   Status status = SUCCESS;
+  Status (*judge)(const char* call) = nullptr;
 };
 
 std::mutex driver_lock;
 Device devices[MOST_DEVICES];
 thread_local Device* current;
+long live_handles;
 Fault& fault = *new Fault;
 auto& pinned = *new std::map<const char*, size_t>;
 auto& calls = *new std::map<std::string, size_t>;
@@ -69,12 +71,14 @@ bool is_pinned(const char* address) {
   return after != pinned.begin() && (--after, address < after->first + after->second);
 }
 
-Status admit(const char* call) {
+Status injected(const char* call) {
   calls[call]++;
-  if (!current) return INVALID_CONTEXT;
-  return fault.countdown > 0 && fault.call == call && --fault.countdown == 0 ? fault.status
-                                                                             : SUCCESS;
+  const bool is_meant = fault.call.empty() || fault.call == call;
+  if (fault.countdown == 0 || !is_meant || --fault.countdown > 0) return SUCCESS;
+  return fault.judge ? fault.judge(call) : fault.status;
 }
+
+Status admit(const char* call) { return current ? injected(call) : INVALID_CONTEXT; }
 
 template <class T, class Value>
 Status answer(T* out, Value value) {
@@ -89,13 +93,26 @@ Status answer(T* out, Value value) {
   const std::lock_guard lock(driver_lock); \
   if (const Status refusal = admit(__func__)) return refusal
 
+// Opens each call that needs none, and is made more than once.
+#define ENTER_WITHOUT_CONTEXT()            \
+  const std::lock_guard lock(driver_lock); \
+  if (const Status refusal = injected(__func__)) return refusal
+
+// Opens each call that gives something back. No caller could mend a refusal, so the fault is only
+// reported, as the driver reports one of earlier work.
+#define ENTER_TO_RELEASE()                 \
+  const std::lock_guard lock(driver_lock); \
+  if (!current) return INVALID_CONTEXT;    \
+  const Status reported = injected(__func__)
+
 #pragma GCC visibility push(default)
 extern "C" {
 
-// Makes the `nth` call of this name from now, counting from 1, return `status`.
-void emulator_inject(const char* call, long nth, Status status) {
+// Makes the `nth` call of this name from now, counting from 1, return `status`, or what `judge`
+// returns if there is one. That must not call the driver. An empty name stands for any.
+void emulator_inject(const char* call, long nth, Status status, Status (*judge)(const char*)) {
   const std::lock_guard lock(driver_lock);
-  fault = {call, nth, status};
+  fault = {call, nth, status, judge};
 }
 
 bool emulator_fault_is_pending() {
@@ -113,6 +130,17 @@ size_t emulator_allocated_bytes() {
   size_t total = 0;
   for (const Device& device : devices) total += device.allocated;
   return total;
+}
+
+// Streams and events.
+long emulator_live_handles() {
+  const std::lock_guard lock(driver_lock);
+  return live_handles;
+}
+
+long emulator_pinned_ranges() {
+  const std::lock_guard lock(driver_lock);
+  return pinned.size();
 }
 
 Status cuGetErrorString(Status status, const char** text) {
@@ -135,15 +163,18 @@ Status cuInit(unsigned) {
 Status cuDeviceGetCount(int* count) { return answer(count, device_count()); }
 
 Status cuDeviceGet(int* device, int ordinal) {
+  ENTER_WITHOUT_CONTEXT();
   return ordinal < device_count() ? answer(device, ordinal) : INVALID_DEVICE;
 }
 
 Status cuDeviceGetName(char* name, int length, int) {
+  ENTER_WITHOUT_CONTEXT();
   std::snprintf(name, length, "Emulated GPU");
   return SUCCESS;
 }
 
 Status cuDeviceGetAttribute(int* value, int attribute, int) {
+  ENTER_WITHOUT_CONTEXT();
   const int attributes[][2] = {
       {16, 64},         // multiprocessors
       {36, 1'000'000},  // the memory's clock, in kHz
@@ -162,6 +193,7 @@ Status cuDeviceGetAttribute(int* value, int attribute, int) {
 }
 
 Status cuDevicePrimaryCtxRetain(Device** context, int device) {
+  ENTER_WITHOUT_CONTEXT();
   return answer(context, &devices[device]);
 }
 
@@ -211,7 +243,11 @@ Status cuMemPoolCreate(Device** pool, const void*) {
   return answer(pool, current);
 }
 
-Status cuMemPoolSetAttribute(Device*, int, void*) { return SUCCESS; }
+Status cuMemPoolSetAttribute(Device*, int, void*) {
+  ENTER();
+  return SUCCESS;
+}
+
 Status cuMemPoolTrimTo(Device*, size_t) { return SUCCESS; }
 
 Status cuMemAllocFromPoolAsync(char** address, size_t bytes, Device* pool, Stream*) {
@@ -223,10 +259,10 @@ Status cuMemAllocFromPoolAsync(char** address, size_t bytes, Device* pool, Strea
 }
 
 Status cuMemFreeAsync(char* address, Stream* stream) {
-  ENTER();
+  ENTER_TO_RELEASE();
   current->allocated -= allocation_size(address);
   (*stream)->add([=] { release(address); });
-  return SUCCESS;
+  return reported;
 }
 
 Status cuMemHostRegister_v2(char* begin, size_t bytes, unsigned) {
@@ -236,9 +272,9 @@ Status cuMemHostRegister_v2(char* begin, size_t bytes, unsigned) {
 }
 
 Status cuMemHostUnregister(char* begin) {
-  ENTER();
+  ENTER_TO_RELEASE();
   pinned.erase(begin);
-  return SUCCESS;
+  return reported;
 }
 
 Status cuMemsetD8Async(char* to, unsigned char value, size_t bytes, Stream* stream) {
@@ -297,6 +333,7 @@ Status cuMemcpyPeerAsync(char* to, Device* target, const char* from, Device* sou
 
 Status cuStreamCreateWithPriority(Stream** stream, unsigned, int) {
   ENTER();
+  live_handles++;
   return answer(stream, new Stream(std::make_shared<Queue>()));
 }
 
@@ -313,14 +350,16 @@ Status cuStreamWaitEvent(Stream* stream, Event* event, unsigned) {
 }
 
 Status cuStreamDestroy_v2(Stream* stream) {
-  ENTER();
+  ENTER_TO_RELEASE();
+  live_handles--;
   (*stream)->drain();
   delete stream;
-  return SUCCESS;
+  return reported;
 }
 
 Status cuEventCreate(Event** event, unsigned) {
   ENTER();
+  live_handles++;
   return answer(event, new Event);
 }
 
@@ -345,9 +384,10 @@ Status cuEventSynchronize(Event* event) {
 }
 
 Status cuEventDestroy_v2(Event* event) {
-  ENTER();
+  ENTER_TO_RELEASE();
+  live_handles--;
   delete event;
-  return SUCCESS;
+  return reported;
 }
 
 }  // extern "C"

@@ -3,6 +3,10 @@
 use std::ffi::{CStr, CString, c_char, c_int, c_long};
 use std::process::Command;
 
+use super::files::until;
+
+pub const SUCCESS: c_int = 0;
+pub const INVALID_VALUE: c_int = 1;
 pub const OUT_OF_MEMORY: c_int = 2;
 pub const LAUNCH_FAILED: c_int = 719;
 
@@ -31,11 +35,23 @@ unsafe fn function<F>(name: &CStr) -> F {
     }
 }
 
+/// Is told the name of a call, and gives its status. It must not call the driver.
+type Judge = extern "C" fn(*const c_char) -> c_int;
+
+fn arm(call: &str, nth: usize, status: c_int, judge: Option<Judge>) {
+    let inject: extern "C" fn(*const c_char, c_long, c_int, Option<Judge>) =
+        unsafe { function(c"emulator_inject") };
+    inject(CString::new(call).unwrap().as_ptr(), nth as c_long, status, judge);
+}
+
 /// Makes the `nth` call of this driver function from now fail. An `nth` of 0 clears the fault.
 pub fn inject(call: &str, nth: usize, status: c_int) {
-    let inject: extern "C" fn(*const c_char, c_long, c_int) =
-        unsafe { function(c"emulator_inject") };
-    inject(CString::new(call).unwrap().as_ptr(), nth as c_long, status);
+    arm(call, nth, status, None);
+}
+
+/// Puts the `nth` call from now before `judge`. An empty name stands for any function.
+pub fn intercept(call: &str, nth: usize, judge: Judge) {
+    arm(call, nth, SUCCESS, Some(judge));
 }
 
 pub fn fault_is_pending() -> bool {
@@ -52,13 +68,16 @@ pub fn allocated_bytes() -> usize {
     unsafe { function::<extern "C" fn() -> usize>(c"emulator_allocated_bytes")() }
 }
 
+/// Streams and events.
+pub fn live_handles() -> c_long {
+    unsafe { function::<extern "C" fn() -> c_long>(c"emulator_live_handles")() }
+}
+
+pub fn pinned_ranges() -> c_long {
+    unsafe { function::<extern "C" fn() -> c_long>(c"emulator_pinned_ranges")() }
+}
+
 /// Waits for work that was cancelled on other threads to let go of the device.
 pub async fn expect_nothing_allocated() {
-    for _ in 0..6000 {
-        if allocated_bytes() == 0 {
-            return;
-        }
-        tokio::time::sleep(std::time::Duration::from_millis(10)).await;
-    }
-    panic!("{} bytes of device memory leaked", allocated_bytes());
+    until(|| allocated_bytes() == 0).await;
 }

@@ -1,0 +1,83 @@
+//! The driver calls of a query fail in turn.
+//!
+//! A query of n calls runs n times, so `cargo test` takes only every `STRIDE`th of them.
+//! `SORTIE_FAULT_STRIDE=1` takes them all.
+
+use std::ffi::{CStr, c_char, c_int};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+
+use super::subjects::{OPERATORS, SCANS, Subject, Trial, expect_nothing_pinned};
+use crate::support::assert_same;
+use crate::support::emulator::{self, INVALID_VALUE, OUT_OF_MEMORY, isolated};
+
+/// A prime, so that it meets every place in a pattern of calls that repeats.
+const STRIDE: usize = 19;
+const ALLOCATE: &str = "cuMemAllocFromPoolAsync";
+
+static FAILED: Mutex<Option<String>> = Mutex::new(None);
+
+/// Any call may find the device full, and an operator may then go on. So half of them do.
+extern "C" fn fail(call: *const c_char) -> c_int {
+    static FAILURES: AtomicUsize = AtomicUsize::new(0);
+    let call = unsafe { CStr::from_ptr(call) }.to_string_lossy().into_owned();
+    let is_full = call == ALLOCATE || FAILURES.fetch_add(1, Relaxed).is_multiple_of(2);
+    eprintln!("{call} fails{}", if is_full { " for want of memory" } else { "" });
+    *FAILED.lock() = Some(call);
+    if is_full { OUT_OF_MEMORY } else { INVALID_VALUE }
+}
+
+/// Runs the query with its `nth` call of this name, or of any, failing. Returns whether it made so
+/// many.
+async fn fail_one(trial: &Trial, sql: &str, call: &str, nth: usize) -> bool {
+    eprintln!("call {nth} of {sql}");
+    emulator::intercept(call, nth, fail);
+    let outcome = trial.session.try_run(sql).await.map(|ran| ran.rows());
+    trial.expect_nothing_left().await;
+    emulator::inject("", 0, 0);
+    let failed = FAILED.lock().take();
+    match outcome {
+        Ok(rows) => assert_same(&rows, &trial.expected, sql),
+        Err(error) => {
+            let error = error.to_string();
+            assert!(failed.as_ref().is_some_and(|call| call != ALLOCATE), "no fallback: {error}");
+            let causes = ["failed: invalid argument", "out of memory", "has no more free"];
+            assert!(causes.iter().any(|cause| error.contains(cause)), "unclear: {error}");
+        }
+    }
+    failed.is_some()
+}
+
+async fn sweep(subjects: &'static [Subject], call: &str, stride: usize) {
+    for subject in subjects {
+        let (trial, mut nth) = (Trial::of(subject).await, 1);
+        while fail_one(&trial, subject.sql, call, nth).await {
+            nth += stride;
+        }
+        assert!(nth > 20, "{} made under {nth} calls", subject.sql);
+        trial.expect_it_to_work().await;
+    }
+}
+
+async fn sweep_all_functions(subjects: &'static [Subject]) {
+    let stride = std::env::var("SORTIE_FAULT_STRIDE").map_or(STRIDE, |it| it.parse().unwrap());
+    sweep(subjects, "", stride).await;
+    expect_nothing_pinned().await;
+}
+
+#[test]
+fn every_allocation_of_each_operator() {
+    let test = "faults::calls::every_allocation_of_each_operator";
+    isolated(test, &[], sweep(&OPERATORS, ALLOCATE, 1));
+}
+
+#[test]
+fn of_each_operator() {
+    isolated("faults::calls::of_each_operator", &[], sweep_all_functions(&OPERATORS));
+}
+
+#[test]
+fn of_a_scan() {
+    isolated("faults::calls::of_a_scan", &[], sweep_all_functions(&SCANS));
+}

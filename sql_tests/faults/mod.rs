@@ -1,0 +1,6 @@
+//! Missing devices, failing driver calls, and cancellation.
+
+mod calls;
+mod cancelling;
+mod devices;
+mod subjects;

@@ -1,0 +1,138 @@
+//! Small queries that between them take every path, and what none of them may leave behind.
+
+use std::path::Path;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::execution::SessionStateBuilder;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::prelude::SessionContext;
+
+use crate::support::files::{Folder, encode, row_groups_of, until};
+use crate::support::random::Random;
+use crate::support::{Session, assert_same, emulator};
+
+pub const SORT: &str = "SELECT * FROM t ORDER BY c0 DESC, c1, id";
+
+/// Where the rows of `t` come from.
+#[derive(Clone, Copy)]
+enum Source {
+    Memory,
+    Parquet,
+}
+
+pub struct Subject {
+    pub sql: &'static str,
+    source: Source,
+    options: &'static [(&'static str, &'static str)],
+    /// A metric that is not zero if the query takes the path that it is here for.
+    proof: &'static str,
+}
+
+const fn in_memory(sql: &'static str) -> Subject {
+    Subject { sql, source: Source::Memory, options: &[], proof: "bytes_uploaded" }
+}
+
+pub const OPERATORS: [Subject; 6] = [
+    in_memory(SORT),
+    in_memory("SELECT * FROM t ORDER BY c1, id % 7, id LIMIT 20"),
+    in_memory(
+        "SELECT id, c0, sum(c1) FILTER (WHERE c4) OVER w, lag(c2) OVER w, rank() OVER (PARTITION BY c4 ORDER BY c1, id) AS r
+         FROM t WINDOW w AS (ORDER BY id RANGE 3 PRECEDING) QUALIFY r < 20 ORDER BY c4, c1, id",
+    ),
+    in_memory(
+        "SELECT c4, median(c1), array_agg(c0 ORDER BY id DESC), count(*) FROM t GROUP BY c4 ORDER BY c4",
+    ),
+    Subject {
+        proof: "rows_evaluated_on_gpu",
+        ..in_memory(
+            "SELECT c0, c1 + 1 FROM (SELECT * FROM t ORDER BY c2, id LIMIT 110) WHERE c4 ORDER BY id % 7, id",
+        )
+    },
+    in_memory("SELECT id, array_sort(c3) FROM t ORDER BY id"),
+];
+
+const fn from_parquet(sql: &'static str, proof: &'static str) -> Subject {
+    Subject { sql, source: Source::Parquet, options: &[("gpu.chunk_rows", "60")], proof }
+}
+
+pub const SCANS: [Subject; 3] = [
+    from_parquet("SELECT id, c0, c3 FROM t ORDER BY id DESC", "cpu_columns"),
+    Subject {
+        options: &[("gpu.chunk_rows", "60"), ("gpu.share_scans", "false")],
+        ..from_parquet("SELECT id FROM t WHERE id % 3 > 0 ORDER BY -id", "rows_evaluated_on_gpu")
+    },
+    from_parquet(
+        "SELECT id, c0, c2 FROM t ORDER BY id * 7 % 120 LIMIT 1",
+        "row_groups_pruned_top_k",
+    ),
+];
+
+fn table() -> RecordBatch {
+    let types = ["Utf8", "Int16", "Dictionary(Int32, Utf8)", "List(Int32)", "Boolean"];
+    Random::new(11).table(&types.map(|name| name.parse().unwrap()), 120)
+}
+
+pub fn session(placement: &str) -> Session {
+    let session = Session::with(&[("gpu.placement", placement), ("gpu.chunk_rows", "25")]);
+    let table = table();
+    session.register(
+        "t",
+        vec![vec![table.slice(0, 33), table.slice(33, 37)], vec![table.slice(70, 50)]],
+    );
+    session
+}
+
+/// A subject that is ready to run.
+pub struct Trial {
+    pub session: Session,
+    pub expected: Vec<Vec<u8>>,
+    subject: &'static Subject,
+    spills: Folder,
+    _files: Folder,
+}
+
+impl Trial {
+    pub async fn of(subject: &'static Subject) -> Trial {
+        let (spills, files) = (Folder::new(), Folder::new());
+        let runtime = RuntimeEnvBuilder::new().with_temp_file_path(spills.path());
+        let state = SessionStateBuilder::new_from_existing(session("always").0.state());
+        let state = state.with_runtime_env(runtime.build_arc().unwrap()).build();
+        let session = Session(SessionContext::new_with_state(state));
+        if let Source::Parquet = subject.source {
+            files.write("t.parquet", &encode(&table(), row_groups_of(20)));
+            session.set("datafusion.execution.target_partitions", 2);
+            session.register_files(&files.path()).await;
+        }
+        subject.options.iter().for_each(|(key, value)| session.set(key, value));
+        let expected = session.stock().run(subject.sql).await.rows();
+        Trial { session, expected, subject, spills, _files: files }
+    }
+
+    /// With no fault, the query is right and takes its path.
+    pub async fn expect_it_to_work(&self) {
+        let Subject { sql, proof, .. } = self.subject;
+        let ran = self.session.run_on_gpu(sql).await;
+        assert_same(&ran.rows(), &self.expected, sql);
+        assert!(ran.metric(proof) > 0, "{sql} has no {proof}:\n{}", ran.text());
+    }
+
+    /// Waits for other threads to give back what the last query had.
+    pub async fn expect_nothing_left(&self) {
+        emulator::expect_nothing_allocated().await;
+        until(|| emulator::live_handles() == 0).await;
+        until(|| self.session.0.runtime_env().memory_pool.reserved() == 0).await;
+        until(|| !has_files(self.spills.0.path())).await;
+    }
+}
+
+fn has_files(path: &Path) -> bool {
+    match path.read_dir() {
+        Ok(entries) => entries.flatten().any(|entry| has_files(&entry.path())),
+        Err(_) => path.exists(),
+    }
+}
+
+/// After half a minute without work, the pool unpins each arena of which no buffer is left.
+pub async fn expect_nothing_pinned() {
+    until(|| emulator::pinned_ranges() == 0).await;
+}
