@@ -5,8 +5,7 @@ use datafusion::arrow::datatypes::DataType;
 use crate::support::random::{Random, flat_types};
 use crate::windows::{agrees_with_stock, numbers};
 
-#[tokio::test(flavor = "multi_thread")]
-async fn quantiles_and_ordered_aggregates_beside_plain_ones() {
+pub fn random_groups(random: &mut Random) -> String {
     let sorting = [
         "median(n)",
         "median(n::REAL / 7::REAL)",
@@ -36,17 +35,13 @@ async fn quantiles_and_ordered_aggregates_beside_plain_ones() {
         "min('' || n)",
         "max(k)",
     ];
-    let mut random = Random::new(1);
-    for _ in 0..60 {
-        let rows = random.pick(&[1, 30, 300, 300, 2500]);
-        let (session, _) = numbers(&mut random, rows, &[]);
         let columns = [random.pick(&sorting), random.pick(&sorting), random.pick(&plain)];
         let columns = columns
             .iter()
             .enumerate()
             .map(|(i, call)| format!("{} AS f{i}", call.replace('@', random.direction())));
         let columns = columns.collect::<Vec<_>>().join(", ");
-        let sql = match random.pick(&[
+        match random.pick(&[
             "",
             "p",
             "p",
@@ -55,8 +50,16 @@ async fn quantiles_and_ordered_aggregates_beside_plain_ones() {
         ]) {
             "" => format!("SELECT {columns} FROM t"),
             keys => format!("SELECT {keys}, {columns} FROM t GROUP BY {keys} ORDER BY {keys}"),
-        };
-        agrees_with_stock(&session, &sql).await;
+        }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn quantiles_and_ordered_aggregates_beside_plain_ones() {
+    let mut random = Random::new(1);
+    for _ in 0..60 {
+        let rows = random.pick(&[1, 30, 300, 300, 2500]);
+        let (session, _) = numbers(&mut random, rows, &[]);
+        agrees_with_stock(&session, &random_groups(&mut random)).await;
     }
 }
 

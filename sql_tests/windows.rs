@@ -97,18 +97,21 @@ const AGGREGATES: [&str; 19] = [
     "bit_xor(n::INT)",
 ];
 
+pub fn random_window(random: &mut Random) -> String {
+    let (units, unique) = random.pick(&[("ROWS", ", id"), ("RANGE", ""), ("GROUPS", "")]);
+    let partition = random.pick(&["", "PARTITION BY p", "PARTITION BY p", "PARTITION BY n, p"]);
+    let frame = frame(units, ends(random), |n| n.to_string());
+    let window = format!("{partition} ORDER BY k {}{unique} {frame}", random.direction());
+    select(&[0; 4].map(|_| random.pick(&AGGREGATES[..18])), &window)
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn aggregates_over_every_kind_of_frame() {
     let mut random = Random::new(1);
     for _ in 0..60 {
         let rows = random.pick(&[1, 30, 300, 300, 900]);
         let (session, _) = numbers(&mut random, rows, &[]);
-        let (units, unique) = random.pick(&[("ROWS", ", id"), ("RANGE", ""), ("GROUPS", "")]);
-        let partition = random.pick(&["", "PARTITION BY p", "PARTITION BY p", "PARTITION BY n, p"]);
-        let frame = frame(units, ends(&mut random), |n| n.to_string());
-        let window = format!("{partition} ORDER BY k {}{unique} {frame}", random.direction());
-        let functions = [0; 4].map(|_| random.pick(&AGGREGATES[..18]));
-        agrees_with_stock(&session, &select(&functions, &window)).await;
+        agrees_with_stock(&session, &random_window(&mut random)).await;
     }
 }
 
