@@ -3,7 +3,9 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch, StringArray};
+use datafusion::arrow::array::{
+    ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch, StringArray,
+};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::parquet::basic::Encoding;
 use datafusion::parquet::file::properties::WriterVersion;
@@ -22,7 +24,10 @@ async fn pages_that_start_with_nulls_or_repeat_one_value() {
         ("id", Arc::new(Int64Array::from_iter_values(ids.clone()))),
         ("late", Arc::new(StringArray::from_iter(ids.clone().map(late)))),
         ("same", Arc::new(StringArray::from(vec!["the same long string"; 900]))),
-        ("flag", Arc::new(BooleanArray::from_iter(ids.map(|id| (id % 11 > 0).then_some(id % 70 < 36))))),
+        (
+            "flag",
+            Arc::new(BooleanArray::from_iter(ids.map(|id| (id % 11 > 0).then_some(id % 70 < 36)))),
+        ),
     ];
     let table = RecordBatch::try_from_iter(columns).unwrap();
     for strings in [Encoding::DELTA_BYTE_ARRAY, Encoding::DELTA_LENGTH_BYTE_ARRAY] {
@@ -54,7 +59,8 @@ async fn the_files_of_parquet_testing_hold_the_known_values() {
     for entry in std::fs::read_dir(folder).unwrap() {
         let path = entry.unwrap().path().display().to_string();
         if path.ends_with("rle_boolean_encoding.parquet") {
-            let flags = decode(path.as_ref()).await.batches.remove(0).column(0).as_boolean().clone();
+            let flags =
+                decode(path.as_ref()).await.batches.remove(0).column(0).as_boolean().clone();
             assert_eq!((flags.true_count(), flags.false_count(), flags.len()), (36, 26, 68));
         }
         if let Some(stem) = path.strip_suffix("_expect.csv") {
@@ -82,11 +88,15 @@ async fn a_very_wide_short_table_stays_on_the_cpu() {
 #[tokio::test(flavor = "multi_thread")]
 async fn floats_keep_their_order_on_both_sides_of_each_change_of_algorithm() {
     let sizes = [32, 64, 128, 256, 2048].into_iter().flat_map(|size| [size, size + 1]);
-    let groups = sizes.flat_map(|size: i64| vec![size.wrapping_mul(0x1e37_79b9_7f4a_7c15); size as usize]);
+    let groups =
+        sizes.flat_map(|size: i64| vec![size.wrapping_mul(0x1e37_79b9_7f4a_7c15); size as usize]);
     let groups: ArrayRef = Arc::new(Int64Array::from_iter_values(groups));
     let session = Session::gpu();
     let ids = Arc::new(Int64Array::from_iter_values(0..groups.len() as i64));
-    session.register("t", vec![vec![RecordBatch::try_from_iter([("g", groups), ("id", ids)]).unwrap()]]);
+    session.register(
+        "t",
+        vec![vec![RecordBatch::try_from_iter([("g", groups), ("id", ids)]).unwrap()]],
+    );
     let floats = "['NaN', '-NaN', '0', '-0', NULL, 'inf', '-inf', '1.5', '-1.5'][id * id % 23 % 9 + 1]::DOUBLE";
     for direction in ["ASC", "DESC NULLS LAST"] {
         let sql = format!("SELECT id, {floats} AS x FROM t ORDER BY g, x {direction}, id");

@@ -35,22 +35,16 @@ pub fn random_groups(random: &mut Random) -> String {
         "min('' || n)",
         "max(k)",
     ];
-        let columns = [random.pick(&sorting), random.pick(&sorting), random.pick(&plain)];
-        let columns = columns
-            .iter()
-            .enumerate()
-            .map(|(i, call)| format!("{} AS f{i}", call.replace('@', random.direction())));
-        let columns = columns.collect::<Vec<_>>().join(", ");
-        match random.pick(&[
-            "",
-            "p",
-            "p",
-            "p % 3, 'k' || (k % 2)",
-            "(p % 2 - 0.5) * (k % 2)",
-        ]) {
-            "" => format!("SELECT {columns} FROM t"),
-            keys => format!("SELECT {keys}, {columns} FROM t GROUP BY {keys} ORDER BY {keys}"),
-        }
+    let columns = [random.pick(&sorting), random.pick(&sorting), random.pick(&plain)];
+    let columns = columns
+        .iter()
+        .enumerate()
+        .map(|(i, call)| format!("{} AS f{i}", call.replace('@', random.direction())));
+    let columns = columns.collect::<Vec<_>>().join(", ");
+    match random.pick(&["", "p", "p", "p % 3, 'k' || (k % 2)", "(p % 2 - 0.5) * (k % 2)"]) {
+        "" => format!("SELECT {columns} FROM t"),
+        keys => format!("SELECT {keys}, {columns} FROM t GROUP BY {keys} ORDER BY {keys}"),
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -22,12 +22,12 @@ use crate::support::{Ran, Session, assert_same, rows_of};
 
 const SORT: &str = "SELECT * FROM t ORDER BY k, id";
 
-fn limited(session: Session, kib: usize) -> Session {
+pub fn limited(session: Session, kib: usize) -> Session {
     session.set("gpu.memory_limit", format!("{kib}K"));
     session
 }
 
-fn merged_within(ran: &Ran, kib: usize) {
+pub fn merged_within(ran: &Ran, kib: usize) {
     assert!(ran.metric("runs") > 1, "{}", ran.text());
     assert!(ran.metrics("peak_device_memory").iter().all(|peak| *peak <= kib << 10));
     assert!(ran.metric("predicted_time") > 0);
@@ -159,20 +159,20 @@ fn a_stream_is_sorted_beyond_the_limit() {
     });
 }
 
-/// With a memory pool of 512 KiB, and temporary files of up to `disk_bytes` in all.
-fn spilling(session: &Session, disk_bytes: u64) -> Session {
+/// With a memory pool, and temporary files of up to `disk_bytes` in all.
+pub fn spilling(session: &Session, pool_bytes: usize, disk_bytes: u64) -> Session {
     let disk = DiskManagerBuilder::default()
         .with_mode(DiskManagerMode::OsTmpDirectory)
         .with_max_temp_directory_size(disk_bytes);
     let runtime = RuntimeEnvBuilder::new()
-        .with_memory_pool(Arc::new(FairSpillPool::new(512 << 10)))
+        .with_memory_pool(Arc::new(FairSpillPool::new(pool_bytes)))
         .with_disk_manager_builder(disk);
     let state = SessionStateBuilder::new_from_existing(session.0.state());
     let state = state.with_runtime_env(runtime.build_arc().unwrap()).build();
     Session(SessionContext::new_with_state(state))
 }
 
-async fn expect_nothing_kept(session: &Session) {
+pub async fn expect_nothing_kept(session: &Session) {
     emulator::expect_nothing_allocated().await;
     let runtime = session.0.runtime_env();
     let folder = runtime.disk_manager.temp_dir_paths().pop().expect("it has spilled");
@@ -187,7 +187,7 @@ async fn expect_nothing_kept(session: &Session) {
 fn runs_spill_and_leave_no_file() {
     isolated("runs::runs_spill_and_leave_no_file", &[], async {
         let roomy = limited(ledger(1500, 3, 2000, scattered), 1024);
-        let session = spilling(&roomy, u64::MAX);
+        let session = spilling(&roomy, 512 << 10, u64::MAX);
         let sql = "SELECT *, k % 3 = 0 FROM t ORDER BY s, k % 3 = 0, id";
         let ran = session.run_on_gpu(sql).await;
         assert_same(&ran.rows(), &roomy.stock().run(sql).await.rows(), sql);
@@ -198,7 +198,7 @@ fn runs_spill_and_leave_no_file() {
         execute_stream(plan, session.0.task_ctx()).unwrap().next().await.unwrap().unwrap();
         expect_nothing_kept(&session).await;
 
-        let session = spilling(&roomy, 100_000);
+        let session = spilling(&roomy, 512 << 10, 100_000);
         let error = session.error(SORT).await;
         assert!(error.contains("cannot write them to temporary files"), "{error}");
         assert!(

@@ -59,15 +59,25 @@ fn what_cannot_be_split_finishes_on_the_cpu() {
                  ORDER BY k, id",
                 "of its partition at once",
             ),
-            ("SELECT k, array_agg(s ORDER BY id) FROM t GROUP BY k ORDER BY k", "of its partition at once"),
-            ("SELECT k, median(id), median(id % 77) FROM t GROUP BY k ORDER BY k", "in only one order"),
+            (
+                "SELECT k, array_agg(s ORDER BY id) FROM t GROUP BY k ORDER BY k",
+                "of its partition at once",
+            ),
+            (
+                "SELECT k, median(id), median(id % 77) FROM t GROUP BY k ORDER BY k",
+                "in only one order",
+            ),
         ] {
             session.set("gpu.placement", "require");
             let error = session.error(sql).await;
             assert!(error.contains(reason), "{error}");
             session.set("gpu.placement", "always");
             let ran = session.check(sql).await;
-            assert!(ran.metric("cpu_fallbacks") == 1 && ran.text().contains(reason), "{}", ran.text());
+            assert!(
+                ran.metric("cpu_fallbacks") == 1 && ran.text().contains(reason),
+                "{}",
+                ran.text()
+            );
         }
     });
 }

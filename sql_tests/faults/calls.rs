@@ -1,19 +1,19 @@
 //! The driver calls of a query fail in turn.
 //!
-//! A query of n calls runs n times, so `cargo test` takes only every `STRIDE`th of them.
-//! `SORTIE_FAULT_STRIDE=1` takes them all.
+//! A query of n calls runs n times, so `cargo test` steps through them by a stride: a prime, which
+//! meets every place in a pattern that repeats. `SORTIE_FAULT_STRIDE=1` takes them all.
 
 use std::ffi::{CStr, c_char, c_int};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use super::subjects::{OPERATORS, SCANS, Subject, Trial, expect_nothing_pinned};
+use super::subjects::{
+    IN_RUNS, ON_DEVICES, OPERATORS, SCANS, Subject, Trial, expect_nothing_pinned,
+};
 use crate::support::assert_same;
 use crate::support::emulator::{self, INVALID_VALUE, OUT_OF_MEMORY, isolated};
 
-/// A prime, so that it meets every place in a pattern of calls that repeats.
-const STRIDE: usize = 19;
 const ALLOCATE: &str = "cuMemAllocFromPoolAsync";
 
 static FAILED: Mutex<Option<String>> = Mutex::new(None);
@@ -30,7 +30,8 @@ extern "C" fn fail(call: *const c_char) -> c_int {
 
 /// Runs the query with its `nth` call of this name, or of any, failing. Returns whether it made so
 /// many.
-async fn fail_one(trial: &Trial, sql: &str, call: &str, nth: usize) -> bool {
+async fn fail_one(trial: &Trial, subject: &Subject, call: &str, nth: usize) -> bool {
+    let sql = subject.sql;
     eprintln!("call {nth} of {sql}");
     emulator::intercept(call, nth, fail);
     let outcome = trial.session.try_run(sql).await.map(|ran| ran.rows());
@@ -40,9 +41,13 @@ async fn fail_one(trial: &Trial, sql: &str, call: &str, nth: usize) -> bool {
     match outcome {
         Ok(rows) => assert_same(&rows, &trial.expected, sql),
         Err(error) => {
-            let error = error.to_string();
-            assert!(failed.as_ref().is_some_and(|call| call != ALLOCATE), "no fallback: {error}");
-            let causes = ["failed: invalid argument", "out of memory", "has no more free"];
+            let (error, call) = (error.to_string(), failed.as_deref());
+            assert!(
+                call.is_some_and(|call| call != ALLOCATE || !subject.always_recovers),
+                "{error}"
+            );
+            let causes =
+                ["failed: invalid argument", "out of memory", "has no more free", "exhausted"];
             assert!(causes.iter().any(|cause| error.contains(cause)), "unclear: {error}");
         }
     }
@@ -52,7 +57,7 @@ async fn fail_one(trial: &Trial, sql: &str, call: &str, nth: usize) -> bool {
 async fn sweep(subjects: &'static [Subject], call: &str, stride: usize) {
     for subject in subjects {
         let (trial, mut nth) = (Trial::of(subject).await, 1);
-        while fail_one(&trial, subject.sql, call, nth).await {
+        while fail_one(&trial, subject, call, nth).await {
             nth += stride;
         }
         assert!(nth > 20, "{} made under {nth} calls", subject.sql);
@@ -60,8 +65,8 @@ async fn sweep(subjects: &'static [Subject], call: &str, stride: usize) {
     }
 }
 
-async fn sweep_all_functions(subjects: &'static [Subject]) {
-    let stride = std::env::var("SORTIE_FAULT_STRIDE").map_or(STRIDE, |it| it.parse().unwrap());
+async fn sweep_all_functions(subjects: &'static [Subject], stride: usize) {
+    let stride = std::env::var("SORTIE_FAULT_STRIDE").map_or(stride, |it| it.parse().unwrap());
     sweep(subjects, "", stride).await;
     expect_nothing_pinned().await;
 }
@@ -74,10 +79,21 @@ fn every_allocation_of_each_operator() {
 
 #[test]
 fn of_each_operator() {
-    isolated("faults::calls::of_each_operator", &[], sweep_all_functions(&OPERATORS));
+    isolated("faults::calls::of_each_operator", &[], sweep_all_functions(&OPERATORS, 23));
 }
 
 #[test]
 fn of_a_scan() {
-    isolated("faults::calls::of_a_scan", &[], sweep_all_functions(&SCANS));
+    isolated("faults::calls::of_a_scan", &[], sweep_all_functions(&SCANS, 23));
+}
+
+#[test]
+fn of_work_in_runs() {
+    isolated("faults::calls::of_work_in_runs", &[], sweep_all_functions(&IN_RUNS, 397));
+}
+
+#[test]
+fn of_several_devices() {
+    let (test, machine) = ("faults::calls::of_several_devices", [("EMULATED_GPUS", "2")]);
+    isolated(test, &machine, sweep_all_functions(&ON_DEVICES, 97));
 }

@@ -8,7 +8,7 @@ use futures::StreamExt;
 use futures::future::{AbortHandle, abortable};
 use parking_lot::Mutex;
 
-use super::subjects::{OPERATORS, SCANS, Trial, expect_nothing_pinned};
+use super::subjects::{IN_RUNS, ON_DEVICES, OPERATORS, SCANS, Trial, expect_nothing_pinned};
 use crate::support::Session;
 use crate::support::emulator::{self, SUCCESS, isolated};
 
@@ -35,8 +35,9 @@ async fn cancel_at(trial: &Trial, sql: &str, call: &str, nth: usize) -> bool {
 
 #[test]
 fn during_uploads_kernels_and_downloads() {
-    isolated("faults::cancelling::during_uploads_kernels_and_downloads", &[], async {
-        for subject in OPERATORS.iter().chain(&SCANS) {
+    let test = "faults::cancelling::during_uploads_kernels_and_downloads";
+    isolated(test, &[("EMULATED_GPUS", "2")], async {
+        for subject in OPERATORS.iter().chain(&SCANS).chain(&IN_RUNS).chain(&ON_DEVICES) {
             let trial = Trial::of(subject).await;
             for call in ["cuMemcpyHtoDAsync_v2", "cuLaunchKernel", "cuMemcpyDtoHAsync_v2"] {
                 let mut nth = 1;

@@ -1,13 +1,16 @@
 //! Small queries that between them take every path, and what none of them may leave behind.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::execution::SessionStateBuilder;
+use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::prelude::SessionContext;
 
 use crate::support::files::{Folder, encode, row_groups_of, until};
+use crate::support::ledger::{ledger, scattered};
 use crate::support::random::Random;
 use crate::support::{Session, assert_same, emulator};
 
@@ -18,6 +21,10 @@ pub const SORT: &str = "SELECT * FROM t ORDER BY c0 DESC, c1, id";
 enum Source {
     Memory,
     Parquet,
+    /// Too many for the device.
+    Ledger,
+    /// Too many for the memory pool too.
+    SpilledLedger,
 }
 
 pub struct Subject {
@@ -26,10 +33,18 @@ pub struct Subject {
     options: &'static [(&'static str, &'static str)],
     /// A metric that is not zero if the query takes the path that it is here for.
     proof: &'static str,
+    /// Whether the CPU can take over from any allocation.
+    pub always_recovers: bool,
 }
 
 const fn in_memory(sql: &'static str) -> Subject {
-    Subject { sql, source: Source::Memory, options: &[], proof: "bytes_uploaded" }
+    Subject {
+        sql,
+        source: Source::Memory,
+        options: &[],
+        proof: "bytes_uploaded",
+        always_recovers: true,
+    }
 }
 
 pub const OPERATORS: [Subject; 6] = [
@@ -52,7 +67,12 @@ pub const OPERATORS: [Subject; 6] = [
 ];
 
 const fn from_parquet(sql: &'static str, proof: &'static str) -> Subject {
-    Subject { sql, source: Source::Parquet, options: &[("gpu.chunk_rows", "60")], proof }
+    Subject {
+        source: Source::Parquet,
+        options: &[("gpu.chunk_rows", "60")],
+        proof,
+        ..in_memory(sql)
+    }
 }
 
 pub const SCANS: [Subject; 3] = [
@@ -65,6 +85,42 @@ pub const SCANS: [Subject; 3] = [
         "SELECT id, c0, c2 FROM t ORDER BY id * 7 % 120 LIMIT 1",
         "row_groups_pruned_top_k",
     ),
+];
+
+const fn in_runs(sql: &'static str) -> Subject {
+    let options = &[("gpu.memory_limit", "64K")];
+    Subject { source: Source::Ledger, options, proof: "runs", ..in_memory(sql) }
+}
+
+pub const IN_RUNS: [Subject; 3] = [
+    Subject {
+        source: Source::SpilledLedger,
+        proof: "spilled_bytes",
+        // The CPU's sort needs a larger pool.
+        always_recovers: false,
+        ..in_runs("SELECT * FROM t ORDER BY k, id")
+    },
+    in_runs("SELECT k, median(id), max(s) FROM t GROUP BY k ORDER BY k"),
+    // Not while a partition is half out.
+    Subject {
+        always_recovers: false,
+        ..in_runs(
+            "SELECT id, rank() OVER w, max(s) OVER w FROM t WINDOW w AS (ORDER BY id) ORDER BY id",
+        )
+    },
+];
+
+const fn on_two_devices(sql: &'static str) -> Subject {
+    Subject { options: &[("gpu.devices", "0,1")], proof: "bytes_swapped", ..in_memory(sql) }
+}
+
+pub const ON_DEVICES: [Subject; 3] = [
+    on_two_devices("SELECT id, c0 FROM t ORDER BY c1, id"),
+    on_two_devices("SELECT id, rank() OVER (PARTITION BY c1 ORDER BY id) FROM t ORDER BY c1, id"),
+    Subject {
+        options: &[("gpu.devices", "0,1"), ("gpu.memory_limit", "64K")],
+        ..in_runs("SELECT * FROM t ORDER BY k, id")
+    },
 ];
 
 fn table() -> RecordBatch {
@@ -94,8 +150,17 @@ pub struct Trial {
 impl Trial {
     pub async fn of(subject: &'static Subject) -> Trial {
         let (spills, files) = (Folder::new(), Folder::new());
-        let runtime = RuntimeEnvBuilder::new().with_temp_file_path(spills.path());
-        let state = SessionStateBuilder::new_from_existing(session("always").0.state());
+        let mut runtime = RuntimeEnvBuilder::new().with_temp_file_path(spills.path());
+        if let Source::SpilledLedger = subject.source {
+            runtime = runtime.with_memory_pool(Arc::new(FairSpillPool::new(256 << 10)));
+        }
+        let roomy = match subject.source {
+            Source::Memory | Source::Parquet => session("always"),
+            Source::Ledger => ledger(1000, 2, 60, |id| id % 9 / 8 * id % 50),
+            Source::SpilledLedger => ledger(1000, 2, 400, scattered),
+        };
+        roomy.set("gpu.placement", "always");
+        let state = SessionStateBuilder::new_from_existing(roomy.0.state());
         let state = state.with_runtime_env(runtime.build_arc().unwrap()).build();
         let session = Session(SessionContext::new_with_state(state));
         if let Source::Parquet = subject.source {
@@ -104,7 +169,8 @@ impl Trial {
             session.register_files(&files.path()).await;
         }
         subject.options.iter().for_each(|(key, value)| session.set(key, value));
-        let expected = session.stock().run(subject.sql).await.rows();
+        let stock = if let Source::SpilledLedger = subject.source { &roomy } else { &session };
+        let expected = stock.stock().run(subject.sql).await.rows();
         Trial { session, expected, subject, spills, _files: files }
     }
 
