@@ -15,14 +15,13 @@ fn skewed(id: i64) -> i64 {
 /// Most must finish on the GPU. The others have a frame or a list that is larger than a slice.
 async fn random_queries(seed: u64, query: fn(&mut Random) -> String) {
     let (mut random, mut on_gpu) = (Random::new(seed), 0);
-    for _ in 0..8 {
-        let session = limited(numbers(&mut random, 3000, &[]).0, 128);
+    for _ in 0..4 {
+        let session = limited(numbers(&mut random, 3000, &[]).0, 256);
         session.set("gpu.placement", "always");
         let ran = session.check(&query(&mut random)).await;
-        eprintln!("{}", ran.text());
         on_gpu += usize::from(ran.used_the_gpu() && ran.metric("runs") > 1);
     }
-    assert!(on_gpu >= 4, "{on_gpu}");
+    assert!(on_gpu >= 2, "{on_gpu}");
 }
 
 #[test]

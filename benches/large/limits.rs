@@ -15,9 +15,9 @@ use crate::digest::{Digest, Rules};
 use crate::lab::{Run, query};
 use crate::{Arguments, resident};
 
-/// A quarter of the input, as an option's value.
+/// A quarter of the input, but no less than the smallest limit that must work.
 fn quarter_of(input: Digest) -> String {
-    format!("{}K", input.bytes / 4 / 1024)
+    format!("{}K", (input.bytes / 4 / 1024).max(1024))
 }
 
 pub async fn capped(arguments: &Arguments) -> Result<()> {
@@ -30,7 +30,7 @@ pub async fn capped(arguments: &Arguments) -> Result<()> {
         let session =
             arguments.session(lineitem, &[("gpu.memory_limit", &quarter_of(input))]).await?;
         let capped = case.measure(&session, input, *patience).await?;
-        println!("{name}, capped at {} MB: {capped}", input.bytes / 4_000_000);
+        println!("{name}, capped at {}: {capped}", quarter_of(input));
         println!("{name}: capped / uncapped = {:.2}\n", capped.seconds / uncapped.seconds);
     }
     Ok(())

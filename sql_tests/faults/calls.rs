@@ -89,11 +89,11 @@ fn of_a_scan() {
 
 #[test]
 fn of_work_in_runs() {
-    isolated("faults::calls::of_work_in_runs", &[], sweep_all_functions(&IN_RUNS, 397));
+    isolated("faults::calls::of_work_in_runs", &[], sweep_all_functions(&IN_RUNS, 997));
 }
 
 #[test]
 fn of_several_devices() {
     let (test, machine) = ("faults::calls::of_several_devices", [("EMULATED_GPUS", "2")]);
-    isolated(test, &machine, sweep_all_functions(&ON_DEVICES, 97));
+    isolated(test, &machine, sweep_all_functions(&ON_DEVICES, 199));
 }

@@ -157,7 +157,7 @@ impl Trial {
         let roomy = match subject.source {
             Source::Memory | Source::Parquet => session("always"),
             Source::Ledger => ledger(1000, 2, 60, |id| id % 9 / 8 * id % 50),
-            Source::SpilledLedger => ledger(1000, 2, 400, scattered),
+            Source::SpilledLedger => ledger(600, 2, 600, scattered),
         };
         roomy.set("gpu.placement", "always");
         let state = SessionStateBuilder::new_from_existing(roomy.0.state());
