@@ -37,7 +37,7 @@ fn random_groups_in_little_memory() {
 #[test]
 fn one_partition_of_twenty_times_the_smallest_limit() {
     isolated("slices::one_partition_of_twenty_times_the_smallest_limit", &[], async {
-        let session = limited(ledger(12_000, 3, 4500, skewed), 1024);
+        let session = limited(ledger(3000, 3, 16_000, skewed), 1024);
         for sql in [
             "SELECT id, cume_dist() OVER w, sum(id) OVER w, lead(s) OVER w FROM t
              WINDOW w AS (PARTITION BY k ORDER BY id) ORDER BY k, id",
