@@ -119,6 +119,20 @@ fn an_input_of_unknown_size_must_prove_itself() {
 }
 
 #[test]
+fn a_window_that_fails_its_trial_does_not_sort_what_is_sorted() {
+    isolated("cost::a_window_that_fails_its_trial_does_not_sort_what_is_sorted", &[], async {
+        let session = session(1000);
+        let _file = session.use_profile(profile(&SLOW_CPU));
+        // A stock sort reserves more than this before it begins.
+        session.run("SET datafusion.runtime.memory_limit = '1M'").await;
+        let sql = "SELECT value AS id, sum(value) OVER (ORDER BY value ROWS 2 PRECEDING) \
+                   FROM range(40000) WHERE value % 400 = 0 ORDER BY id";
+        let text = run_and_check(&session, sql).await.text();
+        assert!(text.contains("only 100 rows came"), "{text}");
+    });
+}
+
+#[test]
 fn a_chain_is_placed_as_a_whole() {
     isolated("cost::a_chain_is_placed_as_a_whole", &[], async {
         let session = session(4000);
@@ -179,6 +193,10 @@ fn a_bad_profile_is_named_with_its_fault() {
         session.set("gpu.placement", "always");
         let good = profile(&[]).to_string();
         let _file = session.use_profile(format!("\u{feff}{good}\r\n"));
+        session.run_on_gpu(SORT).await;
+        let mut cramped = profile(&[]);
+        cramped["device"]["room"]["registers"] = 1.into();
+        let _file = session.use_profile(cramped);
         session.run_on_gpu(SORT).await;
         for (text, fault) in [
             (FORMAT_1.to_string(), "is for another GPU: NVIDIA H100"),

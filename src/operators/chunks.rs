@@ -1,8 +1,8 @@
 //! The seam between operators: a GPU operator asks its input for chunks, and a GPU operator below
 //! it answers with rows that are still on the device.
 
+use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
@@ -13,8 +13,10 @@ use datafusion::physical_plan::metrics::{BaselineMetrics, RecordOutput};
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning};
+use futures::future::{Either, select};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
+use tokio::sync::SetOnce;
 
 use super::expressions::Evaluator;
 use super::tasks::stream_batches;
@@ -57,15 +59,24 @@ pub enum Destination {
 /// A consumer's wish for device chunks, which ends if it moves to the CPU. It still takes them then,
 /// the slow way.
 #[derive(Clone, Default)]
-pub struct Demand(Arc<AtomicBool>);
+pub struct Demand(Arc<SetOnce<()>>);
 
 impl Demand {
     pub fn end(&self) {
-        self.0.store(true, Relaxed);
+        let _ = self.0.set(()); // It may have ended before.
     }
 
     pub fn has_ended(&self) -> bool {
-        self.0.load(Relaxed)
+        self.0.initialized()
+    }
+
+    /// Gives up on `work` if the demand ends first. Stock operators may pause one partition until
+    /// another has rows, so then none may wait for what another holds.
+    pub async fn while_it_lasts<T>(&self, work: impl Future<Output = Option<T>>) -> Option<T> {
+        match select(pin!(self.0.wait()), pin!(work)).await {
+            Either::Left(_) => None,
+            Either::Right((outcome, _)) => outcome,
+        }
     }
 }
 

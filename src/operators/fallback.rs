@@ -10,6 +10,7 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::internal_err;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::LexOrdering;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -19,11 +20,13 @@ use super::chunks::{Chunk, Chunks, to_host};
 use super::tasks::stream_batches;
 use crate::pipeline::Leftover;
 
-/// A plan with a partition for each of `unread`, among which `taken` is dealt out.
+/// A plan with a partition for each of `unread`, among which `taken` is dealt out. Each partition
+/// must then be in all the `orders`.
 pub fn replay(
     schema: SchemaRef,
     taken: Vec<Leftover>,
     unread: Vec<Chunks>,
+    orders: Vec<LexOrdering>,
 ) -> Result<Arc<dyn ExecutionPlan>> {
     let mut hands: Vec<_> = unread.iter().map(|_| Vec::new()).collect();
     for (i, rows) in taken.into_iter().enumerate() {
@@ -34,7 +37,7 @@ pub fn replay(
         Arc::new(Replay { schema: Arc::clone(&schema), chunks }) as _
     });
     let partitions = partitions.collect();
-    Ok(Arc::new(StreamingTableExec::try_new(schema, partitions, None, [], false, None)?))
+    Ok(Arc::new(StreamingTableExec::try_new(schema, partitions, None, orders, false, None)?))
 }
 
 struct Replay {

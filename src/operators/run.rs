@@ -15,8 +15,9 @@ use std::time::Instant;
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::MemoryConsumer;
-use datafusion::physical_plan::execute_stream;
+use datafusion::physical_expr::LexOrdering;
 use datafusion::physical_plan::limit::LocalLimitExec;
+use datafusion::physical_plan::{ExecutionPlanProperties, execute_stream};
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::SetOnce;
 
@@ -82,8 +83,9 @@ impl Run {
         let inputs = inputs.collect::<Result<_>>()?;
 
         let lead = Lead::over(input)?;
+        let orders = input.equivalence_properties().oeq_class().to_vec();
         let metrics = self.metrics.clone();
-        let output = stream::once(self.process(inputs, lead)).try_flatten();
+        let output = stream::once(self.process(inputs, orders, lead)).try_flatten();
         let counted = output.inspect_ok(move |chunk| match chunk {
             Chunk::Host(batch) => metrics.record_batch(batch),
             Chunk::Device(rows) => metrics.baseline.record_output(rows.rows()),
@@ -91,7 +93,13 @@ impl Run {
         Ok(counted.boxed())
     }
 
-    async fn process(self, mut inputs: Vec<Chunks>, lead: Lead) -> Result<Chunks> {
+    /// Each of the `inputs` is in all the `orders`.
+    async fn process(
+        self,
+        mut inputs: Vec<Chunks>,
+        orders: Vec<LexOrdering>,
+        lead: Lead,
+    ) -> Result<Chunks> {
         let Operator { name, settings, keys, filter, .. } = self.operator.clone();
         let memory = MemoryConsumer::new(name).register(self.context.memory_pool());
         let began = Instant::now();
@@ -103,10 +111,10 @@ impl Run {
             }
             if let Some(reason) = outcome.against_gpu() {
                 let _ = self.operator.fell_back.set(reason); // Another partition may have.
-                if outcome.fits(self.context.session_config().batch_size()) {
+                if orders.is_empty() && outcome.fits(self.context.session_config().batch_size()) {
                     inputs = vec![stream::iter(inputs).flatten().boxed()];
                 }
-                return self.finish_on_cpu(Vec::new(), inputs);
+                return self.all_on_cpu(inputs, orders);
             }
         }
         let task = self.expected_task(inputs.len());
@@ -115,7 +123,7 @@ impl Run {
             Ok(started) => started,
             Err(reason) if reason.allows_fallback() => {
                 self.operator.leave_gpu(&reason, &self.metrics)?;
-                return self.finish_on_cpu(Vec::new(), inputs);
+                return self.all_on_cpu(inputs, orders);
             }
             Err(error) => return Err(error.into()),
         };
@@ -178,7 +186,7 @@ impl Run {
             Portion::Device(rows) => Ok(stream::iter([Ok(Chunk::Device(rows))]).boxed()),
             Portion::Rest { reason, rows, wanted } => {
                 self.operator.leave_gpu(&reason, &self.metrics)?;
-                self.first_on_cpu(wanted, rows, vec![stream::empty().boxed()])
+                self.first_on_cpu(wanted, rows, vec![stream::empty().boxed()], Vec::new())
             }
         });
         chunks.try_flatten().boxed()
@@ -200,8 +208,13 @@ impl Run {
         }
     }
 
+    /// No row has left its place, so a window over sorted rows still needs no sort.
+    fn all_on_cpu(&self, inputs: Vec<Chunks>, orders: Vec<LexOrdering>) -> Result<Chunks> {
+        self.first_on_cpu(self.operator.plan.limit, Vec::new(), inputs, orders)
+    }
+
     fn finish_on_cpu(&self, taken: Vec<Leftover>, unread: Vec<Chunks>) -> Result<Chunks> {
-        self.first_on_cpu(self.operator.plan.limit, taken, unread)
+        self.first_on_cpu(self.operator.plan.limit, taken, unread, Vec::new())
     }
 
     /// The first `wanted` rows of what stock operators make of these.
@@ -210,10 +223,12 @@ impl Run {
         wanted: usize,
         taken: Vec<Leftover>,
         unread: Vec<Chunks>,
+        orders: Vec<LexOrdering>,
     ) -> Result<Chunks> {
         self.demand.end();
         let plan = Arc::clone(&self.operator.plan);
-        let mut stock = (self.on_cpu)(replay(Arc::clone(&plan.payload.schema), taken, unread)?)?;
+        let input = replay(Arc::clone(&plan.payload.schema), taken, unread, orders)?;
+        let mut stock = (self.on_cpu)(input)?;
         if wanted < plan.limit {
             stock = Arc::new(LocalLimitExec::new(stock, wanted));
         }

@@ -161,7 +161,8 @@ impl Scan {
                 (Arc::clone(&scan), Arc::clone(&projection), demand.clone());
             async move {
                 let Projection { columns, carriers } = &*projection;
-                let grant = scan.allowance.grant(&batch, columns, carriers).await;
+                let grant =
+                    demand.while_it_lasts(scan.allowance.grant(&batch, columns, carriers)).await;
                 SpawnedTask::spawn(scan.read_batch(batch, grant, projection, demand))
             }
         });
