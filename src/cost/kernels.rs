@@ -49,7 +49,7 @@ impl Room {
         let by_part = (0..4).map(|part| {
             let taken = beside.clone().map(|(block, count)| u64::from(block.parts()[part]) * count);
             u64::from(self.parts()[part]).saturating_sub(taken.sum())
-                / u64::from(block.parts()[part])
+                / u64::from(block.parts()[part].max(1))
         });
         by_part.min().expect("there are parts")
     }
