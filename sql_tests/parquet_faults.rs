@@ -141,9 +141,8 @@ fn a_device_too_small_for_the_table() {
         let bytes = encode(&table(20_000).project(&[0, 2]).unwrap(), row_groups_of(200));
         let (session, _folder) = session_of(&bytes, "always").await;
         session.set("gpu.memory_limit", "128K");
-        let ran = session.check(SORT).await;
-        assert_eq!(ran.decoded_columns(), (2, 2), "{}", ran.text());
-        assert!(ran.text().contains("the memory limit is 128.0 KiB"), "{}", ran.text());
+        let ran = session.check_scan(SORT, 2, 0).await;
+        assert!(ran.metric("runs") > 1, "{}", ran.text());
         // A top-k holds few rows, so a scan that keeps to its bounds stays on the GPU.
         emulator::expect_nothing_allocated().await;
         session.check_scan("SELECT * FROM t ORDER BY c1 + id, id LIMIT 5", 2, 0).await;
