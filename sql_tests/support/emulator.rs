@@ -68,7 +68,7 @@ pub fn allocated_bytes() -> usize {
     unsafe { function::<extern "C" fn() -> usize>(c"emulator_allocated_bytes")() }
 }
 
-/// Streams and events.
+/// Events. Streams are kept for later queries.
 pub fn live_handles() -> c_long {
     unsafe { function::<extern "C" fn() -> c_long>(c"emulator_live_handles")() }
 }

@@ -96,7 +96,7 @@ units! {
 
     /// Starting a Parquet scan, and planning and launching one of its batches.
     scan = 1e-3,
-    scan_batch = 250e-6,
+    scan_batch = 800e-6,
     /// One block of the decoder: from start to end, and the part in which it keeps its units busy.
     decoder_latency = 300e-6,
     decoder_block = 40e-6,

@@ -1,13 +1,18 @@
 //! A Parquet scan: threads read transfers, the link takes them, and batches of them are decoded on
 //! several streams. The stock scan decodes each value on the CPU.
 
+use std::ops::Range;
+
 use super::kernels::Kernel;
 use super::overlap::{enough_in_flight, fastest, overlapped};
 use super::{Machine, Profile, Room};
 
 /// The decoder's blocks take about this much of a page each.
 const BLOCK_BYTES: f64 = 65_536.0;
-const MOST_STREAMS: usize = 12;
+
+/// A batch ends with its partition, and its thread competes with the readers for a core. So in
+/// practice, fewer batches than this leave readers without work.
+const STREAMS: Range<usize> = 12..16;
 
 /// The column chunks that a scan has to decode.
 #[derive(Clone, Copy, Debug, Default)]
@@ -38,7 +43,9 @@ impl Machine {
                 ScanPace { transfer_bytes, batch_bytes: batch_bytes.min(most_bytes), streams: 1 };
             let streams = enough_in_flight(&self.batch(reading, &alone).1);
             ScanPace {
-                streams: streams.max(self.to_busy_all_readers(&alone)).min(MOST_STREAMS),
+                streams: streams
+                    .max(self.to_busy_all_readers(&alone))
+                    .clamp(STREAMS.start, STREAMS.end),
                 ..alone
             }
         });

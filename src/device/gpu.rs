@@ -27,6 +27,9 @@ pub struct Gpu {
     pub allocated: AtomicUsize,
     pub pool: Handle<sys::CUmemPoolHandle_st>,
     pub context: Handle<sys::CUctx_st>,
+    /// Streams are used again, since the pool is slow to serve new ones, and holds up all other
+    /// allocations meanwhile.
+    pub(super) spare_streams: Mutex<Vec<Handle<sys::CUstream_st>>>,
     module: Handle<sys::CUmod_st>,
     functions: Mutex<HashMap<&'static str, Function>>,
     fatal_error: OnceLock<String>,
@@ -131,6 +134,7 @@ impl Gpu {
                 allocated: AtomicUsize::new(0),
                 pool: Handle(pool),
                 context: Handle(context),
+                spare_streams: Mutex::default(),
                 module: Handle(module),
                 functions: Mutex::default(),
                 fatal_error: OnceLock::new(),

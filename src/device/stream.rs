@@ -17,6 +17,9 @@ use crate::error::Result;
 /// The driver takes any number past its range for the highest priority.
 const HIGHEST_PRIORITY: i32 = -100;
 
+/// Enough for a dozen scans at once, each with a stream for every batch.
+const MOST_SPARE_STREAMS: usize = 256;
+
 /// The device that a piece of work runs on, and how much of it the process may use.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Resources {
@@ -43,6 +46,12 @@ pub(super) struct Account {
     pub usage: Usage,
     priority: i32,
     trace: OnceLock<Weak<Trace>>,
+}
+
+impl Account {
+    fn spares(&self) -> Option<&Mutex<Vec<Handle<sys::CUstream_st>>>> {
+        (self.priority == 0).then_some(&self.gpu.spare_streams)
+    }
 }
 
 /// A queue of work on one device. Clones are the same queue, and any thread may add to it.
@@ -94,7 +103,9 @@ impl Stream {
         let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
         // SAFETY: the call writes one handle.
         let create = |out| unsafe { sys::cuStreamCreateWithPriority(out, flags, account.priority) };
-        let handle = account.gpu.create_handle("cuStreamCreate", create)?;
+        let spare = account.spares().and_then(|spares| spares.lock().pop());
+        let handle =
+            spare.map_or_else(|| account.gpu.create_handle("cuStreamCreate", create), Ok)?;
         Ok(Stream(Arc::new(Queue { handle, account, quota })))
     }
 
@@ -183,6 +194,11 @@ impl Stream {
 
 impl Drop for Queue {
     fn drop(&mut self) {
+        if let Some(mut spares) = self.account.spares().map(Mutex::lock)
+            && spares.len() < MOST_SPARE_STREAMS
+        {
+            return spares.push(Handle(self.handle.0));
+        }
         // SAFETY: this is the last use of the handle. Queued work still runs to its end.
         let destroy = || unsafe { sys::cuStreamDestroy_v2(self.handle.0) };
         let _ = self.account.gpu.call("cuStreamDestroy", destroy);

@@ -99,6 +99,15 @@ impl Stream {
         self.synchronize().map(|()| ManuallyDrop::into_inner(memory))
     }
 
+    /// As [`Self::read`], but the thread sleeps while it waits. It wakes later, and leaves its core
+    /// to others meanwhile.
+    pub fn read_asleep<T: Plain>(&self, buffer: &Buffer<T>) -> Result<Vec<T>> {
+        let memory = self.download(&buffer.cast(), self.host_buffer(buffer.bytes())?)?.wait()?;
+        // SAFETY: the copy has filled so many, host buffers are aligned for any `Plain` type, and
+        // any bytes are a valid `T`.
+        Ok(unsafe { std::slice::from_raw_parts(memory.as_ptr().cast(), buffer.len()) }.to_vec())
+    }
+
     /// # Safety
     ///
     /// `from` must be readable for `to.len()` elements until the copy has read them.

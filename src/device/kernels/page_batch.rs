@@ -237,7 +237,7 @@ impl Stream {
             // packet needs. `raw` has checked their buffers; the kernels check their contents.
             unsafe { launch!(self, kernel, Grid { threads, ..Grid::blocks(tasks.len()) }, batch)? };
         }
-        let outcomes = self.read(&outcomes)?;
+        let outcomes = self.read_asleep(&outcomes)?;
         upload.wait().map(|_| outcomes)
     }
 

@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use super::file::{ColumnChunk, Contents, Local, Source, size};
 use super::link::Link;
-use super::readers::{self, spread};
+use super::readers::{self, Rank, spread};
 use crate::algorithms::parquet::{Pages, Staging, needs_staging};
 use crate::columns::Cursor;
 use crate::device::{Buffer, Event};
@@ -24,6 +24,7 @@ pub async fn load(
     link: Arc<Link>,
     file: Arc<Contents>,
     chunks: Vec<ColumnChunk>,
+    rank: Rank,
 ) -> Result<Arc<Uploaded>> {
     let ranges = chunks.iter().map(|chunk| file.range(*chunk)).collect::<Result<Vec<_>>>()?;
     let fetched = match &file.source {
@@ -41,7 +42,7 @@ pub async fn load(
         });
         Reader { link: &link, file: &file }.upload(chunks.into_iter().zip(raw)).map(Arc::new)
     };
-    readers::run(threads, upload).await
+    readers::run(threads, rank, upload).await
 }
 
 /// A column chunk as it lies in the file.

@@ -1,7 +1,9 @@
-//! The process's reader threads. They take work in the order given, so batches finish in turn.
+//! The process's reader threads. They take the work of the oldest batch first, so that batches
+//! finish one by one, and each is decoded while the next is read.
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
 
@@ -11,10 +13,21 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 /// A reader that has had no work for this long ends.
 const IDLE: Duration = Duration::from_secs(30);
 
-type Queue = VecDeque<Box<dyn FnOnce() + Send>>;
+/// A place in the line for the readers. Earlier ones are served first.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub struct Rank(u64);
+
+impl Rank {
+    const FIRST: Rank = Rank(0);
+
+    pub fn next() -> Rank {
+        static LAST: AtomicU64 = AtomicU64::new(Rank::FIRST.0);
+        Rank(LAST.fetch_add(1, Relaxed) + 1)
+    }
+}
 
 struct Pool {
-    queue: Queue,
+    queue: VecDeque<(Rank, Box<dyn FnOnce() + Send>)>,
     threads: usize,
 }
 
@@ -24,6 +37,7 @@ static WORK_CAME: Condvar = Condvar::new();
 /// Runs `work` on one of at least `threads` readers, unless the future is dropped before one is free.
 pub async fn run<T: Send + 'static>(
     threads: usize,
+    rank: Rank,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> T {
     let (sender, receiver) = oneshot::channel();
@@ -32,7 +46,7 @@ pub async fn run<T: Send + 'static>(
             let _ = sender.send(catch_unwind(AssertUnwindSafe(work)));
         }
     };
-    enqueue(threads, |queue| queue.push_back(Box::new(task)));
+    enqueue(threads, rank, task);
     let outcome = receiver.await.expect("readers answer whoever still waits");
     outcome.unwrap_or_else(|panic| resume_unwind(panic))
 }
@@ -40,12 +54,13 @@ pub async fn run<T: Send + 'static>(
 /// Drops `value` on a reader, so that the caller does not wait for the driver. That goes first,
 /// since it may cancel other work.
 pub fn discard(value: impl Send + 'static) {
-    enqueue(1, |queue| queue.push_front(Box::new(move || drop(value))));
+    enqueue(1, Rank::FIRST, move || drop(value));
 }
 
-fn enqueue(threads: usize, add: impl FnOnce(&mut Queue)) {
+fn enqueue(threads: usize, rank: Rank, work: impl FnOnce() + Send + 'static) {
     let mut pool = POOL.lock();
-    add(&mut pool.queue);
+    let place = pool.queue.partition_point(|(ahead, _)| *ahead <= rank);
+    pool.queue.insert(place, (rank, Box::new(work)));
     if !WORK_CAME.notify_one() && pool.threads < threads {
         pool.threads += 1;
         drop(pool);
@@ -57,7 +72,7 @@ fn enqueue(threads: usize, add: impl FnOnce(&mut Queue)) {
 fn serve() {
     let mut pool = POOL.lock();
     loop {
-        if let Some(work) = pool.queue.pop_front() {
+        if let Some((_, work)) = pool.queue.pop_front() {
             MutexGuard::unlocked(&mut pool, work);
         } else if WORK_CAME.wait_for(&mut pool, IDLE).timed_out() && pool.queue.is_empty() {
             pool.threads -= 1;

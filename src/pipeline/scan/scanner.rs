@@ -9,9 +9,10 @@ use futures::FutureExt;
 use futures::future::{join_all, try_join_all};
 
 use super::ScanShape;
-use super::file::{ColumnChunk, Contents, File};
+use super::file::{ColumnChunk, Contents, File, Source};
 use super::link::Link;
 use super::load::{Uploaded, load};
+use super::readers::Rank;
 use super::sharing::{self, Member};
 use crate::algorithms::concat;
 use crate::algorithms::parquet::{BadChunk, Chunk, Leaf, decode};
@@ -25,6 +26,7 @@ const SHARED_PART: usize = 8;
 
 pub struct Scanner {
     link: Arc<Link>,
+    transfers_begun: AtomicUsize,
     /// The bytes that another scan's uploads have saved this one.
     pub bytes_shared: AtomicUsize,
 }
@@ -41,7 +43,11 @@ impl Scanner {
     /// Waits for the device's context if this is its first use.
     pub fn open(resources: Resources, shape: ScanShape) -> Result<Scanner> {
         let link = Arc::new(Link::new(Stream::open(resources)?, shape));
-        Ok(Scanner { link, bytes_shared: AtomicUsize::new(0) })
+        Ok(Scanner {
+            link,
+            transfers_begun: AtomicUsize::new(0),
+            bytes_shared: AtomicUsize::new(0),
+        })
     }
 
     /// The stream of the uploads, whose siblings decode.
@@ -79,8 +85,9 @@ impl Scanner {
         file: &Arc<Contents>,
         chunks: &[ColumnChunk],
     ) -> Result<Vec<(Arc<Uploaded>, usize)>> {
-        let loads = self.transfers(file, chunks).into_iter();
-        let loads = loads.map(|(chunks, _)| load(Arc::clone(&self.link), Arc::clone(file), chunks));
+        let (loads, rank) = (self.transfers(file, chunks).into_iter(), Rank::next());
+        let loads =
+            loads.map(|(chunks, _)| load(Arc::clone(&self.link), Arc::clone(file), chunks, rank));
         let uploads = try_join_all(loads).await?;
         let places = uploads.iter().flat_map(|upload| {
             (0..upload.chunks.len()).map(move |position| (Arc::clone(upload), position))
@@ -95,10 +102,11 @@ impl Scanner {
         chunks: &[ColumnChunk],
     ) -> Option<Vec<(Arc<Uploaded>, usize)>> {
         let mut saved: usize = chunks.iter().map(|chunk| file.upload_bytes(*chunk)).sum();
+        let rank = Rank::next();
         let begin = |lacking: &[ColumnChunk]| {
             let loads = self.transfers(file, lacking).into_iter().map(|(chunks, bytes)| {
                 saved -= bytes;
-                let load = load(Arc::clone(&self.link), Arc::clone(file), chunks.clone());
+                let load = load(Arc::clone(&self.link), Arc::clone(file), chunks.clone(), rank);
                 (load.map(Result::ok).boxed().shared(), chunks, bytes)
             });
             loads.collect()
@@ -116,14 +124,27 @@ impl Scanner {
         for &chunk in chunks {
             let bytes = file.upload_bytes(chunk);
             match transfers.last_mut() {
-                Some((chunks, sum)) if bytes.max(*sum) < self.link.shape.transfer_bytes => {
+                Some((chunks, sum)) if bytes.max(*sum) < self.transfer_bytes(file) => {
                     chunks.push(chunk);
                     *sum += bytes;
                 }
-                _ => transfers.push((vec![chunk], bytes)),
+                _ => {
+                    self.transfers_begun.fetch_add(1, Relaxed);
+                    transfers.push((vec![chunk], bytes));
+                }
             }
         }
         transfers
+    }
+
+    /// The first transfers from a disk grow in steps, so that the link starts early and the readers
+    /// do not all finish at once.
+    fn transfer_bytes(&self, file: &Contents) -> usize {
+        let ScanShape { readers, transfer_bytes, .. } = self.link.shape;
+        match (&file.source, self.transfers_begun.load(Relaxed)) {
+            (Source::Local(_), begun) if begun < readers => transfer_bytes * begun / readers,
+            _ => transfer_bytes,
+        }
     }
 
     /// One batch, with the columns of `carriers`. Those that are `on_gpu` come from `fetched`, row
