@@ -15,8 +15,8 @@ use futures::StreamExt;
 use sortie::compute::{Gpu, SortKey};
 
 use crate::support::again::run_again;
-use crate::support::emulator::{self, OUT_OF_MEMORY, isolated};
-use crate::support::files::{Folder, encode};
+use crate::support::emulator::{self, OUT_OF_MEMORY, alone, isolated};
+use crate::support::files::{Folder, encode, until};
 use crate::support::ledger::*;
 use crate::support::{Ran, Session, assert_same, rows_of};
 
@@ -46,7 +46,7 @@ fn the_random_comparisons_pass_in_a_twentieth_of_their_input() {
 
 #[test]
 fn a_sort_is_stable_whatever_its_keys() {
-    isolated("runs::a_sort_is_stable_whatever_its_keys", &[], async {
+    alone("runs::a_sort_is_stable_whatever_its_keys", async {
         for (key, partitions) in KEY_SHAPES.into_iter().zip([3, 4, 1, 2, 3]) {
             merged_within(
                 &sorts_stably(&limited(ledger(4000, partitions, 60, key), 256)).await,
@@ -59,7 +59,7 @@ fn a_sort_is_stable_whatever_its_keys() {
 
 #[test]
 fn twenty_times_the_smallest_limit_goes_up_and_down_twice() {
-    isolated("runs::twenty_times_the_smallest_limit_goes_up_and_down_twice", &[], async {
+    alone("runs::twenty_times_the_smallest_limit_goes_up_and_down_twice", async {
         let ran = sorts_stably(&limited(ledger(2200, 4, 20_000, scattered), 1024)).await;
         merged_within(&ran, 1024);
     });
@@ -67,7 +67,7 @@ fn twenty_times_the_smallest_limit_goes_up_and_down_twice() {
 
 #[test]
 fn very_many_runs_are_merged_in_several_passes() {
-    isolated("runs::very_many_runs_are_merged_in_several_passes", &[], async {
+    alone("runs::very_many_runs_are_merged_in_several_passes", async {
         let ran = sorts_stably(&limited(ledger(3000, 2, 60, scattered), 64)).await;
         merged_within(&ran, 64);
         assert!(ran.metric("bytes_downloaded") > 3 * 3000 * 50);
@@ -76,7 +76,7 @@ fn very_many_runs_are_merged_in_several_passes() {
 
 #[test]
 fn operators_share_the_limit() {
-    isolated("runs::operators_share_the_limit", &[], async {
+    alone("runs::operators_share_the_limit", async {
         let session = limited(ledger(6000, 3, 60, scattered), 256);
         let others = [
             "SELECT * FROM t ORDER BY s DESC, id LIMIT 5500 OFFSET 5",
@@ -90,7 +90,7 @@ fn operators_share_the_limit() {
 
 #[test]
 fn the_parquet_scan_feeds_runs() {
-    isolated("runs::the_parquet_scan_feeds_runs", &[], async {
+    alone("runs::the_parquet_scan_feeds_runs", async {
         let table = ledger_table(24_000, 60, scattered);
         for (group_rows, is_decoded_on_gpu) in [(400, true), (24_000, false)] {
             let (session, folder) = (limited(Session::gpu(), 1024), Folder::new());
@@ -132,7 +132,7 @@ fn the_cpu_takes_over_from_runs_with_every_row() {
 
 #[test]
 fn a_paused_reader_holds_back_the_merge() {
-    isolated("runs::a_paused_reader_holds_back_the_merge", &[], async {
+    alone("runs::a_paused_reader_holds_back_the_merge", async {
         let session = limited(ledger(10_000, 2, 60, scattered), 512);
         let plan = session.plan(SORT).await.unwrap();
         let mut batches = execute_stream(Arc::clone(&plan), session.0.task_ctx()).unwrap();
@@ -147,7 +147,7 @@ fn a_paused_reader_holds_back_the_merge() {
 
 #[test]
 fn a_stream_is_sorted_beyond_the_limit() {
-    isolated("runs::a_stream_is_sorted_beyond_the_limit", &[], async {
+    alone("runs::a_stream_is_sorted_beyond_the_limit", async {
         let (table, gpu) = (ledger_table(8000, 60, scattered), Gpu::open(0).unwrap());
         let keys = [SortKey { column: 1, options: Default::default() }];
         let expected = rows_of(&[gpu.sort(&table, &keys, None).unwrap()], &[0, 1, 2]);
@@ -177,15 +177,12 @@ pub async fn expect_nothing_kept(session: &Session) {
     let runtime = session.0.runtime_env();
     let folder = runtime.disk_manager.temp_dir_paths().pop().expect("it has spilled");
     let kept = || (runtime.memory_pool.reserved(), folder.read_dir().unwrap().count());
-    for _ in (0..500).take_while(|_| kept() != (0, 0)) {
-        tokio::time::sleep(std::time::Duration::from_millis(10)).await;
-    }
-    assert_eq!(kept(), (0, 0));
+    until(|| kept() == (0, 0)).await;
 }
 
 #[test]
 fn runs_spill_and_leave_no_file() {
-    isolated("runs::runs_spill_and_leave_no_file", &[], async {
+    alone("runs::runs_spill_and_leave_no_file", async {
         let roomy = limited(ledger(1500, 3, 2000, scattered), 1024);
         let session = spilling(&roomy, 512 << 10, u64::MAX);
         let sql = "SELECT *, k % 3 = 0 FROM t ORDER BY s, k % 3 = 0, id";

@@ -2,7 +2,7 @@
 
 use crate::groups::random_groups;
 use crate::runs::{limited, merged_within};
-use crate::support::emulator::isolated;
+use crate::support::emulator::alone;
 use crate::support::ledger::{equals_stock, ledger};
 use crate::support::random::Random;
 use crate::windows::{numbers, random_window};
@@ -26,17 +26,17 @@ async fn random_queries(seed: u64, query: fn(&mut Random) -> String) {
 
 #[test]
 fn random_windows_in_little_memory() {
-    isolated("slices::random_windows_in_little_memory", &[], random_queries(1, random_window));
+    alone("slices::random_windows_in_little_memory", random_queries(1, random_window));
 }
 
 #[test]
 fn random_groups_in_little_memory() {
-    isolated("slices::random_groups_in_little_memory", &[], random_queries(2, random_groups));
+    alone("slices::random_groups_in_little_memory", random_queries(2, random_groups));
 }
 
 #[test]
 fn one_partition_of_twenty_times_the_smallest_limit() {
-    isolated("slices::one_partition_of_twenty_times_the_smallest_limit", &[], async {
+    alone("slices::one_partition_of_twenty_times_the_smallest_limit", async {
         let session = limited(ledger(3000, 3, 16_000, skewed), 1024);
         for sql in [
             "SELECT id, cume_dist() OVER w, sum(id) OVER w, lead(s) OVER w FROM t
@@ -50,7 +50,7 @@ fn one_partition_of_twenty_times_the_smallest_limit() {
 
 #[test]
 fn what_cannot_be_split_finishes_on_the_cpu() {
-    isolated("slices::what_cannot_be_split_finishes_on_the_cpu", &[], async {
+    alone("slices::what_cannot_be_split_finishes_on_the_cpu", async {
         let session = limited(ledger(12_000, 3, 60, skewed), 256);
         for (sql, reason) in [
             (

@@ -2,13 +2,13 @@
 
 use crate::runs::{expect_nothing_kept, limited, merged_within, spilling};
 use crate::support::assert_same;
-use crate::support::emulator::isolated;
+use crate::support::emulator::alone;
 use crate::support::files::Folder;
 use crate::support::ledger::{ledger, scattered};
 
 #[test]
 fn a_copy_keeps_its_order_in_bounded_memory() {
-    isolated("sorted_files::a_copy_keeps_its_order_in_bounded_memory", &[], async {
+    alone("sorted_files::a_copy_keeps_its_order_in_bounded_memory", async {
         let (roomy, folder) = (limited(ledger(12_000, 3, 1500, scattered), 1024), Folder::new());
         let (sort, file) =
             ("SELECT * FROM t ORDER BY k DESC, id", folder.path() + "sorted.parquet");

@@ -1,6 +1,6 @@
-//! Tests that need the emulated driver to themselves, even on a machine with a GPU.
+//! Tests that need a process to themselves, or the emulated driver even on a machine with a GPU.
 
-use std::ffi::{CStr, CString, c_char, c_int, c_long};
+use std::ffi::{CStr, CString, c_char, c_int, c_long, c_void};
 use std::process::Command;
 
 use super::files::until;
@@ -12,27 +12,37 @@ pub const LAUNCH_FAILED: c_int = 719;
 
 /// Runs `body` in a process of its own, on the emulator. `test` is the calling test's full name.
 pub fn isolated(test: &str, environment: &[(&str, &str)], body: impl Future<Output = ()>) {
+    let mut child = Command::new("emulator/run");
+    child.arg(std::env::current_exe().unwrap()).envs(environment.iter().copied());
+    run_in(child, test, body);
+}
+
+/// The same on this process's driver, which may be a real one.
+pub fn alone(test: &str, body: impl Future<Output = ()>) {
+    run_in(Command::new(std::env::current_exe().unwrap()), test, body);
+}
+
+fn run_in(mut child: Command, test: &str, body: impl Future<Output = ()>) {
     const MARK: &str = "SORTIE_ISOLATED_TEST";
     if std::env::var_os(MARK).is_some() {
         return tokio::runtime::Runtime::new().unwrap().block_on(body);
     }
-    let mut child = Command::new("emulator/run");
-    child.arg(std::env::current_exe().unwrap()).args(["--exact", test, "--nocapture"]);
-    let output = child.env(MARK, "1").envs(environment.iter().copied()).output().unwrap();
+    let output = child.args(["--exact", test, "--nocapture"]).env(MARK, "1").output().unwrap();
     let report = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success() && report.contains(" 1 passed"), "{report}");
+}
+
+fn symbol(name: &CStr) -> *mut c_void {
+    unsafe { libc::dlsym(libc::dlopen(c"libcuda.so".as_ptr(), libc::RTLD_NOW), name.as_ptr()) }
 }
 
 /// # Safety
 ///
 /// `F` must be the type of the function in emulator/driver.cpp.
 unsafe fn function<F>(name: &CStr) -> F {
-    unsafe {
-        let symbol =
-            libc::dlsym(libc::dlopen(c"libcuda.so".as_ptr(), libc::RTLD_NOW), name.as_ptr());
-        assert!(!symbol.is_null(), "this is not the emulated driver");
-        std::mem::transmute_copy(&symbol)
-    }
+    let symbol = symbol(name);
+    assert!(!symbol.is_null(), "this is not the emulated driver");
+    unsafe { std::mem::transmute_copy(&symbol) }
 }
 
 /// Is told the name of a call, and gives its status. It must not call the driver.
@@ -77,7 +87,10 @@ pub fn pinned_ranges() -> c_long {
     unsafe { function::<extern "C" fn() -> c_long>(c"emulator_pinned_ranges")() }
 }
 
-/// Waits for work that was cancelled on other threads to let go of the device.
+/// Waits for work that was cancelled on other threads to let go of the device. A real driver does
+/// not tell.
 pub async fn expect_nothing_allocated() {
-    until(|| allocated_bytes() == 0).await;
+    if !symbol(c"emulator_allocated_bytes").is_null() {
+        until(|| allocated_bytes() == 0).await;
+    }
 }

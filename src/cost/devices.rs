@@ -69,3 +69,44 @@ impl Machine {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::{Keys, Width};
+    use super::*;
+
+    const ROOM: f64 = 72e9;
+
+    fn h100() -> Machine {
+        let (profile, free_pinned_bytes) = (Default::default(), f64::INFINITY);
+        Machine { profile, cores: 16.0, has_context: true, free_pinned_bytes, neighbours: 0.0 }
+    }
+
+    /// Four columns by three keys, from batches in host memory.
+    fn sort_of(rows: f64) -> Task {
+        let width = Width { columns: 4.0, bytes: 36.0, ..Width::default() };
+        let keys = Keys { count: 3.0, texts: 0.0, bits: 64.0 };
+        let step = Step { kind: Kind::Sort, keys, input: width, output: width, kept: 1.0 };
+        Task { sources: 16.0, ..Task::of(vec![step], rows) }
+    }
+
+    /// With `--nocapture`, it prints the table of docs/large-inputs.md.
+    #[test]
+    fn more_devices_gain_less_than_their_number() {
+        for rows in [6e7, 6e8] {
+            let time = |devices| h100().stages_on(&sort_of(rows), devices).iter().sum::<f64>();
+            println!("{rows} rows: {:.3?}", [1, 2, 4, 8].map(time));
+            for devices in [2, 4, 8] {
+                let gain = time(1) / time(devices);
+                assert!(0.9 < gain && gain < devices as f64, "{gain} on {devices}");
+            }
+        }
+    }
+
+    #[test]
+    fn devices_are_used_where_they_repay_their_contexts() {
+        let chosen = |rows, open| h100().devices_for(&sort_of(rows), 8, open, ROOM);
+        assert_eq!([chosen(1e4, 8), chosen(6e7, 1)], [1, 1]);
+        assert!(chosen(6e8, 8) > 1);
+    }
+}
