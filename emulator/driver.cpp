@@ -226,8 +226,11 @@ Status cuLaunchKernel(Kernel* kernel, unsigned grid_x, unsigned grid_y, unsigned
   const bool grid_fits = grid_x > 0 && grid_y > 0 && grid_y <= 65535 && grid_z == 1;
   const bool block_fits = block_x % 32 == 0 && block_x <= 1024 && block_y * block_z == 1;
   if (!grid_fits || !block_fits || shared_bytes > kernel->most_shared_bytes) return INVALID_VALUE;
-  const Launch launch{
-      kernel->name, {grid_x, grid_y}, block_x, shared_bytes, kernel->bind(arguments, ordinal_of(current))};
+  const Launch launch{kernel->name,
+                      {grid_x, grid_y},
+                      block_x,
+                      shared_bytes,
+                      kernel->bind(arguments, ordinal_of(current))};
   (*stream)->add([=] { run(launch); });
   return SUCCESS;
 }
@@ -292,7 +295,8 @@ Status cuMemcpyHtoDAsync_v2(char* to, const char* from, size_t bytes, Stream* st
   (*stream)->add([=, device = ordinal_of(current)] {
     check_range("cuMemcpyHtoDAsync", to, bytes, device);
     // Lists of addresses for kernels go up from pageable memory. A pinned slab has stale bytes.
-    if (device_count() > 1 && !is_pinned(from)) check_addresses("cuMemcpyHtoDAsync", from, bytes, device);
+    if (device_count() > 1 && !is_pinned(from))
+      check_addresses("cuMemcpyHtoDAsync", from, bytes, device);
     std::memcpy(to, from, bytes);
   });
   return SUCCESS;

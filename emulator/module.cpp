@@ -13,7 +13,8 @@ namespace emulator {
 namespace {
 
 template <class... Parameter>
-std::function<void()> bind_arguments(void (*kernel)(Parameter...), const char* name, void** arguments, int device) {
+std::function<void()> bind_arguments(void (*kernel)(Parameter...), const char* name,
+                                     void** arguments, int device) {
   void** unchecked = arguments;
   (check_addresses(name, *unchecked++, sizeof(Parameter), device), ...);
   // Braces evaluate from left to right.
@@ -21,7 +22,9 @@ std::function<void()> bind_arguments(void (*kernel)(Parameter...), const char* n
   return [=] { std::apply(kernel, copies); };
 }
 
-#define EXPORTED(name) {#name, [](void** arguments, int device) { return bind_arguments(::name, #name, arguments, device); }},
+#define EXPORTED(name) \
+  {#name,              \
+   [](void** arguments, int device) { return bind_arguments(::name, #name, arguments, device); }},
 Kernel kernels[] = {
 #include "kernel_names.inc"  // Written by emulator/run.
 };
