@@ -156,17 +156,20 @@ impl Scan {
         let carriers = Arc::new(Carriers::new(Arc::new(self.plan.schema().project(&columns)?))?);
         let (scan, projection) = (Arc::clone(self), Arc::new(Projection { columns, carriers }));
         // In order, so that no batch waits for memory that a later one of its partition holds.
-        let portions = stream::iter(batches).then(move |batch| {
+        let granted = stream::iter(batches).then(move |batch| {
             let (scan, projection, demand) =
                 (Arc::clone(&scan), Arc::clone(&projection), demand.clone());
             async move {
                 let Projection { columns, carriers } = &*projection;
                 let grant =
                     demand.while_it_lasts(scan.allowance.grant(&batch, columns, carriers)).await;
-                SpawnedTask::spawn(scan.read_batch(batch, grant, projection, demand))
+                (scan, batch, grant, projection, demand)
             }
         });
-        let portions = portions.map(|task| async { tasks::join(task).await? });
+        let portions = granted.map(|(scan, batch, grant, projection, demand)| {
+            let task = SpawnedTask::spawn(scan.read_batch(batch, grant, projection, demand));
+            async { tasks::join(task).await? }
+        });
         let busy = self.partitions.iter().filter(|row_groups| !row_groups.is_empty()).count();
         Ok(portions.buffered(self.shape.streams.div_ceil(busy) + 1).boxed())
     }
