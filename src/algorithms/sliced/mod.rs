@@ -110,11 +110,16 @@ impl Sliced {
 
     /// The partitions that have no output yet: some held rows, and the slices from this one on.
     /// `None` while a partition has only some of its output.
-    pub fn remainder(self) -> Option<(Option<Table>, usize)> {
-        match self.progress {
-            Progress::Between(Pending { held, next, .. }) => Some((held, next)),
+    pub fn remainder(&self) -> Option<(Option<Table>, usize)> {
+        match &self.progress {
+            Progress::Between(Pending { held, next, .. }) => Some((held.clone(), *next)),
             Progress::Within(..) => None,
         }
+    }
+
+    /// The slices of the [`Self::remainder`] have been cut anew, to half their size.
+    pub fn halve(&mut self) {
+        self.slice_bytes /= 2;
     }
 
     fn step(&self, stream: &Stream, slices: &mut Slices) -> Result<Option<Step>> {

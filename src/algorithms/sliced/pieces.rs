@@ -46,8 +46,9 @@ impl Pending {
         self.held.as_ref().expect("a split partition begins among the held rows")
     }
 
+    /// A row counts as at least a byte, since `count(*) OVER ()` has no columns.
     pub fn is_one_partition_over(&self, bytes: usize) -> bool {
-        self.whole == 0 && self.held.as_ref().is_some_and(|held| held.bytes() > bytes)
+        self.whole == 0 && self.held.as_ref().is_some_and(|held| held.bytes().max(held.rows) > bytes)
     }
 
     /// The partitions that have ended, if any have, and the input after them.

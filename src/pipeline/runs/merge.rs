@@ -22,7 +22,6 @@ pub struct Merge {
     next: usize,
     /// For windows and groups.
     sliced: Option<Sliced>,
-    slice_bytes: usize,
     /// The rows that a top-k has yet to give.
     wanted: usize,
     outlet: Outlet,
@@ -55,14 +54,13 @@ impl Merge {
     ) -> Result<Merge> {
         let Lanes { lanes, reservations, slicing, forecast } = lanes;
         let (step, parcels) = (&forecast.task.steps[0], forecast.pace.parcels);
-        let slice_bytes = (slicing.heaviest * step.input.bytes / step.row_weight()) as usize;
+        let slice_bytes = (slicing.heaviest * step.input.bytes.max(1.0) / step.row_weight()) as usize;
         let depth = slicing.depth * lanes.len();
         let transfers = store.host.lease(2 * (depth + 1) * slicing.weight as usize)?;
         Ok(Merge {
             passes: Passes::new(Arc::clone(store), std::mem::take(runs), lanes, slicing)?,
             next: 0,
             sliced: store.plan.segmented().map(|work| Sliced::new(work, slice_bytes)),
-            slice_bytes,
             wanted: store.plan.limit,
             outlet: Outlet { store: Arc::clone(store), wish, parcels },
             outgoing: VecDeque::new(),
@@ -116,20 +114,19 @@ impl Merge {
             return Ok(None);
         }
         let mut held = None;
-        if let Some(sliced) = self.sliced.take_if(|_| is_last) {
+        if let Some(sliced) = self.sliced.as_ref().filter(|_| is_last) {
             let Some(remainder) = sliced.remainder() else { return Err(reason) };
             (held, self.next) = remainder;
         }
-        if reason.is_over_limit() && held.is_none() && self.passes.slices.lighten_from(self.next) {
-            self.slice_bytes /= 2;
-            self.sliced = store.plan.segmented().map(|work| Sliced::new(work, self.slice_bytes));
+        if reason.is_over_limit() && self.passes.slices.lighten_from(self.next) {
+            self.sliced.iter_mut().for_each(Sliced::halve);
             return Ok(None);
         }
         let (stream, batch_rows) =
             (&self.passes.slices.lane_of(0).kernels, self.outlet.wish.batch_rows);
         let mut rows = Handover::leftovers(stream, &store.plan.payload, held.iter(), batch_rows)?;
         rows.extend(self.passes.leave_from(self.next, batch_rows));
-        self.has_ended = true;
+        (self.sliced, self.has_ended) = (None, true);
         Ok(Some(Portion::Rest { reason, rows, wanted: self.wanted }))
     }
 
