@@ -68,9 +68,20 @@ pub struct Sliced {
 
 enum Progress {
     Between(Pending),
-    /// This many of a partition's pieces are out, which is not none.
-    Within(Arc<SplitWindow>, usize),
+    /// A partition is out up to this place, which is past its first piece.
+    Within(Arc<SplitWindow>, Place),
 }
+
+#[derive(Clone, Copy)]
+struct Place {
+    piece: usize,
+    row: usize,
+    /// The most rows that one step takes of a piece.
+    stride: usize,
+}
+
+/// A table is cut only between words of its bitmaps.
+const SHORTEST_STRIDE: usize = 32;
 
 /// Any rows of the result, and what is left to do after them.
 type Step = (Option<Selection>, Progress);
@@ -104,7 +115,7 @@ impl Sliced {
     pub fn earliest(&self) -> usize {
         match &self.progress {
             Progress::Between(pending) => pending.next,
-            Progress::Within(split, done) => split.pieces.slice_of(*done),
+            Progress::Within(split, place) => split.pieces.slice_of(place.piece),
         }
     }
 
@@ -122,10 +133,19 @@ impl Sliced {
         self.slice_bytes /= 2;
     }
 
+    /// Takes fewer rows at a time of a partition that is half out, whose slices cannot be cut anew.
+    /// Tells whether it could.
+    pub fn shorten_steps(&mut self) -> bool {
+        let Progress::Within(split, place) = &mut self.progress else { return false };
+        let rows = place.stride.min(split.pieces.rows_of(place.piece) - place.row);
+        place.stride = rows.div_ceil(2).next_multiple_of(SHORTEST_STRIDE);
+        rows > SHORTEST_STRIDE
+    }
+
     fn step(&self, stream: &Stream, slices: &mut Slices) -> Result<Option<Step>> {
         let pending = match &self.progress {
-            Progress::Within(split, done) => {
-                return run_piece(stream, slices, Arc::clone(split), *done).map(Some);
+            Progress::Within(split, place) => {
+                return run_piece(stream, slices, Arc::clone(split), *place).map(Some);
             }
             Progress::Between(pending) => pending,
         };
@@ -147,7 +167,12 @@ impl Sliced {
         match &self.work {
             Segmented::Window(window) => {
                 let split = SplitWindow::survey(stream, slices, window, pending, self.slice_bytes)?;
-                run_piece(stream, slices, Arc::new(split), 0)
+                run_piece(
+                    stream,
+                    slices,
+                    Arc::new(split),
+                    Place { piece: 0, row: 0, stride: usize::MAX },
+                )
             }
             Segmented::Groups(groups) => {
                 let (result, rest) = group::run(stream, slices, groups, pending, self.slice_bytes)?;
@@ -161,11 +186,16 @@ fn run_piece(
     stream: &Stream,
     slices: &mut Slices,
     split: Arc<SplitWindow>,
-    piece: usize,
+    Place { piece, row, stride }: Place,
 ) -> Result<Step> {
-    let result = Some(split.run(stream, slices, piece)?);
+    let rows = split.pieces.rows_of(piece);
+    let end = rows.min(row.saturating_add(stride));
+    let result = Some(split.run(stream, slices, piece, row..end)?);
+    if end < rows {
+        return Ok((result, Progress::Within(split, Place { piece, row: end, stride })));
+    }
     if piece + 1 < split.pieces.count() {
-        return Ok((result, Progress::Within(split, piece + 1)));
+        return Ok((result, Progress::Within(split, Place { piece: piece + 1, row: 0, stride })));
     }
     Ok((result, Progress::Between(split.pieces.rest.clone())))
 }

@@ -48,7 +48,8 @@ impl Pending {
 
     /// A row counts as at least a byte, since `count(*) OVER ()` has no columns.
     pub fn is_one_partition_over(&self, bytes: usize) -> bool {
-        self.whole == 0 && self.held.as_ref().is_some_and(|held| held.bytes().max(held.rows) > bytes)
+        self.whole == 0
+            && self.held.as_ref().is_some_and(|held| held.bytes().max(held.rows) > bytes)
     }
 
     /// The partitions that have ended, if any have, and the input after them.
@@ -102,6 +103,10 @@ impl Pieces {
 
     pub fn rows(&self) -> usize {
         self.first.rows + self.later.iter().map(|(_, rows)| rows).sum::<usize>()
+    }
+
+    pub fn rows_of(&self, piece: usize) -> usize {
+        piece.checked_sub(1).map_or(self.first.rows, |later| self.later[later].1)
     }
 
     /// For any piece but the first.

@@ -79,12 +79,18 @@ impl Summarizer {
         Summarizer { partials: Partials::new(aggregate, keys, input), order_by, frame, most_bytes }
     }
 
-    /// The results for the rows of `piece`.
-    pub fn run(&self, stream: &Stream, piece: &Table, around: &[Summary; 2]) -> Result<Column> {
+    /// The results for these `rows` of `piece`.
+    pub fn run(
+        &self,
+        stream: &Stream,
+        piece: &Table,
+        around: &[Summary; 2],
+        rows: Range<usize>,
+    ) -> Result<Column> {
         let (before, after) = (around[0].upload(stream)?, around[1].upload(stream)?);
         let start = before.as_ref().map_or(0, |before| before.rows);
         let all = join(stream, [before, Some(self.partials.lift(stream, piece)?), after])?;
-        self.results(stream, &all.expect("a piece has rows"), start..start + piece.rows)
+        self.results(stream, &all.expect("a piece has rows"), start + rows.start..start + rows.end)
     }
 
     /// The results for these `rows` of a partition of partials.

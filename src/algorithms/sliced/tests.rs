@@ -165,6 +165,9 @@ fn check(work: Segmented, random: &mut StdRng, slice_bytes: usize) -> Outcome {
     let (mut sliced, mut parts) = (Sliced::new(work.clone(), slice_bytes), Vec::new());
     let (mut furthest, mut fetched_again) = (0, false);
     let refusal = loop {
+        if parts.len() % 3 == 2 {
+            sliced.shorten_steps();
+        }
         let earliest = sliced.earliest();
         let mut slice = |number: usize| {
             assert!(number >= earliest);

@@ -1,5 +1,6 @@
 //! A window over one partition that is larger than a slice.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::pieces::{Pending, Pieces, Slices};
@@ -69,17 +70,27 @@ impl SplitWindow {
         Ok(SplitWindow { window: Arc::clone(window), pieces, functions, beyond: census.finish() })
     }
 
-    /// The result for one piece.
-    pub fn run(&self, stream: &Stream, slices: &mut Slices, number: usize) -> Result<Selection> {
+    /// The result for these `rows` of one piece.
+    pub fn run(
+        &self,
+        stream: &Stream,
+        slices: &mut Slices,
+        number: usize,
+        rows: Range<usize>,
+    ) -> Result<Selection> {
         let piece = self.pieces.get(slices, number)?;
         let results = self.functions.iter().map(|function| match function {
             Split::Ranking(ranking) => {
                 let peers = partitions_of(stream, &piece, &[], Some(&self.window.order_by))?;
-                rank(stream, &peers, *ranking, self.beyond[number])
+                let columns = vec![rank(stream, &peers, *ranking, self.beyond[number])?];
+                Ok(Table { rows: piece.rows, columns }.slice(rows.clone()).columns.remove(0))
             }
-            Split::Framed(framed) => framed.summarizer.run(stream, &piece, &framed.around[number]),
+            Split::Framed(framed) => {
+                framed.summarizer.run(stream, &piece, &framed.around[number], rows.clone())
+            }
         });
-        self.window.select(stream, &piece, &results.collect::<Result<Vec<_>>>()?)
+        let results = results.collect::<Result<Vec<_>>>()?;
+        self.window.select(stream, &piece.slice(rows), &results)
     }
 }
 

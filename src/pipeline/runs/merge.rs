@@ -54,7 +54,8 @@ impl Merge {
     ) -> Result<Merge> {
         let Lanes { lanes, reservations, slicing, forecast } = lanes;
         let (step, parcels) = (&forecast.task.steps[0], forecast.pace.parcels);
-        let slice_bytes = (slicing.heaviest * step.input.bytes.max(1.0) / step.row_weight()) as usize;
+        let slice_bytes =
+            (slicing.heaviest * step.input.bytes.max(1.0) / step.row_weight()) as usize;
         let depth = slicing.depth * lanes.len();
         let transfers = store.host.lease(2 * (depth + 1) * slicing.weight as usize)?;
         Ok(Merge {
@@ -111,6 +112,9 @@ impl Merge {
         let (store, is_last) = (&self.outlet.store, self.passes.is_last());
         if reason.is_over_limit() && self.passes.slices.stop_looking_ahead() {
             self.depth = 0;
+            return Ok(None);
+        }
+        if reason.is_over_limit() && self.sliced.as_mut().is_some_and(Sliced::shorten_steps) {
             return Ok(None);
         }
         let mut held = None;
