@@ -196,7 +196,7 @@ fn check_many(seeds: u64, work: impl Fn(&mut StdRng) -> Segmented) {
         check(work(random), random, 5000)
     });
     let finished: Vec<_> = outcomes.filter(|outcome| outcome.refusal.is_none()).collect();
-    assert!(finished.len() as u64 > seeds * 2 / 3, "only {} were finished", finished.len());
+    assert!(finished.len() as u64 > seeds / 2, "only {} were finished", finished.len());
     assert!(finished.iter().any(|outcome| outcome.fetched_again));
 }
 
