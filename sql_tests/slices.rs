@@ -83,7 +83,7 @@ fn what_cannot_be_split_finishes_on_the_cpu() {
 
 #[test]
 fn a_result_may_be_far_wider_than_its_input() {
-    isolated("slices::a_result_may_be_far_wider_than_its_input", &[], async {
+    alone("slices::a_result_may_be_far_wider_than_its_input", async {
         let session = limited(ledger(12_000, 1, 60, skewed), 256);
         for sql in [
             "SELECT ntile(7) OVER () AS n, count(*) OVER () FROM generate_series(1, 40000) ORDER BY n",
