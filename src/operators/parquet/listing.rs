@@ -94,6 +94,10 @@ fn in_range(
     file: &Arc<OpenFile>,
     kept: &ParquetAccessPlan,
 ) -> Vec<RowGroup> {
+    // The stock scan believes such a footer, whatever its row groups say.
+    if file.footer().file_metadata().num_rows() == 0 {
+        return Vec::new();
+    }
     let mut kept = RowGroupAccessPlanFilter::new(kept.clone());
     if let Some(FileRange { start, end }) = listed.range {
         // The last part takes whatever the file has grown by since it was listed.
