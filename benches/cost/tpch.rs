@@ -24,7 +24,7 @@ pub async fn run(lab: &Lab, tables: &Path, queries: &Path) -> Result<()> {
         let mut runs = race(&[&auto, &stock], &sql, 0.0).await?;
         // Runs of one plan differ by several percent, so a close call gets more of them.
         if runs[0].total() > 1.03 * runs[1].total() {
-            runs = race(&[&auto, &stock], &sql, 11.0 * runs[1].total()).await?;
+            runs = race(&[&auto, &stock], &sql, 7.0 * runs[1].total()).await?;
         }
         let mut results = Vec::new();
         for session in [&auto, &stock] {
