@@ -286,3 +286,23 @@ fn a_scan_is_weighed_once_it_is_pruned_and_takes_a_top_k_with_it() {
         }
     });
 }
+
+#[test]
+fn other_queries_on_the_gpu_do_not_drive_one_to_the_cpu() {
+    isolated("cost::other_queries_on_the_gpu_do_not_drive_one_to_the_cpu", &[], async {
+        let session = session(20_000);
+        session.set("gpu.placement", "always");
+        session.set("gpu.chunk_rows", 500);
+        let mut paused = Vec::new();
+        for _ in 0..2 {
+            let mut batches = session.0.sql(SORT).await.unwrap().execute_stream().await.unwrap();
+            futures::StreamExt::next(&mut batches).await.unwrap().unwrap();
+            paused.push(batches);
+        }
+        session.set("gpu.placement", "auto");
+        // The upload takes 1.4 s alone and twice that beside the others, and the CPU takes 2 s.
+        let changes = [("/link/up/latency", 0.35), ("/units/stock_start", 2.0)];
+        let _file = session.use_profile(profile(&changes));
+        assert!(run_and_check(&session, SORT).await.used_the_gpu());
+    });
+}

@@ -145,6 +145,7 @@ fn a_device_too_small_for_the_table() {
         assert!(ran.metric("runs") > 1, "{}", ran.text());
         // A top-k holds few rows, so a scan that keeps to its bounds stays on the GPU.
         emulator::expect_nothing_allocated().await;
+        session.set("gpu.memory_limit", "256K");
         session.check_scan("SELECT * FROM t ORDER BY c1 + id, id LIMIT 5", 2, 0).await;
     });
 }

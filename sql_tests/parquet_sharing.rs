@@ -53,7 +53,7 @@ async fn start(session: &Session, sql: &str) -> JoinHandle<Result<Ran>> {
         Ok(Ran { plan, batches })
     };
     let query = tokio::spawn(run);
-    until(|| watched.metric("metadata_load_time") > 0).await;
+    until(|| watched.metric("metadata_load_time") > 1).await; // A sum of no time is 1 ns.
     query
 }
 

@@ -133,7 +133,7 @@ fn the_cpu_takes_over_from_runs_with_every_row() {
 #[test]
 fn a_paused_reader_holds_back_the_merge() {
     alone("runs::a_paused_reader_holds_back_the_merge", async {
-        let session = limited(ledger(10_000, 2, 60, scattered), 512);
+        let session = limited(ledger(20_000, 2, 60, scattered), 256);
         let plan = session.plan(SORT).await.unwrap();
         let mut batches = execute_stream(Arc::clone(&plan), session.0.task_ctx()).unwrap();
         batches.next().await.unwrap().unwrap();

@@ -36,6 +36,12 @@ impl Machine {
         Machine { has_context: true, free_pinned_bytes: f64::INFINITY, ..self.clone() }
     }
 
+    /// For weighing the GPU against the CPU. Other queries slow both, and the model knows only
+    /// their share of the GPU.
+    pub fn alone(self) -> Machine {
+        Machine { neighbours: 0.0, ..self }
+    }
+
     /// What each of so many equal jobs has of it. They all go the same way at once, which is
     /// like twice as many that do not.
     pub fn shared_by(self, jobs: f64) -> Machine {

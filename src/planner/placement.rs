@@ -79,7 +79,7 @@ impl Placer<'_> {
         };
         let settings = Settings { expected_rows: task.rows as usize, ..self.settings() };
         let weigh = || -> Result<Ruling> {
-            let machine = settings.machine()?.shared_by(jobs as f64);
+            let machine = settings.machine()?.alone().shared_by(jobs as f64);
             Ok(weigh(&machine, &task, size, settings.clone()))
         };
         let (was_informed, is_weighed) =

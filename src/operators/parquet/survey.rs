@@ -80,7 +80,7 @@ impl Advice {
     }
 
     pub fn estimate(&self, rows: usize) -> Estimate {
-        let Advice { machine, reading } = self;
+        let (machine, reading) = (self.machine.clone().alone(), &self.reading);
         Estimate {
             rows: rows as f64,
             gpu: machine.scan_on_gpu(reading),
