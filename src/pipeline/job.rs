@@ -18,9 +18,10 @@ use crate::device::{MAX_ROWS, Resources, Stream};
 use crate::error::{Error, Result};
 
 const HANDOVERS_PER_SHED: usize = 8;
-/// Shedding takes half a millisecond however few the rows, so below this many it waits until the
-/// input has doubled.
-const SHED_ROWS: usize = 1 << 16;
+/// Shedding takes half a millisecond however few the rows, so below this many bytes, and this
+/// part of the memory limit, it waits until the input has doubled.
+const SHED_BYTES: usize = 2 << 20;
+const SHED_PART: usize = 64;
 /// One slab of each source together take no more than this part of the device's or host's memory.
 const SLABS_PART: usize = 16;
 const SMALLEST_SLAB: usize = 2 << 10;
@@ -128,7 +129,8 @@ impl Job {
     /// Cuts a top-k's rows back to k once they have doubled, and tightens the bound.
     fn keep_first_k(&self) -> Result<()> {
         let (k, arrived, mut held) = (self.plan.limit, self.arrived(), self.held.lock());
-        let are_many = held.rows >= self.pacing.chunk_rows.unwrap_or(SHED_ROWS);
+        let are_many = held.bytes >= SHED_BYTES.min(self.stream.memory_limit() / SHED_PART)
+            || self.pacing.chunk_rows.is_some_and(|rows| held.rows >= rows);
         let is_due = are_many || arrived / 2 >= held.arrived_at_last_shed;
         let can_join = || held.rows <= MAX_ROWS && !held.parts().iter().any(|part| part.is_apart);
         if held.rows / 2 < k || !is_due || !can_join() {
