@@ -10,6 +10,10 @@
 #![cfg_attr(not(feature = "datafusion"), allow(dead_code, unused_imports))]
 
 // The layers. Each imports only from those after it.
+#[cfg(feature = "connection")]
+#[doc(hidden)]
+pub mod connection;
+
 #[cfg(feature = "datafusion")]
 mod calibration;
 

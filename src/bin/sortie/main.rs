@@ -14,7 +14,6 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use datafusion::prelude::SessionContext;
-use tokio::runtime::Builder;
 
 use crate::calibrate::Calibrate;
 use crate::output::{Format, Printer};
@@ -80,15 +79,9 @@ fn parse_size(text: &str) -> std::result::Result<usize, String> {
         .map_err(|_| "expected a size such as '512M' or '8G'".to_string())
 }
 
-/// Planning recurses as deep as an expression is long. Untouched stack costs nothing.
-const STACK_BYTES: usize = 256 << 20;
-
 fn main() -> ExitCode {
-    // The Parquet reader panics on some damaged files. A statement reports that as its error.
-    std::panic::set_hook(Box::new(|panic| log::debug!("{panic}")));
     let arguments = Arguments::parse();
-    let runtime = Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();
-    let runtime = runtime.expect("the process can start threads");
+    let runtime = sortie::connection::runtime().expect("the process can start threads");
     match runtime.block_on(run(arguments)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if output::is_closed_pipe(error.as_ref()) => ExitCode::SUCCESS,

@@ -1,22 +1,18 @@
 //! Runs statements, shows their progress, and cancels them on Ctrl-C.
 
-use std::collections::VecDeque;
+use std::error::Error;
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use datafusion::common::runtime::SpawnedTask;
-use datafusion::error::DataFusionError;
-use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::memory_pool::FairSpillPool;
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
-use datafusion::prelude::{SessionConfig, SessionContext};
-use datafusion::sql::parser::{DFParserBuilder, Statement};
-use datafusion::sql::sqlparser::dialect::dialect_from_str;
+use datafusion::prelude::SessionConfig;
+use datafusion::sql::parser::Statement;
 use futures::TryStreamExt;
 use indicatif::{HumanCount, ProgressBar};
-use sortie::SessionStateBuilderExt;
+use sortie::connection::{self, Connection};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::Result;
@@ -36,11 +32,11 @@ impl fmt::Display for Cancelled {
     }
 }
 
-impl std::error::Error for Cancelled {}
+impl Error for Cancelled {}
 
 #[derive(Clone)]
 pub struct Session {
-    context: SessionContext,
+    connection: Connection,
     pub printer: Printer,
     picture: Option<Arc<Picture>>,
 }
@@ -51,20 +47,14 @@ impl Session {
         picture: Option<Arc<Picture>>,
         printer: Printer,
     ) -> Result<Session> {
-        let mut runtime = RuntimeEnvBuilder::new();
+        let mut environment = connection::environment();
         if let Some(bytes) = memory_limit {
-            runtime = runtime.with_memory_pool(Arc::new(FairSpillPool::new(bytes)));
+            environment = environment.with_memory_pool(Arc::new(FairSpillPool::new(bytes)));
         }
-        let mut config = SessionConfig::from_env()?.with_information_schema(true);
+        let mut config = SessionConfig::from_env()?;
         picture.iter().for_each(|picture| config.set_extension(Arc::clone(&picture.timeline)));
-        let state = SessionStateBuilder::new()
-            .with_config(config)
-            .with_runtime_env(runtime.build_arc()?)
-            .with_default_features()
-            .with_gpu()
-            .build();
-        let context = SessionContext::new_with_state(state).enable_url_table();
-        Ok(Session { context, printer, picture })
+        let state = Connection::builder(config, environment)?;
+        Ok(Session { connection: Connection::new(state.build()), printer, picture })
     }
 
     /// Runs the statements in `sql` up to the first that fails. If any does not parse, none runs.
@@ -74,14 +64,12 @@ impl Session {
         let task = SpawnedTask::spawn(self.clone().run_each(sql.to_string()));
         tokio::select! {
             _ = interrupts.recv() => Err(Cancelled.into()),
-            outcome = task.join() => outcome.unwrap_or_else(|panic| {
-                Err(format!("a file is damaged, or this is a bug: {panic}").into())
-            }),
+            outcome = task.join() => outcome.map_err(connection::describe_panic)?.map_err(with_advice),
         }
     }
 
     async fn run_each(self, sql: String) -> Result<()> {
-        for statement in self.parse(&sql)? {
+        for statement in self.connection.parse(&sql)? {
             self.picture.iter().for_each(|picture| picture.clear());
             self.execute(statement).await?;
             self.picture.iter().try_for_each(|picture| picture.draw())?;
@@ -89,22 +77,10 @@ impl Session {
         Ok(())
     }
 
-    fn parse(&self, sql: &str) -> Result<VecDeque<Statement>> {
-        let options = self.context.copied_config().options().sql_parser.clone();
-        let dialect = dialect_from_str(options.dialect).ok_or("unknown SQL dialect")?;
-        let parser = DFParserBuilder::new(sql).with_dialect(dialect.as_ref());
-        Ok(parser
-            .with_recursion_limit(options.recursion_limit.into())
-            .build()?
-            .parse_statements()?)
-    }
-
     async fn execute(&self, statement: Statement) -> Result<()> {
         let started = Instant::now();
-        let logical =
-            self.context.state().statement_to_plan(statement).await.map_err(mention_files)?;
-        let plan = self.context.execute_logical_plan(logical).await?.create_physical_plan().await?;
-        let mut batches = execute_stream(Arc::clone(&plan), self.context.task_ctx())?;
+        let plan = self.connection.prepare(statement).await?.create_physical_plan().await?;
+        let mut batches = execute_stream(Arc::clone(&plan), self.connection.context.task_ctx())?;
 
         let mut sink = self.printer.start(plan.schema());
         let mut redraw = tokio::time::interval_at((started + PATIENCE).into(), REDRAW);
@@ -132,16 +108,8 @@ impl Session {
     }
 }
 
-/// DataFusion takes a path at which there is no file for the name of a table.
-fn mention_files(error: DataFusionError) -> DataFusionError {
-    let DataFusionError::Plan(text) = error.find_root() else { return error };
-    match text
-        .strip_prefix("table 'datafusion.public.")
-        .and_then(|rest| rest.strip_suffix("' not found"))
-    {
-        Some(name) => DataFusionError::Plan(format!("there is no table or file '{name}'")),
-        None => error,
-    }
+fn with_advice(error: Box<dyn Error + Send + Sync>) -> Box<dyn Error + Send + Sync> {
+    error.downcast_ref().map(connection::describe).map_or(error, Into::into)
 }
 
 /// The rows that the plan's scans have produced so far.

@@ -1,0 +1,61 @@
+//! Errors as the user reads them: the cause, and what to do about it.
+
+use std::fmt::Display;
+
+use datafusion::common::SchemaError;
+use datafusion::error::DataFusionError;
+
+pub const NAME_THE_FORMAT: &str = "If it is not Parquet, name one: in SQL with \
+    CREATE EXTERNAL TABLE t STORED AS CSV LOCATION '...', in Python with register(..., format='csv')";
+
+const CREDENTIALS: &str = "Credentials for S3 come from the environment: AWS_ACCESS_KEY_ID, \
+    AWS_SECRET_ACCESS_KEY, AWS_REGION, and AWS_ENDPOINT_URL for a server other than Amazon's.";
+
+pub fn how_to_set(option: &str, value: &str) -> String {
+    format!(
+        "Set that in SQL with CREATE EXTERNAL TABLE t STORED AS CSV LOCATION '...' \
+         OPTIONS ({option} '{value}'), or in Python with register(..., {option}='{value}')."
+    )
+}
+
+/// The message of `error`, with a remedy where one is known.
+pub fn describe(error: &DataFusionError) -> String {
+    if let Some(name) = unknown_table(error) {
+        return format!("there is no table or file '{name}'");
+    }
+    let text = match error {
+        DataFusionError::Plan(text) => text.clone(),
+        error => error.to_string(),
+    };
+    let says = |words: &[&str]| words.iter().any(|words| text.contains(words));
+    let is_from_s3 = says(&["necessary privileges", "valid authentication", "S3 error"]);
+    if is_from_s3 && says(&["401", "403 ", "region"]) || says(&["namespace \"aws\""]) {
+        format!("{text}\n{CREDENTIALS}")
+    } else if says(&["Error while parsing value"]) {
+        let remedy = how_to_set("schema_infer_max_rec", "1000000000");
+        format!("{text}\nThe first rows decided the column's type, but all of them can. {remedy}")
+    } else {
+        text
+    }
+}
+
+/// The message of a statement whose task panicked.
+pub fn describe_panic(panic: impl Display) -> String {
+    format!("a file is damaged, or this is a bug: {panic}")
+}
+
+/// The column or table that the planner did not find.
+pub fn unknown_name(error: &DataFusionError) -> Option<&str> {
+    match error.find_root() {
+        DataFusionError::SchemaError(error, _) => match &**error {
+            SchemaError::FieldNotFound { field, .. } => Some(&field.name),
+            _ => None,
+        },
+        error => unknown_table(error),
+    }
+}
+
+fn unknown_table(error: &DataFusionError) -> Option<&str> {
+    let DataFusionError::Plan(text) = error.find_root() else { return None };
+    text.strip_prefix("table 'datafusion.public.")?.strip_suffix("' not found")
+}

@@ -1,0 +1,126 @@
+//! Stops DataFusion from making garbage of a CSV file that is not what its options say.
+
+use std::collections::{HashMap, HashSet};
+
+use csv::{ReaderBuilder, StringRecord, Terminator};
+use datafusion::arrow::datatypes::{DataType, Field, Schema};
+use datafusion::config::CsvOptions;
+
+use super::advice::how_to_set;
+use super::text::{BYTE_ORDER_MARK, Sample};
+
+const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
+/// How many rows decide the types. DataFusion's 1,000 often miss a column's first fraction.
+const TYPED_ROWS: usize = 20_000;
+
+/// The first rows of a file.
+pub struct Rows {
+    pub header: StringRecord,
+    rest: Vec<StringRecord>,
+}
+
+impl Rows {
+    pub fn parse(sample: &Sample, options: &CsvOptions) -> Rows {
+        let terminator = options.terminator.map_or(Terminator::CRLF, Terminator::Any);
+        let reader = ReaderBuilder::new()
+            .has_headers(false)
+            .flexible(true)
+            .delimiter(options.delimiter)
+            .quote(options.quote)
+            .escape(options.escape)
+            .comment(options.comment)
+            .terminator(terminator)
+            .from_reader(sample.text.trim_start_matches(BYTE_ORDER_MARK).as_bytes());
+        let mut records = reader.into_records().map_while(Result::ok);
+        let (header, mut rest) = (records.next().unwrap_or_default(), Vec::from_iter(records));
+        rest.pop_if(|_| !sample.is_whole);
+        Rows { header, rest }
+    }
+
+    /// Fills in the options that the user left open, or says which one only the user can know.
+    pub fn suit(&self, options: &mut HashMap<String, String>) -> Result<(), String> {
+        let is_open = |option: &str| !options.contains_key(&format!("format.{option}"));
+        if let Some(delimiter) = self.likelier_delimiter().filter(|_| is_open("delimiter")) {
+            let remedy = how_to_set("delimiter", &delimiter.escape_default().to_string());
+            return Err(format!("its columns seem to be separated by {delimiter:?}. {remedy}"));
+        }
+        let ragged = self.rest.iter().find(|row| row.len() != self.header.len());
+        if let Some(row) = ragged.filter(|row| row.len() > self.header.len()) {
+            return Err(format!(
+                "{}. Remove any title above the header, and quote values that hold the delimiter",
+                self.compare(row)
+            ));
+        }
+        if let Some(row) = ragged.filter(|_| is_open("truncated_rows")) {
+            let remedy = how_to_set("truncated_rows", "true");
+            return Err(format!("{}. NULLs can fill such rows. {remedy}", self.compare(row)));
+        }
+        if is_open("has_header") && self.starts_with_data() {
+            return Err(format!(
+                "its first line looks like data. {} If it is a header, give 'true' instead",
+                how_to_set("has_header", "false")
+            ));
+        }
+        // Such a file cannot be cut at any line break, to be read in parallel.
+        if self.rest.iter().chain([&self.header]).any(|row| row.as_slice().contains('\n')) {
+            options.entry("format.newlines_in_values".to_string()).or_insert(true.to_string());
+        }
+        options.entry("format.schema_infer_max_rec".to_string()).or_insert(TYPED_ROWS.to_string());
+        Ok(())
+    }
+
+    /// DataFusion would take two columns of one name for one.
+    pub fn check_header(&self) -> Result<(), String> {
+        let mut seen = HashSet::new();
+        match self.header.iter().find(|name| !seen.insert(*name)) {
+            Some("") => Err("several columns have no name. Name them, or remove any title above \
+                             the header"
+                .to_string()),
+            Some(name) => Err(format!("two columns are named {name:?}. Rename one")),
+            None => Ok(()),
+        }
+    }
+
+    /// Makes text of the columns that DataFusion would lose something of: the zeros of `007`, or
+    /// every value if the first rows have none.
+    pub fn amend(&self, inferred: &Schema) -> Schema {
+        let is_code = |text: &str| matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..]);
+        let fields = inferred.fields().iter().enumerate().map(|(i, field)| {
+            let is_lossy = field.data_type().is_null()
+                || field.data_type().is_numeric() && self.column(i).any(is_code);
+            let field = Field::clone(field);
+            if is_lossy { field.with_data_type(DataType::Utf8) } else { field }
+        });
+        Schema::new(fields.collect::<Vec<_>>())
+    }
+
+    /// One that the first line has more of than of the one that it was parsed with.
+    fn likelier_delimiter(&self) -> Option<char> {
+        let count = |row: &StringRecord, delimiter: char| row.as_slice().matches(delimiter).count();
+        DELIMITERS.into_iter().find(|delimiter| {
+            count(&self.header, *delimiter) >= self.header.len().max(1)
+                && self.rest.iter().take(3).all(|row| count(row, *delimiter) > 0)
+        })
+    }
+
+    /// Whether a number or date also heads each column of numbers or dates, and there is one.
+    fn starts_with_data(&self) -> bool {
+        let is_figure = |text: &str| {
+            text.contains(|c: char| c.is_ascii_digit())
+                && text.chars().all(|c| c.is_ascii_digit() || "+-.:/ ".contains(c))
+        };
+        let has_figures = |i: &usize| self.column(*i).count() > 0 && self.column(*i).all(is_figure);
+        let heads = (0..self.header.len()).filter(has_figures).map(|i| &self.header[i]);
+        let heads: Vec<_> = heads.filter(|head| !head.is_empty()).collect();
+        !heads.is_empty() && heads.into_iter().all(is_figure)
+    }
+
+    fn column(&self, i: usize) -> impl Iterator<Item = &str> {
+        self.rest.iter().filter_map(move |row| row.get(i)).filter(|text| !text.is_empty())
+    }
+
+    fn compare(&self, row: &StringRecord) -> String {
+        let line = row.position().map_or(0, |position| position.line());
+        format!("line {line} has {} field(s), but the first has {}", row.len(), self.header.len())
+    }
+}

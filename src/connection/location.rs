@@ -1,0 +1,143 @@
+//! Which files a name stands for: one file, a folder's, or those that match a pattern.
+
+use std::fmt;
+use std::path::{self, Path, PathBuf};
+
+use datafusion::common::{plan_datafusion_err, plan_err};
+use datafusion::datasource::listing::ListingTableUrl;
+use datafusion::error::{DataFusionError, Result};
+use futures::TryStreamExt;
+use glob::{MatchOptions, Pattern};
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
+use url::Url;
+
+pub const WILDCARDS: [char; 3] = ['*', '?', '['];
+
+const AS_IN_A_SHELL: MatchOptions = MatchOptions {
+    case_sensitive: true,
+    require_literal_separator: true,
+    require_literal_leading_dot: true,
+};
+
+#[derive(Debug)]
+pub struct Location {
+    /// As the user wrote it.
+    name: String,
+    /// A file or a folder, or the folder in which the pattern starts.
+    pub base: ListingTableUrl,
+    pattern: Option<Pattern>,
+}
+
+impl Location {
+    pub fn parse(name: &str) -> Result<Location> {
+        let bad = |cause: &dyn fmt::Display| plan_datafusion_err!("cannot read '{name}': {cause}");
+        let (url, pattern) = match name.split_once("://") {
+            None => local(name)?,
+            Some(("file", path)) => local(path)?,
+            Some(("http" | "https", _)) => (Url::parse(name).map_err(|cause| bad(&cause))?, None),
+            Some((scheme, path)) => {
+                let (bucket, key) = path.split_once('/').unwrap_or((path, ""));
+                let (key, pattern) = split_at_pattern(key);
+                let mut url =
+                    Url::parse(&format!("{scheme}://{bucket}/")).map_err(|cause| bad(&cause))?;
+                let segments = url.path_segments_mut().map_err(|()| bad(&"it has no bucket"));
+                segments?.pop_if_empty().extend(key.split('/'));
+                (url, pattern)
+            }
+        };
+        if url.query().is_some() {
+            return Err(bad(&"a URL with a part after '?' is not supported"));
+        }
+        let pattern = pattern.map(Pattern::new).transpose().map_err(|cause| bad(&cause.msg))?;
+        Ok(Location { name: name.to_string(), base: ListingTableUrl::try_new(url, None)?, pattern })
+    }
+
+    /// The files that are there now, by name. A name that is no file's may turn out to be a folder's.
+    pub async fn find(&mut self, store: &dyn ObjectStore) -> Result<Vec<ObjectMeta>> {
+        let files = self.list(store).await?;
+        if !files.is_empty() || self.base.is_collection() || self.base.scheme().starts_with("http")
+        {
+            return Ok(files);
+        }
+        let mut folder = self.base.get_url().clone();
+        folder.set_path(&format!("{}/", folder.path()));
+        self.base = ListingTableUrl::try_new(folder, None)?;
+        self.list(store).await
+    }
+
+    pub async fn list(&self, store: &dyn ObjectStore) -> Result<Vec<ObjectMeta>> {
+        let prefix = self.base.prefix();
+        let is_shallow = |pattern: &str| !pattern.contains('/') && pattern != "**";
+        let mut files = match &self.pattern {
+            _ if !self.base.is_collection() => {
+                return match store.head(prefix).await {
+                    Err(object_store::Error::NotFound { .. }) => Ok(Vec::new()),
+                    file => Ok(vec![file?]),
+                };
+            }
+            Some(pattern) if is_shallow(pattern.as_str()) => {
+                store.list_with_delimiter(Some(prefix)).await?.objects
+            }
+            _ => store.list(Some(prefix)).try_collect().await?,
+        };
+        files.retain(|file| file.size > 0 && self.includes(file));
+        files.sort_by(|a, b| a.location.cmp(&b.location));
+        Ok(files)
+    }
+
+    fn includes(&self, file: &ObjectMeta) -> bool {
+        // Writers keep checksums, markers and unfinished work under such names.
+        let is_hidden = |name: &&str| name.starts_with(['.', '_']) && !name.contains('=');
+        let path = self.path_to(file);
+        match &self.pattern {
+            Some(pattern) => pattern.matches_with(&path.join("/"), AS_IN_A_SHELL),
+            None => !path.iter().any(is_hidden),
+        }
+    }
+
+    /// The folders between the base and `file`, then its own name. Nothing if it is the base.
+    pub fn path_to<'a>(&'a self, file: &'a ObjectMeta) -> Vec<&'a str> {
+        self.base.strip_prefix(&file.location).into_iter().flatten().collect()
+    }
+
+    /// An error about one of its files.
+    pub fn error(&self, file: &ObjectMeta, cause: impl fmt::Display) -> DataFusionError {
+        match self.path_to(file).join("/").as_str() {
+            "" => plan_datafusion_err!("cannot read '{self}': {cause}"),
+            path => plan_datafusion_err!("cannot read {path} in '{self}': {cause}"),
+        }
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
+    }
+}
+
+fn local(name: &str) -> Result<(Url, Option<&str>)> {
+    let (start, name) = match (name.strip_prefix("~/"), std::env::home_dir()) {
+        (Some(rest), Some(home)) => (home, rest),
+        _ => (PathBuf::from("."), name),
+    };
+    let (fixed, pattern) =
+        if start.join(name).exists() { (name, None) } else { split_at_pattern(name) };
+    let path = path::absolute(start.join(fixed))?;
+    Ok((file_url(&path, pattern.is_some() || path.is_dir())?, pattern))
+}
+
+fn file_url(path: &Path, is_folder: bool) -> Result<Url> {
+    let url = if is_folder { Url::from_directory_path(path) } else { Url::from_file_path(path) };
+    // Parsing it again resolves each `..`.
+    match url.map(|url| Url::parse(url.as_str())) {
+        Ok(Ok(url)) => Ok(url),
+        _ => plan_err!("{} is not a valid path", path.display()),
+    }
+}
+
+/// The folders before the first wildcard, and the rest.
+fn split_at_pattern(path: &str) -> (&str, Option<&str>) {
+    let Some(wildcard) = path.find(WILDCARDS) else { return (path, None) };
+    let (fixed, pattern) = path.split_at(path[..wildcard].rfind('/').map_or(0, |slash| slash + 1));
+    (fixed, Some(pattern))
+}

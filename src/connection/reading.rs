@@ -1,0 +1,113 @@
+//! How to read a table's files: DataFusion's format with its options, and the schema.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::plan_datafusion_err;
+use datafusion::datasource::file_format::FileFormat;
+use datafusion::datasource::file_format::csv::CsvFormat;
+use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::SessionState;
+use futures::{StreamExt, TryStreamExt, stream};
+use object_store::{ObjectMeta, ObjectStore};
+
+use super::advice::NAME_THE_FORMAT;
+use super::csv::Rows;
+use super::format::Ending;
+use super::location::Location;
+use super::text::{Sample, suit_json};
+
+type Options = HashMap<String, String>;
+type Inferred = (Arc<dyn FileFormat>, SchemaRef);
+
+pub struct Reading<'a> {
+    pub state: &'a SessionState,
+    pub store: &'a Arc<dyn ObjectStore>,
+    pub location: &'a Location,
+    /// At least one.
+    pub files: &'a [ObjectMeta],
+}
+
+impl Reading<'_> {
+    pub async fn infer(
+        &self,
+        format: Option<&str>,
+        ending: Ending,
+        mut options: Options,
+    ) -> Result<Inferred> {
+        let format = format.or(ending.format);
+        if let (Some("csv" | "json"), Some(compression)) = (format, ending.compression) {
+            options.entry("format.compression".to_string()).or_insert(compression.to_string());
+        }
+        match format {
+            Some("csv") => {
+                if ending.has_tabs {
+                    options.entry("format.delimiter".to_string()).or_insert("\t".to_string());
+                }
+                self.csv(options).await
+            }
+            Some("json") => self.json(options).await,
+            Some(format) => self.as_it_is(format, &options).await,
+            None => self.as_it_is("parquet", &options).await.map_err(|_| {
+                let cause = format!("its name tells of no format. {NAME_THE_FORMAT}");
+                self.location.error(&self.files[0], cause)
+            }),
+        }
+    }
+
+    async fn csv(&self, mut options: Options) -> Result<Inferred> {
+        // SQL has no short way to write a tab.
+        if let Some(tab) = options.get_mut("format.delimiter").filter(|it| *it == r"\t") {
+            *tab = "\t".to_string();
+        }
+        let given = self.format("csv", &options)?;
+        let csv = given.downcast_ref::<CsvFormat>().expect("DataFusion's own format").options();
+        let read = async |file: &ObjectMeta| {
+            Ok::<_, DataFusionError>(Rows::parse(&self.sample(file, given.as_ref()).await?, csv))
+        };
+        let (first, others) = (&self.files[0], &self.files[1..]);
+        let rows = read(first).await?;
+        rows.suit(&mut options).map_err(|cause| self.location.error(first, cause))?;
+
+        if csv.has_header.unwrap_or(self.state.config_options().catalog.has_header) {
+            rows.check_header().map_err(|cause| self.location.error(first, cause))?;
+            // DataFusion goes by the columns' positions alone.
+            let checks = others.iter().map(|file| async {
+                let is_alike = read(file).await?.header == rows.header;
+                let cause = "its header differs from the first file's";
+                is_alike.then_some(()).ok_or_else(|| self.location.error(file, cause))
+            });
+            let at_once = self.state.config_options().execution.meta_fetch_concurrency.get();
+            let checks = stream::iter(checks.collect::<Vec<_>>());
+            checks.buffered(at_once).try_collect::<()>().await?;
+        }
+        let (format, schema) = self.as_it_is("csv", &options).await?;
+        Ok((format, Arc::new(rows.amend(&schema))))
+    }
+
+    async fn json(&self, mut options: Options) -> Result<Inferred> {
+        let first = &self.files[0];
+        let sample = self.sample(first, self.format("json", &options)?.as_ref()).await?;
+        suit_json(&sample, &mut options).map_err(|cause| self.location.error(first, cause))?;
+        self.as_it_is("json", &options).await
+    }
+
+    async fn as_it_is(&self, format: &str, options: &Options) -> Result<Inferred> {
+        let format = self.format(format, options)?;
+        let schema = format.infer_schema(self.state, self.store, self.files).await;
+        Ok((format, schema.map_err(|e| e.context(format!("cannot read '{}'", self.location)))?))
+    }
+
+    fn format(&self, name: &str, options: &Options) -> Result<Arc<dyn FileFormat>> {
+        let unknown =
+            || plan_datafusion_err!("a format is parquet, csv, json or arrow, not {name}");
+        self.state.get_file_format_factory(name).ok_or_else(unknown)?.create(self.state, options)
+    }
+
+    async fn sample(&self, file: &ObjectMeta, format: &dyn FileFormat) -> Result<Sample> {
+        let compression = format.compression_type().unwrap_or(FileCompressionType::UNCOMPRESSED);
+        Sample::read(self.store.as_ref(), self.location, file, compression).await
+    }
+}
