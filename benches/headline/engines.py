@@ -10,11 +10,13 @@ from pathlib import Path
 
 import duckdb
 import pyarrow as pa
+from suite import files_of
 
 
 @dataclass(frozen=True)
 class Job:
-    lineitem: Path
+    tables: dict[str, Path]
+    in_memory: bool
     sql: str
     runs: int
     patience: float
@@ -41,7 +43,8 @@ def build_timer() -> Path:
 def run_datafusion(job: Job, timer: Path, options: list[str]) -> Outcome:
     """Uses a fresh process, so that the first run is the cold one."""
     with tempfile.TemporaryDirectory() as folder:
-        command = [str(timer), str(job.lineitem), job.sql]
+        command = [str(timer), job.sql, *map(str, job.tables.values())]
+        command += ["--in-memory"] if job.in_memory else []
         command += [f"--save={folder}"] if job.keeps_result else []
         command += [f"--runs={job.runs}", f"--patience={job.patience}"]
         command += [f"--set={option}" for option in options]
@@ -61,14 +64,17 @@ def run_duckdb(job: Job) -> Outcome:
     with duckdb.connect() as connection:
         connection.execute("SET enable_external_file_cache = false")
         connection.execute("SET enable_progress_bar = false")
-        connection.read_parquet(str(job.lineitem)).create_view("lineitem")
+        for name, path in job.tables.items():
+            table = connection.read_parquet([str(file) for file in files_of(path)])
+            (table.create if job.in_memory else table.create_view)(name)
         return repeat(job, lambda: connection.sql(job.sql).to_arrow_table())
 
 
 def run_polars(job: Job) -> Outcome:
     import polars  # Only where it is asked for: it is a large download.
 
-    context = polars.SQLContext(lineitem=polars.scan_parquet(job.lineitem))
+    read = polars.read_parquet if job.in_memory else polars.scan_parquet
+    context = polars.SQLContext({name: read(files_of(path)) for name, path in job.tables.items()})
     newest = polars.CompatLevel.newest()  # Hands over its string views without converting them.
     return repeat(job, lambda: context.execute(job.sql).collect().to_arrow(compat_level=newest))
 

@@ -1,34 +1,28 @@
-"""The headline benchmark: sortie beside stock DataFusion, DuckDB and Polars, results checked.
+"""Times a suite of queries on sortie, stock DataFusion, DuckDB and Polars, results checked.
 
 docs/performance.md has the method and the commands.
 """
 
 import argparse
-import json
 import math
-import re
 import statistics
 import sys
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from check import digest, without_ties
+from check import Digest, agree, digest, without_ties
 from engines import Job, Outcome, build_timer, run_datafusion, run_duckdb, run_polars
-
-CPU_ENGINES = ["stock", "duckdb", "polars"]
-
-
-def read_queries() -> dict[str, str]:
-    text = Path(__file__).with_name("queries.sql").read_text()
-    return dict(re.findall(r"^-- (\w+)\n(.+);$", text, re.MULTILINE))
+from report import CPU_ENGINES, Record, load, print_table, save
+from suite import HEADLINE, compressed_bytes, read_queries, tables_of
 
 
-def parse_arguments(queries: list[str]) -> argparse.Namespace:
+def parse_arguments() -> argparse.Namespace:
     engines = [*CPU_ENGINES, "sortie"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("lineitem", type=Path, help="TPC-H lineitem, as Parquet")
-    parser.add_argument("--queries", nargs="+", choices=queries, default=queries[:10])
+    parser.add_argument("data", type=Path, help="a table as NAME.parquet, or a folder of such")
+    parser.add_argument("--suite", type=Path, default=HEADLINE, help="a file of queries")
+    parser.add_argument("--queries", nargs="+", help="by name; all if none is given")
     parser.add_argument("--engines", nargs="+", choices=engines, default=engines)
     parser.add_argument("--runs", type=int, default=5, help="after the cold one")
     parser.add_argument(
@@ -38,53 +32,57 @@ def parse_arguments(queries: list[str]) -> argparse.Namespace:
         metavar="SECONDS",
         help="stop repeating a CPU engine's query after this long",
     )
+    parser.add_argument("--in-memory", action="store_true", help="read the tables beforehand")
     parser.add_argument(
-        "--digests",
+        "--results",
         type=Path,
-        metavar="FOLDER",
-        help="keep the digests of stock's results here, and check only sortie's against them",
+        metavar="JSON",
+        help="add to the results kept here, and check only sortie's against stock's",
     )
     parser.add_argument("--set", nargs="+", default=[], metavar="OPTION=VALUE", help="for sortie")
     parser.add_argument("--timer", type=Path, help="timer.rs, if it is built already")
     return parser.parse_args()
 
 
-def measure(name: str, sql: str, arguments: argparse.Namespace) -> dict[str, float]:
-    """Each engine's time. The others must give the kept result, or else the first engine's."""
+def measure(name: str, sql: str, record: Record, arguments: argparse.Namespace) -> None:
+    """Adds each engine's times to `record`. The others must give stock's result."""
     engines: dict[str, Callable[[Job], Outcome]] = {
         "stock": lambda job: run_datafusion(job, arguments.timer, ["gpu.placement=never"]),
         "duckdb": run_duckdb,
         "polars": run_polars,
         "sortie": lambda job: run_datafusion(job, arguments.timer, arguments.set),
     }
-    kept = arguments.digests and arguments.digests / f"{name}.json"
-    expected = tuple(json.loads(kept.read_text())) if kept and kept.exists() else None
-    times = {}
+    tables = tables_of(sql, arguments.data)
     for engine in arguments.engines:
-        is_checked = not kept or engine == "sortie" or (engine == "stock" and not expected)
-        patience = arguments.patience if engine in CPU_ENGINES else math.inf
-        job = Job(arguments.lineitem, sql, 1 + arguments.runs, patience, is_checked)
+        is_ours = engine not in CPU_ENGINES
+        if record.expected:
+            is_checked = is_ours or not arguments.results
+        else:
+            is_checked = engine == "stock"
+        patience = math.inf if is_ours else arguments.patience
+        job = Job(tables, arguments.in_memory, sql, 1 + arguments.runs, patience, is_checked)
         outcome, found = run_and_digest(engines[engine], job)
-        expected = expected or found
-        if kept and found and engine == "stock":
-            kept.write_text(json.dumps(found))
-        if found != expected and engine == "sortie":
-            sys.exit(f"{name}: sortie's result differs from the expected one")
+        record.expected = record.expected or found
+        verdict = "not checked"
+        if found and record.expected:
+            verdict = "agrees" if agree(found, record.expected) else "DIFFERS"
+        if is_ours and verdict == "DIFFERS":
+            sys.exit(f"{name}: the result of {engine} differs from stock's")
 
-        warm = outcome.seconds[1:]
-        times[engine] = statistics.median(warm) if len(warm) >= 3 else min(outcome.seconds)
-        notes = [f"{times[engine]:.4f} s, {len(warm)} warm", f"cold {outcome.seconds[0]:.3f} s"]
-        notes += [f"result {'agrees' if found == expected else 'DIFFERS'}"] if found else []
+        cold, *warm = outcome.seconds
+        record.cold[engine] = cold
+        record.warm[engine] = statistics.median(warm) if len(warm) >= 3 else min([cold, *warm])
+        if "bytes_downloaded" in outcome.metrics and not arguments.in_memory:
+            record.bytes_up = compressed_bytes(sql, tables)
+            record.bytes_down = outcome.metrics["bytes_downloaded"]
+        notes = [f"{record.warm[engine]:.4f} s, {len(warm)} warm", f"cold {cold:.3f} s", verdict]
         notes += [
             f"{key} {value / 1e6:.1f}M" for key, value in outcome.metrics.items() if value > 1e5
         ]
         print(f"{name}, {engine}: {', '.join(notes)}", file=sys.stderr, flush=True)
-    return times
 
 
-def run_and_digest(
-    engine: Callable[[Job], Outcome], job: Job
-) -> tuple[Outcome, tuple[int, ...] | None]:
+def run_and_digest(engine: Callable[[Job], Outcome], job: Job) -> tuple[Outcome, Digest | None]:
     checked = without_ties(job.sql)
     outcome = engine(replace(job, keeps_result=job.keeps_result and checked == job.sql))
     if job.keeps_result and checked != job.sql:
@@ -93,29 +91,18 @@ def run_and_digest(
     return outcome, None if result is None else digest(result, job.sql)
 
 
-def print_table(times: dict[str, dict[str, float]], engines: list[str]) -> None:
-    means = {e: statistics.geometric_mean(row[e] for row in times.values()) for e in engines}
-    fastest = {
-        name: min((row[e] for e in CPU_ENGINES if e in row), default=math.nan)
-        for name, row in times.items()
-    }
-    fastest["geometric mean"] = math.prod(fastest.values()) ** (1 / len(times))
-
-    print("| seconds |", " | ".join(engines), "| fastest CPU / sortie | stock / sortie |")
-    print("|---|" + "--:|" * (len(engines) + 2))
-    for name, row in {**times, "geometric mean": means}.items():
-        ours = row.get("sortie", math.nan)
-        ratios = [fastest[name] / ours, row.get("stock", math.nan) / ours]
-        cells = [f"{row[engine]:.3f}" for engine in engines] + [f"{r:.2f}" for r in ratios]
-        print(f"| {name} |", " | ".join(cells), "|")
-
-
 def main() -> None:
-    queries = read_queries()
-    arguments = parse_arguments(list(queries))
+    arguments = parse_arguments()
+    queries, kept = read_queries(arguments.suite), arguments.results
+    if unknown := set(arguments.queries or []) - set(queries):
+        sys.exit(f"{arguments.suite} has no {', '.join(sorted(unknown))}")
     arguments.timer = arguments.timer or build_timer()
-    times = {name: measure(name, queries[name], arguments) for name in arguments.queries}
-    print_table(times, arguments.engines)
+    records = load(kept) if kept and kept.exists() else {}
+    for name in arguments.queries or queries:
+        measure(name, queries[name], records.setdefault(name, Record()), arguments)
+        if kept:
+            save(records, kept)
+    print_table(records)
 
 
 if __name__ == "__main__":

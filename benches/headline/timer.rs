@@ -22,9 +22,12 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[derive(Parser)]
 struct Arguments {
-    /// The Parquet file that the query knows as `lineitem`
-    lineitem: String,
     query: String,
+    /// Parquet files, or folders of them. The query knows NAME.parquet as NAME.
+    tables: Vec<PathBuf>,
+    /// Read the tables before the clock starts
+    #[arg(long)]
+    in_memory: bool,
     /// Options, such as gpu.placement=never
     #[arg(long)]
     set: Vec<String>,
@@ -59,7 +62,9 @@ async fn main() -> Result<()> {
         state.config_mut().set_extension(Arc::clone(&timeline));
     }
     let context = SessionContext::new_with_state(state);
-    context.register_parquet("lineitem", &arguments.lineitem, Default::default()).await?;
+    for path in &arguments.tables {
+        register(&context, path, arguments.in_memory).await?;
+    }
 
     let mut spent = 0.0;
     for run in 1..=arguments.runs {
@@ -83,6 +88,17 @@ async fn main() -> Result<()> {
         if run == 1 && !arguments.set.iter().any(|option| option == "gpu.placement=never") {
             sortie::compute::Gpu::open(0)?;
         }
+    }
+    Ok(())
+}
+
+async fn register(context: &SessionContext, path: &Path, in_memory: bool) -> Result<()> {
+    let name = path.file_stem().unwrap_or_default().to_string_lossy();
+    context.register_parquet(&*name, path.to_string_lossy(), Default::default()).await?;
+    if in_memory {
+        let table = context.table(&*name).await?.cache().await?;
+        context.deregister_table(&*name)?;
+        context.register_table(&*name, table.into_view())?;
     }
     Ok(())
 }

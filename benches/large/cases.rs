@@ -10,32 +10,35 @@ use futures::{StreamExt, stream};
 use crate::digest::{Digest, Rules};
 use crate::lab::{Run, metrics, percentile, query};
 
+const FOUR_COLUMNS: &str =
+    "SELECT l_shipdate, l_suppkey, l_orderkey, l_extendedprice FROM lineitem";
+
 pub struct Case {
     pub name: &'static str,
-    /// The headline query that reads the same columns.
+    /// A query that only reads the same columns.
     scan: &'static str,
     pub rules: Rules,
 }
 
 pub const SORT_3KEY: Case = Case {
     name: "sort_3key",
-    scan: "scan_4col",
+    scan: FOUR_COLUMNS,
     rules: Rules { keys: &[0, 1, 2], running_sum: false },
 };
 pub const SORT_WIDE: Case = Case {
     name: "sort_wide",
-    scan: "scan_all",
+    scan: "SELECT * FROM lineitem",
     rules: Rules { keys: &[10, 1], running_sum: false },
 };
 pub const RUNNING_SUM: Case = Case {
     name: "running_sum",
-    scan: "scan_4col",
+    scan: FOUR_COLUMNS,
     rules: Rules { keys: &[1, 0, 2], running_sum: true },
 };
 
 impl Case {
     pub async fn input(&self, stock: &SessionContext) -> Result<Digest> {
-        Digest::of_query(stock, query(self.scan)).await
+        Digest::of_query(stock, self.scan).await
     }
 
     /// A running sum depends on the order of ties, so its check needs the rows beside it, in order.
