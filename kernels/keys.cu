@@ -1,6 +1,7 @@
 // Range-packed key encoding: measure each limb, then keep only the bits in which rows differ.
 #include "limb.cuh"
 #include "tuning.h"
+#include "unit.cuh"
 #include "words.cuh"
 
 // Each member only grows from zero, so that zeroed memory is the range of no rows.
@@ -82,4 +83,21 @@ pack_tied_words(const __grid_constant__ WordLayout layout, const u32* rows, u32 
   const u32 i = u32(thread_in_grid());
   if (i >= length || (bit_at(heads, i) && bit_at(heads, i + 1))) return;
   words.set(i, layout.pack(rows[i]));
+}
+
+// The inverse of pack_words for one field that holds all of an integer. A thread writes
+// `unit_bytes` of `out`, so a value wider than 8 bytes takes several, of which the later ones
+// extend its sign.
+KERNEL(THREADS) unpack_field(Field field, Words words, u32 rows, u32 unit_bytes, void* out) {
+  const u32 units = field.limb.stride / unit_bytes;
+  const u64 i = thread_in_grid();
+  if (i >= u64(rows) * units) return;
+  const u64 packed = words[i >> (__ffs(units) - 1)] >> field.place & field.mask;
+  const i64 value = ((packed << field.shift) + field.lowest) ^ field.limb.flip;
+  with_unit(unit_bytes, [&](auto unit) {
+    using Unit = decltype(unit);
+    if constexpr (sizeof(Unit) <= sizeof(value)) {
+      static_cast<Unit*>(out)[i] = Unit(i & (units - 1) ? value >> 63 : value);
+    }
+  });
 }

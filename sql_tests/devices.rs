@@ -2,6 +2,7 @@
 
 use crate::support::again::run_again;
 use crate::support::emulator::{self, isolated};
+use crate::support::files::{Folder, encode, row_groups_of};
 use crate::support::ledger::*;
 use crate::support::profile::profile;
 use crate::support::{Ran, Session};
@@ -58,6 +59,30 @@ fn a_sort_is_stable_and_moves_only_the_rows_that_must() {
         let [scattered, equal, ascending, descending, _] = moved[..] else { unreachable!() };
         assert!(equal < 0.1 && ascending < 0.1 && scattered > 0.6 && descending > 0.9, "{moved:?}");
         assert!(emulator::calls(PEER_COPY) > 0);
+        emulator::expect_nothing_allocated().await;
+    });
+}
+
+#[test]
+fn each_device_reads_its_own_share_of_a_file() {
+    let name = "devices::each_device_reads_its_own_share_of_a_file";
+    isolated(name, &[("EMULATED_GPUS", "4")], async {
+        let folder = Folder::new();
+        folder
+            .write("t.parquet", &encode(&ledger_table(8000, 60, |id| id / 3), row_groups_of(250)));
+        // Partitions have equal bytes of the file, and so not quite equal rows.
+        for (partitions, most_swapped) in [(1, 0.1), (4, 0.4)] {
+            let session = on("0,1,2,3", Session::gpu());
+            session.set("datafusion.execution.target_partitions", partitions);
+            session.set("datafusion.optimizer.repartition_file_min_size", 0);
+            session.set("gpu.chunk_rows", 500);
+            session.register_files(&folder.path()).await;
+            // The keys ascend, so rows that arrive on the right device stay there.
+            let ran = equals_stock(&session, "SELECT id, k FROM t ORDER BY k, id").await;
+            assert_eq!((ran.metrics("devices")[0], ran.metric("cpu_columns")), (4, 0));
+            let swapped = ran.metric("bytes_swapped") as f64 / (8000.0 * 16.0);
+            assert!(swapped < most_swapped, "{swapped} of the rows from {partitions} partitions");
+        }
         emulator::expect_nothing_allocated().await;
     });
 }

@@ -77,13 +77,25 @@ fn very_many_runs_are_merged_in_several_passes() {
 #[test]
 fn operators_share_the_limit() {
     alone("runs::operators_share_the_limit", async {
-        let session = limited(ledger(6000, 3, 60, scattered), 256);
-        let others = [
-            "SELECT * FROM t ORDER BY s DESC, id LIMIT 5500 OFFSET 5",
-            "SELECT * FROM (SELECT * FROM t ORDER BY s, id LIMIT 5800) WHERE k > 9 ORDER BY k + 1, id",
-        ];
-        for sql in SEGMENTED.iter().chain(&others) {
+        let session = limited(ledger(8000, 3, 60, scattered), 256);
+        for sql in
+            SEGMENTED.iter().chain(&["SELECT * FROM t ORDER BY s DESC, id LIMIT 7500 OFFSET 5"])
+        {
             merged_within(&equals_stock(&session, sql).await, 256);
+        }
+    });
+}
+
+/// The size of the slices varies from run to run, and some would fill what the merge leaves.
+#[test]
+fn a_merge_leaves_room_for_the_operators_above() {
+    alone("runs::a_merge_leaves_room_for_the_operators_above", async {
+        let sql = "SELECT * FROM (SELECT * FROM t ORDER BY s, id LIMIT 5800) WHERE k > 9 ORDER BY k + 1, id";
+        for _ in 0..3 {
+            merged_within(
+                &equals_stock(&limited(ledger(6000, 3, 60, scattered), 256), sql).await,
+                256,
+            );
         }
     });
 }

@@ -183,6 +183,25 @@ async fn rankings_over_every_key_type() {
     }
 }
 
+/// They are rebuilt from the sorted words, if they have no nulls and the first word holds them.
+#[tokio::test(flavor = "multi_thread")]
+async fn keys_come_out_as_they_went_in() {
+    let mut random = Random::new(12);
+    let unsigned = ["TINYINT", "INT", "BIGINT"].map(|name| format!("{name} UNSIGNED"));
+    let signed = ["TINYINT", "SMALLINT", "INT", "BIGINT", "DECIMAL(20, 9)", "DECIMAL(50, 30)"];
+    for name in signed.map(String::from).into_iter().chain(unsigned) {
+        let lowest = if name.ends_with("UNSIGNED") { 3 } else { -61 };
+        let key = format!("CAST(id * 7 % 31 * 4 + {lowest} AS {name})");
+        let (session, _) = numbers(&mut random, 150, &[]);
+        // The second key begins in the first word, and ends in the next.
+        let keys = format!("SELECT id, {key} AS a, (id % 5 - 2) * 2305843009213693951 AS b FROM t");
+        session.register("u", vec![session.stock().run(&keys).await.batches]);
+        let [first, second] = [random.direction(), random.direction()];
+        let window = format!("rank() OVER (ORDER BY a {first}, b {second})");
+        agrees_with_stock(&session, &format!("SELECT *, {window} FROM u ORDER BY id")).await;
+    }
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn value_functions_over_every_type() {
     let mut random = Random::new(5);

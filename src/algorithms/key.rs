@@ -36,6 +36,11 @@ impl<'a> Key<'a> {
         self.remainder.is_none() && self.limbs.is_empty()
     }
 
+    /// Whether the last word ended in the middle of its last field's limb.
+    pub fn is_mid_limb(&self) -> bool {
+        self.remainder.is_some()
+    }
+
     /// The fields of the next word: none if the key is spent or cannot be packed further.
     pub fn next_word(&mut self) -> Result<Vec<Field>> {
         let (mut fields, mut room) = (Vec::new(), 64);

@@ -46,6 +46,19 @@ pub fn limbs(
     Ok(limbs)
 }
 
+/// Whether `limb` is all that there is to `column`, as one integer.
+pub fn is_all_of(limb: &Limb, column: &Column) -> bool {
+    let is_whole = match limb.kind {
+        LimbKind::Integer => limb.width == limb.stride,
+        kind => kind == LimbKind::Saturated,
+    };
+    is_whole
+        && limb.values.is(&column.values)
+        && column.layout() == Layout::Fixed { width: limb.stride }
+        && limb.validity.is_none()
+        && column.validity.is_none()
+}
+
 /// The limbs of a column's values, which depend on its type alone. One of kind `Text` stands for
 /// all of a string's, its length included.
 pub fn value_limbs(column: &Column, descending: bool) -> Vec<Limb> {

@@ -11,7 +11,7 @@ use super::overlap::{fastest, overlapped};
 use super::{Kind, Machine, Profile, Step, Task};
 
 /// What sorting takes for each row: two copies of its word and its number, and marks for ties.
-const SORTING_BYTES: f64 = 32.0;
+pub(super) const SORTING_BYTES: f64 = 32.0;
 /// Keeps a run or a slice far below the most rows that one sort takes.
 const HEAVIEST: f64 = (4u64 << 30) as f64;
 /// While a run is formed, these are held: its input, it or its words, and the run before it.

@@ -1,6 +1,7 @@
 //! Work as the model sees it: sizes and kinds, with no data.
 
 use super::Reading;
+use super::runs::SORTING_BYTES;
 
 /// A chain of operators between which the rows would stay on the device.
 #[derive(Clone, Debug)]
@@ -111,7 +112,7 @@ impl Task {
     /// it is put in order, or the input and two copies of the words that are sorted.
     pub fn device_bytes(&self) -> f64 {
         let each = self.stages().map(|(step, rows)| {
-            let (input, sorting) = (step.input.bytes, 32.0);
+            let (input, sorting) = (step.input.bytes, SORTING_BYTES);
             match step.kind {
                 Kind::Sort => rows * (input + input.max(sorting)),
                 Kind::TopK(limit) => rows.min(4.0 * limit) * (2.0 * input + sorting),

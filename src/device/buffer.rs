@@ -8,8 +8,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use cudarc::driver::sys;
 use parking_lot::Mutex;
 
+use super::carving::Carving;
 use super::stream::Stream;
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 /// A type that the host and a kernel can exchange as bytes.
 ///
@@ -46,7 +47,9 @@ pub struct Buffer<T> {
 
 struct Allocation {
     address: u64,
+    /// What it counts against the limit, which is nothing if it is a carving.
     bytes: usize,
+    carving: Option<Carving>,
     home: Stream,
     guests: Mutex<Vec<Stream>>,
 }
@@ -84,6 +87,12 @@ impl<T: Plain> Buffer<T> {
         }
     }
 
+    /// Whether the two are the very same memory.
+    pub fn is(&self, other: &Buffer<T>) -> bool {
+        Arc::ptr_eq(&self.allocation, &other.allocation)
+            && (self.offset, self.len) == (other.offset, other.len)
+    }
+
     /// The stream that allocated it.
     pub(super) fn home(&self) -> &Stream {
         &self.allocation.home
@@ -97,18 +106,21 @@ impl<T: Plain> Buffer<T> {
 impl Stream {
     /// Allocates `len` elements that hold garbage.
     pub fn alloc<T: Plain>(&self, len: usize) -> Result<Buffer<T>> {
-        let bytes = (len * size_of::<T>()).next_multiple_of(PADDING);
-        let (account, gpu) = (self.account(), self.gpu());
-        let mut allocation =
-            Allocation { address: 0, bytes, home: self.clone(), guests: Mutex::default() };
+        let Some(carving) = self.carve(padded::<T>(len))? else {
+            return self.alloc_from_driver(len);
+        };
+        let mut allocation = Allocation::empty(self, 0);
+        (allocation.address, allocation.carving) = (carving.address(), Some(carving));
+        Ok(allocation.into_buffer(len))
+    }
+
+    pub(super) fn alloc_from_driver<T: Plain>(&self, len: usize) -> Result<Buffer<T>> {
+        let (bytes, account, gpu) = (padded::<T>(len), self.account(), self.gpu());
+        self.charge(bytes)?;
         // From here on, dropping `allocation` takes both counts back.
-        let needed = self.charge(bytes);
+        let mut allocation = Allocation::empty(self, bytes);
         let held = account.usage.held.fetch_add(bytes, Relaxed) + bytes;
         if bytes > 0 {
-            if let Some(needed) = needed.filter(|needed| *needed > account.memory_limit) {
-                let limit = Some(account.memory_limit);
-                return Err(Error::OutOfMemory { device: gpu.ordinal, needed, limit });
-            }
             let mut address = 0;
             // SAFETY: the pool and the stream are live, and the call writes one address.
             gpu.call("cuMemAllocFromPoolAsync", || unsafe {
@@ -117,7 +129,7 @@ impl Stream {
             allocation.address = address;
         }
         account.usage.peak.fetch_max(held, Relaxed);
-        Ok(Buffer { allocation: Arc::new(allocation), offset: 0, len, element: PhantomData })
+        Ok(allocation.into_buffer(len))
     }
 
     pub fn zeros<T: Plain>(&self, len: usize) -> Result<Buffer<T>> {
@@ -157,8 +169,29 @@ impl Stream {
     }
 }
 
+fn padded<T>(len: usize) -> usize {
+    (len * size_of::<T>()).next_multiple_of(PADDING)
+}
+
 impl Allocation {
+    fn empty(home: &Stream, bytes: usize) -> Allocation {
+        Allocation {
+            address: 0,
+            bytes,
+            carving: None,
+            home: home.clone(),
+            guests: Mutex::default(),
+        }
+    }
+
+    fn into_buffer<T>(self, len: usize) -> Buffer<T> {
+        Buffer { allocation: Arc::new(self), offset: 0, len, element: PhantomData }
+    }
+
     fn free(&mut self) -> Result<()> {
+        if let Some(carving) = self.carving.take() {
+            return carving.give_back(self.guests.get_mut().iter().chain([&self.home]));
+        }
         for guest in self.guests.get_mut() {
             let followed = guest.record().and_then(|event| self.home.follow(&event));
             followed.or_else(|_| guest.synchronize())?;
@@ -174,7 +207,7 @@ impl Drop for Allocation {
         if self.address != 0
             && let Err(error) = self.free()
         {
-            log::debug!("{} bytes of device memory could not be freed: {error}", self.bytes);
+            log::debug!("device memory could not be freed: {error}");
         }
         self.home.refund(self.bytes);
         self.home.usage().held.fetch_sub(self.bytes, Relaxed);

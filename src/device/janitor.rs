@@ -1,7 +1,7 @@
 //! A background thread that waits for abandoned transfers, and shrinks the pools when idle.
 
-use std::sync::LazyLock;
 use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, LazyLock};
 use std::thread;
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ const IDLE: Duration = Duration::from_secs(30);
 
 enum Message {
     WorkStarted,
-    Abandoned(Event, Box<dyn Send>),
+    Abandoned(Arc<Event>, Box<dyn Send>),
 }
 
 static INBOX: LazyLock<Sender<Message>> = LazyLock::new(|| {
@@ -30,7 +30,7 @@ pub fn start() {
 }
 
 /// Returns `memory` to its pool once `done` has passed.
-pub fn drop_after(done: Event, memory: impl Send + 'static) {
+pub fn drop_after(done: Arc<Event>, memory: impl Send + 'static) {
     send(Message::Abandoned(done, Box::new(memory)));
 }
 

@@ -8,7 +8,9 @@
 
 mod attributes;
 mod buffer;
+mod carving;
 mod driver;
+mod free_list;
 mod gpu;
 mod janitor;
 pub mod kernels;

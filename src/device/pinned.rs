@@ -3,7 +3,6 @@
 //! The pool is a few large arenas. A [`HostBuffer`] is a range of one, and can be split, so each
 //! Arrow buffer of a result holds just its own bytes and gives them back when it is dropped.
 
-use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -14,6 +13,7 @@ use cudarc::driver::sys;
 use parking_lot::Mutex;
 
 use super::driver::Handle;
+use super::free_list::FreeList;
 use super::gpu::Gpu;
 use super::stream::Stream;
 use crate::error::{Bytes, Result};
@@ -148,8 +148,7 @@ struct Arena {
     base: Handle<u8>,
     len: usize,
     pinned_by: Option<&'static Gpu>,
-    /// The start and length of each free range. No two touch.
-    free: Mutex<BTreeMap<usize, usize>>,
+    free: Mutex<FreeList>,
 }
 
 impl Arena {
@@ -188,31 +187,19 @@ impl Arena {
             )
         })?;
         self.pinned_by = Some(gpu);
-        self.free.get_mut().insert(0, self.len);
+        *self.free.get_mut() = FreeList::whole(self.len);
         Ok(self)
     }
 
     fn lend(self: &Arc<Self>, len: usize) -> Option<HostBuffer> {
-        let mut free = self.free.lock();
-        let (begin, start, end) = free.iter().find_map(|(&begin, &size)| {
-            let start = begin.next_multiple_of(ALIGNMENT);
-            (start + len <= begin + size).then_some((begin, start, begin + size))
-        })?;
-        free.remove(&begin);
-        let leftovers = [(begin, start - begin), (start + len, end - start - len)];
-        free.extend(leftovers.into_iter().filter(|(_, size)| *size > 0));
+        let start = self.free.lock().take(len, ALIGNMENT)?;
         LENT.fetch_add(len, Relaxed);
         Some(HostBuffer { arena: Arc::clone(self), start, len })
     }
 
     fn take_back(&self, start: usize, len: usize) {
         LENT.fetch_sub(len, Relaxed);
-        let mut free = self.free.lock();
-        let len = len + free.remove(&(start + len)).unwrap_or(0);
-        match free.range_mut(..start).next_back() {
-            Some((begin, size)) if begin + *size == start => *size += len,
-            _ => drop(free.insert(start, len)),
-        }
+        self.free.lock().give(start..start + len);
     }
 }
 
@@ -254,7 +241,7 @@ mod tests {
             }
         }
         drop(held);
-        assert_eq!(*arena.free.lock(), BTreeMap::from([(0, 1 << 20)]));
+        assert_eq!(*arena.free.lock(), FreeList::whole(1 << 20));
     }
 
     #[test]

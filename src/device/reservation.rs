@@ -68,14 +68,22 @@ impl Stream {
         Error::OutOfMemory { device: self.device(), needed: limit + 1, limit: Some(limit) }
     }
 
-    /// Counts an allocation. Returns the device's total, unless a reservation covers it.
-    pub(super) fn charge(&self, bytes: usize) -> Option<usize> {
-        let mut quota = self.quota();
-        let uncovered = quota.as_mut().map_or(bytes, |quota| {
-            quota.held += bytes;
-            bytes.min(quota.excess())
-        });
-        (uncovered > 0).then(|| self.gpu().allocated.fetch_add(uncovered, Relaxed) + uncovered)
+    /// Counts an allocation, if the limit allows it. One that it does not allow is never counted, or
+    /// for that moment it would make others fail.
+    pub(super) fn charge(&self, bytes: usize) -> Result<()> {
+        let (mut quota, limit) = (self.quota(), self.memory_limit());
+        let covered = quota.as_ref().map_or(0, |quota| quota.reserved.saturating_sub(quota.held));
+        let uncovered = bytes.saturating_sub(covered);
+        let add = |all: usize| Some(all + uncovered).filter(|all| uncovered == 0 || *all <= limit);
+        self.gpu().allocated.fetch_update(Relaxed, Relaxed, add).map_err(|all| {
+            Error::OutOfMemory {
+                device: self.device(),
+                needed: all + uncovered,
+                limit: Some(limit),
+            }
+        })?;
+        quota.iter_mut().for_each(|quota| quota.held += bytes);
+        Ok(())
     }
 
     pub(super) fn refund(&self, bytes: usize) {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use cudarc::driver::{result, sys};
 use parking_lot::{Mutex, MutexGuard};
 
+use super::carving::Blocks;
 use super::driver::Handle;
 use super::gpu::Gpu;
 use super::reservation::Quota;
@@ -44,6 +45,7 @@ pub(super) struct Account {
     pub memory_limit: usize,
     pub pinned_limit: usize,
     pub usage: Usage,
+    pub blocks: Mutex<Blocks>,
     priority: i32,
     trace: OnceLock<Weak<Trace>>,
 }
@@ -84,6 +86,7 @@ impl Stream {
             memory_limit: resources.memory_limit.unwrap_or(gpu.default_limit),
             pinned_limit: resources.pinned_limit.unwrap_or_else(pinned::default_limit),
             usage: Usage::default(),
+            blocks: Mutex::default(),
             priority,
             trace: OnceLock::new(),
         };
@@ -216,6 +219,20 @@ impl Event {
     pub fn synchronize(&self) -> Result<()> {
         // SAFETY: the handle is live.
         self.gpu.call("cuEventSynchronize", || unsafe { sys::cuEventSynchronize(self.handle.0) })
+    }
+
+    /// Never waits.
+    pub(super) fn has_passed(&self) -> Result<bool> {
+        let mut has_passed = true;
+        // SAFETY: the handle is live.
+        let query = || match unsafe { sys::cuEventQuery(self.handle.0) } {
+            sys::CUresult::CUDA_ERROR_NOT_READY => {
+                has_passed = false;
+                sys::CUresult::CUDA_SUCCESS
+            }
+            status => status,
+        };
+        self.gpu.call("cuEventQuery", query).map(|()| has_passed)
     }
 
     /// Waits for this event, and tells how long after `earlier` it passed. Both have a time.

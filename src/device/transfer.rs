@@ -1,6 +1,7 @@
 //! Copies over the link.
 
 use std::mem::ManuallyDrop;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::buffer::Buffer as ArrowBuffer;
@@ -15,12 +16,16 @@ use crate::error::Result;
 
 /// A copy in flight. It owns the host memory, so nothing can touch that before the copy ends.
 /// Dropping it does not block: the janitor waits instead.
-pub struct Transfer<Memory: Send + 'static = HostBuffer>(Option<(Event, Memory)>);
+pub struct Transfer<Memory: Send + 'static = HostBuffer>(Option<(Arc<Event>, Memory)>);
 
 impl<Memory: Send> Transfer<Memory> {
+    pub fn end(&self) -> Arc<Event> {
+        Arc::clone(&self.0.as_ref().expect("only `wait` takes it").0)
+    }
+
     /// Blocks until the copy has ended.
     pub fn wait(mut self) -> Result<Memory> {
-        self.0.as_ref().expect("only `wait` takes it").0.synchronize()?;
+        self.end().synchronize()?;
         Ok(self.0.take().expect("only `wait` takes it").1)
     }
 }
@@ -65,7 +70,7 @@ impl Stream {
 
     fn guard<Memory: Send>(&self, memory: Memory) -> Result<Transfer<Memory>> {
         match self.record() {
-            Ok(done) => Ok(Transfer(Some((done, memory)))),
+            Ok(done) => Ok(Transfer(Some((Arc::new(done), memory)))),
             Err(error) => self.outwait(memory).and(Err(error)),
         }
     }

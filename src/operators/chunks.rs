@@ -2,7 +2,7 @@
 //! it answers with rows that are still on the device.
 
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
@@ -21,7 +21,7 @@ use tokio::sync::SetOnce;
 use super::expressions::Evaluator;
 use super::tasks::stream_batches;
 use super::{EvaluateExec, GpuParquetExec, GpuSortExec, Plan, SegmentedExec};
-use crate::pipeline::Handover;
+use crate::pipeline::{Handover, Shares};
 
 /// Any chunk may be on the host, since the operator that yields it may have moved to the CPU.
 pub enum Chunk {
@@ -36,9 +36,7 @@ impl Chunk {
             Chunk::Device(rows) => rows.rows(),
         }
     }
-}
 
-impl Chunk {
     pub fn record_output(&self, metrics: &BaselineMetrics) {
         match self {
             Chunk::Host(batch) => drop(batch.record_output(metrics)),
@@ -59,21 +57,40 @@ pub enum Destination {
 /// A consumer's wish for device chunks, which ends if it moves to the CPU. It still takes them then,
 /// the slow way.
 #[derive(Clone, Default)]
-pub struct Demand(Arc<SetOnce<()>>);
+pub struct Demand {
+    end: Arc<SetOnce<()>>,
+    shares: Arc<OnceLock<Shares>>,
+    /// Which of the consumer's inputs it is of.
+    source: usize,
+}
 
 impl Demand {
+    pub fn of_source(&self, source: usize) -> Demand {
+        Demand { source, ..self.clone() }
+    }
+
+    /// Tells the inputs which devices the consumer has chosen.
+    pub fn announce(&self, shares: &Shares) {
+        self.shares.get_or_init(|| shares.clone());
+    }
+
+    /// Where the rows that follow so many are wanted, once that is known. Any device will do.
+    pub fn device_for(&self, rows: usize) -> Option<usize> {
+        Some(self.shares.get()?.device_for(self.source, rows))
+    }
+
     pub fn end(&self) {
-        let _ = self.0.set(()); // It may have ended before.
+        let _ = self.end.set(()); // It may have ended before.
     }
 
     pub fn has_ended(&self) -> bool {
-        self.0.initialized()
+        self.end.initialized()
     }
 
     /// Gives up on `work` if the demand ends first. Stock operators may pause one partition until
     /// another has rows, so then none may wait for what another holds.
     pub async fn while_it_lasts<T>(&self, work: impl Future<Output = Option<T>>) -> Option<T> {
-        match select(pin!(self.0.wait()), pin!(work)).await {
+        match select(pin!(self.end.wait()), pin!(work)).await {
             Either::Left(_) => None,
             Either::Right((outcome, _)) => outcome,
         }

@@ -73,13 +73,13 @@ impl Operator {
 impl Run {
     /// The result for these partitions of `input`. Nothing happens until it is polled.
     pub fn start(self, input: &Plan, partitions: Range<usize>) -> Result<Chunks> {
-        let wanted = if self.operator.takes_chunks {
-            Destination::Device(self.demand.clone())
-        } else {
-            Destination::Host
+        let wanted = |source| match self.operator.takes_chunks {
+            true => Destination::Device(self.demand.of_source(source)),
+            false => Destination::Host,
         };
-        let inputs = partitions
-            .map(|partition| chunks::execute(input, partition, &self.context, wanted.clone()));
+        let inputs = partitions.enumerate().map(|(source, partition)| {
+            chunks::execute(input, partition, &self.context, wanted(source))
+        });
         let inputs = inputs.collect::<Result<_>>()?;
 
         let lead = Lead::over(input)?;
@@ -127,6 +127,7 @@ impl Run {
             }
             Err(error) => return Err(error.into()),
         };
+        self.demand.announce(&team.shares);
         let loader = Arc::new(Loader {
             team,
             keys,

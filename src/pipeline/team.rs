@@ -13,11 +13,11 @@ use parking_lot::Mutex;
 use super::exchange::exchange;
 use super::runs::{Host, Lanes, Merge, Run, Store};
 use super::{
-    Download, Forecast, Handover, Job, JobPlan, Leftover, Pacing, Portion, Portions, Wish,
+    Download, Forecast, Handover, Job, JobPlan, Leftover, Pacing, Portion, Portions, Shares, Wish,
 };
 use crate::algorithms::Selection;
 use crate::cost::{Parcels, Task};
-use crate::device::{MAX_ROWS, Resources, Stream};
+use crate::device::{MAX_ROWS, Resources};
 use crate::error::{Error, Result};
 
 pub struct Team {
@@ -28,9 +28,9 @@ pub struct Team {
     pub forecast: OnceLock<Forecast>,
     /// How many runs were formed.
     pub run_count: AtomicUsize,
+    /// One for each job.
+    pub shares: Shares,
     store: Arc<Store>,
-    /// The part of the rows that each job takes together with those before it.
-    ends: Vec<f64>,
     /// Those that the jobs have given up.
     runs: Mutex<Vec<Run>>,
 }
@@ -46,27 +46,19 @@ impl Team {
         let store = Arc::new(Store::new(plan, host, pacing.task.sources as usize));
         let streams = devices.iter().map(|resources| pacing.open_stream(*resources));
         let streams = streams.collect::<Result<Vec<_>>>()?;
-        let room = |stream: &Stream| stream.memory_limit() as f64 + 1.0;
-        let all_room: f64 = streams.iter().map(room).sum();
-        let (mut jobs, mut ends) = (Vec::new(), Vec::new());
-        for stream in &streams {
-            let share = room(stream) / all_room;
-            ends.push(ends.last().unwrap_or(&0.0) + share);
+        let shares = Shares::new(&streams, &pacing.task);
+        let jobs = streams.iter().enumerate().map(|(share, stream)| {
             let on_its_device = streams.iter().filter(|it| it.device() == stream.device());
-            let pacing = pacing.for_share(share, on_its_device.count());
-            jobs.push(Job::with_runs(Arc::clone(&store), stream.clone(), pacing));
-        }
-        let (forecast, run_count, runs) = Default::default();
-        Ok(Team { jobs, pacing, forecast, run_count, store, ends, runs })
+            let pacing = pacing.for_share(shares.part(share), on_its_device.count());
+            Job::with_runs(Arc::clone(&store), stream.clone(), pacing)
+        });
+        let (jobs, (forecast, run_count, runs)) = (jobs.collect(), Default::default());
+        Ok(Team { jobs, pacing, forecast, run_count, shares, store, runs })
     }
 
-    /// The job for the rows of `source` that follow so many. It is never an earlier job for a later
-    /// row or source, so the order of the jobs settles ties.
+    /// The job for the rows of `source` that follow so many.
     pub fn job_for(&self, source: usize, rows: usize) -> &Arc<Job> {
-        let Task { rows: expected, sources, .. } = self.pacing.task;
-        let progress = if expected > 0.0 { rows as f64 * sources / expected } else { 0.0 };
-        let place = (source as f64 + progress.min(0.999)) / sources;
-        &self.jobs[self.ends.partition_point(|end| *end <= place).min(self.jobs.len() - 1)]
+        &self.jobs[self.shares.share_for(source, rows)]
     }
 
     pub fn has_rows(&self) -> bool {
@@ -110,7 +102,7 @@ impl Team {
         let task = self.whole(loaded.task_over(&loaded.held.lock().parts()[0].table));
         let stages = self.pacing.machine.stages_on(&task, self.jobs.len());
         let forecast = Forecast { stages, ..self.pacing.forecast(task) };
-        let results = exchange(&self.jobs, &self.ends, |device, result| {
+        let results = exchange(&self.jobs, &self.shares.ends, |device, result| {
             // A later device's link would idle until the reader got there, unless it ran ahead.
             let spare = (device > 0).then(|| self.store.host.lease_if_spare(result.table.bytes()));
             let parcels = forecast.pace.parcels;

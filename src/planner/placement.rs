@@ -99,7 +99,7 @@ impl Placer<'_> {
         }
     }
 
-    pub fn against(&self, reason: &Error) -> Ruling {
+    fn against(&self, reason: &Error) -> Ruling {
         if let (Error::NoGpu(_), false) = (reason, self.options.placement == Placement::Require) {
             static SAID: Once = Once::new();
             SAID.call_once(|| log::warn!("{reason}; queries run on the CPU"));

@@ -21,12 +21,15 @@ use super::{
     Candidate, GpuOptions, Placement, Plan, array_sorts, expressions, groups, past, scans, sorts,
     top_k, windows,
 };
-use crate::cost::{Kind, Step};
+use crate::cost::{Kind, Step, Task};
 use crate::error::Error;
 use crate::operators::{GpuSortExec, OnCpuExec, Query, SegmentedExec, Verdict};
 
 /// A stock window that streams has so many rows out before a GPU window has its first.
 const SHORT_LIMIT: usize = 100_000;
+
+/// The early pass sees more than the one operator that the late pass asks about.
+const OUTWEIGHED: &str = "it was weighed with the operators or the LIMIT around it";
 
 #[derive(Clone, Copy, Debug)]
 pub enum GpuRule {
@@ -141,31 +144,29 @@ impl Pass<'_> {
         }
         let groups =
             || plan.downcast_ref().filter(|first| groups::sorts(first)).map(groups::candidate);
-        let reason =
-            if let Some(Candidate { query, input }) = windows::candidate(plan).or_else(groups) {
-                let input = past_enforcement(&input);
-                match self
-                    .compile(&query, &input)
-                    .map(|(_, step)| self.placer.judge(vec![step], &input, 1))
-                {
-                    Err(reason) => reason,
-                    Ok(ruling) => match ruling? {
-                        Ruling::Cpu { reason, outrun } => {
-                            return self.placer.leave_on_cpu(plan, reason, outrun).map(Some);
-                        }
-                        Ruling::Gpu(_) => {
-                            "it did not qualify when windows and groups were placed".to_string()
-                        }
-                    },
-                }
-            } else if plan.is::<PartialSortExec>() || plan.is::<PartitionedTopKExec>() {
-                "the GPU has no sort of partly sorted input".to_string()
-            } else if let Some(reason) = array_sorts::objection(plan, &self.placer)? {
-                reason.to_string()
-            } else {
-                return Ok(None);
-            };
-        self.placer.leave_on_cpu(plan, reason, None).map(Some)
+        let (reason, outrun) = if let Some(candidate) = windows::candidate(plan).or_else(groups) {
+            self.why_left(candidate)?
+        } else if plan.is::<PartialSortExec>() || plan.is::<PartitionedTopKExec>() {
+            ("the GPU has no sort of partly sorted input".to_string(), None)
+        } else if let Some(reason) = array_sorts::objection(plan, &self.placer)? {
+            (reason.to_string(), None)
+        } else {
+            return Ok(None);
+        };
+        self.placer.leave_on_cpu(plan, reason, outrun).map(Some)
+    }
+
+    /// Why the early pass left a window or GROUP BY, with its work if the CPU is merely faster.
+    fn why_left(&self, Candidate { query, input }: Candidate) -> Result<(String, Option<Task>)> {
+        let input = past_enforcement(&input);
+        let step = match self.compile(&query, &input) {
+            Ok((_, step)) => step,
+            Err(reason) => return Ok((reason, None)),
+        };
+        Ok(match self.placer.judge(vec![step], &input, 1)? {
+            Ruling::Cpu { reason, outrun } => (reason, outrun),
+            Ruling::Gpu(_) => (OUTWEIGHED.to_string(), None),
+        })
     }
 
     /// The nodes above the one in hand, from its parent up.

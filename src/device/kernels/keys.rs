@@ -100,7 +100,7 @@ struct RawWordLayout {
     count: u64,
 }
 
-plain!(RawLimb, RawWordLayout);
+plain!(RawLimb, RawField, RawWordLayout);
 
 impl Stream {
     /// The range of `limb` over the first `rows` rows, or `None` if all are null.
@@ -141,6 +141,24 @@ impl Stream {
         unsafe {
             launch!(self, "pack_tied_words", grid, layout, list, length, heads, words.raw(self))
         }
+    }
+
+    /// The values that `words` were packed from, for the one of their `fields` that has this number.
+    /// It holds all of an integer, or of a wider one that fits 64 bits.
+    pub fn unpack_field(
+        &self,
+        fields: &[Field],
+        number: usize,
+        words: &Words,
+    ) -> Result<Buffer<u8>> {
+        let (rows, width) = (words.len(), fields[number].limb.stride);
+        assert!(width.is_power_of_two(), "an integer is whole units");
+        let (field, unit) = (self.word_layout(fields, rows).fields[number], width.min(8));
+        let (out, grid) = (self.alloc(rows * width)?, Grid::threads(rows * width / unit));
+        let (words, to) = (words.raw(self), self.address(&out));
+        // SAFETY: there are `rows` words, and `out` has a value for each.
+        unsafe { launch!(self, "unpack_field", grid, field, words, count(rows), count(unit), to)? };
+        Ok(out)
     }
 
     fn word_layout(&self, fields: &[Field], rows: usize) -> RawWordLayout {

@@ -56,7 +56,7 @@ impl OpenFile {
     pub async fn open(
         stock: &StockScan,
         listed: &PartitionedFile,
-        shared_on: Option<usize>,
+        shares: bool,
         context: &TaskContext,
     ) -> Result<OpenFile> {
         let store = context.runtime_env().object_store(&stock.config().object_store_url)?;
@@ -79,7 +79,7 @@ impl OpenFile {
         let columns = columns.collect::<Result<_>>()?;
 
         let (name, size) = (stored.meta.location.to_string(), stored.meta.size);
-        let chunks = File::new(name, size, Arc::clone(&footer), source, shared_on);
+        let chunks = File::new(name, size, Arc::clone(&footer), source, shares);
         let reader = Reader { file: stored, footer };
         Ok(OpenFile { listed, reader, chunks, schema, predicate, columns })
     }

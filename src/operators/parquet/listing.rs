@@ -45,7 +45,7 @@ impl RowGroup {
 /// Reads the footers and prunes. A file that several partitions share is opened once.
 pub async fn list_row_groups(
     pruner: &Pruner<'_>,
-    shared_on: Option<usize>,
+    shares: bool,
     context: &TaskContext,
 ) -> Result<Vec<Vec<RowGroup>>> {
     let key = |file: &PartitionedFile| (file.path().clone(), file.partition_values.clone());
@@ -53,7 +53,7 @@ pub async fn list_row_groups(
     let opening: Vec<_> = distinct
         .into_iter()
         .map(|(key, listed)| async move {
-            let opening = AssertUnwindSafe(open_and_prune(pruner, listed, shared_on, context));
+            let opening = AssertUnwindSafe(open_and_prune(pruner, listed, shares, context));
             match opening.catch_unwind().await.unwrap_or_else(panicked) {
                 Ok(opened) => Ok((key, opened)),
                 Err(error) => Err(error.context(format!("cannot read {}", listed.path()))),
@@ -77,13 +77,13 @@ pub async fn list_row_groups(
 async fn open_and_prune(
     pruner: &Pruner<'_>,
     listed: &PartitionedFile,
-    shared_on: Option<usize>,
+    shares: bool,
     context: &TaskContext,
 ) -> Result<Option<(Arc<OpenFile>, ParquetAccessPlan)>> {
     if pruner.rules_out(listed)? {
         return Ok(None);
     }
-    let file = OpenFile::open(pruner.stock, listed, shared_on, context).await?;
+    let file = OpenFile::open(pruner.stock, listed, shares, context).await?;
     let kept = pruner.row_groups(&file).await?;
     Ok(Some((Arc::new(file), kept)))
 }

@@ -8,6 +8,7 @@ mod metrics;
 mod on_cpu;
 mod prune;
 mod scan;
+mod station;
 mod stock;
 mod store;
 mod survey;

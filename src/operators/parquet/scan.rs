@@ -15,28 +15,26 @@ use std::time::Instant;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::physical_plan::ExecutionPlan;
 use futures::future::{join, try_join_all};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use tokio::sync::{OnceCell, Semaphore};
+use tokio::sync::OnceCell;
 
-use super::allowance::{Allowance, Grant};
+use super::allowance::Grant;
 use super::batches::{Batch, cut};
 use super::listing::{RowGroup, list_row_groups};
 use super::prune::Pruner;
+use super::station::{Blueprint, Station, Stations};
 use super::survey::{Advice, Survey};
 use super::{GpuParquetExec, on_cpu};
 use crate::columns::Carriers;
 use crate::device::MAX_ROWS;
 use crate::error::Error;
-use crate::operators::Timeline;
 use crate::operators::chunks::{Chunk, Chunks, Demand};
-use crate::operators::host::reserve;
 use crate::operators::tasks::{self, blocking};
 use crate::pipeline::Handover;
-use crate::pipeline::scan::{Fetched, ScanShape, Scanner};
+use crate::pipeline::scan::{Fetched, Scanner};
 
 pub struct Scan {
     plan: GpuParquetExec,
@@ -45,13 +43,8 @@ pub struct Scan {
     partitions: Vec<Vec<RowGroup>>,
     /// Those of them that a top-k needs.
     narrowed: OnceCell<Vec<Vec<RowGroup>>>,
-    scanner: Scanner,
-    shape: ScanShape,
-    /// One for each batch that may be under way.
-    turns: Semaphore,
-    allowance: Allowance,
+    stations: Stations,
     has_left_gpu: AtomicBool,
-    _slabs: MemoryReservation,
 }
 
 /// All the wanted rows of some row groups, in order.
@@ -68,6 +61,14 @@ struct Projection {
     carriers: Arc<Carriers>,
 }
 
+/// How, where and for whom a batch is read.
+#[derive(Clone)]
+struct Order {
+    projection: Arc<Projection>,
+    station: Arc<Station>,
+    demand: Demand,
+}
+
 impl Scan {
     /// Steps 1 and 2. `None` if the stock scan should do all the work.
     pub(super) async fn start(
@@ -77,8 +78,7 @@ impl Scan {
         let (metrics, resources) = (Arc::clone(&plan.metrics), plan.settings.resources);
         let started = Instant::now();
         let pruner = Pruner { stock: &plan.stock, metrics: &metrics.pruning };
-        let shared_on = plan.policy.shares.then_some(resources.device);
-        let partitions = list_row_groups(&pruner, shared_on, &context).await?;
+        let partitions = list_row_groups(&pruner, plan.policy.shares, &context).await?;
         metrics.pruning.metadata_load_time.add_elapsed(started);
 
         let survey = Survey::of(partitions.iter().flatten(), &plan.all_columns());
@@ -95,40 +95,26 @@ impl Scan {
             return Ok(None);
         }
 
-        let (shape, seconds) = advice.shape(&resources);
-        metrics.gpu.predict(seconds);
-        let slabs = MemoryConsumer::new(plan.name()).register(context.memory_pool());
-        let slab_bytes = (shape.readers + shape.transfers) * shape.transfer_bytes;
-        let session = Arc::clone(&context);
-        let open = move || {
-            reserve(&slabs, slab_bytes.min(survey.upload_bytes))?;
-            let scanner = Scanner::open(resources, shape)?;
-            let track = Timeline::follow(&session, "GpuParquetExec", started, scanner.stream())?;
-            track.inspect(|track| track.predict([seconds, 0.0, 0.0], false));
-            crate::Result::<_>::Ok((scanner, slabs))
+        let (shape, predicted_seconds) = advice.shape(&resources);
+        metrics.gpu.predict(predicted_seconds);
+        let blueprint = Blueprint {
+            resources,
+            shape,
+            upload_bytes: survey.upload_bytes,
+            context: Arc::clone(&context),
+            began: started,
+            predicted_seconds,
         };
-        let (scanner, _slabs) = match blocking(open).await? {
-            Ok(opened) => opened,
+        let stations = match Stations::open(blueprint).await? {
+            Ok(stations) => stations,
             Err(reason) if reason.allows_fallback() => {
                 metrics.left_gpu.get_or_init(|| reason.to_string());
                 return Ok(None);
             }
             Err(error) => return Err(error.into()),
         };
-        let (turns, has_left_gpu) = (Semaphore::new(shape.streams), AtomicBool::new(false));
-        let scan = Scan {
-            plan,
-            context,
-            partitions,
-            narrowed: OnceCell::new(),
-            allowance: Allowance::within(scanner.stream().memory_limit()),
-            scanner,
-            shape,
-            turns,
-            has_left_gpu,
-            _slabs,
-        };
-        Ok(Some(Arc::new(scan)))
+        let (narrowed, has_left_gpu) = Default::default();
+        Ok(Some(Arc::new(Scan { plan, context, partitions, narrowed, stations, has_left_gpu })))
     }
 
     /// The row groups that each partition is to give. Below a top-k, the first to ask reads the keys.
@@ -151,44 +137,48 @@ impl Scan {
         columns: Vec<usize>,
         demand: Demand,
     ) -> Result<BoxStream<'static, Result<Portion>>> {
+        let shape = self.stations.blueprint.shape;
         let most_rows = self.plan.settings.chunk_rows.unwrap_or(MAX_ROWS);
-        let batches = cut(row_groups, &columns, self.shape.batch_bytes, most_rows);
+        let batches = cut(row_groups, &columns, shape.batch_bytes, most_rows);
         let carriers = Arc::new(Carriers::new(Arc::new(self.plan.schema().project(&columns)?))?);
         let (scan, projection) = (Arc::clone(self), Arc::new(Projection { columns, carriers }));
+        let mut rows_before = 0;
         // In order, so that no batch waits for memory that a later one of its partition holds.
         let granted = stream::iter(batches).then(move |batch| {
+            let device = demand.device_for(rows_before);
+            rows_before += batch.row_groups.iter().map(|row_group| row_group.rows).sum::<usize>();
             let (scan, projection, demand) =
                 (Arc::clone(&scan), Arc::clone(&projection), demand.clone());
             async move {
+                let station = scan.stations.on(device).await?;
                 let Projection { columns, carriers } = &*projection;
                 let grant =
-                    demand.while_it_lasts(scan.allowance.grant(&batch, columns, carriers)).await;
-                (scan, batch, grant, projection, demand)
+                    demand.while_it_lasts(station.allowance.grant(&batch, columns, carriers)).await;
+                Ok((scan, batch, grant, Order { projection, station, demand }))
             }
         });
-        let portions = granted.map(|(scan, batch, grant, projection, demand)| {
-            let task = SpawnedTask::spawn(scan.read_batch(batch, grant, projection, demand));
+        let portions = granted.map_ok(|(scan, batch, grant, order)| {
+            let task = SpawnedTask::spawn(scan.read_batch(batch, grant, order));
             async { tasks::join(task).await? }
         });
         let busy = self.partitions.iter().filter(|row_groups| !row_groups.is_empty()).count();
-        Ok(portions.buffered(self.shape.streams.div_ceil(busy) + 1).boxed())
+        Ok(portions.try_buffered(shape.streams.div_ceil(busy) + 1).boxed())
     }
 
     async fn read_batch(
         self: Arc<Self>,
         Batch { row_groups, on_gpu }: Batch,
         grant: Option<Grant>,
-        projection: Arc<Projection>,
-        demand: Demand,
+        order: Order,
     ) -> Result<Portion> {
-        let _turn = self.turns.acquire().await.expect("it is never closed");
+        let _turn = order.station.turns.acquire().await.expect("it is never closed");
         let batch = Arc::new(Batch { row_groups: self.recheck(&row_groups), on_gpu });
-        if demand.has_ended() {
+        if order.demand.has_ended() {
             self.leave_gpu("its consumer has moved to the CPU");
         }
         let is_for_gpu = !batch.row_groups.is_empty() && batch.on_gpu.contains(&true);
         if let Some(grant) = grant.filter(|_| is_for_gpu && !self.has_left_gpu.load(Relaxed)) {
-            match self.decode(&batch, &projection).await? {
+            match self.decode(&batch, &order).await? {
                 Ok(rows) => {
                     let decoded = grant.decoded;
                     let chunks = stream::iter([Ok(Chunk::Device(rows))]);
@@ -208,7 +198,7 @@ impl Scan {
                 Err(error) => return Err(error.into()),
             }
         }
-        let scan = Arc::clone(&self);
+        let (scan, projection) = (Arc::clone(&self), Arc::clone(&order.projection));
         let batches = stream::iter(batch.row_groups.clone()).flat_map(move |row_group| {
             scan.plan.metrics.on_cpu.add(&projection.columns);
             on_cpu::read(&scan.plan.stock, &row_group, &projection.columns, &scan.context)
@@ -236,9 +226,9 @@ impl Scan {
 
     /// The inner error is the GPU's.
     async fn decode(
-        self: &Arc<Self>,
+        &self,
         batch: &Arc<Batch>,
-        projection: &Arc<Projection>,
+        Order { projection, station, .. }: &Order,
     ) -> Result<crate::Result<Handover>> {
         let columns = |on_gpu: bool| -> Vec<usize> {
             let columns = projection.columns.iter().zip(&batch.on_gpu);
@@ -249,14 +239,15 @@ impl Scan {
             let _timer = metrics.cpu_columns_time.timer();
             on_cpu::read_flat(&self.plan.stock, &batch.row_groups, &on_cpu, &self.context).await
         };
-        let (fetched, from_host) = join(self.fetch(&batch.row_groups, &on_gpu), from_host).await;
-        let (from_host, scan) = (from_host?, Arc::clone(self));
+        let fetched = self.fetch(&station.scanner, &batch.row_groups, &on_gpu);
+        let (fetched, from_host) = join(fetched, from_host).await;
+        let (from_host, station, counts) = (from_host?, Arc::clone(station), Arc::clone(metrics));
         let (batch, carriers) = (Arc::clone(batch), Arc::clone(&projection.carriers));
         let decode = move || {
-            let (scanner, metrics) = (&scan.scanner, &scan.plan.metrics);
-            metrics.bytes_shared.add(scanner.bytes_shared.swap(0, Relaxed));
+            let scanner = &station.scanner;
+            counts.bytes_shared.add(scanner.bytes_shared.swap(0, Relaxed));
             let decode = || scanner.decode(&carriers, &batch.on_gpu, &fetched?, from_host);
-            metrics.gpu.measure(&metrics.gpu.device_time, scanner.stream(), decode)
+            counts.gpu.measure(&counts.gpu.device_time, scanner.stream(), decode)
         };
         Ok(blocking(decode).await?.inspect(|_| {
             metrics.on_gpu.add(&on_gpu);
@@ -266,13 +257,14 @@ impl Scan {
 
     async fn fetch(
         &self,
+        scanner: &Scanner,
         row_groups: &[RowGroup],
         columns: &[usize],
     ) -> crate::Result<Vec<Fetched>> {
         let _timer = self.plan.metrics.gpu.upload_time.timer();
         let fetches = by_file(row_groups).map(|row_groups| {
             let chunks: Vec<_> = row_groups.iter().flat_map(|it| it.chunks(columns)).collect();
-            async move { self.scanner.fetch(&row_groups[0].file.chunks, &chunks).await }
+            async move { scanner.fetch(&row_groups[0].file.chunks, &chunks).await }
         });
         Ok(try_join_all(fetches.collect::<Vec<_>>()).await?.into_iter().flatten().collect())
     }

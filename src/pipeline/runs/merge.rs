@@ -7,6 +7,8 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use arrow::error::ArrowError;
+
 use super::lanes::{Lane, Lanes};
 use super::passes::Passes;
 use super::{Lease, Run, Store};
@@ -15,6 +17,9 @@ use crate::cost::Parcels;
 use crate::device::Reservation;
 use crate::error::{Error, Result};
 use crate::pipeline::{Download, Handover, Portion, Wish};
+
+/// A result that is handed over leaves this part of the memory limit free, for its consumer's work.
+const CONSUMER_PART: usize = 8;
 
 pub struct Merge {
     passes: Passes,
@@ -119,7 +124,7 @@ impl Merge {
         }
         let mut held = None;
         if let Some(sliced) = self.sliced.as_ref().filter(|_| is_last) {
-            let Some(remainder) = sliced.remainder() else { return Err(reason) };
+            let Some(remainder) = sliced.remainder() else { return Err(half_out(&reason)) };
             (held, self.next) = remainder;
         }
         if reason.is_over_limit() && self.passes.slices.lighten_from(self.next) {
@@ -169,6 +174,13 @@ impl Merge {
     }
 }
 
+fn half_out(reason: &Error) -> Error {
+    Error::Arrow(ArrowError::MemoryError(format!(
+        "a window cannot go on on the GPU: {reason}. The CPU cannot take over in the middle of a \
+         partition. Raise gpu.memory_limit, or run `SET gpu.placement = never`."
+    )))
+}
+
 impl Iterator for Merge {
     type Item = Result<Portion>;
 
@@ -181,10 +193,11 @@ impl Iterator for Merge {
 }
 
 impl Outlet {
-    /// A result stays on the device if that is wished for and its consumer has left room.
+    /// A result stays on the device if that is wished for and its consumer would still have room.
     fn send(&self, Lane { kernels, exit, .. }: &Lane, result: &Selection) -> Result<Outgoing> {
         let output = Arc::clone(&self.store.plan.output);
-        if self.wish.on_device {
+        let bytes = result.table.bytes() / result.table.rows.max(1) * result.len();
+        if self.wish.on_device && bytes + exit.memory_limit() / CONSUMER_PART <= exit.free_bytes() {
             let rows = result.rows(kernels)?;
             exit.follow(&kernels.record()?)?;
             match take(exit, &result.table, &rows) {

@@ -84,15 +84,14 @@ pub(super) struct Contents {
 }
 
 impl File {
-    /// `shared_on` is the device on which to share uploads, if they are to be shared.
     pub fn new(
         name: String,
         size: u64,
         footer: Arc<ParquetMetaData>,
         source: Source,
-        shared_on: Option<usize>,
+        shares: bool,
     ) -> File {
-        let sharing = shared_on.and_then(|device| Some(Member::join(device, source.version()?)));
+        let sharing = source.version().filter(|_| shares).map(Member::join);
         File { contents: Arc::new(Contents { name, size, footer, source }), sharing }
     }
 }

@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 /// Column chunks of one file that are on the device once `done` has passed. Nothing writes to them.
 pub struct Uploaded {
     pub chunks: Vec<(Buffer<u8>, Pages)>,
-    pub done: Event,
+    pub done: Arc<Event>,
 }
 
 /// Ends when the copy is queued. Whoever polls it does no more than pass work on.
@@ -78,14 +78,15 @@ impl<'a> Reader<'a> {
             let (filling, bytes) = self.prepare(chunk, raw)?;
             planned.push((chunk, filling, cursor.take(bytes)));
         }
-        let block = self.link.stream.alloc(cursor.end)?;
-        let mut slab = self.link.stream.host_buffer(cursor.end)?;
+        let mut slab = self.link.stream().host_buffer(cursor.end)?;
         let chunks = planned.into_iter().map(|(chunk, filling, place)| {
             let pages = self.fill(chunk, filling, &mut slab[place.clone()])?;
-            Ok((block.slice(place), pages))
+            Ok((place, pages))
         });
-        let chunks = chunks.collect::<Result<_>>()?;
-        Ok(Uploaded { chunks, done: self.link.send(slab, &block)? })
+        let chunks = chunks.collect::<Result<Vec<_>>>()?;
+        let (block, done) = self.link.send(slab, cursor.end)?;
+        let chunks = chunks.into_iter().map(|(place, pages)| (block.slice(place), pages));
+        Ok(Uploaded { chunks: chunks.collect(), done })
     }
 
     /// Also returns the bytes that the chunk takes in the slab.

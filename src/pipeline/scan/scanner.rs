@@ -42,7 +42,7 @@ pub struct Fetched {
 impl Scanner {
     /// Waits for the device's context if this is its first use.
     pub fn open(resources: Resources, shape: ScanShape) -> Result<Scanner> {
-        let link = Arc::new(Link::new(Stream::open(resources)?, shape));
+        let link = Arc::new(Link::new(Stream::open(resources)?, shape)?);
         Ok(Scanner {
             link,
             transfers_begun: AtomicUsize::new(0),
@@ -50,9 +50,9 @@ impl Scanner {
         })
     }
 
-    /// The stream of the uploads, whose siblings decode.
+    /// A stream of the uploads, whose siblings decode.
     pub fn stream(&self) -> &Stream {
-        &self.link.stream
+        self.link.stream()
     }
 
     /// Frees the uploads that are kept for scans that are behind, which then read for themselves.
@@ -111,7 +111,8 @@ impl Scanner {
             });
             loads.collect()
         };
-        let claims = member.claim(chunks, self.stream().memory_limit() / SHARED_PART, begin);
+        let (device, room) = (self.stream().device(), self.stream().memory_limit() / SHARED_PART);
+        let claims = member.claim(device, chunks, room, begin);
         let arrivals =
             claims.into_iter().map(async |(load, position)| Some((load.await?, position)));
         let uploads: Option<_> = join_all(arrivals).await.into_iter().collect();

@@ -20,8 +20,11 @@ pub type Load = Shared<BoxFuture<'static, Option<Arc<Uploaded>>>>;
 /// A load, and a chunk's position among those that it brings.
 pub type Claim = (Load, usize);
 
-/// A device, and a version of a file.
-type Key = Arc<(usize, String)>;
+/// A version of a file.
+type Key = Arc<str>;
+
+/// A column chunk on a device.
+type Place = (usize, ColumnChunk);
 
 static SHELVES: LazyLock<Mutex<Shelves>> = LazyLock::new(Mutex::default);
 
@@ -29,7 +32,7 @@ static SHELVES: LazyLock<Mutex<Shelves>> = LazyLock::new(Mutex::default);
 struct Shelves {
     files: HashMap<Key, Shelf>,
     /// The loads of all files by age, each with its chunks and its bytes.
-    loads: BTreeMap<u64, (Key, Vec<ColumnChunk>, usize)>,
+    loads: BTreeMap<u64, (Key, Vec<Place>, usize)>,
     next_age: u64,
     bytes: usize,
 }
@@ -37,7 +40,7 @@ struct Shelves {
 #[derive(Default)]
 struct Shelf {
     members: usize,
-    chunks: HashMap<ColumnChunk, (u64, Claim)>,
+    chunks: HashMap<Place, (u64, Claim)>,
 }
 
 impl Shelves {
@@ -73,16 +76,17 @@ pub struct Member(Key);
 pub type Loads = Vec<(Load, Vec<ColumnChunk>, usize)>;
 
 impl Member {
-    pub fn join(device: usize, version: String) -> Member {
-        let key = Arc::new((device, version));
+    pub fn join(version: String) -> Member {
+        let key = Key::from(version);
         SHELVES.lock().files.entry(Arc::clone(&key)).or_default().members += 1;
         Member(key)
     }
 
     /// A claim for each of `chunks`, which are distinct. `begin` makes loads for those that the
-    /// shelf lacks. All shelves together then keep at most `room` bytes.
+    /// device lacks. All shelves together then keep at most `room` bytes.
     pub fn claim(
         &self,
+        device: usize,
         chunks: &[ColumnChunk],
         room: usize,
         begin: impl FnOnce(&[ColumnChunk]) -> Loads,
@@ -90,15 +94,16 @@ impl Member {
         let mut guard = SHELVES.lock();
         let Shelves { files, loads, next_age, bytes: kept } = &mut *guard;
         let shelf = &mut files.get_mut(&self.0).expect("a shelf outlasts its members").chunks;
-        let lacking = chunks.iter().filter(|chunk| !shelf.contains_key(chunk));
+        let lacking = chunks.iter().filter(|chunk| !shelf.contains_key(&(device, **chunk)));
         for (load, chunks, bytes) in begin(&lacking.copied().collect::<Vec<_>>()) {
             let claims = (0..).map(|position| (*next_age, (load.clone(), position)));
+            let chunks: Vec<_> = chunks.into_iter().map(|chunk| (device, chunk)).collect();
             shelf.extend(chunks.iter().copied().zip(claims));
             loads.insert(*next_age, (Arc::clone(&self.0), chunks, bytes));
             *next_age += 1;
             *kept += bytes;
         }
-        let claims = chunks.iter().map(|chunk| shelf[chunk].1.clone()).collect();
+        let claims = chunks.iter().map(|chunk| shelf[&(device, *chunk)].1.clone()).collect();
         let removed = guard.shrink_to(room);
         if !removed.is_empty() {
             discard(removed);
