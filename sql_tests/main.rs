@@ -1,6 +1,8 @@
 //! Tests through the public surface, in one binary because each link of DataFusion is slow.
 
 mod cli;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod compute;
 mod cost;
 mod datafusion_suite;

@@ -6,7 +6,7 @@ use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::error::DataFusionError;
 use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
 
-use crate::support::Session;
+use crate::support::{Ran, Session};
 
 /// Fails any query that does not use the GPU.
 struct OnGpu(Session);
@@ -22,11 +22,15 @@ impl AsyncDB for OnGpu {
             return Ok(DBOutput::StatementComplete(0));
         }
         assert!(ran.used_the_gpu(), "{sql} did not run on the GPU:\n{}", ran.text());
-        let types = vec![DefaultColumnType::Any; ran.plan.schema().fields().len()];
-        Ok(DBOutput::Rows { types, rows: ran.batches.iter().flat_map(cells).collect() })
+        Ok(output_of(&ran))
     }
 
     async fn shutdown(&mut self) {}
+}
+
+pub fn output_of(ran: &Ran) -> DBOutput<DefaultColumnType> {
+    let types = vec![DefaultColumnType::Any; ran.plan.schema().fields().len()];
+    DBOutput::Rows { types, rows: ran.batches.iter().flat_map(cells).collect() }
 }
 
 pub fn cells(batch: &RecordBatch) -> Vec<Vec<String>> {

@@ -2,6 +2,7 @@
 //! only the driver installed.
 //!
 //! - In DataFusion, end the session's builder with `with_gpu()` from `SessionStateBuilderExt`.
+//! - On several machines, start a `Worker` on each and attach a `Cluster` to the session.
 //! - Without it, use [`compute`].
 
 #![deny(unsafe_code)]
@@ -13,6 +14,9 @@
 #[cfg(feature = "connection")]
 #[doc(hidden)]
 pub mod connection;
+
+#[cfg(feature = "cluster")]
+mod cluster;
 
 #[cfg(feature = "datafusion")]
 mod calibration;
@@ -42,6 +46,8 @@ mod testing;
 
 #[cfg(feature = "datafusion")]
 pub use calibration::Calibration;
+#[cfg(feature = "cluster")]
+pub use cluster::{Cluster, Worker};
 pub use error::{Error, Result};
 #[cfg(feature = "datafusion")]
 pub use operators::Timeline;

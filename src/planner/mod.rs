@@ -11,6 +11,8 @@ mod scans;
 mod session;
 mod size;
 mod sorts;
+#[cfg(feature = "cluster")]
+pub mod stages;
 mod top_k;
 mod window_filters;
 mod windows;
@@ -20,6 +22,8 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::FieldRef;
 use datafusion::physical_expr::expressions::Column;
 
+#[cfg(feature = "cluster")]
+pub use self::options::show_size;
 pub use self::options::{GpuOptions, Placement};
 pub use self::session::SessionStateBuilderExt;
 use crate::error::Error;

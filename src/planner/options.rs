@@ -168,7 +168,7 @@ impl ExtensionOptions for GpuOptions {
 }
 
 /// In the form that `set` reads.
-fn show_size(bytes: Option<usize>) -> String {
+pub fn show_size(bytes: Option<usize>) -> String {
     let Some(bytes) = bytes else { return "auto".to_string() };
     let whole = [("G", 1 << 30), ("M", 1 << 20)].into_iter().find(|(_, size)| bytes % size == 0);
     let (unit, size) = whole.unwrap_or(("K", 1 << 10));

@@ -9,7 +9,7 @@ use super::GpuOptions;
 use super::rules::GpuRule;
 use super::window_filters::InlineWindowFilters;
 
-type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
+pub type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
 
 /// Adds [`with_gpu`](Self::with_gpu) to DataFusion's [`SessionStateBuilder`].
 pub trait SessionStateBuilderExt: sealed::Sealed {

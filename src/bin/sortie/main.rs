@@ -6,6 +6,8 @@ mod picture;
 mod script;
 mod session;
 mod shell;
+#[cfg(feature = "cluster")]
+mod worker;
 
 use std::error::Error;
 use std::io::{self, IsTerminal};
@@ -52,7 +54,7 @@ struct Arguments {
     maxrows: usize,
 
     /// Limit DataFusion's host memory, such as '512M' or '8G'
-    #[arg(short, long, value_name = "SIZE", value_parser = parse_size)]
+    #[arg(short, long, global = true, value_name = "SIZE", value_parser = parse_size)]
     memory_limit: Option<usize>,
 
     /// Draw the uploads, kernels and downloads of the last statement that used the GPU
@@ -62,12 +64,19 @@ struct Arguments {
     /// Print only results and errors
     #[arg(short, long)]
     quiet: bool,
+
+    #[cfg(feature = "cluster")]
+    #[command(flatten)]
+    workers: worker::Workers,
 }
 
 #[derive(clap::Subcommand)]
 enum Tool {
     /// Measure this machine for the cost model, and save its profile
     Calibrate(Calibrate),
+    /// Run a share of the queries of `sortie --workers`
+    #[cfg(feature = "cluster")]
+    Worker(worker::Serve),
 }
 
 fn parse_rows(text: &str) -> std::result::Result<usize, std::num::ParseIntError> {
@@ -96,19 +105,24 @@ fn main() -> ExitCode {
 }
 
 async fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { tool, command, file, format, maxrows, memory_limit, timeline, quiet } =
+    let Arguments { tool, command, file, format, maxrows, memory_limit, timeline, quiet, .. } =
         arguments;
     if !quiet {
         output::show_warnings();
-    }
-    if let Some(Tool::Calibrate(calibrate)) = tool {
-        return calibrate.run().await;
     }
     let session = Session::new(
         memory_limit,
         timeline.map(Picture::new),
         Printer { format, most_rows: maxrows, quiet },
     )?;
+    match tool {
+        Some(Tool::Calibrate(calibrate)) => return calibrate.run().await,
+        #[cfg(feature = "cluster")]
+        Some(Tool::Worker(worker)) => return worker.run(&session.connection.context).await,
+        None => {}
+    }
+    #[cfg(feature = "cluster")]
+    arguments.workers.attach(&session.connection.context)?;
     if command.is_empty() && file.is_empty() {
         if io::stdin().is_terminal() {
             return shell::run(&session).await;

@@ -36,7 +36,7 @@ impl Error for Cancelled {}
 
 #[derive(Clone)]
 pub struct Session {
-    connection: Connection,
+    pub connection: Connection,
     pub printer: Printer,
     picture: Option<Arc<Picture>>,
 }

@@ -49,14 +49,21 @@ impl StockScan {
 
     /// What this scan does that the GPU's would not.
     pub fn objection(&self) -> Option<&'static str> {
+        let filters = self.source().table_parquet_options().global.pushdown_filters;
+        if filters && self.source().filter().is_some() {
+            return Some("the scan filters rows as it decodes them, since pushdown_filters is on");
+        }
+        self.peculiarity()
+    }
+
+    /// What it takes to read these files, beyond their names and the object store.
+    pub fn peculiarity(&self) -> Option<&'static str> {
         let (source, options) = (self.source(), self.source().table_parquet_options());
         let selects_rows = |file: &PartitionedFile| {
             file.extensions.contains::<ParquetAccessPlan>()
                 || file.extensions.contains::<ParquetRowSelection>()
         };
-        if options.global.pushdown_filters && source.filter().is_some() {
-            Some("the scan filters rows as it decodes them, since pushdown_filters is on")
-        } else if options.crypto.file_decryption.is_some() || options.crypto.factory_id.is_some() {
+        if options.crypto.file_decryption.is_some() || options.crypto.factory_id.is_some() {
             Some("the files are encrypted")
         } else if source.parquet_file_reader_factory().is_some_and(|it| !is_stock(it.as_ref())) {
             Some("the table has a file reader of its own")

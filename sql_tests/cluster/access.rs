@@ -1,0 +1,83 @@
+//! Tokens and addresses.
+
+use super::*;
+
+/// What a worker that refuses to start says.
+fn refusal(mut sortie: Command, flags: &[&str]) -> String {
+    let output = sortie.arg("worker").args(flags).output().unwrap();
+    assert_eq!((output.status.code(), &output.stdout[..]), (Some(1), &[][..]));
+    String::from_utf8(output.stderr).unwrap()
+}
+
+fn without_token() -> Command {
+    let mut command = sortie(0);
+    command.env_remove("SORTIE_TOKEN");
+    command
+}
+
+#[test]
+fn a_worker_starts_only_where_and_how_it_safely_can() {
+    // Reserved for documentation, so that no machine could listen there even if it were allowed.
+    for address in ["192.0.2.1:7410", "[2001:db8::1]:7410"] {
+        let error = refusal(without_token(), &["--listen", address]);
+        assert!(error.contains("needs a token"), "{error}");
+    }
+    for token in ["", "too-short", "long enough but with spaces"] {
+        let mut command = sortie(0);
+        command.env("SORTIE_TOKEN", token);
+        let error = refusal(command, &["--listen", "127.0.0.1:0"]);
+        assert!(error.contains("at least 16") && (token.is_empty() || !error.contains(token)));
+    }
+    let taken = Process::start(0, &[]);
+    for (flags, reason) in [
+        (["--listen", &taken.address], "cannot listen at"),
+        (["--listen", "7410"], "cannot listen at '7410'"),
+        (["--token-file", "no/such/file"], "no/such/file"),
+        (["--set", "gpu.speed=11"], "there is no option gpu.speed"),
+    ] {
+        let error = refusal(sortie(0), &flags);
+        assert!(error.contains(reason), "{error}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn callers_must_show_the_token() {
+    let folder = Folder::new();
+    let file = folder.write("token", format!("{TOKEN}\n").as_bytes());
+    let worker =
+        Process::at("127.0.0.1:0", without_token(), &["--token-file", file.to_str().unwrap()]);
+    let (sql, longer) = ("SELECT sum(k) FROM t", format!("{TOKEN}4"));
+    for token in [None, Some(&TOKEN[1..]), Some(&longer)] {
+        let spread = Spread::ledger(Cluster::new([&worker.address], token).unwrap()).await;
+        let error = spread.coordinator.error(sql).await;
+        assert!(error.contains(&format!("worker {} refused the call", worker.address)), "{error}");
+        assert!(!error.contains(&TOKEN[1..]), "{error}");
+    }
+    let spread = Spread::ledger(cluster_of(std::slice::from_ref(&worker))).await;
+    spread.check_spread(sql).await;
+    assert!(!format!("{:?}", spread.coordinator.0.state()).contains(TOKEN));
+}
+
+/// The coordinator has the token, and a worker that has none admits it too.
+#[tokio::test(flavor = "multi_thread")]
+async fn other_workers_must_show_it_too() {
+    let workers = [Process::start(0, &[]), Process::at("127.0.0.1:0", without_token(), &[])];
+    let spread = Spread::ledger(cluster_of(&workers)).await;
+    spread.coordinator.set("gpu.placement", "auto");
+    spread.check_spread("SELECT id FROM t ORDER BY id").await;
+    let error = spread.coordinator.error(RANKS).await;
+    assert!(error.contains(&format!("worker {} refused the call", workers[0].address)), "{error}");
+}
+
+#[test]
+fn an_address_is_a_host_and_a_port() {
+    for address in ["node:7410", "10.0.0.1:80", "[::1]:7410"] {
+        Cluster::new([address], None).unwrap();
+    }
+    for address in ["", "node", ":7410", "node:99999", "http://node:7410", "me@node:7410", "a b:1"]
+    {
+        let error = Cluster::new([address], None).unwrap_err().to_string();
+        assert!(error.contains("host:port"), "{address}: {error}");
+    }
+    assert!(Cluster::new([""; 0], None).is_err());
+}

@@ -1,0 +1,65 @@
+//! Queries that run on several processes. `datafusion-distributed` cuts the plan into stages, hands
+//! out their tasks and moves the rows. Each process then puts its own task on its own GPUs.
+//!
+//! ```text
+//!  coordinator                                        each worker
+//!  1. plans with no GPU; windows and groups are
+//!     set aside unplanned (`share`, `marks`)
+//!  2. cuts the plan (`cut`, `scans`), or keeps
+//!     it if it is small or cannot be `sent`
+//!  3. sends the tasks (`query`, `calls`)         -->  4. admits the call (`gate`)
+//!                                                     5. places its `task`, and runs it
+//!  6. places and runs the last stage             <--     rows, and at the end a `report`
+//! ```
+
+mod calls;
+mod coordinator;
+mod cut;
+mod gate;
+mod marks;
+mod node;
+mod options;
+mod query;
+mod report;
+mod scans;
+mod sent;
+mod share;
+mod task;
+mod token;
+mod worker;
+
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::error::Result;
+use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::logical_expr::ScalarUDF;
+
+pub use self::coordinator::Cluster;
+use self::marks::Mark;
+use self::options::ClusterOptions;
+pub use self::worker::Worker;
+use crate::operators::{OnlyIf, Plan};
+use crate::planner::SessionStateBuilderExt;
+
+/// `state` with the options of a cluster.
+fn joining(state: SessionState) -> SessionStateBuilder {
+    let id = state.session_id().to_string();
+    let mut builder = SessionStateBuilder::new_from_existing(state).with_session_id(id).with_gpu();
+    let extensions = &mut builder.config().get_or_insert_default().options_mut().extensions;
+    if extensions.get::<ClusterOptions>().is_none() {
+        extensions.insert(ClusterOptions::default());
+    }
+    builder
+}
+
+/// Adds the functions that plans call but SQL cannot. A plan that is sent has only their names.
+fn with_own_functions(mut builder: SessionStateBuilder) -> SessionStateBuilder {
+    let functions = [ScalarUDF::from(OnlyIf::default()), ScalarUDF::from(Mark::default())];
+    builder.scalar_functions().get_or_insert_default().extend(functions.map(Into::into));
+    builder
+}
+
+/// Replaces the nodes of `plan` for which `replacement` has something, from the leaves up.
+fn rewrite(plan: &Plan, replacement: impl Fn(&Plan) -> Result<Option<Plan>>) -> Result<Plan> {
+    let visit = |node| Ok(replacement(&node)?.map_or(Transformed::no(node), Transformed::yes));
+    Plan::clone(plan).transform_up(visit).data()
+}

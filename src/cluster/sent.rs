@@ -1,0 +1,126 @@
+//! Whether the stages of a plan would mean the same on a worker, and how ours are written down.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::{internal_datafusion_err, internal_err, not_impl_err};
+use datafusion::datasource::physical_plan::{CsvSource, FileSource};
+use datafusion::error::Result;
+use datafusion::execution::TaskContext;
+use datafusion::physical_plan::ExecutionPlanProperties;
+use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
+use datafusion_distributed::{
+    DistributedCodec, DistributedLeafExec, NetworkBoundaryExt, NetworkBroadcastExec,
+    NetworkShuffleExec,
+};
+use datafusion_proto::bytes::{
+    physical_plan_from_bytes_with_extension_codec, physical_plan_to_bytes_with_extension_codec,
+};
+use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
+
+use super::rewrite;
+use super::scans::files_of;
+use super::share::ShareExec;
+use crate::operators::{Plan, StockScan};
+
+/// Tables in memory travel within the plan.
+const MOST_PLAN_BYTES: usize = 256 << 20;
+
+#[derive(Debug)]
+pub struct Codec;
+
+impl PhysicalExtensionCodec for Codec {
+    fn try_encode(
+        &self,
+        plan: Plan,
+        bytes: &mut Vec<u8>,
+        _: &dyn PhysicalProtoConverterExtension,
+    ) -> Result<()> {
+        let Some(share) = plan.downcast_ref::<ShareExec>() else {
+            return not_impl_err!("{} cannot be sent", plan.name());
+        };
+        bytes.extend(physical_plan_to_bytes_with_extension_codec(Arc::clone(&share.work), self)?);
+        Ok(())
+    }
+
+    fn try_decode(
+        &self,
+        bytes: &[u8],
+        inputs: &[Plan],
+        context: &TaskContext,
+        _: &dyn PhysicalProtoConverterExtension,
+    ) -> Result<Plan> {
+        let [input] = inputs else { return internal_err!("a ShareExec has one input") };
+        let work = physical_plan_from_bytes_with_extension_codec(bytes, context, self)?;
+        Ok(ShareExec::over(Arc::clone(input), work))
+    }
+}
+
+/// An error says why the plan with this last stage must stay on the coordinator.
+pub fn check(head: &Plan, context: &TaskContext) -> Result<()> {
+    refuse_any(head, objection_to_cut)?;
+    let visit = |plan: &Plan| {
+        if !plan.is_network_boundary() {
+            return Ok(TreeNodeRecursion::Continue);
+        }
+        let unspread =
+            |plan: &Plan| plan.downcast_ref().map(DistributedLeafExec::original).cloned();
+        let stages = rewrite(plan.children()[0], |plan| Ok(unspread(plan)))?;
+        refuse_any(&stages, objection_to_sending)?;
+        rehearse(stages, context).map(|()| TreeNodeRecursion::Jump)
+    };
+    head.apply(visit).map(drop)
+}
+
+fn refuse_any(plan: &Plan, objection: fn(&Plan) -> Option<&'static str>) -> Result<()> {
+    let visit = |plan: &Plan| match objection(plan) {
+        Some(reason) => not_impl_err!("{reason}"),
+        None => Ok(TreeNodeRecursion::Continue),
+    };
+    plan.apply(visit).map(drop)
+}
+
+fn objection_to_cut(plan: &Plan) -> Option<&'static str> {
+    let is_broadcast = |input: &&Plan| input.is::<NetworkBroadcastExec>();
+    if plan.is::<RecursiveQueryExec>() {
+        Some("a recursive query reads its input more than once")
+    } else if plan.is::<NetworkShuffleExec>() && plan.output_ordering().is_some() {
+        Some("a shuffle between workers would not keep the order of its rows")
+    } else if plan.fetch().is_some() && plan.children().iter().any(is_broadcast) {
+        Some("each worker would pick other rows for a LIMIT below a join")
+    } else {
+        None
+    }
+}
+
+/// What DataFusion's serialization loses without a word.
+fn objection_to_sending(plan: &Plan) -> Option<&'static str> {
+    if plan.fetch().is_some_and(|rows| u32::try_from(rows).is_err()) {
+        return Some("a LIMIT is too large to be sent");
+    }
+    let scan = files_of(plan)?;
+    if scan.expr_adapter_factory.is_some() {
+        return Some("the table adapts its files to its schema in a way of its own");
+    }
+    if let Some(parquet) = StockScan::of(plan) {
+        return parquet.peculiarity();
+    }
+    let is_plain = |csv: &CsvSource| csv.supports_repartitioning() && csv.terminator().is_none();
+    let is_plain_csv = scan.file_source.downcast_ref().is_some_and(is_plain);
+    (!is_plain_csv || scan.file_compression_type.is_compressed())
+        .then_some("workers read only Parquet, and uncompressed CSV with one row to a line")
+}
+
+/// Writes `stages` down and reads them back, as their workers would.
+fn rehearse(stages: Plan, context: &TaskContext) -> Result<()> {
+    let codec = DistributedCodec::new_combined_with_user(context.session_config());
+    let bytes = physical_plan_to_bytes_with_extension_codec(stages, &codec).map_err(|error| {
+        // The rest is the whole plan, with any rows that it holds.
+        let message = error.message();
+        internal_datafusion_err!("{}", message.split(". Plan: ").next().unwrap_or_default())
+    })?;
+    if bytes.len() > MOST_PLAN_BYTES {
+        return not_impl_err!("its tables in memory are too large to be sent");
+    }
+    physical_plan_from_bytes_with_extension_codec(&bytes, context, &codec).map(drop)
+}

@@ -1,0 +1,129 @@
+//! The side of a cluster that runs tasks.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use datafusion::common::{config_datafusion_err, config_err};
+use datafusion::error::Result;
+use datafusion::execution::SessionState;
+use datafusion_distributed::{
+    DistributedConfig, DistributedExt, WorkerQueryContext, WorkerSessionBuilder,
+};
+use tokio::runtime::{Builder, Runtime};
+use tonic::transport::Server;
+use tonic::transport::server::TcpIncoming;
+
+use super::calls::{self, PING_INTERVAL};
+use super::gate::Gate;
+use super::token::Token;
+use super::{joining, options, task, with_own_functions};
+
+/// After so long a silence, a caller's tasks are dropped.
+const CALLER_TIMEOUT: Duration = Duration::from_secs(60);
+/// Plans recurse as deep as an expression is long. Untouched stack costs nothing.
+const STACK_BYTES: usize = 256 << 20;
+
+/// Runs its share of a [`Cluster`](super::Cluster)'s queries, on this machine's GPUs or else on its
+/// CPU, until it is dropped.
+///
+/// It reads whatever files its caller names, with this process's rights. Nothing is encrypted.
+///
+/// ```
+/// use datafusion::prelude::SessionContext;
+///
+/// let worker = sortie::Worker::start("127.0.0.1:0", None, SessionContext::new().state())?;
+/// let coordinator = SessionContext::new();
+/// sortie::Cluster::new([worker.address().to_string()], None)?.attach(&coordinator);
+/// # Ok::<(), datafusion::error::DataFusionError>(())
+/// ```
+#[derive(Debug)]
+pub struct Worker {
+    address: SocketAddr,
+    _threads: Threads,
+}
+
+impl Worker {
+    /// Listens at `address`, written `host:port`, on threads of its own. Callers must show the
+    /// `token` if there is one, and there must be one unless the address is on loopback.
+    ///
+    /// Tasks get the functions, object stores and memory pool of `state`, and its options where the
+    /// query has set none. Its `gpu.devices` and `gpu.profile` hold against a query's, and its
+    /// `gpu.memory_limit` and `gpu.pinned_limit` cap a query's.
+    pub fn start(address: &str, token: Option<&str>, state: SessionState) -> Result<Worker> {
+        let failed = |error| config_datafusion_err!("cannot listen at '{address}': {error}");
+        let Some(socket) = address.to_socket_addrs().map_err(failed)?.next() else {
+            return config_err!("cannot listen at '{address}': no such host");
+        };
+        if token.is_none() && !socket.ip().is_loopback() {
+            return config_err!(
+                "a worker reads files for whoever calls it, so it needs a token to listen at \
+                 '{address}', which is not on loopback"
+            );
+        }
+        let token = Token::new(token)?;
+        let state = with_own_functions(joining(state)).build();
+        let sessions = Sessions { state, token: token.clone() };
+        let service = datafusion_distributed::Worker::from_session_builder(sessions);
+
+        let mut computing = Builder::new_multi_thread();
+        let computing = computing.enable_all().thread_stack_size(STACK_BYTES).build()?;
+        let network = calls::network_threads()?;
+        let gate = Gate {
+            service: service.into_worker_server(),
+            token,
+            computing: computing.handle().clone(),
+        };
+        let on_network = network.handle().clone();
+        let threads = Threads(Some((network, computing)));
+
+        let _on_network_threads = on_network.enter();
+        let listener = TcpIncoming::bind(socket).map_err(failed)?.with_nodelay(Some(true));
+        let address = listener.local_addr()?;
+        let server = Server::builder()
+            .http2_keepalive_interval(Some(PING_INTERVAL))
+            .http2_keepalive_timeout(Some(CALLER_TIMEOUT));
+        on_network.spawn(server.serve_with_incoming(gate, listener));
+        Ok(Worker { address, _threads: threads })
+    }
+
+    /// Where it listens, with the port that the system chose if 0 was asked for.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+}
+
+/// Those for the network, and those that compute.
+#[derive(Debug)]
+struct Threads(Option<(Runtime, Runtime)>);
+
+impl Drop for Threads {
+    fn drop(&mut self) {
+        let Some((network, computing)) = self.0.take() else { return };
+        // Connections break first, or a task that stops would look finished. Waiting for that is
+        // not allowed on a thread of another runtime.
+        std::thread::scope(|scope| _ = scope.spawn(|| drop(network)));
+        computing.shutdown_background();
+    }
+}
+
+/// Makes one for each task.
+struct Sessions {
+    state: SessionState,
+    token: Token,
+}
+
+#[async_trait]
+impl WorkerSessionBuilder for Sessions {
+    async fn build_session_state(&self, mut query: WorkerQueryContext) -> Result<SessionState> {
+        let mut config = query.builder.config().take().unwrap_or_default();
+        let distributed = DistributedConfig::from_session_config(&config)?.clone();
+        *config.options_mut() = options::unpack(self.state.config_options(), &query.headers)?;
+        config.options_mut().extensions.insert(distributed);
+        config.set_distributed_worker_plan_rewrite_handler(task::accept);
+        calls::enable(&mut config, &self.token)?;
+        let mut state = self.state.clone();
+        *state.config_mut() = config;
+        Ok(state)
+    }
+}
