@@ -58,6 +58,10 @@ inline u32 __funnelshift_r(u32 low, u32 high, u32 shift) {
   return u32((u64(high) << 32 | low) >> shift % 32);
 }
 
+inline u32 __funnelshift_l(u32 low, u32 high, u32 shift) {
+  return u32((u64(high) << 32 | low) << shift % 32 >> 32);
+}
+
 inline u32 __byte_perm(u32 low, u32 high, u32 selectors) {
   const u64 bytes = u64(high) << 32 | low;
   u32 result = 0;
@@ -109,6 +113,11 @@ T poll(const T* from) {
 inline void release(u32* to, u32 value) { publish(to, value); }
 inline void acquire(const u32*) {}
 inline void prefetch(const u8*) {}
+inline void prefetch_bulk(const void*, u32) {}
+
+inline bool is_below(u64 a_high, u32 a_low, u64 b_high, u32 b_low) {
+  return a_high != b_high ? a_high < b_high : a_low < b_low;
+}
 
 template <class T>
 T* in_global(T* pointer) {

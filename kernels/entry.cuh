@@ -39,7 +39,7 @@ struct ByWord {
     return (u64(a.word) << 32 | a.row) < (u64(b.word) << 32 | b.row);
   }
   DEVICE bool operator()(Entry<u64> a, Entry<u64> b) const {
-    return (u128(a.word) << 32 | a.row) < (u128(b.word) << 32 | b.row);
+    return is_below(a.word, a.row, b.word, b.row);
   }
 };
 

@@ -81,6 +81,25 @@ DEVICE void acquire(const u32* from) {
 // Starts to bring the 32 bytes around an address into the SM's cache.
 DEVICE void prefetch(const u8* from) { asm volatile("prefetch.global.L1 [%0];" ::"l"(from)); }
 
+// Starts to bring whole, aligned 16 bytes into the L2 cache, from Hopper on. For one thread.
+DEVICE void prefetch_bulk(const void* from, u32 bytes) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
+#endif
+}
+
+// Compares numbers of 96 bits in three instructions. Through u128, nvcc takes nine.
+DEVICE bool is_below(u64 a_high, u32 a_low, u64 b_high, u32 b_low) {
+  u32 borrow;
+  asm("{ .reg .u32 low; .reg .u64 high;\n"
+      "  sub.cc.u32 low, %2, %4;\n"
+      "  subc.cc.u64 high, %1, %3;\n"
+      "  subc.u32 %0, 0, 0; }"
+      : "=r"(borrow)
+      : "l"(a_high), "r"(a_low), "l"(b_high), "r"(b_low));
+  return borrow != 0;
+}
+
 // Tells the compiler that a pointer which was read from memory is not to shared memory.
 template <class T>
 DEVICE T* in_global(T* pointer) {

@@ -111,10 +111,13 @@ class RadixTile {
     }
   }
 
+  // Not by `digit_of`, or nvcc would keep each digit for the grouping, and spill registers.
   DEVICE void count() {
+    static_assert(DIGIT_BITS == 8);
 #pragma unroll
     for (u32 i = 0; i < ITEMS; i++) {
-      atomicAdd(&shared.cursors[warp_id()][digit_of(words[i], pass.shift)], 1u);
+      const u8 digit = __byte_perm(u32(words[i]), u32(u64(words[i]) >> 32), pass.shift / 8);
+      atomicAdd(&shared.cursors[warp_id()][digit], 1u);
     }
   }
 

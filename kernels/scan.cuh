@@ -88,6 +88,7 @@ class ScanTile {
     __shared__ State staged[WARPS][WARP * ITEMS];
     __shared__ State of_warp[WARPS];  // First each warp's total, then what precedes it.
     __shared__ bool warp_restarts[WARPS];
+    if (threadIdx.x == WARP) prefetch_tile(blockIdx.x + SCAN_TILES_AHEAD);
     tile = draw_tile(reinterpret_cast<u32*>(scan.status));
     first = (tile * WARPS + warp_id()) * WARP * ITEMS;
     State* mine = staged[warp_id()] + lane_id() * ITEMS;
@@ -120,6 +121,16 @@ class ScanTile {
   u32 heads = 0;  // Bit `i` is set if this thread's item `i` starts a segment.
 
   DEVICE State* states() const { return static_cast<State*>(scan.states); }
+
+  // Keeps the memory busy while tiles wait for each other.
+  DEVICE void prefetch_tile(u32 later) const {
+    constexpr u32 SIZE = THREADS * ITEMS;
+    if (later + 1 >= gridDim.x) return;
+    const State* lowest =
+        states() + (scan.backward ? scan.length - (later + 1) * SIZE : later * SIZE);
+    prefetch_bulk(reinterpret_cast<void*>(reinterpret_cast<u64>(lowest) / 16 * 16),
+                  SIZE * sizeof(State));
+  }
 
   DEVICE void load(State* staged) {
     State loaded[ITEMS];

@@ -136,23 +136,23 @@ DEVICE void merge_tiles(const MergeRound<Word>& round, Order before) {
 }
 
 // The four kernels for one kind of entry. All take a ByKey, so that one launcher serves them.
-#define SEGMENTED_SORT_KERNELS(suffix, Word, order)                                               \
-  KERNEL(THREADS)                                                                                 \
-  sort_short_segments_##suffix(Entries<Word> entries, const u32* offsets, u32 segments,           \
-                               const __grid_constant__ Bins bins, ByKey by_key) {                 \
-    sort_short_segments(entries, offsets, segments, bins, order);                                 \
-  }                                                                                               \
-  KERNEL(TILE_THREADS, TILES_PER_SM)                                                              \
-  sort_tiles_##suffix(Sides<Word> sides, const Tile* tiles, ByKey by_key) {                       \
-    sort_tiles(sides, tiles, order);                                                              \
-  }                                                                                               \
-  KERNEL(THREADS) find_splitters_##suffix(MergeRound<Word> round, ByKey by_key) {                 \
-    find_splitters(round, order);                                                                 \
-  }                                                                                               \
-  KERNEL(TILE_THREADS, TILES_PER_SM) merge_tiles_##suffix(MergeRound<Word> round, ByKey by_key) { \
-    merge_tiles(round, order);                                                                    \
+#define SEGMENTED_SORT_KERNELS(suffix, Word, order, merges_per_sm)                                 \
+  KERNEL(THREADS)                                                                                  \
+  sort_short_segments_##suffix(Entries<Word> entries, const u32* offsets, u32 segments,            \
+                               const __grid_constant__ Bins bins, ByKey by_key) {                  \
+    sort_short_segments(entries, offsets, segments, bins, order);                                  \
+  }                                                                                                \
+  KERNEL(TILE_THREADS, TILES_PER_SM)                                                               \
+  sort_tiles_##suffix(Sides<Word> sides, const Tile* tiles, ByKey by_key) {                        \
+    sort_tiles(sides, tiles, order);                                                               \
+  }                                                                                                \
+  KERNEL(THREADS) find_splitters_##suffix(MergeRound<Word> round, ByKey by_key) {                  \
+    find_splitters(round, order);                                                                  \
+  }                                                                                                \
+  KERNEL(TILE_THREADS, merges_per_sm) merge_tiles_##suffix(MergeRound<Word> round, ByKey by_key) { \
+    merge_tiles(round, order);                                                                     \
   }
 
-SEGMENTED_SORT_KERNELS(32, u32, ByWord{})
-SEGMENTED_SORT_KERNELS(64, u64, ByWord{})
-SEGMENTED_SORT_KERNELS(by_key, u64, by_key)
+SEGMENTED_SORT_KERNELS(32, u32, ByWord{}, MERGES_PER_SM)
+SEGMENTED_SORT_KERNELS(64, u64, ByWord{}, MERGES_PER_SM)
+SEGMENTED_SORT_KERNELS(by_key, u64, by_key, TILES_PER_SM)

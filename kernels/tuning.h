@@ -14,6 +14,7 @@ constexpr u32 FOLD_ITEMS = 64;
 constexpr u32 SCAN_BYTES_PER_THREAD = 184;
 constexpr u32 SCAN_LOOK_BACK = 64;
 constexpr u32 SCAN_BLOCKS_PER_SM = 4;
+constexpr u32 SCAN_TILES_AHEAD = 96;
 
 constexpr u32 RADIX_THREADS = 256;
 constexpr u32 RADIX_BLOCKS_PER_SM = 2;
@@ -25,6 +26,7 @@ constexpr u32 RADIX_ITEMS_64 = 24;
 constexpr u32 WARPSORT_ITEMS = 8;
 constexpr u32 WARPSORT_BINS = 3;
 constexpr u32 TILES_PER_SM = 4;
+constexpr u32 MERGES_PER_SM = 6;
 
 // Most fields in one packed key word.
 constexpr u32 WORD_FIELDS = 16;
@@ -42,3 +44,9 @@ constexpr u32 COPY_TILE = 32768;
 constexpr u32 DELTA_THREADS = 512;
 constexpr u32 PARSE_BLOCKS_PER_SM = 5;
 constexpr u32 EXPAND_BLOCKS_PER_SM = 6;
+
+// Zstandard: the blocks of a page that one block of threads decodes side by side (relay.cuh).
+constexpr u32 RELAY_JOBS = 4;
+constexpr u32 RELAYS_PER_SM = 6;
+// The tiles of a page that are expanded at once.
+constexpr u32 ZSTD_TILES_AT_ONCE = 6;
