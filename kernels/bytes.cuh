@@ -9,6 +9,11 @@ DEVICE u64 shift_down(u64 low, u64 high, u32 bits) {
   return low >> bits | high << 1 << (63 - bits);
 }
 
+// The high word of the pair, shifted by the low 5 of `bits`.
+DEVICE u32 shift_up(u32 low, u32 high, u32 bits) { return __funnelshift_l(low, high, bits); }
+
+DEVICE u32 highest_bit(u32 word) { return 31 - __clz(word); }
+
 // `count` bits, at most a word's, from bit `first` of `bytes` on. The lowest comes first.
 template <class Word>
 DEVICE Word load_bits(const u8* bytes, u64 first, u32 count) {
@@ -40,6 +45,7 @@ struct Extent {
   DEVICE u32 operator[](u32 at) const { return in_global(bytes)[at]; }
   DEVICE u32 word_at(u32 at) const { return load_bytes<u32>(bytes + at, size - at); }
   DEVICE Extent from(u32 at) const { return {bytes + at, size - at}; }
+  DEVICE Extent first(u32 count) const { return {bytes, count}; }
 
   // What follows a length of 4 bytes, if all of it is there.
   DEVICE bool has_prefixed() const { return size >= 4 && word_at(0) <= size - 4; }

@@ -1,14 +1,8 @@
 // Snappy and LZ4 as formats for sequence.cuh.
 #pragma once
 
+#include "byte_tile.cuh"
 #include "sequence.cuh"
-
-// A stretch of the output: bytes of the input from a position, or earlier output from a distance.
-struct Phrase {
-  u32 length;
-  u32 from;
-  bool is_literal;
-};
 
 template <u32 COUNT>
 struct Phrases {

@@ -6,6 +6,7 @@
 
 #include "look_back.cuh"
 #include "sequence.cuh"
+#include "zstd.cuh"
 
 // A page keeps its highest fault, so causes come after their consequences.
 enum class Fault : u32 { None, Utf8, ValueLength, Index, Deltas, Values, Levels, Compression };
@@ -32,6 +33,7 @@ struct Packet {
   u32 input_size, output_size;
   u32 page;
   IndexRoom index;
+  ZstdRoom zstd;
 };
 
 enum class Levels : u32 {
@@ -111,6 +113,8 @@ struct PageBatch {
   InputLink* inputs;
   OutputLink* outputs;
   u32* lists;
+  ZstdArrays zstd;
+  u64 task_count;
 
   DEVICE Task task() const { return tasks[blockIdx.x]; }
   // For kernels in which a tile waits for those before it.

@@ -15,3 +15,4 @@
 #include "segmented_sort.cu"
 #include "threshold.cu"
 #include "window.cu"
+#include "zstd.cu"

@@ -1,5 +1,6 @@
-// The pages of lineitem as tpchgen-cli writes it: Snappy, version 1, no nulls, and a dictionary
-// page at the head of every chunk. That is enough to tell the columns apart without the footer.
+// The pages of lineitem as tpchgen-cli writes it: Snappy or Zstandard, version 1, no nulls, and a
+// dictionary page at the head of every chunk. That is enough to tell the columns apart without the
+// footer.
 #pragma once
 
 #include <algorithm>
@@ -7,6 +8,9 @@
 #include <vector>
 
 #include "../../kernels/platform.cuh"
+
+// The reference, from libzstd.
+extern "C" size_t ZSTD_decompress(void* to, size_t room, const void* from, size_t size);
 
 struct LineitemColumn {
   const char* name;
@@ -25,13 +29,20 @@ constexpr LineitemColumn LINEITEM[] = {
 struct FilePage {
   bool is_dictionary, is_plain;
   u32 count, size;
-  std::vector<u8> compressed;  // Without the length in front.
+  std::vector<u8> compressed;  // Without Snappy's length in front.
   std::vector<u8> decompressed;
-  bool is_one_literal;
+  bool is_zstd, is_one_literal;
 
   // One element at a time, as the reference.
   void decompress() {
     std::vector<u8>& out = decompressed;
+    if (is_zstd) {
+      out.resize(size);
+      ZSTD_decompress(out.data(), size, compressed.data(), compressed.size());
+      is_one_literal =
+          compressed.size() > size && std::equal(out.begin(), out.end(), compressed.end() - size);
+      return;
+    }
     for (const u8* at = compressed.data(); out.size() < size;) {
       auto number = [&](u32 bytes) {
         u32 value = 0;
@@ -80,7 +91,8 @@ inline std::vector<std::vector<FileChunk>> read_lineitem(std::FILE* file, u32 ro
     if (page.is_dictionary) columns[chunks++ % columns.size()].emplace_back();
 
     const long end = std::ftell(file) + header[2];
-    read_varint(file);
+    page.is_zstd = read_varint(file) != page.size;
+    if (page.is_zstd) std::fseek(file, end - header[2], SEEK_SET);
     page.compressed.resize(end - std::ftell(file));
     if (std::fread(page.compressed.data(), page.compressed.size(), 1, file) != 1) std::abort();
     page.decompress();

@@ -10,24 +10,53 @@
 #include "../../kernels/runs.cu"
 #include "harness.cuh"
 #include "lineitem.cuh"
+#include "zstd_frame.cuh"
 
-constexpr u32 ROW_GROUPS = 12, STREAMS = 3;
+constexpr u32 ROW_GROUPS = 12, STREAMS = 8;
 
-enum Step { COPY, INDEX_SNAPPY, EXPAND_SNAPPY, READ_STRINGS, INDEX_RUNS, READ_RUNS, STEPS };
-constexpr void (*KERNELS[STEPS])(PageBatch) = {copy_packets, index_snappy, expand_snappy,
-                                               read_strings, index_runs,   read_runs};
+enum Step {
+  COPY,
+  INDEX_SNAPPY,
+  EXPAND_SNAPPY,
+  READ_ZSTD,
+  LINK_ZSTD,
+  EXPAND_ZSTD,
+  READ_STRINGS,
+  INDEX_RUNS,
+  READ_RUNS,
+  STEPS
+};
+
+struct Kernel {
+  std::string name;
+  void (*run)(PageBatch);
+  bool tiles_wait;
+  u32 threads = THREADS;
+
+  bool is_for(bool zstd) const { return !name.ends_with(zstd ? "snappy" : "zstd"); }
+};
+
+const Kernel KERNELS[STEPS] = {
+    {"copy_packets", copy_packets, false},  {"index_snappy", index_snappy, true},
+    {"expand_snappy", expand_snappy, true}, {"read_zstd", read_zstd, false, RELAY_THREADS},
+    {"link_zstd", link_zstd, false},        {"expand_zstd", expand_zstd, true},
+    {"read_strings", read_strings, true},   {"index_runs", index_runs, true},
+    {"read_runs", read_runs, false},
+};
 
 u32 tiles_of(u32 length, u32 tile) { return (length + tile - 1) / tile; }
 
 // A column's chunks, repeated up to a compressed size, and ready to be decoded on a stream.
 class Batch {
-  const Array<u8> memory{size_t(4) << 30};
+  const Array<u8> memory{size_t(2) << 30};
   size_t taken = 0;
   std::vector<Packet> packets;
   std::vector<const FilePage*> packet_pages;
   std::vector<Page> pages;
   std::vector<Task> tasks[STEPS];
   IndexRoom room{};
+  std::vector<ZstdBlock> blocks;
+  ZstdRoom zstd_room{};
   PageBatch launches[STEPS];
   u8* zeros;
 
@@ -59,6 +88,28 @@ class Batch {
     return mine;
   }
 
+  void add_zstd(Packet& packet, const ZstdFrame& frame) {
+    packet.zstd = {zstd_room.first_literal, zstd_room.first_step, u32(blocks.size()),
+                   u32(frame.blocks.size()), frame.steps};
+    zstd_room.first_literal += frame.literals, zstd_room.first_step += frame.steps;
+    for (ZstdBlock block : frame.blocks) {
+      block.packet = packets.size();
+      blocks.push_back(block);
+    }
+    const u32 tiles = frame.steps > 0 ? tiles_of(packet.output_size, BYTE_TILE) : 0;
+    add_work(LINK_ZSTD, packets.size(), 1);
+    add_work(EXPAND_ZSTD, packets.size(), tiles);
+    packet.index = room;
+    room.outputs += tiles;
+  }
+
+  u32 blocks_for(u32 step) const {
+    const u32 count = tasks[step].size();
+    if (step == READ_ZSTD) return count / RELAY_JOBS;
+    if (step != EXPAND_ZSTD) return count;
+    return std::min(count, tiles_of(count * ZSTD_TILES_AT_ONCE, tasks[step].back().tile + 1));
+  }
+
   const u8* unpack(const FilePage& page, bool into_heap) {
     const u32 size = page.compressed.size(), item = packets.size();
     Packet packet{upload(page.compressed), take(page.size), size, page.size, u32(pages.size())};
@@ -66,6 +117,8 @@ class Batch {
       packet.input += size - page.size;
       if (!into_heap) return packet.input;
       add_work(COPY, item, tiles_of(page.size, COPY_TILE));
+    } else if (page.is_zstd) {
+      add_zstd(packet, ZstdFrame(page.compressed));
     } else {
       packet.index = add_index(INDEX_SNAPPY, item, size, tiles_of(page.size, BYTE_TILE));
       add_work(EXPAND_SNAPPY, item, tiles_of(page.size, BYTE_TILE));
@@ -114,12 +167,16 @@ class Batch {
   Batch(const LineitemColumn& column, const std::vector<FileChunk>& chunks, size_t wanted) {
     CHECK(cudaStreamCreate(&stream));
     for (u32 i = 0; bytes < wanted; i++) add_chunk(column, chunks[i % chunks.size()]);
+    tasks[READ_ZSTD] = jobs_to_read(blocks);
     PageBatch batch{.packets = upload(packets),
                     .pages = upload(pages),
-                    .waypoints = take<Waypoint>(room.waypoints)};
+                    .waypoints = take<Waypoint>(room.waypoints),
+                    .zstd = {upload(blocks), take<ZstdBlockState>(blocks.size()),
+                             take<ZstdStep>(zstd_room.first_step), take(zstd_room.first_literal)}};
     for (u32 step = 0; step < STEPS; step++) {
-      if (step != COPY && step != READ_RUNS) std::ranges::stable_sort(tasks[step], {}, &Task::tile);
+      if (KERNELS[step].tiles_wait) std::ranges::stable_sort(tasks[step], {}, &Task::tile);
       launches[step].tasks = upload(tasks[step]);
+      launches[step].task_count = tasks[step].size();
     }
     zeros = take(0);
     batch.outcomes = take<Outcome>(pages.size());
@@ -127,6 +184,7 @@ class Batch {
     batch.outputs = take<OutputLink>(room.outputs);
     for (PageBatch& launch : launches) {
       batch.tasks = launch.tasks;
+      batch.task_count = launch.task_count;
       batch.started = take<u32>(1);
       launch = batch;
     }
@@ -136,7 +194,7 @@ class Batch {
     if (first == 0) CHECK(cudaMemsetAsync(zeros, 0, memory.data + taken - zeros, stream));
     for (u32 step = first; step < end; step++) {
       if (tasks[step].empty()) continue;
-      KERNELS[step]<<<tasks[step].size(), THREADS, 0, stream>>>(launches[step]);
+      KERNELS[step].run<<<blocks_for(step), KERNELS[step].threads, 0, stream>>>(launches[step]);
     }
   }
 
@@ -157,10 +215,12 @@ int main(int count, char** arguments) {
   std::FILE* file = count > 3 ? std::fopen(arguments[1], "rb") : nullptr;
   if (!file) return std::fputs("usage: parquet FILE MEGABYTES COLUMN...\n", stderr), 1;
   const auto columns = read_lineitem(file, ROW_GROUPS);
-  std::puts(
-      "| column | index_snappy | expand_snappy | read_strings | index_runs | read_runs | batch, ms "
-      "| GB/s | GB/s, 3 streams |");
-  std::puts("|---|--:|--:|--:|--:|--:|--:|--:|--:|");
+  const bool is_zstd = columns[0][0][0].is_zstd;
+  std::printf("| column |");
+  for (u32 step = INDEX_SNAPPY; step < STEPS; step++) {
+    if (KERNELS[step].is_for(is_zstd)) std::printf(" %s |", KERNELS[step].name.c_str());
+  }
+  std::printf(" batch, ms | GB/s | GB/s, %u streams |\n", STREAMS);
   for (const std::string name : std::vector(arguments + 3, arguments + count)) {
     const u32 column = std::ranges::find(LINEITEM, name, &LineitemColumn::name) - LINEITEM;
     std::deque<Batch> batches;
@@ -170,6 +230,7 @@ int main(int count, char** arguments) {
     const Batch& first = batches[0];
     std::printf("| %s |", name.c_str());
     for (u32 step = INDEX_SNAPPY; step < STEPS; step++) {
+      if (!KERNELS[step].is_for(is_zstd)) continue;
       std::printf(" %.3f |",
                   median_time([&] { first.run(0, step); }, [&] { first.run(step, step + 1); }));
     }

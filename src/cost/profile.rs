@@ -100,6 +100,9 @@ units! {
     /// One block of the decoder: from start to end, and the part in which it keeps its units busy.
     decoder_latency = 300e-6,
     decoder_block = 40e-6,
+    /// What Zstandard adds to each of the two.
+    zstd_latency = 1e-3,
+    zstd_block = 60e-6,
     /// One byte out of Zstandard or the like, on the CPU.
     decompressed_byte = 1e-9,
 

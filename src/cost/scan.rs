@@ -22,6 +22,8 @@ pub struct Reading {
     pub uncompressed_bytes: f64,
     /// The part of those that the CPU decompresses, wherever they are decoded.
     pub cpu_codec_bytes: f64,
+    /// The part in Zstandard, which is decompressed where it is decoded.
+    pub zstd_bytes: f64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -60,7 +62,7 @@ impl Machine {
     pub fn scan_on_cpu(&self, reading: &Reading) -> f64 {
         let units = &self.profile.units;
         let work = reading.values * units.stock_decoded_value
-            + reading.cpu_codec_bytes * units.decompressed_byte;
+            + (reading.cpu_codec_bytes + reading.zstd_bytes) * units.decompressed_byte;
         // A row group is decoded by one thread, and has some 100,000 rows.
         work / self.cores.min((reading.values / 3e5).max(1.0))
     }
@@ -113,11 +115,14 @@ impl Machine {
     /// A batch's kernels as one. They mostly wait on their own loads, so several overlap well.
     fn decoder(&self, reading: &Reading, batches: f64) -> Kernel {
         let (units, bytes) = (&self.profile.units, reading.uncompressed_bytes / batches);
+        // One block of Zstandard holds up its batch as long as many do.
+        let latency = units.decoder_latency + reading.zstd_bytes.min(1.0) * units.zstd_latency;
+        let zstd_share = reading.zstd_bytes / reading.uncompressed_bytes.max(1.0);
         Kernel {
             blocks: (bytes / BLOCK_BYTES).ceil().clamp(1.0, 1e5) as u64,
             block: Room::of_block(256, 48, 0),
-            latency: units.decoder_latency,
-            busy: units.decoder_block.min(units.decoder_latency),
+            latency,
+            busy: (units.decoder_block + zstd_share * units.zstd_block).min(latency),
             bytes: 4.0 * bytes,
         }
     }

@@ -38,6 +38,9 @@ pub const BYTE_TILE: usize = tuned("BYTE_TILE");
 pub const VALUE_TILE: usize = tuned("VALUE_TILE");
 pub const COPY_TILE: usize = tuned("COPY_TILE");
 pub const DELTA_THREADS: usize = tuned("DELTA_THREADS");
+/// The Zstandard blocks that one block of threads decodes, and the tiles of a page under way.
+pub const RELAY_JOBS: usize = tuned("RELAY_JOBS");
+pub const ZSTD_TILES_AT_ONCE: usize = tuned("ZSTD_TILES_AT_ONCE");
 
 /// The number after ` NAME = `. A name that is missing stops the build.
 const fn tuned(name: &str) -> usize {

@@ -47,6 +47,7 @@ pub fn reading_below(input: &Plan) -> Result<Option<Reading>> {
         upload_bytes: values * VALUE_BYTES,
         uncompressed_bytes: 1.5 * values * VALUE_BYTES,
         cpu_codec_bytes: 0.0,
+        zstd_bytes: 0.0,
     }))
 }
 

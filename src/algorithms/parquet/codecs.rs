@@ -8,7 +8,8 @@ use parquet::basic::Compression;
 use super::Damage;
 use super::header::varint;
 use super::staging::HostCodec;
-use crate::device::kernels::{Codec, Fault};
+use super::zstd::list_blocks;
+use crate::device::kernels::{Codec, Fault, Literals, ZstdBlock};
 
 const LZ4_FRAME_MAGIC: [u8; 4] = [0x04, 0x22, 0x4d, 0x18];
 
@@ -22,7 +23,7 @@ pub enum Body {
     Packets(Codec, Vec<(Range<usize>, usize)>),
     /// For `Pages::stage`.
     Unstaged(HostCodec, Range<usize>),
-    /// LZ4's own frame format, which the parquet crate once wrote and no writer does now.
+    /// What no writer makes now: LZ4's own frame format, and Zstandard that the device leaves.
     Decompressed(Vec<u8>),
 }
 
@@ -41,6 +42,9 @@ impl Body {
         }
         if let Some(codec) = HostCodec::of(compression) {
             return Ok(Body::Unstaged(codec, range));
+        }
+        if let Compression::ZSTD(_) = compression {
+            return Body::of_zstd(bytes, range, size);
         }
         if size > GREATEST_RATIO * bytes.len() {
             return Err(Damage::new(Fault::Compression));
@@ -64,16 +68,41 @@ impl Body {
     /// `bytes` end at `end` in the chunk. Pages of dictionary indices seldom compress: they are one
     /// literal, which is read where it lies.
     fn of_block(codec: Codec, bytes: &[u8], end: usize, size: usize) -> Body {
-        if bytes.len() > size && bytes[..bytes.len() - size] == literal_header(codec, size) {
+        if bytes.len() > size && bytes[..bytes.len() - size] == literal_header(&codec, size) {
             Body::Stored(end - size..end)
         } else {
             Body::Packets(codec, vec![(end - bytes.len()..end, size)])
         }
     }
+
+    /// One raw block is read where it lies too, unless it has a checksum.
+    fn of_zstd(bytes: &[u8], range: Range<usize>, size: usize) -> Result<Body, Damage> {
+        let Some(blocks) = list_blocks(bytes, size) else {
+            return zstd_on_host(bytes, size).ok_or_else(|| Damage::new(Fault::Compression));
+        };
+        Ok(match blocks[..] {
+            [
+                ZstdBlock {
+                    kind: Literals::Raw,
+                    sequence_count: 0,
+                    literals,
+                    frame_end: Some(end),
+                    ..
+                },
+            ] if literals.size as usize == size
+                && end.size.is_none_or(|stated| stated == literals.size)
+                && end.checksum_at.is_none() =>
+            {
+                let start = range.start + literals.start as usize;
+                Body::Stored(start..start + size)
+            }
+            _ => Body::Packets(Codec::Zstd(blocks.into()), vec![(range, size)]),
+        })
+    }
 }
 
 /// What compressors put in front of a literal of `size` bytes.
-fn literal_header(codec: Codec, size: usize) -> Vec<u8> {
+fn literal_header(codec: &Codec, size: usize) -> Vec<u8> {
     match (codec, size) {
         (Codec::Lz4, ..15) => vec![(size << 4) as u8],
         (Codec::Lz4, _) => {
@@ -107,6 +136,12 @@ fn lz4_frame(bytes: &[u8], size: usize) -> Result<Body, Damage> {
     let mut decompressed = vec![0; size];
     read_all(lz4_flex::frame::FrameDecoder::new(bytes), &mut decompressed)?;
     Ok(Body::Decompressed(decompressed))
+}
+
+/// The limit keeps a small file from filling the host's memory. Tiny blocks stay well below it.
+fn zstd_on_host(bytes: &[u8], size: usize) -> Option<Body> {
+    let decompressed = zstd::bulk::decompress(bytes, size.min(1024 * bytes.len())).ok()?;
+    (decompressed.len() == size).then_some(Body::Decompressed(decompressed))
 }
 
 /// Fills `out` with exactly what `decoder` holds.

@@ -13,6 +13,7 @@ mod placement;
 mod staging;
 #[cfg(test)]
 mod tests;
+mod zstd;
 
 pub use decode::{BadChunk, Chunk, decode};
 pub use leaf::Leaf;

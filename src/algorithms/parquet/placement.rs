@@ -66,7 +66,7 @@ impl Entry<'_> {
                 let packets = parts.iter().map(|(range, size)| {
                     end += size;
                     Packet {
-                        codec: *codec,
+                        codec: codec.clone(),
                         input: uploaded(range),
                         output: room.slice(end - size..end),
                     }

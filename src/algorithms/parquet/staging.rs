@@ -1,6 +1,5 @@
 //! The codecs that the CPU decompresses, straight into the memory that is uploaded.
 
-use std::cell::RefCell;
 use std::mem;
 
 use flate2::bufread::MultiGzDecoder;
@@ -10,7 +9,6 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use super::codecs::{Body, read_all};
 use super::pages::Page;
 use super::{Damage, Pages};
-use crate::device::kernels::Fault;
 
 /// Kernels read aligned values in fewer loads.
 const ALIGNMENT: usize = 16;
@@ -18,7 +16,6 @@ const BROTLI_BUFFER: usize = 32 << 10;
 
 #[derive(Clone, Copy)]
 pub enum HostCodec {
-    Zstd,
     Gzip,
     Brotli,
 }
@@ -26,7 +23,6 @@ pub enum HostCodec {
 impl HostCodec {
     pub fn of(compression: Compression) -> Option<HostCodec> {
         match compression {
-            Compression::ZSTD(_) => Some(HostCodec::Zstd),
             Compression::GZIP(_) => Some(HostCodec::Gzip),
             Compression::BROTLI(_) => Some(HostCodec::Brotli),
             _ => None,
@@ -34,14 +30,7 @@ impl HostCodec {
     }
 
     fn decompress(self, input: &[u8], out: &mut [u8]) -> Result<(), Damage> {
-        thread_local!(static ZSTD: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default());
         match self {
-            HostCodec::Zstd => {
-                match ZSTD.with_borrow_mut(|zstd| zstd.decompress_to_buffer(input, out)) {
-                    Ok(size) if size == out.len() => Ok(()),
-                    _ => Err(Damage::new(Fault::Compression)),
-                }
-            }
             HostCodec::Gzip => read_all(MultiGzDecoder::new(input), out),
             HostCodec::Brotli => read_all(brotli::Decompressor::new(input, BROTLI_BUFFER), out),
         }

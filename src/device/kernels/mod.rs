@@ -14,12 +14,14 @@ mod keys;
 mod order;
 mod page;
 mod page_batch;
+mod page_steps;
 mod program;
 mod radix_sort;
 mod segmented_sort;
 mod threshold;
 mod window;
 mod words;
+mod zstd;
 
 pub use aggregate::{Numbers, Quantile};
 pub use bitmap::Marks;
@@ -35,6 +37,7 @@ pub use page::{Cast, Codec, Conversion, Encoding, Fault, Levels, Nulls, Outcome,
 pub use program::Program;
 pub use window::{Beyond, Bound, Partitions, Ranges, Ranking};
 pub use words::{Entries, Words};
+pub use zstd::{FrameEnd, Literals, Section, ZstdBlock};
 
 /// The widest load, up to 16 bytes, that divides `width`.
 fn unit_of(width: usize) -> usize {

@@ -1,15 +1,19 @@
 //! Parquet pages as the kernels take them. `kernels/page.cuh` has the same types, and explains them.
 
+use std::sync::Arc;
+
+use super::zstd::{ZstdBlock, ZstdRoom};
 use crate::device::buffer::plain;
 use crate::device::launch::count;
 use crate::device::{Buffer, Stream};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Codec {
     None,
     /// Without the length in front.
     Snappy,
     Lz4,
+    Zstd(Arc<[ZstdBlock]>),
 }
 
 /// Bytes to decompress. The output of a mere copy is aligned to 8 bytes and padded to them.
@@ -145,7 +149,7 @@ pub(super) struct PageRoom {
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub(super) struct RawPacket([u64; 2], [u32; 3], IndexRoom);
+pub(super) struct RawPacket([u64; 2], [u32; 3], IndexRoom, ZstdRoom);
 
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -159,7 +163,13 @@ fn size(bytes: &Buffer<u8>) -> u32 {
 }
 
 impl Packet {
-    pub(super) fn raw(&self, stream: &Stream, page: usize, index: IndexRoom) -> RawPacket {
+    pub(super) fn raw(
+        &self,
+        stream: &Stream,
+        page: usize,
+        index: IndexRoom,
+        zstd: ZstdRoom,
+    ) -> RawPacket {
         let Packet { codec, input, output } = self;
         let written = if *codec == Codec::None {
             let is_padded = output.len() >= input.len().next_multiple_of(8);
@@ -169,7 +179,7 @@ impl Packet {
             output
         };
         let addresses = [stream.address(input), stream.address(output)];
-        RawPacket(addresses, [size(input), size(written), count(page)], index)
+        RawPacket(addresses, [size(input), size(written), count(page)], index, zstd)
     }
 }
 

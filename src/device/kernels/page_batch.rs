@@ -1,63 +1,25 @@
-//! Launches `decompress.cu`, `runs.cu`, `plain.cu` and `deltas.cu` over a batch of pages: one upload,
-//! each kernel at most once, and one wait.
+//! Launches `decompress.cu`, `zstd.cu`, `runs.cu`, `plain.cu` and `deltas.cu` over a batch of pages:
+//! one upload, each kernel at most once, and one wait.
 
 use std::ops::Range;
 
 use super::page::{IndexRoom, PageRoom, RawPacket, RawPage};
+use super::page_steps::{STEPS, Step, Task, list_tasks};
+use super::zstd::{RawBlockState, ZstdPlan, ZstdRoom};
 use super::{Codec, Encoding, Levels, Outcome, Packet, Page};
 use crate::device::buffer::plain;
 use crate::device::launch::{Grid, count, launch};
 use crate::device::tuning::{
-    BYTE_TILE, COPY_TILE, DELTA_THREADS, SLICE_BYTES, THREADS, VALUE_TILE, WAYPOINT_BYTES,
+    BYTE_TILE, COPY_TILE, SLICE_BYTES, THREADS, VALUE_TILE, WAYPOINT_BYTES,
 };
 use crate::device::{Buffer, Plain, Stream};
 use crate::error::Result;
 
-/// In the order of their launches.
-#[derive(Clone, Copy)]
-enum Step {
-    CopyPackets,
-    IndexSnappy,
-    ExpandSnappy,
-    IndexLz4,
-    ExpandLz4,
-    IndexLevels,
-    ReadLevels,
-    ReadPlain,
-    ReadStrings,
-    ReadDeltas,
-    IndexRuns,
-    ReadRuns,
-}
-
-/// Each step's kernel, and whether its tiles wait for earlier ones of the same page.
-const KERNELS: [(&str, bool); 12] = [
-    ("copy_packets", false),
-    ("index_snappy", true),
-    ("expand_snappy", true),
-    ("index_lz4", true),
-    ("expand_lz4", true),
-    ("index_levels", true),
-    ("read_levels", true),
-    ("read_plain", false),
-    ("read_strings", true),
-    ("read_delta_pages", false),
-    ("index_runs", true),
-    ("read_runs", false),
-];
-
 #[repr(C)]
 #[derive(Clone, Copy)]
-struct Task {
-    item: u32,
-    tile: u32,
-}
+struct RawBatch([u64; 14]);
 
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct RawBatch([u64; 9]);
-
-plain!(Task, RawBatch);
+plain!(RawBatch);
 
 /// What the kernels will be told, and the lengths of their temporaries.
 #[derive(Default)]
@@ -65,12 +27,13 @@ struct Plan {
     packets: Vec<RawPacket>,
     pages: Vec<RawPage>,
     /// For each step, its pages or packets, and how many tiles each has.
-    work: [Vec<(u32, u32)>; KERNELS.len()],
+    work: [Vec<(u32, u32)>; STEPS.len()],
     /// For each step. Its waypoints are used up by the next, so all share one array.
-    waypoints: [usize; KERNELS.len()],
+    waypoints: [usize; STEPS.len()],
     inputs: usize,
     outputs: usize,
     lists: usize,
+    zstd: ZstdPlan,
 }
 
 impl Plan {
@@ -112,15 +75,30 @@ impl Plan {
             self.add_work(expand, item, tiles);
             self.add_index(index, item, bytes, tiles)
         };
-        let room = match packet.codec {
-            Codec::Snappy => decompress(Step::IndexSnappy, Step::ExpandSnappy),
-            Codec::Lz4 => decompress(Step::IndexLz4, Step::ExpandLz4),
-            Codec::None => {
-                self.add_work(Step::CopyPackets, item, bytes.div_ceil(COPY_TILE));
-                IndexRoom::default()
+        let (mut room, mut zstd) = <(IndexRoom, ZstdRoom)>::default();
+        match &packet.codec {
+            Codec::Snappy => room = decompress(Step::IndexSnappy, Step::ExpandSnappy),
+            Codec::Lz4 => room = decompress(Step::IndexLz4, Step::ExpandLz4),
+            Codec::Zstd(blocks) => {
+                let has_copies;
+                (zstd, has_copies) = self.zstd.add(item, blocks, bytes, packet.output.len());
+                let tiles = if has_copies { tiles } else { 0 };
+                self.add_work(Step::LinkZstd, item, 1);
+                self.add_work(Step::ExpandZstd, item, tiles);
+                room = [0, 0, count(self.outputs)];
+                self.outputs += tiles;
             }
-        };
-        self.packets.push(packet.raw(stream, self.pages.len(), room));
+            Codec::None => self.add_work(Step::CopyPackets, item, bytes.div_ceil(COPY_TILE)),
+        }
+        self.packets.push(packet.raw(stream, self.pages.len(), room, zstd));
+    }
+
+    fn take_tasks(&mut self, step: Step, tiles_wait: bool) -> Vec<Task> {
+        match step {
+            Step::ReadZstd => self.zstd.tasks_to_read(),
+            Step::CheckZstd => self.zstd.tasks_to_check(),
+            _ => list_tasks(std::mem::take(&mut self.work[step as usize]), tiles_wait),
+        }
     }
 
     fn add_page(&mut self, stream: &Stream, page: &Page) {
@@ -159,25 +137,6 @@ impl Plan {
     }
 }
 
-/// Tiles that wait for each other are dealt out a page at a time, so that few of them have to.
-/// Others stay together, and keep their dictionary in the cache.
-fn list_tasks(mut work: Vec<(u32, u32)>, tiles_wait: bool) -> Vec<Task> {
-    let mut tasks = Vec::new();
-    if !tiles_wait {
-        for (item, tiles) in work {
-            tasks.extend((0..tiles).map(|tile| Task { item, tile }));
-        }
-        return tasks;
-    }
-    let mut tile = 0;
-    while !work.is_empty() {
-        tasks.extend(work.iter().map(|&(item, _)| Task { item, tile }));
-        tile += 1;
-        work.retain(|&(_, tiles)| tiles > tile);
-    }
-    tasks
-}
-
 /// Arrays that go up in one copy.
 #[derive(Default)]
 struct Manifest(Vec<u8>);
@@ -200,26 +159,35 @@ impl Stream {
         let mut plan = Plan::default();
         pages.iter().for_each(|page| plan.add_page(self, page));
         let mut manifest = Manifest::default();
-        let described = [manifest.add(&plan.packets), manifest.add(&plan.pages)];
-        let steps = plan.work.into_iter().zip(KERNELS);
-        let tasks: Vec<_> = steps
-            .map(|(work, (_, tiles_wait))| manifest.add(&list_tasks(work, tiles_wait)))
-            .collect();
+        let described = [
+            manifest.add(&plan.packets),
+            manifest.add(&plan.pages),
+            manifest.add(&plan.zstd.blocks),
+        ];
+        let launches = STEPS.map(|(step, kernel, tiles_wait)| {
+            let tasks = plan.take_tasks(step, tiles_wait);
+            (kernel, step.grid(&tasks), manifest.add(&tasks))
+        });
 
         let (mut staged, sent) =
             (self.host_buffer(manifest.0.len())?, self.alloc(manifest.0.len())?);
         staged[..sent.len()].copy_from_slice(&manifest.0);
         let upload = self.upload(staged, &sent)?;
         let outcomes = self.zeros::<Outcome>(pages.len())?;
-        let links = self.zeros::<u64>(KERNELS.len() + plan.inputs + plan.outputs)?;
+        let links = self.zeros::<u64>(STEPS.len() + plan.inputs + plan.outputs)?;
         let (waypoints, lists) = (
             self.alloc::<u64>(plan.waypoints.into_iter().fold(0, usize::max))?,
             self.alloc::<u32>(plan.lists)?,
         );
+        let (states, steps, literals) = (
+            self.alloc::<RawBlockState>(plan.zstd.blocks.len())?,
+            self.alloc::<u128>(plan.zstd.steps)?,
+            self.alloc::<u8>(plan.zstd.literals)?,
+        );
 
         let link_at = |index: usize| self.address(&links.slice(index..links.len()));
-        let [packets, pages] = described.map(|range| self.address(&sent.slice(range)));
-        for (step, ((kernel, _), tasks)) in KERNELS.into_iter().zip(tasks).enumerate() {
+        let [packets, pages, blocks] = described.map(|range| self.address(&sent.slice(range)));
+        for (step, (kernel, grid, tasks)) in launches.into_iter().enumerate() {
             let tasks: Buffer<Task> = sent.slice(tasks).cast();
             let batch = RawBatch([
                 self.address(&tasks),
@@ -228,14 +196,18 @@ impl Stream {
                 pages,
                 self.address(&outcomes),
                 self.address(&waypoints),
-                link_at(KERNELS.len()),
-                link_at(KERNELS.len() + plan.inputs),
+                link_at(STEPS.len()),
+                link_at(STEPS.len() + plan.inputs),
                 self.address(&lists),
+                blocks,
+                self.address(&states),
+                self.address(&steps),
+                self.address(&literals),
+                tasks.len() as u64,
             ]);
-            let threads = if step == Step::ReadDeltas as usize { DELTA_THREADS } else { THREADS };
-            // SAFETY: each block has a task, and the plan has room for what the task's page or
-            // packet needs. `raw` has checked their buffers; the kernels check their contents.
-            unsafe { launch!(self, kernel, Grid { threads, ..Grid::blocks(tasks.len()) }, batch)? };
+            // SAFETY: the grid suits the tasks, and the plan has room for what their pages and
+            // packets need. It has checked their buffers; the kernels check their contents.
+            unsafe { launch!(self, kernel, grid, batch)? };
         }
         let outcomes = self.read_asleep(&outcomes)?;
         upload.wait().map(|_| outcomes)

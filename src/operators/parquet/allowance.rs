@@ -14,6 +14,8 @@ use crate::device::MAX_ROWS;
 const PART: usize = 3;
 /// Permits are KiB, since one may ask for only 2^32 of them.
 const UNIT: usize = 1 << 10;
+/// For the literals and sequences behind a byte. A dictionary of integers takes 2.3.
+const ZSTD_ROOM: usize = 3;
 
 pub struct Allowance {
     left: Arc<Semaphore>,
@@ -56,7 +58,7 @@ impl Allowance {
             values += survey.rows.min(MAX_ROWS) * width;
         }
         let decoded = (values + heaps) / UNIT;
-        let all = decoded + (survey.upload_bytes + pages) / UNIT;
+        let all = decoded + (survey.upload_bytes + pages + ZSTD_ROOM * survey.zstd_bytes) / UNIT;
         if all > self.all {
             return None;
         }

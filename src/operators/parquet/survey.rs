@@ -1,5 +1,7 @@
 //! What a scan has to read once it is pruned, and whether and how the GPU should do that.
 
+use parquet::basic::Compression;
+
 use super::file::Origin;
 use super::listing::RowGroup;
 use crate::algorithms::parquet::needs_staging;
@@ -20,6 +22,8 @@ pub struct Survey {
     pub uncompressed_bytes: usize,
     /// The part of the uncompressed bytes that the CPU must decompress.
     pub cpu_codec_bytes: usize,
+    /// The part that is in Zstandard, for which the GPU needs more time and room.
+    pub zstd_bytes: usize,
     /// The bytes that go up: compressed, or uncompressed under the CPU's codecs.
     pub upload_bytes: usize,
     /// The uncompressed bytes of the other column chunks, which the parquet crate decodes.
@@ -47,6 +51,8 @@ impl Survey {
                 self.upload_bytes += upload_bytes(chunk);
                 if needs_staging(chunk) {
                     self.cpu_codec_bytes += size(chunk.uncompressed_size());
+                } else if let Compression::ZSTD(_) = chunk.compression() {
+                    self.zstd_bytes += size(chunk.uncompressed_size());
                 }
             }
             Origin::Gpu(leaf) => self.cpu_column_bytes += size(chunk(leaf).uncompressed_size()),
@@ -75,6 +81,7 @@ impl Advice {
             upload_bytes: survey.upload_bytes as f64,
             uncompressed_bytes: survey.uncompressed_bytes as f64,
             cpu_codec_bytes: survey.cpu_codec_bytes as f64,
+            zstd_bytes: survey.zstd_bytes as f64,
         };
         Ok(Advice { machine, reading })
     }

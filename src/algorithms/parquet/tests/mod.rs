@@ -6,6 +6,7 @@ mod headers;
 mod round_trip;
 mod speed;
 mod streams;
+mod zstd;
 
 use arrow::array::ArrayRef;
 

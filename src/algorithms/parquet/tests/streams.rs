@@ -25,8 +25,13 @@ pub fn bare_page(stream: &Stream, bytes: &Buffer<u8>, strings: usize) -> Page {
 }
 
 /// Decompresses all the streams in one batch, each to its size. `None` stands for a fault.
-fn decompress(stream: &Stream, codec: Codec, inputs: &[(Vec<u8>, usize)]) -> Vec<Option<Vec<u8>>> {
+pub fn decompress(
+    stream: &Stream,
+    codec: impl Fn(&[u8], usize) -> Codec,
+    inputs: &[(Vec<u8>, usize)],
+) -> Vec<Option<Vec<u8>>> {
     let pages = inputs.iter().enumerate().map(|(index, (input, size))| {
+        let codec = codec(input, *size);
         let (input, output) = (upload(stream, input, index % 16), stream.alloc(*size).unwrap());
         let page = bare_page(stream, &output, 0);
         Page { packets: vec![Packet { codec, input, output }], ..page }
@@ -39,8 +44,8 @@ fn decompress(stream: &Stream, codec: Codec, inputs: &[(Vec<u8>, usize)]) -> Vec
         .collect()
 }
 
-fn decompress_on_host(codec: Codec, input: &[u8], size: usize) -> Option<Vec<u8>> {
-    if codec == Codec::Lz4 {
+fn decompress_on_host(codec: &Codec, input: &[u8], size: usize) -> Option<Vec<u8>> {
+    if *codec == Codec::Lz4 {
         return lz4_flex::decompress(input, size).ok().filter(|output| output.len() == size);
     }
     let length = [0, 7, 14].map(|shift| (size >> shift) as u8 | 0x80);
@@ -48,7 +53,7 @@ fn decompress_on_host(codec: Codec, input: &[u8], size: usize) -> Option<Vec<u8>
 }
 
 /// A stream that makes `size` bytes, from literals and copies of a drawn style.
-fn random_stream(random: &mut StdRng, codec: Codec, size: usize) -> Vec<u8> {
+fn random_stream(random: &mut StdRng, codec: &Codec, size: usize) -> Vec<u8> {
     let longest_literal = pick(random, &[1, 4, 70, 300, 40_000]);
     let longest_copy = pick(random, &[4, 12, 64, 600, 40_000]);
     let farthest = pick(random, &[1, 8, 40, 3000, 1 << 20]);
@@ -119,12 +124,14 @@ fn write_lz4(stream: &mut Vec<u8>, literal: &[u8], copy: usize, distance: usize)
 #[test]
 fn streams_decompress_as_on_the_host() {
     let (stream, mut random) = (testing::stream(), StdRng::seed_from_u64(1));
-    for codec in [Codec::Snappy, Codec::Lz4] {
+    for codec in &[Codec::Snappy, Codec::Lz4] {
         let mut sizes = testing::lengths_around(&[1, 32, BYTE_TILE / 8, BYTE_TILE, 2 * BYTE_TILE]);
         sizes.extend((0..24).map(|_| random.random_range(1..150_000)));
         let inputs: Vec<_> =
             sizes.into_iter().map(|size| (random_stream(&mut random, codec, size), size)).collect();
-        for (ours, (input, size)) in decompress(&stream, codec, &inputs).into_iter().zip(&inputs) {
+        for (ours, (input, size)) in
+            decompress(&stream, |_, _| codec.clone(), &inputs).into_iter().zip(&inputs)
+        {
             assert!(
                 ours == Some(decompress_on_host(codec, input, *size).unwrap()),
                 "{codec:?} to {size}"
@@ -136,7 +143,7 @@ fn streams_decompress_as_on_the_host() {
 #[test]
 fn damaged_streams_fail_as_on_the_host() {
     let (stream, mut random) = (testing::stream(), StdRng::seed_from_u64(2));
-    for codec in [Codec::Snappy, Codec::Lz4] {
+    for codec in &[Codec::Snappy, Codec::Lz4] {
         let inputs = (0..200).map(|_| {
             let size = pick(&mut random, &[10, 100, 1000, 1000, 30_000]);
             let mut input = random_stream(&mut random, codec, size);
@@ -149,7 +156,7 @@ fn damaged_streams_fail_as_on_the_host() {
             (input, size)
         });
         let inputs: Vec<_> = inputs.collect();
-        let outputs = decompress(&stream, codec, &inputs);
+        let outputs = decompress(&stream, |_, _| codec.clone(), &inputs);
         for (ours, (input, size)) in outputs.iter().zip(&inputs) {
             assert!(
                 *ours == decompress_on_host(codec, input, *size),

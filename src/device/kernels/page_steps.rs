@@ -1,0 +1,92 @@
+//! The kernels that decode a batch of pages, and how their work is dealt out to blocks.
+
+use crate::device::buffer::plain;
+use crate::device::launch::Grid;
+use crate::device::tuning::{DELTA_THREADS, RELAY_JOBS, WARP, ZSTD_TILES_AT_ONCE};
+
+#[derive(Clone, Copy)]
+pub enum Step {
+    CopyPackets,
+    IndexSnappy,
+    ExpandSnappy,
+    IndexLz4,
+    ExpandLz4,
+    ReadZstd,
+    LinkZstd,
+    ExpandZstd,
+    CheckZstd,
+    IndexLevels,
+    ReadLevels,
+    ReadPlain,
+    ReadStrings,
+    ReadDeltas,
+    IndexRuns,
+    ReadRuns,
+}
+
+/// In the order of their launches and numbers: each step, its kernel, and whether its tiles wait
+/// for earlier ones of the same page.
+pub const STEPS: [(Step, &str, bool); 16] = [
+    (Step::CopyPackets, "copy_packets", false),
+    (Step::IndexSnappy, "index_snappy", true),
+    (Step::ExpandSnappy, "expand_snappy", true),
+    (Step::IndexLz4, "index_lz4", true),
+    (Step::ExpandLz4, "expand_lz4", true),
+    (Step::ReadZstd, "read_zstd", false),
+    (Step::LinkZstd, "link_zstd", false),
+    (Step::ExpandZstd, "expand_zstd", true),
+    (Step::CheckZstd, "check_zstd", false),
+    (Step::IndexLevels, "index_levels", true),
+    (Step::ReadLevels, "read_levels", true),
+    (Step::ReadPlain, "read_plain", false),
+    (Step::ReadStrings, "read_strings", true),
+    (Step::ReadDeltas, "read_delta_pages", false),
+    (Step::IndexRuns, "index_runs", true),
+    (Step::ReadRuns, "read_runs", false),
+];
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Task {
+    pub item: u32,
+    pub tile: u32,
+}
+
+plain!(Task);
+
+impl Step {
+    pub fn grid(self, tasks: &[Task]) -> Grid {
+        match self {
+            Step::ReadDeltas => Grid { threads: DELTA_THREADS, ..Grid::blocks(tasks.len()) },
+            Step::ReadZstd | Step::CheckZstd => {
+                Grid { threads: (1 + RELAY_JOBS) * WARP, ..Grid::blocks(tasks.len() / RELAY_JOBS) }
+            }
+            // Its blocks draw tasks until none is left. The last is of the longest page.
+            Step::ExpandZstd => {
+                let longest = tasks.last().map_or(0, |task| task.tile as usize + 1);
+                let rounds = longest.max(ZSTD_TILES_AT_ONCE);
+                Grid::blocks((tasks.len() * ZSTD_TILES_AT_ONCE).div_ceil(rounds))
+            }
+            _ => Grid::blocks(tasks.len()),
+        }
+    }
+}
+
+/// Tiles that wait for each other are dealt out a page at a time, so that few of them have to.
+/// Others stay together, and keep their dictionary in the cache.
+pub fn list_tasks(mut work: Vec<(u32, u32)>, tiles_wait: bool) -> Vec<Task> {
+    let mut tasks = Vec::new();
+    if !tiles_wait {
+        for (item, tiles) in work {
+            tasks.extend((0..tiles).map(|tile| Task { item, tile }));
+        }
+        return tasks;
+    }
+    let mut tile = 0;
+    while !work.is_empty() {
+        tasks.extend(work.iter().map(|&(item, _)| Task { item, tile }));
+        tile += 1;
+        work.retain(|&(_, tiles)| tiles > tile);
+    }
+    tasks
+}
