@@ -207,3 +207,32 @@ fn the_timeline_shows_the_last_statement_that_used_the_gpu() {
     let unwritable = shell.pipe(&["--timeline", "no/folder.svg", "-c", sql], "");
     assert!(unwritable.code == 1 && unwritable.err.contains("cannot write no/folder.svg"));
 }
+
+#[test]
+fn reads_partitioned_folders_patterns_and_text_files() {
+    let shell = Shell::new();
+    let csv =
+        |sql: &str| shell.ok(&["--format=csv", "-c", "SET gpu.placement = require", "-c", sql]).out;
+    csv("COPY (SELECT n * 5 AS n, s AS \"Name\" FROM 't.parquet') TO 'hive/' \
+         STORED AS PARQUET PARTITIONED BY (n)");
+    shell.write("hive/_SUCCESS", "{}");
+    for name in ["hive", "hive/*/*.parquet"] {
+        let sort = format!("SELECT n, Name FROM '{name}' WHERE n <> 10 ORDER BY n");
+        assert_eq!(csv(&sort), "n,Name\n5,a\n15,\n");
+    }
+    for name in ["t.csv", "t.json"] {
+        csv(&format!("COPY (SELECT n FROM 't.parquet') TO '{name}'"));
+        assert_eq!(csv(&format!("SELECT n FROM '{name}' ORDER BY n")), "n\n1\n2\n3\n");
+    }
+
+    shell.write("t.csv", "n;s\n2;b\n1;a\n");
+    let refused = shell.pipe(&["-c", "SELECT * FROM 't.csv'"], "");
+    assert!(
+        refused.code == 1 && refused.err.contains("OPTIONS (delimiter ';')"),
+        "{}",
+        refused.err
+    );
+    csv("CREATE EXTERNAL TABLE t STORED AS CSV LOCATION 't.csv' OPTIONS (delimiter ';');
+         COPY (SELECT * FROM t ORDER BY n) TO 'u.csv'");
+    assert_eq!(csv("SELECT * FROM 'u.csv'"), "n,s\n1,a\n2,b\n");
+}

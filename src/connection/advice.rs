@@ -1,6 +1,8 @@
 //! Errors as the user reads them: the cause, and what to do about it.
 
+use std::error::Error;
 use std::fmt::Display;
+use std::iter::successors;
 
 use datafusion::common::SchemaError;
 use datafusion::error::DataFusionError;
@@ -23,10 +25,15 @@ pub fn describe(error: &DataFusionError) -> String {
     if let Some(name) = unknown_table(error) {
         return format!("there is no table or file '{name}'");
     }
-    let text = match error {
+    let mut text = match error {
         DataFusionError::Plan(text) => text.clone(),
         error => error.to_string(),
     };
+    // An HTTP client leaves out why it could not send a request.
+    let causes = successors(Some(error as &dyn Error), |&error| error.source());
+    if let Some(first) = causes.last().filter(|_| text.ends_with("error sending request")) {
+        text += &format!(": {first}");
+    }
     let says = |words: &[&str]| words.iter().any(|words| text.contains(words));
     let is_from_s3 = says(&["necessary privileges", "valid authentication", "S3 error"]);
     if is_from_s3 && says(&["401", "403 ", "region"]) || says(&["namespace \"aws\""]) {

@@ -7,7 +7,7 @@ use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use datafusion::config::CsvOptions;
 
 use super::advice::how_to_set;
-use super::text::{BYTE_ORDER_MARK, Sample};
+use super::sample::{BYTE_ORDER_MARK, Sample};
 
 const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
 /// How many rows decide the types. DataFusion's 1,000 often miss a column's first fraction.
@@ -88,10 +88,25 @@ impl Rows {
         let fields = inferred.fields().iter().enumerate().map(|(i, field)| {
             let is_lossy = field.data_type().is_null()
                 || field.data_type().is_numeric() && self.column(i).any(is_code);
+            if let Some(value) = self.stray_text(i).filter(|_| field.data_type().is_string()) {
+                log::warn!(
+                    "the CSV column {:?} is text, since {value:?} is no number",
+                    field.name()
+                );
+            }
             let field = Field::clone(field);
             if is_lossy { field.with_data_type(DataType::Utf8) } else { field }
         });
         Schema::new(fields.collect::<Vec<_>>())
+    }
+
+    /// The first value that is no number, in a column that is mostly numbers.
+    fn stray_text(&self, i: usize) -> Option<&str> {
+        let is_number = |text: &str| text.parse::<f64>().is_ok();
+        let numbers = self.column(i).filter(|text| is_number(text.trim())).count();
+        self.column(i)
+            .find(|text| !is_number(text))
+            .filter(|_| 2 * numbers > self.column(i).count())
     }
 
     /// One that the first line has more of than of the one that it was parsed with.

@@ -5,12 +5,13 @@ mod advice;
 mod csv;
 mod format;
 mod hive;
+mod json;
 mod location;
 mod names;
 mod reading;
+mod sample;
 mod stores;
 mod table;
-mod text;
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;

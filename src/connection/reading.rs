@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::plan_datafusion_err;
 use datafusion::datasource::file_format::FileFormat;
 use datafusion::datasource::file_format::csv::CsvFormat;
@@ -16,8 +16,9 @@ use object_store::{ObjectMeta, ObjectStore};
 use super::advice::NAME_THE_FORMAT;
 use super::csv::Rows;
 use super::format::Ending;
+use super::json;
 use super::location::Location;
-use super::text::{Sample, suit_json};
+use super::sample::{SAMPLE_BYTES, Sample};
 
 type Options = HashMap<String, String>;
 type Inferred = (Arc<dyn FileFormat>, SchemaRef);
@@ -65,7 +66,10 @@ impl Reading<'_> {
         let given = self.format("csv", &options)?;
         let csv = given.downcast_ref::<CsvFormat>().expect("DataFusion's own format").options();
         let read = async |file: &ObjectMeta| {
-            Ok::<_, DataFusionError>(Rows::parse(&self.sample(file, given.as_ref()).await?, csv))
+            Ok::<_, DataFusionError>(Rows::parse(
+                &self.sample(file, given.as_ref(), SAMPLE_BYTES).await?,
+                csv,
+            ))
         };
         let (first, others) = (&self.files[0], &self.files[1..]);
         let rows = read(first).await?;
@@ -89,9 +93,20 @@ impl Reading<'_> {
 
     async fn json(&self, mut options: Options) -> Result<Inferred> {
         let first = &self.files[0];
-        let sample = self.sample(first, self.format("json", &options)?.as_ref()).await?;
-        suit_json(&sample, &mut options).map_err(|cause| self.location.error(first, cause))?;
-        self.as_it_is("json", &options).await
+        let given = self.format("json", &options)?;
+        let sample = self.sample(first, given.as_ref(), SAMPLE_BYTES).await?;
+        json::suit(&sample, &mut options).map_err(|cause| self.location.error(first, cause))?;
+        let format = self.format("json", &options)?;
+        if !json::is_array(format.as_ref()) {
+            return self.as_it_is("json", &options).await;
+        }
+        let mut schemas = Vec::new();
+        for file in self.files {
+            let whole = self.sample(file, format.as_ref(), usize::MAX).await?;
+            let schema = json::infer_from_array(&whole.text);
+            schemas.push(schema.map_err(|cause| self.location.error(file, cause))?);
+        }
+        Ok((format, Arc::new(Schema::try_merge(schemas)?)))
     }
 
     async fn as_it_is(&self, format: &str, options: &Options) -> Result<Inferred> {
@@ -106,8 +121,13 @@ impl Reading<'_> {
         self.state.get_file_format_factory(name).ok_or_else(unknown)?.create(self.state, options)
     }
 
-    async fn sample(&self, file: &ObjectMeta, format: &dyn FileFormat) -> Result<Sample> {
+    async fn sample(
+        &self,
+        file: &ObjectMeta,
+        format: &dyn FileFormat,
+        enough: usize,
+    ) -> Result<Sample> {
         let compression = format.compression_type().unwrap_or(FileCompressionType::UNCOMPRESSED);
-        Sample::read(self.store.as_ref(), self.location, file, compression).await
+        Sample::read(self.store.as_ref(), self.location, file, compression, enough).await
     }
 }

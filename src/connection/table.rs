@@ -19,9 +19,9 @@ use datafusion::physical_plan::ExecutionPlan;
 use object_store::ObjectMeta;
 
 use super::format::Ending;
-use super::hive;
 use super::location::Location;
 use super::reading::Reading;
+use super::{hive, json};
 
 #[derive(Debug)]
 pub struct FileTable {
@@ -127,7 +127,9 @@ impl TableProvider for FileTable {
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let state = self.knowing(state, self.list(state).await?)?;
-        self.reader.scan(&state, projection, filters, limit).await
+        let scan = self.reader.scan(&state, projection, filters, limit).await?;
+        let is_array = json::is_array(self.reader.options().format.as_ref());
+        Ok(if is_array { json::keep_files_whole(scan) } else { scan })
     }
 
     async fn insert_into(

@@ -1,0 +1,109 @@
+//! A session, and its tables.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::catalog::{MemTable, TableProvider};
+use datafusion::common::{TableReference, plan_datafusion_err};
+use datafusion::error::Result;
+use datafusion::logical_expr::{LogicalPlan, SetVariable, Statement};
+use datafusion::prelude::{DataFrame, SessionConfig};
+use futures::TryStreamExt;
+use pyo3::prelude::*;
+use pyo3::types::PyCapsule;
+use sortie::connection::{self, Connection as Session};
+
+use crate::query::{Query, collect};
+use crate::{capsule, tasks};
+
+/// Each batch costs microseconds per column to pass to Python. With DataFusion's 8,192 rows, that
+/// would take as long as the GPU's whole query.
+const BATCH_ROWS: usize = 1 << 16;
+
+#[pyclass(frozen, module = "sortie._sortie")]
+pub struct Connection(Session);
+
+#[pymethods]
+impl Connection {
+    #[new]
+    fn new(py: Python, options: Vec<(String, String)>) -> PyResult<Connection> {
+        tasks::run(py, async {
+            let mut config = SessionConfig::from_env()?;
+            if std::env::var_os("DATAFUSION_EXECUTION_BATCH_SIZE").is_none() {
+                config = config.with_batch_size(BATCH_ROWS);
+            }
+            let state = Session::builder(config, connection::environment())?;
+            let session = Session::new(state.build());
+            for (variable, value) in options {
+                let set = Statement::SetVariable(SetVariable { variable, value });
+                session.context.execute_logical_plan(LogicalPlan::Statement(set)).await?;
+            }
+            Ok(Connection(session))
+        })
+    }
+
+    fn register_files(
+        &self,
+        py: Python,
+        name: String,
+        location: String,
+        format: Option<String>,
+        options: HashMap<String, String>,
+    ) -> PyResult<()> {
+        let session = self.0.clone();
+        tasks::run(py, async move {
+            register(&session, name, session.open(&location, format.as_deref(), options).await?)
+        })
+    }
+
+    fn register_stream(&self, name: String, stream: &Bound<PyCapsule>) -> PyResult<()> {
+        let (session, (schema, batches)) = (self.0.clone(), capsule::import(stream)?);
+        tasks::run(stream.py(), async move {
+            let batches = batches.iter().flat_map(cut).collect();
+            register(&session, name, Arc::new(MemTable::try_new(schema, vec![batches])?))
+        })
+    }
+
+    /// Runs every statement but a query that comes last.
+    fn sql(&self, py: Python, text: String) -> PyResult<Query> {
+        let session = self.0.clone();
+        tasks::run(py, async move {
+            let mut statements = session.parse(&text)?;
+            let last = statements.pop_back();
+            let last = last.ok_or_else(|| plan_datafusion_err!("there is no statement"))?;
+            for statement in statements {
+                let mut batches = session.prepare(statement).await?.execute_stream().await?;
+                while batches.try_next().await?.is_some() {}
+            }
+            let frame = session.prepare(last).await?;
+            let frame = if runs_once(&frame) {
+                session.context.read_batch(collect(frame).await?)?
+            } else {
+                frame
+            };
+            Ok(Query::new(frame))
+        })
+    }
+}
+
+/// Replaces any table of that name.
+fn register(session: &Session, name: String, table: Arc<dyn TableProvider>) -> Result<()> {
+    let name = TableReference::bare(name);
+    session.context.deregister_table(name.clone())?;
+    session.context.register_table(name, table).map(drop)
+}
+
+/// DataFusion shares a table out among its threads by whole batches.
+fn cut(batch: &RecordBatch) -> impl Iterator<Item = RecordBatch> {
+    let rows = batch.num_rows();
+    (0..rows).step_by(BATCH_ROWS).map(move |first| batch.slice(first, BATCH_ROWS.min(rows - first)))
+}
+
+fn runs_once(frame: &DataFrame) -> bool {
+    use LogicalPlan::{Analyze, Copy, Ddl, DescribeTable, Dml, Explain, Statement};
+    matches!(
+        frame.logical_plan(),
+        Analyze(_) | Copy(_) | Ddl(_) | DescribeTable(_) | Dml(_) | Explain(_) | Statement(_)
+    )
+}

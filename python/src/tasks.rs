@@ -1,0 +1,61 @@
+//! Work runs on tokio's threads. The Python thread waits without the GIL, and minds Ctrl-C.
+
+use std::pin::pin;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::error::Result;
+use pyo3::prelude::*;
+use sortie::connection::{self, describe, describe_panic};
+use tokio::runtime::Runtime;
+use tokio::time::timeout;
+
+use crate::{Error, notes};
+
+/// How long a signal may go unnoticed.
+pub const PATIENCE: Duration = Duration::from_millis(50);
+
+/// The message of a failure. Unlike an exception, it can be read without the GIL.
+pub type Failure = String;
+
+/// It starts with the first connection and never stops, so nothing waits for it at exit.
+pub fn runtime() -> Result<&'static Runtime, Failure> {
+    static STARTED: OnceLock<(u32, std::io::Result<Runtime>)> = OnceLock::new();
+    let (process, runtime) = STARTED.get_or_init(|| (std::process::id(), connection::runtime()));
+    if *process != std::process::id() {
+        return Err("neither threads nor the GPU survive a fork. Start this process with \
+                    multiprocessing's 'spawn' or 'forkserver', or fork before sortie.connect()"
+            .to_string());
+    }
+    runtime.as_ref().map_err(|cause| format!("cannot start threads: {cause}"))
+}
+
+/// Starts `work` when first polled, and cancels it when dropped.
+pub async fn spawn<T: Send + 'static>(
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<T, Failure> {
+    let outcome = SpawnedTask::spawn(work).join().await.map_err(describe_panic)?;
+    outcome.map_err(|error| describe(&error))
+}
+
+pub fn run<T: Send + 'static>(
+    py: Python,
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> PyResult<T> {
+    wait(py, spawn(work))?.map_err(Error::new_err)
+}
+
+/// Gives up on `future` if a signal's handler raises an exception.
+pub fn wait<T: Send>(py: Python, future: impl Future<Output = T> + Send) -> PyResult<T> {
+    let (runtime, mut future) = (runtime().map_err(Error::new_err)?, pin!(future));
+    loop {
+        let outcome =
+            py.detach(|| runtime.block_on(async { timeout(PATIENCE, &mut future).await }));
+        py.check_signals()?;
+        notes::deliver(py)?;
+        if let Ok(outcome) = outcome {
+            return Ok(outcome);
+        }
+    }
+}

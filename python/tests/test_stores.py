@@ -1,0 +1,151 @@
+"""s3:// and https://. They need SeaweedFS's `weed` and the command line `sortie` on the path."""
+
+import io
+import os
+import ssl
+import subprocess
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import sortie
+import trustme
+from servers import LOOPBACK, Relay, SeaweedFS, Website, serving
+
+ROW_GROUPS, COLUMNS = 8, 4
+TABLE = pa.table(
+    {f"c{i}": np.random.default_rng(i).integers(0, 2**62, 24_000) for i in range(COLUMNS)}
+)
+
+
+def parquet(table: pa.Table) -> bytes:
+    file = io.BytesIO()
+    pq.write_table(table, file, row_group_size=len(TABLE) // ROW_GROUPS, use_dictionary=False)
+    return file.getvalue()
+
+
+def check_sort(con: sortie.Connection, table: str) -> None:
+    result = con.sql(f"SELECT * FROM {table} ORDER BY c0")
+    assert result.to_arrow() == TABLE.sort_by("c0")
+    assert f"gpu_columns={COLUMNS}" in result.explain(analyze=True)
+
+
+@pytest.fixture(scope="module")
+def seaweed(tmp_path_factory: pytest.TempPathFactory) -> Iterator[SeaweedFS]:
+    server = SeaweedFS(tmp_path_factory.mktemp("seaweed"))
+    try:
+        server.wait()
+        server.put("t.parquet", parquet(TABLE))
+        yield server
+    finally:
+        server.stop()
+
+
+@pytest.fixture
+def s3(seaweed: SeaweedFS, monkeypatch: pytest.MonkeyPatch) -> Iterator[Relay]:
+    """With an endpoint and keys of their own, no test looks for credentials anywhere else."""
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    with serving(Relay(seaweed.ports["s3.port"])) as relay:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://{LOOPBACK}:{relay.server_address[1]}")
+        monkeypatch.setenv("AWS_ACCESS_KEY_ID", seaweed.KEY)
+        monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", seaweed.SECRET)
+        yield relay
+
+
+@pytest.fixture
+def site(monkeypatch: pytest.MonkeyPatch) -> Iterator[Website]:
+    authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert(LOOPBACK).configure_cert(tls)
+    authority.cert_pem.write_to_path("authority.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", os.path.abspath("authority.pem"))
+    monkeypatch.delenv("SSL_CERT_DIR", raising=False)
+    with serving(Website(tls)) as server:
+        server.files["/t.parquet"] = parquet(TABLE)
+        yield server
+
+
+def url(server: Website | Relay, name: str = "t.parquet") -> str:
+    return f"'https://{LOOPBACK}:{server.server_address[1]}/{name}'"
+
+
+def test_s3_has_files_folders_and_patterns(
+    con: sortie.Connection, s3: Relay, seaweed: SeaweedFS
+) -> None:
+    for part in range(3):
+        seaweed.put(f"hive/part={part}/0.parquet", parquet(TABLE[part * 8000 :][:8000]))
+    seaweed.put("hive/_SUCCESS", b"{}")
+    con.register("t", "s3://bucket/t.parquet")
+    check_sort(con, "t")
+    for name in ["hive", "hive/", "hive/*/?.parquet"]:
+        check_sort(con, f"(SELECT * EXCLUDE (part) FROM 's3://bucket/{name}')")
+    count = con.sql("SELECT count(*) FROM 's3://bucket/hive/' WHERE part > 0")
+    assert count.to_polars().item() == 16_000
+
+
+def test_the_command_line_writes_and_reads_s3(s3: Relay) -> None:
+    sql = """SET gpu.placement = require;
+        COPY (SELECT c0 FROM 's3://bucket/t.parquet' ORDER BY c0) TO 's3://bucket/a b.csv';
+        SELECT * FROM 's3://bucket/a b.csv' ORDER BY c0 LIMIT 1"""
+    out = subprocess.check_output(["sortie", "--format=csv", "-qc", sql], text=True)
+    assert out.split() == ["count", str(len(TABLE)), "c0", str(min(TABLE["c0"].to_pylist()))]
+
+
+def test_s3_says_what_is_missing_or_refused(s3: Relay, monkeypatch: pytest.MonkeyPatch) -> None:
+    with pytest.raises(sortie.Error, match="no table or file 's3://bucket/none.parquet'"):
+        sortie.connect().sql("SELECT * FROM 's3://bucket/none.parquet'")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "mistyped")
+    for name in ["t.parquet", "hive/"]:
+        with pytest.raises(sortie.Error, match="(?s)403.*AWS_ACCESS_KEY_ID") as error:
+            sortie.connect().sql(f"SELECT * FROM 's3://bucket/{name}'")
+        assert "mistyped" not in str(error.value)
+
+
+def test_a_dropped_connection_is_taken_up_again(con: sortie.Connection, s3: Relay) -> None:
+    con.register("t", "s3://bucket/t.parquet")
+    s3.drops = 3
+    check_sort(con, "t")
+    assert s3.drops <= 0
+
+
+def test_a_dropped_connection_that_cannot_be_resumed_is_an_error(
+    con: sortie.Connection, site: Website
+) -> None:
+    site.has_tags = False  # Nothing would tell that the rest is of the same file.
+    with serving(Relay(site.server_port)) as relay:
+        con.sql(f"CREATE VIEW t AS SELECT * FROM {url(relay)}")
+        relay.drops = 1000
+        with pytest.raises(sortie.Error, match="cannot read column c. of t.parquet"):
+            check_sort(con, "t")
+        relay.drops = 0
+        check_sort(con, "t")
+
+
+def test_ranges_are_merged_and_asked_for_at_once(con: sortie.Connection, site: Website) -> None:
+    result = con.sql(f"SELECT * FROM {url(site)} ORDER BY c0")
+    site.ranges.clear()
+    assert f"gpu_columns={COLUMNS}" in result.explain(analyze=True)
+    assert len(site.ranges) <= ROW_GROUPS  # Not one for each column chunk.
+
+    far_apart = TABLE.add_column(1, "wide", pa.array([os.urandom(400) for _ in range(len(TABLE))]))
+    site.files["/wide.parquet"] = parquet(far_apart)
+    result = con.sql(f"SELECT * EXCLUDE (wide) FROM {url(site, 'wide.parquet')} ORDER BY c0")
+    site.ranges.clear()
+    assert result.to_arrow() == TABLE.sort_by("c0")
+    assert sum(map(len, site.ranges)) < 1.5 * TABLE.nbytes and site.most_at_once >= ROW_GROUPS / 2
+
+
+def test_https_says_what_is_wrong(con: sortie.Connection, site: Website) -> None:
+    site.has_ranges = False
+    for name, cause in [
+        ("none.parquet", "no table or file"),
+        ("t.parquet", "Range request not supported"),
+        ("t.parquet?version=2", "after '\\?'"),
+    ]:
+        with pytest.raises(sortie.Error, match=cause):
+            con.sql(f"SELECT * FROM {url(site, name)}")
+    trustme.CA().cert_pem.write_to_path("authority.pem")
+    with pytest.raises(sortie.Error, match="certificate"):
+        sortie.connect().sql(f"SELECT * FROM {url(site)}")
