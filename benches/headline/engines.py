@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -41,12 +42,19 @@ def build_timer() -> Path:
 
 
 def run_datafusion(job: Job, timer: Path, options: list[str]) -> Outcome:
+    return run_timer(job, [str(timer), f"--patience={job.patience}"], options)
+
+
+def run_python(job: Job, options: list[str]) -> Outcome:
+    return run_timer(job, [sys.executable, str(Path(__file__).with_name("timer.py"))], options)
+
+
+def run_timer(job: Job, timer: list[str], options: list[str]) -> Outcome:
     """Uses a fresh process, so that the first run is the cold one."""
     with tempfile.TemporaryDirectory() as folder:
-        command = [str(timer), job.sql, *map(str, job.tables.values())]
+        command = [*timer, job.sql, *map(str, job.tables.values()), f"--runs={job.runs}"]
         command += ["--in-memory"] if job.in_memory else []
         command += [f"--save={folder}"] if job.keeps_result else []
-        command += [f"--runs={job.runs}", f"--patience={job.patience}"]
         command += [f"--set={option}" for option in options]
         report = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
         files = sorted(Path(folder).iterdir())

@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from check import Digest, agree, digest, without_ties
-from engines import Job, Outcome, build_timer, run_datafusion, run_duckdb, run_polars
+from engines import Job, Outcome, build_timer, run_datafusion, run_duckdb, run_polars, run_python
 from report import CPU_ENGINES, Record, load, print_table, save
 from suite import HEADLINE, compressed_bytes, read_queries, tables_of
 
@@ -23,7 +23,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("data", type=Path, help="a table as NAME.parquet, or a folder of such")
     parser.add_argument("--suite", type=Path, default=HEADLINE, help="a file of queries")
     parser.add_argument("--queries", nargs="+", help="by name; all if none is given")
-    parser.add_argument("--engines", nargs="+", choices=engines, default=engines)
+    parser.add_argument("--engines", nargs="+", choices=[*engines, "python"], default=engines)
     parser.add_argument("--runs", type=int, default=5, help="after the cold one")
     parser.add_argument(
         "--patience",
@@ -51,6 +51,7 @@ def measure(name: str, sql: str, record: Record, arguments: argparse.Namespace) 
         "duckdb": run_duckdb,
         "polars": run_polars,
         "sortie": lambda job: run_datafusion(job, arguments.timer, arguments.set),
+        "python": lambda job: run_python(job, arguments.set),
     }
     tables = tables_of(sql, arguments.data)
     for engine in arguments.engines:

@@ -10,15 +10,19 @@ import sortie
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("lineitem")
     parser.add_argument("query")
+    parser.add_argument("tables", type=Path, nargs="*")
+    parser.add_argument("--in-memory", action="store_true")
     parser.add_argument("--set", action="append", default=[], metavar="OPTION=VALUE")
     parser.add_argument("--runs", type=int, default=6)
     parser.add_argument("--save", type=Path, help="a folder for the last result")
     arguments = parser.parse_args()
 
     connection = sortie.connect(dict(option.split("=", 1) for option in arguments.set))
-    connection.register("lineitem", arguments.lineitem)
+    for path in arguments.tables:
+        connection.register(path.stem, path)
+        if arguments.in_memory:
+            connection.register(path.stem, connection.sql(f'SELECT * FROM "{path.stem}"'))
     for run in range(arguments.runs):
         result = None  # Freeing the last one is no part of the next run.
         started = time.perf_counter()

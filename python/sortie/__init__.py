@@ -9,7 +9,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Protocol
 
 from . import _sortie
@@ -30,10 +30,21 @@ class _ArrowStream(Protocol):
     def __arrow_c_stream__(self) -> object: ...
 
 
-def connect(options: Mapping[str, _Value] | None = None) -> Connection:
-    """Starts a session. The options are those of `SET`, such as {"gpu.placement": "require"}."""
+def connect(
+    options: Mapping[str, _Value] | None = None,
+    *,
+    workers: Sequence[str] = (),
+    token: str | None = None,
+) -> Connection:
+    """Starts a session. The options are those of `SET`, such as {"gpu.placement": "require"}.
+
+    Large queries run on the `workers`, each given as "host:port". Their `token` defaults to the
+    environment's SORTIE_TOKEN.
+    """
     settings = [(name, _text(value)) for name, value in (options or {}).items()]
-    return Connection(_sortie.Connection(settings))
+    addresses = workers.split(",") if isinstance(workers, str) else list(workers)
+    token = token or os.environ.get("SORTIE_TOKEN")
+    return Connection(_sortie.Connection(settings, addresses, token))
 
 
 class Connection:

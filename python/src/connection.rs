@@ -12,6 +12,7 @@ use datafusion::prelude::{DataFrame, SessionConfig};
 use futures::TryStreamExt;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
+use sortie::Cluster;
 use sortie::connection::{self, Connection as Session};
 
 use crate::query::{Query, collect};
@@ -27,14 +28,22 @@ pub struct Connection(Session);
 #[pymethods]
 impl Connection {
     #[new]
-    fn new(py: Python, options: Vec<(String, String)>) -> PyResult<Connection> {
-        tasks::run(py, async {
+    fn new(
+        py: Python,
+        options: Vec<(String, String)>,
+        workers: Vec<String>,
+        token: Option<String>,
+    ) -> PyResult<Connection> {
+        tasks::run(py, async move {
             let mut config = SessionConfig::from_env()?;
             if std::env::var_os("DATAFUSION_EXECUTION_BATCH_SIZE").is_none() {
                 config = config.with_batch_size(BATCH_ROWS);
             }
             let state = Session::builder(config, connection::environment())?;
             let session = Session::new(state.build());
+            if !workers.is_empty() {
+                Cluster::new(workers, token.as_deref())?.attach(&session.context);
+            }
             for (variable, value) in options {
                 let set = Statement::SetVariable(SetVariable { variable, value });
                 session.context.execute_logical_plan(LogicalPlan::Statement(set)).await?;

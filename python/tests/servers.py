@@ -1,6 +1,7 @@
 """Servers that the tests start, on loopback only."""
 
 import json
+import os
 import re
 import socket
 import ssl
@@ -150,6 +151,19 @@ def serving(server: Server) -> Iterator[Server]:
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         yield server
         server.shutdown()
+
+
+@contextmanager
+def worker(token: str) -> Iterator[str]:
+    """The address of a `sortie worker`."""
+    command = ["sortie", "worker", f"--listen={LOOPBACK}:0"]
+    environment = os.environ | {"SORTIE_TOKEN": token}
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stdout
+            yield process.stdout.readline().split()[-1]
+        finally:
+            process.kill()
 
 
 def free_ports(count: int) -> list[int]:

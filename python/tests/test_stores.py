@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 import sortie
 import trustme
-from servers import LOOPBACK, Relay, SeaweedFS, Website, serving
+from servers import LOOPBACK, Relay, SeaweedFS, Website, serving, worker
 
 ROW_GROUPS, COLUMNS = 8, 4
 TABLE = pa.table(
@@ -91,6 +91,22 @@ def test_the_command_line_writes_and_reads_s3(s3: Relay) -> None:
         SELECT * FROM 's3://bucket/a b.csv' ORDER BY c0 LIMIT 1"""
     out = subprocess.check_output(["sortie", "--format=csv", "-qc", sql], text=True)
     assert out.split() == ["count", str(len(TABLE)), "c0", str(min(TABLE["c0"].to_pylist()))]
+
+
+def test_workers_read_s3_themselves(s3: Relay, seaweed: SeaweedFS) -> None:
+    for part in range(2):
+        seaweed.put(f"halves/part={part}/0.parquet", parquet(TABLE[part * 12_000 :][:12_000]))
+    token = "sixteen-characters"
+    with worker(token) as first, worker(token) as second:
+        options = {"gpu.placement": "require", "cluster.task_bytes": "1"}
+        con = sortie.connect(options, workers=[first, second], token=token)
+        result = con.sql("SELECT * EXCLUDE (part) FROM 's3://bucket/halves/' ORDER BY c0")
+        assert result.to_arrow() == TABLE.sort_by("c0")
+        plan = result.explain(analyze=True)
+        assert plan.count("GpuParquetExec") == plan.count("GpuSortExec") == 2, plan
+        assert f"worker={first}" in plan and f"worker={second}" in plan
+    with pytest.raises(sortie.Error, match=f"{first}|{second}"):
+        result.to_arrow()
 
 
 def test_s3_says_what_is_missing_or_refused(s3: Relay, monkeypatch: pytest.MonkeyPatch) -> None:
