@@ -18,7 +18,8 @@ constexpr u32 SCAN_TILES_AHEAD = 96;
 
 constexpr u32 RADIX_THREADS = 256;
 constexpr u32 RADIX_BLOCKS_PER_SM = 2;
-constexpr u32 RADIX_ITEMS_32 = 32;
+// Two tiles just fit an A100's shared memory. On the H100, 44 and 30 would gain 4 to 7%.
+constexpr u32 RADIX_ITEMS_32 = 36;
 constexpr u32 RADIX_ITEMS_64 = 24;
 
 // A warp sorts or merges 32 * WARPSORT_ITEMS entries in its registers. Longer segments go to blocks
