@@ -49,6 +49,12 @@ T __shfl_up_sync(u32 lanes, T value, u32 distance) {
   return __shfl_sync(lanes, value, lane_id() >= distance ? lane_id() - distance : lane_id());
 }
 
+inline u32 __reduce_add_sync(u32, u32 value) {
+  u32 sum = 0;
+  for (const u64 brought : emulator::meet_warp(value).values) sum += brought;
+  return sum;
+}
+
 inline double __dmul_rn(double a, double b) { return a * b; }
 inline int __popc(u32 bits) { return std::popcount(bits); }
 inline int __clz(u32 bits) { return std::countl_zero(bits); }
@@ -93,6 +99,11 @@ T atomicMax(T* place, T value) {
 }
 
 template <class T>
+T atomicMin(T* place, T value) {
+  return replace(place, lesser(*place, value));
+}
+
+template <class T>
 T* dynamic_shared() {
   return static_cast<T*>(emulator::dynamic_shared_memory());
 }
@@ -108,6 +119,12 @@ T poll(const T* from) {
   emulator::maybe_switch_blocks();
   if (*from == 0) emulator::wait_for_other_blocks();
   return *from;
+}
+
+inline void arrive_and_wait(u32* arrivals, u32 expected) {
+  ++*arrivals;
+  emulator::note_progress();
+  while (i32(*arrivals - expected) < 0) emulator::wait_for_other_blocks();
 }
 
 inline void release(u32* to, u32 value) { publish(to, value); }

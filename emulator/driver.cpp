@@ -25,6 +25,7 @@ enum Status {
   NOT_FOUND = 500,
   NOT_READY = 600,
   LAUNCH_FAILED = 719,
+  COOPERATIVE_LAUNCH_TOO_LARGE = 720,
 };
 
 constexpr size_t MOST_SHARED_BYTES = 99 << 10;
@@ -233,6 +234,14 @@ Status cuLaunchKernel(Kernel* kernel, unsigned grid_x, unsigned grid_y, unsigned
                       kernel->bind(arguments, ordinal_of(current))};
   (*stream)->add([=] { run(launch); });
   return SUCCESS;
+}
+
+Status cuLaunchCooperativeKernel(Kernel* kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                                 unsigned block_x, unsigned block_y, unsigned block_z,
+                                 unsigned shared_bytes, Stream* stream, void** arguments) {
+  if (grid_x * grid_y > BLOCKS_IN_FLIGHT) return COOPERATIVE_LAUNCH_TOO_LARGE;
+  return cuLaunchKernel(kernel, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes,
+                        stream, arguments, nullptr);
 }
 
 Status cuMemGetInfo_v2(size_t* free, size_t* total) {

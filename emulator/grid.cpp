@@ -14,7 +14,6 @@
 namespace emulator {
 namespace {
 
-constexpr unsigned BLOCKS_IN_FLIGHT = 3;
 constexpr unsigned MOST_FRUITLESS_WAITS = 1'000'000;
 
 struct Worker {
@@ -65,7 +64,7 @@ void work(Worker* worker) {
       grid.unstarted.pop_back();
       me->has_published = false;
       run_block(*grid.launch, index, grid.random);
-      grid.fruitless_waits = 0;
+      note_progress();
     }
     me->in_block = false;
     Worker* other = draw_other();
@@ -105,6 +104,8 @@ void wait_for_other_blocks() {
   }
   switch_blocks();
 }
+
+void note_progress() { grid.fruitless_waits = 0; }
 
 void fail(const char* subject, const char* fault) {
   std::fprintf(stderr, "emulated GPU: %s: %s\n", subject, fault);

@@ -7,6 +7,8 @@
 
 namespace emulator {
 
+constexpr unsigned BLOCKS_IN_FLIGHT = 3;
+
 struct Dim {
   unsigned x, y;
 };
@@ -41,5 +43,6 @@ void* dynamic_shared_memory();
 
 void maybe_switch_blocks();
 void wait_for_other_blocks();
+void note_progress();
 
 }  // namespace emulator

@@ -78,6 +78,14 @@ DEVICE void acquire(const u32* from) {
   asm volatile("{ .reg .u32 word; ld.acquire.gpu.u32 word, [%0]; }" ::"l"(from) : "memory");
 }
 
+// Counts an arrival, after the writes that this thread has made or seen, and waits until there have
+// been `expected`. Then it sees the writes that came before each. The count may wrap.
+DEVICE void arrive_and_wait(u32* arrivals, u32 expected) {
+  asm volatile("red.release.gpu.add.u32 [%0], 1;" ::"l"(arrivals) : "memory");
+  while (i32(poll(arrivals) - expected) < 0);
+  acquire(arrivals);
+}
+
 // Starts to bring the 32 bytes around an address into the SM's cache.
 DEVICE void prefetch(const u8* from) { asm volatile("prefetch.global.L1 [%0];" ::"l"(from)); }
 
