@@ -1,5 +1,6 @@
 // Every kernel, as one module.
 #include "aggregate.cu"
+#include "bfs.cu"
 #include "bitmap.cu"
 #include "concat.cu"
 #include "decompress.cu"
@@ -7,6 +8,7 @@
 #include "expression.cu"
 #include "fold.cu"
 #include "gather.cu"
+#include "graph.cu"
 #include "join.cu"
 #include "keys.cu"
 #include "plain.cu"

@@ -51,3 +51,18 @@ constexpr u32 RELAY_JOBS = 4;
 constexpr u32 RELAYS_PER_SM = 6;
 // The tiles of a page that are expanded at once.
 constexpr u32 ZSTD_TILES_AT_ONCE = 6;
+
+// Breadth-first search, with a block to an SM. A thread has BFS_ITEMS loads in flight. Top-down, a
+// thread or a warp takes a vertex up to its degree here, and a block takes a piece of a larger one.
+// Bottom-up, a warp draws BFS_DRAW vertices at a time.
+constexpr u32 BFS_THREADS = 1024;
+constexpr u32 BFS_ITEMS = 4;
+constexpr u32 BFS_THREAD_DEGREE = 32;
+constexpr u32 BFS_WARP_DEGREE = 256;
+constexpr u32 BFS_PIECE = 4096;
+constexpr u32 BFS_DRAW = 64;
+
+// One edge top-down costs as much as scanning so many labels, or as so many edges beyond the
+// frontier do bottom-up, which skips most of them.
+constexpr u32 BFS_SCANNED_PER_EDGE = 8;
+constexpr u32 BFS_SKIPPED_PER_EDGE = 18;

@@ -74,3 +74,8 @@ async fn windows() {
 async fn groups() {
     run_cases("groups.slt").await;
 }
+
+#[tokio::test]
+async fn bfs() {
+    run_cases("bfs.slt").await;
+}

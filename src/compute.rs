@@ -1,4 +1,5 @@
-//! Sorts, segmented sorts and prefix scans on Arrow data, for programs that do not use DataFusion.
+//! Sorts, segmented sorts, prefix scans and breadth-first search on Arrow data, for programs that do
+//! not use DataFusion.
 //!
 //! These run on the GPU or return an error; there is no CPU fallback. All sorts are stable, and
 //! order values as Arrow's own do.
@@ -18,6 +19,8 @@
 //! # Ok::<(), sortie::Error>(())
 //! ```
 
+mod bfs;
+
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, new_null_array};
@@ -25,6 +28,7 @@ use arrow::array::{RecordBatch, RecordBatchIterator, RecordBatchReader, UInt32Ar
 use arrow::datatypes::{DataType, SchemaRef};
 use arrow::error::ArrowError;
 
+pub use self::bfs::BfsOptions;
 use crate::algorithms::Scan;
 pub use crate::algorithms::{ScanOperator, SortKey};
 use crate::device::kernels::Prefixes;

@@ -47,7 +47,7 @@ const fn in_memory(sql: &'static str) -> Subject {
     }
 }
 
-pub const OPERATORS: [Subject; 6] = [
+pub const OPERATORS: [Subject; 7] = [
     in_memory(SORT),
     in_memory("SELECT * FROM t ORDER BY c1, id % 7, id LIMIT 20"),
     in_memory(
@@ -64,6 +64,7 @@ pub const OPERATORS: [Subject; 6] = [
         )
     },
     in_memory("SELECT id, array_sort(c3) FROM t ORDER BY id"),
+    in_memory("SELECT * FROM bfs('t', 'id', 'c1', range(120), 'both')"),
 ];
 
 const fn from_parquet(sql: &'static str, proof: &'static str) -> Subject {

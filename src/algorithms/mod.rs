@@ -1,6 +1,7 @@
-//! Sorts, scans, windows, groups, gathers and concatenation, on columns that are on the device.
+//! Sorts, scans, windows, groups, searches, gathers and concatenation, on columns that are on the device.
 
 mod aggregate;
+mod bfs;
 mod concat;
 mod expressions;
 mod fold;
@@ -20,6 +21,7 @@ mod threshold;
 mod window;
 
 pub use aggregate::{Aggregate, Function};
+pub use bfs::{Direction, Search};
 pub use concat::concat;
 pub use expressions::{Evaluated, Evaluation, Overflow, Term};
 pub use fold::{Scan, ScanOperator};

@@ -82,6 +82,8 @@ units! {
     ranked_row = 22e-12,
     scanned_row = 31e-12,
     tree_row = 93e-12,
+    /// One level of a search, however few its vertices.
+    searched_level = 4.8e-6,
 
     /// Creating the download's second stream.
     stream = 17e-6,
@@ -132,6 +134,8 @@ units! {
     /// One row that enters a top-k's heap.
     stock_heap_row = 230e-9,
     stock_heap_upkeep = 250e-12,
+    /// One edge of a search: hashing its ends, listing it and following it.
+    stock_searched_edge = 40e-9,
 }
 
 /// The machine on which the default units were measured: an H100 on PCIe 5 x16.

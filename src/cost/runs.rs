@@ -46,7 +46,7 @@ impl Step {
     /// partition, and join it to the next slice.
     fn working_copies(&self) -> f64 {
         let functions = match self.kind {
-            Kind::Sort | Kind::TopK(_) => return 2.5,
+            Kind::Sort | Kind::TopK(_) | Kind::Search { .. } => return 2.5,
             Kind::Window { scans, trees, .. } => scans + 2.0 * trees,
             Kind::Groups { aggregates } => aggregates,
         };

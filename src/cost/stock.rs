@@ -59,6 +59,7 @@ impl Machine {
                     * (rows * units.stock_grouped_row / threads(before)
                         + segments * units.stock_group)
             }
+            Kind::Search { .. } => rows * (1.0 + step.keys.texts) * units.stock_searched_edge,
         }
     }
 

@@ -46,6 +46,10 @@ pub enum Kind {
     Groups {
         aggregates: f64,
     },
+    /// Its rows are edges, and its key is one of their ends.
+    Search {
+        both_ways: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -114,7 +118,7 @@ impl Task {
         let each = self.stages().map(|(step, rows)| {
             let (input, sorting) = (step.input.bytes, SORTING_BYTES);
             match step.kind {
-                Kind::Sort => rows * (input + input.max(sorting)),
+                Kind::Sort | Kind::Search { .. } => rows * (input + input.max(sorting)),
                 Kind::TopK(limit) => rows.min(4.0 * limit) * (2.0 * input + sorting),
                 _ => rows * (2.0 * input + step.output.bytes.max(sorting)),
             }

@@ -6,6 +6,8 @@ use crate::device::tuning::{DIGIT_BITS, RADIX_BLOCKS_PER_SM, RADIX_THREADS, radi
 
 /// Ties are refined for at most this many words.
 const MOST_ROUNDS: f64 = 32.0;
+/// Nothing tells a graph's depth before it is searched.
+const USUAL_LEVELS: f64 = 20.0;
 
 impl Machine {
     pub(super) fn work(&self, task: &Task) -> f64 {
@@ -51,7 +53,21 @@ impl Machine {
                     + trees * fold(units.tree_row)
             }
             Kind::Groups { aggregates } => segments() + aggregates * fold(units.ranked_row),
+            Kind::Search { both_ways } => {
+                // Each end is sorted and numbered, and so are the starts and the distinct ids.
+                let numbering = |rows: f64| {
+                    self.sort(&step.keys, rows) + fold(0.0) + 3.0 * rows * units.random_read
+                };
+                let ids = 2.0 * numbering(rows) + numbering(1.0) + numbering(step.rows_out(rows));
+                let lists = (2.0 + f64::from(both_ways)) * 3.0 * self.radix_pass(rows, 4);
+                ids + lists + USUAL_LEVELS * units.searched_level
+            }
         }
+    }
+
+    /// How many levels of a search take the GPU as long as the CPU takes for all of it.
+    pub fn affordable_levels(&self, task: &Task) -> usize {
+        (USUAL_LEVELS + self.on_cpu(task) / self.profile.units.searched_level) as usize
     }
 
     /// A top-k cuts `rows` back to k, and reads the k-th.

@@ -6,6 +6,7 @@ use cudarc::driver::sys::{self, CUdevice_attribute, CUdevice_attribute::*};
 
 use super::driver::{check, fetch};
 use super::gpu::probe;
+use super::stream::Stream;
 use crate::error::Result;
 
 pub struct Attributes {
@@ -42,6 +43,12 @@ impl Attributes {
             cache_bytes: get(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?,
             memory_bandwidth: transfers * bus_bytes,
         })
+    }
+}
+
+impl Stream {
+    pub(super) fn multiprocessors(&self) -> Result<usize> {
+        Ok(attribute(probe(self.device())?, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize)
     }
 }
 

@@ -18,11 +18,14 @@ pub struct Grid {
     pub layers: usize,
     pub threads: usize,
     pub shared_bytes: usize,
+    /// Whether the blocks wait for one another, and so must all run at once. The kernel then gets
+    /// fewer of them if the device, or this process's share of it, does not hold so many.
+    pub is_cooperative: bool,
 }
 
 impl Grid {
     pub fn blocks(blocks: usize) -> Grid {
-        Grid { blocks, layers: 1, threads: THREADS, shared_bytes: 0 }
+        Grid { blocks, layers: 1, threads: THREADS, shared_bytes: 0, is_cooperative: false }
     }
 
     /// A thread for each of `count` things.
@@ -63,21 +66,24 @@ impl Stream {
             return Ok(()); // CUDA rejects a grid of no blocks.
         }
         let function = self.gpu().function(name, grid.shared_bytes)?;
+        let [mut x, y, threads, shared] =
+            [grid.blocks, grid.layers, grid.threads, grid.shared_bytes].map(count);
+        let (stream, arguments, extra) = (self.raw(), arguments.as_mut_ptr(), std::ptr::null_mut());
         // SAFETY: the caller vouches for the arguments, which the driver copies before it returns.
         let launch = || unsafe {
-            sys::cuLaunchKernel(
-                function,
-                count(grid.blocks),
-                count(grid.layers),
-                1,
-                count(grid.threads),
-                1,
-                1,
-                count(grid.shared_bytes),
-                self.raw(),
-                arguments.as_mut_ptr(),
-                std::ptr::null_mut(),
-            )
+            if !grid.is_cooperative {
+                return sys::cuLaunchKernel(
+                    function, x, y, 1, threads, 1, 1, shared, stream, arguments, extra,
+                );
+            }
+            loop {
+                match sys::cuLaunchCooperativeKernel(
+                    function, x, y, 1, threads, 1, 1, shared, stream, arguments,
+                ) {
+                    sys::CUresult::CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE if x > 1 => x /= 2,
+                    status => return status,
+                }
+            }
         };
         self.traced(Activity::Kernel(name), || self.gpu().call(name, launch))
     }

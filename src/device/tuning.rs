@@ -42,6 +42,11 @@ pub const DELTA_THREADS: usize = tuned("DELTA_THREADS");
 pub const RELAY_JOBS: usize = tuned("RELAY_JOBS");
 pub const ZSTD_TILES_AT_ONCE: usize = tuned("ZSTD_TILES_AT_ONCE");
 
+pub const BFS_THREADS: usize = tuned("BFS_THREADS");
+/// The most edges of a vertex that a warp takes, and that a block takes at a time.
+pub const BFS_WARP_DEGREE: usize = tuned("BFS_WARP_DEGREE");
+pub const BFS_PIECE: usize = tuned("BFS_PIECE");
+
 /// The number after ` NAME = `. A name that is missing stops the build.
 const fn tuned(name: &str) -> usize {
     let mut text: &[u8] = include_bytes!("../../kernels/tuning.h");

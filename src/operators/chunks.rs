@@ -20,7 +20,7 @@ use tokio::sync::SetOnce;
 
 use super::expressions::Evaluator;
 use super::tasks::stream_batches;
-use super::{EvaluateExec, GpuParquetExec, GpuSortExec, Plan, SegmentedExec};
+use super::{BfsExec, EvaluateExec, GpuParquetExec, GpuSortExec, Plan, SegmentedExec};
 use crate::pipeline::{Handover, Shares};
 
 /// Any chunk may be on the host, since the operator that yields it may have moved to the CPU.
@@ -101,6 +101,7 @@ impl Demand {
 pub fn takes_chunks(plan: &Plan) -> bool {
     plan.downcast_ref().is_some_and(GpuSortExec::takes_chunks)
         || plan.downcast_ref().is_some_and(SegmentedExec::takes_chunks)
+        || plan.downcast_ref().is_some_and(|search: &BfsExec| search.operator.is_some())
 }
 
 /// Whether `plan`, if its one child gives it device chunks, can pass device chunks on.
@@ -141,6 +142,11 @@ fn source_of(plan: &Plan) -> Option<Source<'_>> {
     if let Some(sort) = plan.downcast_ref::<GpuSortExec>() {
         return Some(Box::new(|partition, context, to| {
             sort.execute_chunks(partition, context, Destination::Device(to.clone()))
+        }));
+    }
+    if let Some(search @ BfsExec { operator: Some(operator), .. }) = plan.downcast_ref() {
+        return Some(Box::new(|_, context, to| {
+            search.execute_chunks(operator, context, Destination::Device(to.clone()))
         }));
     }
     if let Some(fused) = SegmentedExec::fused_with_projections(plan) {

@@ -1,6 +1,7 @@
 //! The `ExecutionPlan`s, and the way back to the CPU.
 
 mod array_sort;
+mod bfs;
 mod chart;
 mod chunks;
 mod expressions;
@@ -28,6 +29,7 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::ExecutionPlan;
 
 pub use array_sort::GpuArraySortExec;
+pub use bfs::BfsExec;
 pub use chunks::{only_deals, passes_chunks, takes_chunks};
 pub use expressions::{EvaluateExec, OnlyIf};
 pub use on_cpu::OnCpuExec;

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::metrics::GpuMetrics;
 use super::top_k_filter::TopKFilter;
-use super::{Expr, GpuSortExec, Plan, SegmentedExec, Settings, Verdict, refusal};
+use super::{BfsExec, Expr, GpuSortExec, Plan, SegmentedExec, Settings, Verdict, refusal};
 use crate::error::Error;
 use crate::pipeline::{Forecast, JobPlan};
 
@@ -35,14 +35,15 @@ pub struct Operator {
 fn operator_of(plan: &Plan) -> Option<&Operator> {
     let sort = plan.downcast_ref().map(|sort: &GpuSortExec| &sort.operator);
     sort.or(plan.downcast_ref().map(|segmented: &SegmentedExec| &segmented.operator))
+        .or(plan.downcast_ref().and_then(|search: &BfsExec| search.operator.as_ref()))
 }
 
-/// `None` unless `plan` is a GPU sort, window or GROUP BY.
+/// `None` unless `plan` is a GPU sort, window, GROUP BY or search.
 pub fn settings_of(plan: &Plan) -> Option<&Settings> {
     operator_of(plan).map(|operator| &operator.settings)
 }
 
-/// `None` unless `plan` is a GPU sort, window or GROUP BY that has run there.
+/// `None` unless `plan` is a GPU sort, window, GROUP BY or search that has run there.
 pub fn forecast_of(plan: &Plan) -> Option<Forecast> {
     operator_of(plan)?.forecast.lock().clone()
 }
@@ -72,11 +73,7 @@ impl Operator {
     ) -> fmt::Result {
         let fell_back = self.fell_back.get().map(|reason| format!("moved_to_cpu=[{reason}]"));
         let verdict = self.settings.verdict.as_ref().map(Verdict::to_string);
-        let details: Vec<_> = details.into_iter().chain([verdict, fell_back]).flatten().collect();
-        match format {
-            DisplayFormatType::TreeRender => writeln!(f, "{}", details.join("\n")),
-            _ => write!(f, "{}: {}", self.name, details.join(", ")),
-        }
+        write_line(self.name, details.into_iter().chain([verdict, fell_back]), format, f)
     }
 
     /// Reports a move to the CPU, or refuses it if the GPU is required.
@@ -89,5 +86,19 @@ impl Operator {
             log::warn!("{} moved to the CPU: {reason}", self.name);
         }
         Ok(())
+    }
+}
+
+/// Writes a line of EXPLAIN.
+pub fn write_line(
+    name: &str,
+    details: impl IntoIterator<Item = Option<String>>,
+    format: DisplayFormatType,
+    f: &mut fmt::Formatter,
+) -> fmt::Result {
+    let details: Vec<_> = details.into_iter().flatten().collect();
+    match format {
+        DisplayFormatType::TreeRender => writeln!(f, "{}", details.join("\n")),
+        _ => write!(f, "{name}: {}", details.join(", ")),
     }
 }

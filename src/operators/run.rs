@@ -138,8 +138,10 @@ impl Run {
         let unread = loader.load(inputs, &memory).await?;
 
         if !loader.obstacle.initialized() {
-            if matches!(self.operator.plan.work, Work::Groups(_)) && !loader.team.has_rows() {
-                return self.finish_on_cpu(Vec::new(), unread); // With no keys, no rows are a group too.
+            // With no keys, no rows are a group too; and a search has its starts.
+            let makes_rows = matches!(self.operator.plan.work, Work::Groups(_) | Work::Search(_));
+            if makes_rows && !loader.team.has_rows() {
+                return self.finish_on_cpu(Vec::new(), unread);
             }
             let (run, team) = (self.clone(), Arc::clone(&loader.team));
             if let Some(output) =

@@ -88,7 +88,7 @@ fn are_open(settings: &Settings) -> bool {
     }
 }
 
-/// The first few of the devices that it may use. A top-k has one bound, and so one device.
+/// The first few of the devices that it may use. A top-k has one bound, and a search one graph.
 fn choose_devices(settings: &Settings, pacing: &Pacing) -> crate::Result<Vec<Resources>> {
     let Pacing { machine, task, .. } = pacing;
     let usable = |device: &usize| *device == 0 || device::probe(*device).is_ok();
@@ -97,7 +97,7 @@ fn choose_devices(settings: &Settings, pacing: &Pacing) -> crate::Result<Vec<Res
         None => (0..device::device_count()?).filter(usable).collect(),
     };
     let count = match task.steps[0].kind {
-        Kind::TopK(_) => 1,
+        Kind::TopK(_) | Kind::Search { .. } => 1,
         _ if settings.spreads || devices.len() == 1 => devices.len(),
         _ => {
             let room = pacing.open_stream(settings.resources)?.memory_limit();

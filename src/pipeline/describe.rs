@@ -3,7 +3,7 @@
 use arrow::datatypes::DataType;
 
 use super::{JobPlan, Work};
-use crate::algorithms::{Edge, SortKey, WindowFunction};
+use crate::algorithms::{Direction, Edge, SortKey, WindowFunction};
 use crate::columns::{Carrier, Layout, Table, VIEW_BYTES};
 use crate::cost::{Keys, Kind, Step, Width};
 
@@ -11,6 +11,7 @@ use crate::cost::{Keys, Kind, Step, Width};
 const TEXT_BYTES: f64 = 24.0;
 const KEPT_BY_A_RANK: f64 = 0.1;
 const KEPT_BY_GROUPS: f64 = 0.01;
+const VERTICES_PER_EDGE: f64 = 0.1;
 
 impl JobPlan {
     pub fn step(&self) -> Step {
@@ -79,6 +80,11 @@ impl JobPlan {
                 let longest = orders.max_by_key(|order| order.len()).unwrap_or_default();
                 let kind = Kind::Groups { aggregates: groups.aggregates.len() as f64 };
                 (kind, [&groups.keys, longest].concat(), KEPT_BY_GROUPS)
+            }
+            Work::Search(searching) => {
+                let both_ways = searching.search.direction == Direction::Both;
+                let source = SortKey { column: 0, options: Default::default() };
+                (Kind::Search { both_ways }, vec![source], VERTICES_PER_EDGE)
             }
         }
     }

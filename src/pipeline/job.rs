@@ -51,7 +51,7 @@ impl Job {
 
     pub(super) fn with_runs(store: Arc<Store>, stream: Stream, pacing: Pacing) -> Arc<Job> {
         let job = Job::new(Arc::clone(&store.plan), stream, pacing);
-        Arc::new(Job { overflow: Some(Overflow::new(store)), ..job })
+        Arc::new(Job { overflow: job.plan.is_divisible().then(|| Overflow::new(store)), ..job })
     }
 
     fn new(plan: Arc<JobPlan>, stream: Stream, pacing: Pacing) -> Job {
@@ -169,6 +169,7 @@ impl Job {
             }
             Work::Window(window) => window.run(stream, table),
             Work::Groups(groups) => groups.run(stream, table),
+            Work::Search(searching) => searching.run(self, table),
         }
     }
 

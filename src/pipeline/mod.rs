@@ -27,6 +27,7 @@ mod profiles;
 mod runs;
 #[cfg(feature = "datafusion")]
 pub mod scan;
+mod search;
 mod shares;
 mod sieve;
 mod splitters;
@@ -43,5 +44,6 @@ pub use plan::{JobPlan, KeySource, Work};
 pub use portion::{Portion, Portions, Wish};
 pub use profiles::{Saved, machine};
 pub use runs::{Host, Lease, Spilled, Unlimited};
+pub use search::starts_for;
 pub use shares::Shares;
 pub use team::Team;

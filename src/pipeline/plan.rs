@@ -6,6 +6,7 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::SortOptions;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 
+use super::search::Searching;
 use crate::algorithms::{Groups, Scan, Segmented, SortKey, Window};
 use crate::columns::{Carrier, Carriers, batch_of, holds};
 use crate::error::{Error, Result};
@@ -28,6 +29,7 @@ pub enum Work {
     Scan(Arc<Scan>),
     Window(Arc<Window>),
     Groups(Arc<Groups>),
+    Search(Arc<Searching>),
 }
 
 /// The device holds the input's columns, then those keys that are not among them as they stand.
@@ -120,6 +122,11 @@ impl JobPlan {
             Some(work) => work.order(),
             None => self.keys.clone(),
         }
+    }
+
+    /// Whether the work can be done on some of the rows at a time, in runs.
+    pub(super) fn is_divisible(&self) -> bool {
+        !matches!(self.work, Work::Search(_))
     }
 
     pub fn is_presorted(&self) -> bool {

@@ -77,7 +77,7 @@ impl Team {
                 [job] => self.finish_alone(job, wish),
                 _ => self.finish_together(wish),
             };
-            if !whole.as_ref().is_err_and(Error::is_over_limit) {
+            if !whole.as_ref().is_err_and(Error::is_over_limit) || !self.store.plan.is_divisible() {
                 return whole;
             }
         }

@@ -1,6 +1,7 @@
 //! The options, and the optimizer rules that put GPU operators into DataFusion's plans.
 
 mod array_sorts;
+mod bfs;
 mod chains;
 mod expressions;
 mod groups;

@@ -18,8 +18,8 @@ use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMerge
 use super::chains::Chain;
 use super::placement::{Placer, Ruling};
 use super::{
-    Candidate, GpuOptions, Placement, Plan, array_sorts, expressions, groups, past, scans, sorts,
-    top_k, windows,
+    Candidate, GpuOptions, Placement, Plan, array_sorts, bfs, expressions, groups, past, scans,
+    sorts, top_k, windows,
 };
 use crate::cost::{Kind, Step, Task};
 use crate::error::Error;
@@ -129,6 +129,9 @@ impl Pass<'_> {
     fn late(&self, plan: &Plan) -> Result<Option<Plan>> {
         if let Some(sort) = plan.downcast_ref() {
             return sorts::place(plan, sort, &self.path, &self.placer);
+        }
+        if let Some(search) = bfs::place(plan, &self.placer)? {
+            return Ok(Some(search));
         }
         if let Some(merge) = plan.downcast_ref() {
             return sorts::absorb_merge(merge);

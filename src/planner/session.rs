@@ -5,15 +5,16 @@ use std::sync::Arc;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 
-use super::GpuOptions;
 use super::rules::GpuRule;
 use super::window_filters::InlineWindowFilters;
+use super::{GpuOptions, bfs};
 
 pub type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
 
 /// Adds [`with_gpu`](Self::with_gpu) to DataFusion's [`SessionStateBuilder`].
 pub trait SessionStateBuilderExt: sealed::Sealed {
-    /// Lets the session's queries run on the GPU, and adds the `gpu.` options ([`GpuOptions`]).
+    /// Lets the session's queries run on the GPU, and adds the `gpu.` options ([`GpuOptions`]) and
+    /// the table function `bfs`.
     ///
     /// Call it last. It keeps the rules and options that are there, but a later `with_config` or
     /// `with_physical_optimizer_rules` would replace its own. The GPU is not touched until a query
@@ -38,6 +39,8 @@ impl SessionStateBuilderExt for SessionStateBuilder {
         if extensions.get::<GpuOptions>().is_none() {
             extensions.insert(GpuOptions::default());
         }
+        let functions = self.table_functions().get_or_insert_default();
+        functions.entry("bfs".to_string()).or_insert_with(|| Arc::new(bfs::function()));
         let rules = &mut self.physical_optimizers().get_or_insert_default().rules;
         let position = |rules: &[Rule], names: &[&str]| {
             rules.iter().position(|rule| names.contains(&rule.name()))

@@ -3,12 +3,14 @@
 //! The `Raw` structs mirror the kernels' parameter types.
 
 mod aggregate;
+mod bfs;
 mod bitmap;
 mod concat;
 mod expression;
 mod fold;
 mod formula;
 mod gather;
+mod graph;
 mod join;
 mod keys;
 mod order;
@@ -24,12 +26,14 @@ mod words;
 mod zstd;
 
 pub use aggregate::{Numbers, Quantile};
+pub use bfs::{Graph, Report, Strategy, Tree};
 pub use bitmap::Marks;
 pub use concat::Piece;
 pub use expression::{Cells, Loaded};
 pub use fold::{Fold, Index, Prefixes};
 pub use formula::{Arithmetic, Form, Formula, Node, Operation, Outcomes, Type};
 pub use gather::{Batches, Strings};
+pub use graph::Lists;
 pub use join::Elements;
 pub use keys::{Field, Limb, LimbKind};
 pub use order::Order;

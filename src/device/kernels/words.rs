@@ -40,6 +40,11 @@ impl Words {
         Ok(Words { bytes: stream.alloc(len * if wide { 8 } else { 4 })?, bits, wide })
     }
 
+    /// Takes integers of up to so many bits for words.
+    pub fn narrow(integers: Buffer<u32>, bits: u32) -> Words {
+        Words { bytes: integers.cast(), bits, wide: false }
+    }
+
     /// Takes unsigned 64-bit integers for words.
     pub fn wide(bytes: Buffer<u8>) -> Words {
         Words { bytes, bits: 64, wide: true }

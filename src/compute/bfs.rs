@@ -1,0 +1,79 @@
+//! Breadth-first search over two arrays of ids.
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::Field;
+
+use super::{Gpu, invalid};
+use crate::algorithms::{Direction, Search};
+use crate::columns::convert;
+use crate::error::Result;
+use crate::pipeline::{JobPlan, starts_for};
+
+/// How [`Gpu::bfs`] searches. By default it follows edges from source to target, to any depth.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct BfsOptions {
+    direction: Direction,
+    max_depth: Option<usize>,
+}
+
+impl BfsOptions {
+    /// Follows edges from target to source.
+    pub fn backward(self) -> Self {
+        BfsOptions { direction: Direction::In, ..self }
+    }
+
+    /// Follows edges either way.
+    pub fn both_ways(self) -> Self {
+        BfsOptions { direction: Direction::Both, ..self }
+    }
+
+    /// Leaves out the vertices that are more than `depth` edges from every start.
+    pub fn max_depth(self, depth: usize) -> Self {
+        BfsOptions { max_depth: Some(depth), ..self }
+    }
+}
+
+impl Gpu {
+    /// The `vertex`, `depth` and `parent` of each vertex that can be reached from `starts` along the
+    /// edges `sources[i]` to `targets[i]`, in the order of the vertices.
+    ///
+    /// Ids are integers or strings, and an edge with a null end is ignored. A start has depth 0 and
+    /// a null parent; any other vertex's parent is the smallest of its predecessors one level up.
+    ///
+    /// ```
+    /// # use std::sync::Arc;
+    /// # use arrow::array::{ArrayRef, Int32Array};
+    /// use sortie::compute::{BfsOptions, Gpu};
+    ///
+    /// let ids = |ids: &[i32]| Arc::new(Int32Array::from(ids.to_vec())) as ArrayRef;
+    /// let (sources, targets) = (ids(&[10, 30, 30]), ids(&[20, 20, 40]));
+    /// let options = BfsOptions::default().both_ways().max_depth(2);
+    /// let found = Gpu::open(0)?.bfs(&sources, &targets, &ids(&[10]), options)?;
+    /// assert_eq!(&found["vertex"], &ids(&[10, 20, 30]));
+    /// assert_eq!(&found["depth"], &ids(&[0, 1, 2]));
+    /// # Ok::<(), sortie::Error>(())
+    /// ```
+    pub fn bfs(
+        &self,
+        sources: &ArrayRef,
+        targets: &ArrayRef,
+        starts: &ArrayRef,
+        options: BfsOptions,
+    ) -> Result<RecordBatch> {
+        if sources.len() != targets.len() {
+            let (sources, targets) = (sources.len(), targets.len());
+            return Err(invalid(format!("bfs: there are {sources} sources but {targets} targets")));
+        }
+        let field = |name, ids: &ArrayRef| Field::new(name, ids.data_type().clone(), true);
+        let starts = starts_for([&field("sources", sources), &field("targets", targets)], starts)?;
+        // A job needs rows, and loops do no harm.
+        let ends = if sources.is_empty() { [&starts, &starts] } else { [sources, targets] };
+        let [sources, targets] = ends.map(|ids| convert(ids, starts.data_type()));
+        let edges = RecordBatch::try_from_iter([("sources", sources?), ("targets", targets?)])?;
+
+        let max_depth = options.max_depth.unwrap_or(usize::MAX);
+        let search = Search { starts, direction: options.direction, max_depth };
+        let plan = JobPlan::search(edges.schema(), search, false)?;
+        self.load(plan, [Ok(edges)], &[], false)?.finish_to_batch()
+    }
+}

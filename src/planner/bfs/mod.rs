@@ -1,0 +1,84 @@
+//! The table function `bfs`, and where its search runs.
+
+mod arguments;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::{
+    Session, TableFunction, TableFunctionArgs, TableFunctionImpl, TableProvider,
+};
+use datafusion::common::plan_err;
+use datafusion::error::Result;
+use datafusion::logical_expr::{Expr, LogicalPlan, TableType};
+use datafusion::physical_plan::ExecutionPlanProperties;
+use datafusion::physical_plan::projection::ProjectionExec;
+
+use super::placement::{Placer, Ruling};
+use super::{Plan, columns_of};
+use crate::algorithms::Search;
+use crate::operators::{BfsExec, settings_of};
+
+pub fn function() -> TableFunction {
+    TableFunction::new("bfs".to_string(), Arc::new(Bfs))
+}
+
+/// `None` unless `plan` is a search that is still on the CPU.
+pub fn place(plan: &Plan, placer: &Placer) -> Result<Option<Plan>> {
+    let Some(search) = plan.downcast_ref::<BfsExec>().filter(|_| settings_of(plan).is_none())
+    else {
+        return Ok(None);
+    };
+    match placer.judge(vec![search.step()?], plan.children()[0], 1)? {
+        Ruling::Gpu(settings) => Ok(Some(Arc::new(search.on_gpu(settings)?))),
+        Ruling::Cpu { reason, outrun } => placer.leave_on_cpu(plan, reason, outrun).map(Some),
+    }
+}
+
+#[derive(Debug)]
+struct Bfs;
+
+impl TableFunctionImpl for Bfs {
+    fn call_with_args(&self, call: TableFunctionArgs) -> Result<Arc<dyn TableProvider>> {
+        Ok(Arc::new(arguments::parse(call.exprs(), call.session())?))
+    }
+}
+
+/// One call of the function.
+#[derive(Debug)]
+struct Reached {
+    /// Sources and targets, of the search's id type.
+    edges: LogicalPlan,
+    search: Search,
+}
+
+#[async_trait]
+impl TableProvider for Reached {
+    fn schema(&self) -> SchemaRef {
+        self.search.schema()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Temporary
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        _: &[Expr],
+        _: Option<usize>,
+    ) -> Result<Plan> {
+        let edges = session.create_physical_plan(&self.edges).await?;
+        if edges.boundedness().is_unbounded() {
+            return plan_err!("bfs: the table of edges never ends");
+        }
+        let search: Plan = Arc::new(BfsExec::new(edges, self.search.clone()));
+        let Some(projection) = projection else { return Ok(search) };
+        let columns = columns_of(&search);
+        let picked = projection.iter().map(|index| &columns[*index]);
+        let picked = picked.map(|(column, field)| (Arc::clone(column), field.name().clone()));
+        Ok(Arc::new(ProjectionExec::try_new(picked, search)?))
+    }
+}
