@@ -151,9 +151,10 @@ fn without_a_gpu_the_cpu_searches() {
 
 #[tokio::test]
 async fn the_cpu_keeps_to_the_memory_pool() {
-    let state = with_edges(Session::with(&[("gpu.placement", "never")]), 4000).0.state();
+    let roomy = with_edges(Session::with(&[("gpu.placement", "never")]), 4000);
     let small = RuntimeEnvBuilder::new().with_memory_limit(50_000, 1.0).build_arc().unwrap();
-    let state = SessionStateBuilder::new_from_existing(state).with_runtime_env(small).build();
+    let state =
+        SessionStateBuilder::new_from_existing(roomy.0.state()).with_runtime_env(small).build();
     let error = Session(SessionContext::new_with_state(state)).error(SEARCH).await;
     assert!(error.contains("Resources exhausted") && error.contains("BfsExec"), "{error}");
 }
@@ -177,7 +178,7 @@ fn the_cost_model_leaves_small_and_thin_graphs_to_the_cpu() {
 
 #[tokio::test]
 async fn compute_gives_the_rows_of_the_table_function() {
-    let (gpu, session) = (Gpu::open(0).unwrap(), with_edges(Session::gpu(), 600).stock());
+    let (gpu, session) = (Gpu::open(0).unwrap(), with_edges(Session::gpu(), 600));
     let table = session.run("SELECT * FROM t").await;
     let table = concat_batches(&table.plan.schema(), &table.batches).unwrap();
     let (sources, targets, plain) = (table.column(0), table.column(1), BfsOptions::default());
@@ -187,7 +188,7 @@ async fn compute_gives_the_rows_of_the_table_function() {
     {
         let found = gpu.bfs(sources, targets, &starts, options).unwrap();
         let sql = format!("SELECT * FROM bfs('t', 'src', 'dst', [3, -1]{rest})");
-        assert_same(&rows_of(&[found], &[0, 1, 2]), &session.run(&sql).await.rows(), &sql);
+        assert_same(&rows_of(&[found], &[0, 1, 2]), &session.stock().run(&sql).await.rows(), &sql);
     }
 
     let (none, name): (_, ArrayRef) = (starts.slice(0, 0), Arc::new(StringArray::from(vec!["a"])));
@@ -198,6 +199,29 @@ async fn compute_gives_the_rows_of_the_table_function() {
     assert!(error(targets, &name).contains("a start vertex is Utf8"));
     let cramped = gpu.clone().with_memory_limit(1000).bfs(sources, targets, &starts, plain);
     assert!(matches!(cramped, Err(Error::OutOfMemory { .. })));
+}
+
+/// Copies of a small graph, and at the very end the one edge to vertex -1.
+#[test]
+#[ignore = "needs a GPU with 52 GiB, and 20 GiB of host memory"]
+fn large_graph_of_the_most_edges() {
+    const MOST: usize = (1 << 30) - 1;
+    let (gpu, mut random) = (Gpu::open(0).unwrap().with_memory_limit(48 * MOST), Random::new(5));
+    let mut draw = || (0..1 << 20).map(|_| random.below(1 << 19) as i64).collect::<Vec<_>>();
+    let (sources, targets) = (draw(), draw());
+    let search = |edges: usize| {
+        let ends = |ids: &[i64], last| {
+            let mut ids = ids.repeat(edges.div_ceil(ids.len()));
+            ids.truncate(edges - 1);
+            ids.push(last);
+            Arc::new(Int64Array::from(ids)) as ArrayRef
+        };
+        let (sources, targets) = (ends(&sources, sources[9]), ends(&targets, -1));
+        let start = targets.slice(edges - 1, 1);
+        gpu.bfs(&sources, &targets, &start, BfsOptions::default().both_ways()).unwrap()
+    };
+    let small = search(sources.len() + 1);
+    assert!(small.num_rows() > 400_000 && search(MOST) == small);
 }
 
 /// The values are those of networkx.

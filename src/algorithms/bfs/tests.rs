@@ -143,8 +143,9 @@ fn kronecker_graphs_take_every_strategy() {
     let mut edges = kronecker(11, 12_000, &mut random);
     edges.extend((5000..5006).map(|id| (id, id + 1)).chain([(5006, 255), (127, 5000)]));
     let mut taken = [0; 4];
-    for direction in [Direction::Out, Direction::In, Direction::Both] {
-        let report = check(&edges, &from(&[5002], direction));
+    for (start, direction) in [(0, Direction::Out), (5002, Direction::In), (5002, Direction::Both)]
+    {
+        let report = check(&edges, &from(&[start], direction));
         taken.iter_mut().zip(report.levels).for_each(|(sum, levels)| *sum += levels);
     }
     assert!(taken.iter().all(|levels| *levels > 0), "{taken:?}");
