@@ -3,6 +3,7 @@ from typing import TypeVar, final
 
 _T = TypeVar("_T")
 
+__all__ = ["Connection", "Error", "Query", "__version__"]
 __version__: str
 
 class Error(Exception): ...
