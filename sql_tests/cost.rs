@@ -7,6 +7,7 @@ use futures::future::join_all;
 use sortie::Timeline;
 
 use crate::support::emulator::{self, isolated};
+use crate::support::files::{Folder, encode, row_groups_of};
 use crate::support::profile::{FORMAT_1, profile};
 use crate::support::random::Random;
 use crate::support::{Ran, Session, assert_same};
@@ -284,6 +285,24 @@ fn a_scan_is_weighed_once_it_is_pruned_and_takes_a_top_k_with_it() {
             assert_eq!(text.contains("moved_to_cpu"), !is_large, "{text}");
             assert_eq!(emulator::calls("cuInit"), usize::from(is_large));
         }
+    });
+}
+
+#[test]
+fn many_small_files_are_decoded_on_the_cpu_and_sorted_on_the_gpu() {
+    isolated("cost::many_small_files_are_decoded_on_the_cpu_and_sorted_on_the_gpu", &[], async {
+        let (session, folder) = (Session::with(&[]), Folder::new());
+        let table = Random::new(4).table(&["Int32".parse().unwrap()], 8000);
+        for file in 0..40 {
+            let bytes = encode(&table.slice(file * 200, 200), row_groups_of(200));
+            folder.write(&format!("{file}.parquet"), &bytes);
+        }
+        session.register_files(&folder.path()).await;
+        let _file = session.use_profile(profile(&SLOW_CPU));
+        let ran = run_and_check(&session, SORT).await;
+        assert!(ran.used_the_gpu() && ran.text().contains("many small files"), "{}", ran.text());
+        session.set("gpu.placement", "always");
+        assert_eq!(run_and_check(&session, SORT).await.metric("gpu_columns"), 2);
     });
 }
 

@@ -21,6 +21,11 @@ use crate::operators::{
 
 /// What a value usually takes in a file.
 const VALUE_BYTES: f64 = 4.0;
+/// Each file is a transfer of its own, and the driver takes those one at a time. Below this mean
+/// size, all cores together decode a file sooner.
+const SMALL_FILE_BYTES: u64 = 512 << 10;
+/// The transfers of so many take under a millisecond.
+const FEW_FILES: u64 = 32;
 
 /// Comes after the operators above have been placed.
 pub fn place(plan: Plan, placer: &Placer) -> Result<Plan> {
@@ -35,7 +40,7 @@ pub fn place(plan: Plan, placer: &Placer) -> Result<Plan> {
 /// A guess at what the GPU would decode for an operator over `input`, before any footer is read.
 pub fn reading_below(input: &Plan) -> Result<Option<Reading>> {
     let leaf = past(input, |plan| plan.children().len() == 1);
-    let is_open = |stock: StockScan| stock.objection().is_none();
+    let is_open = |stock: StockScan| objection(&stock, true).is_none();
     if !StockScan::of(&leaf).is_some_and(is_open)
         || !Arc::ptr_eq(&past(input, passes_chunks), &leaf)
     {
@@ -51,6 +56,14 @@ pub fn reading_below(input: &Plan) -> Result<Option<Reading>> {
     }))
 }
 
+/// Why the stock scan should stay. If it `weighs`, also where that is merely faster.
+fn objection(stock: &StockScan, weighs: bool) -> Option<&'static str> {
+    let sizes = stock.files().map(|file| file.object_meta.size);
+    let (files, bytes) = sizes.fold((0, 0), |(files, bytes), size| (files + 1, bytes + size));
+    let are_small = weighs && files > FEW_FILES && bytes / files < SMALL_FILE_BYTES;
+    stock.objection().or(are_small.then_some("the CPU is faster at many small files"))
+}
+
 /// For a `plan` whose consumer takes device chunks.
 fn descend(plan: Plan, settings: &Settings, policy: ScanPolicy) -> Result<Transformed<Plan>> {
     match StockScan::of(&plan) {
@@ -62,7 +75,7 @@ fn descend(plan: Plan, settings: &Settings, policy: ScanPolicy) -> Result<Transf
 
 fn replace(plan: &Plan, stock: StockScan, settings: &Settings, policy: ScanPolicy) -> Result<Plan> {
     // Not an error under `require`, which is about the operator above.
-    if let Some(reason) = stock.objection() {
+    if let Some(reason) = objection(&stock, policy.weighs) {
         return Ok(Arc::new(OnCpuExec { input: Arc::clone(plan), reason: reason.to_string() }));
     }
     let on_gpu = |stock| Arc::new(GpuParquetExec::new(stock, settings.clone(), policy)) as Plan;

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
+use datafusion::common::runtime::SpawnedTask;
 use datafusion::datasource::listing::{FileRange, PartitionedFile};
 use datafusion::datasource::physical_plan::parquet::{ParquetAccessPlan, RowGroupAccessPlanFilter};
 use datafusion::error::Result;
@@ -11,9 +12,10 @@ use datafusion::execution::TaskContext;
 use datafusion::parquet::file::metadata::RowGroupMetaData;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
+use super::GpuParquetExec;
 use super::file::{OpenFile, Origin};
 use super::on_cpu::panicked;
-use super::prune::Pruner;
+use crate::operators::tasks::join;
 use crate::pipeline::scan::{ColumnChunk, size};
 
 #[derive(Clone)]
@@ -42,29 +44,32 @@ impl RowGroup {
     }
 }
 
-/// Reads the footers and prunes. A file that several partitions share is opened once.
+/// Reads the footers and prunes, on a task for each file. One that several partitions share is
+/// opened once.
 pub async fn list_row_groups(
-    pruner: &Pruner<'_>,
-    shares: bool,
-    context: &TaskContext,
+    plan: &GpuParquetExec,
+    context: &Arc<TaskContext>,
 ) -> Result<Vec<Vec<RowGroup>>> {
     let key = |file: &PartitionedFile| (file.path().clone(), file.partition_values.clone());
-    let distinct: HashMap<_, _> = pruner.stock.files().map(|file| (key(file), file)).collect();
-    let opening: Vec<_> = distinct
-        .into_iter()
-        .map(|(key, listed)| async move {
-            let opening = AssertUnwindSafe(open_and_prune(pruner, listed, shares, context));
+    let distinct: HashMap<_, _> =
+        plan.stock.files().map(|file| (key(file), file.clone())).collect();
+    let shared = Arc::new((plan.clone(), Arc::clone(context)));
+    let opening = distinct.into_iter().map(move |(key, listed)| {
+        let shared = Arc::clone(&shared);
+        let task = SpawnedTask::spawn(async move {
+            let opening = AssertUnwindSafe(open_and_prune(&shared.0, &listed, &shared.1));
             match opening.catch_unwind().await.unwrap_or_else(panicked) {
                 Ok(opened) => Ok((key, opened)),
                 Err(error) => Err(error.context(format!("cannot read {}", listed.path()))),
             }
-        })
-        .collect();
+        });
+        async { join(task).await? }
+    });
     let at_once = context.session_config().options().execution.meta_fetch_concurrency;
     let opened: HashMap<_, _> =
         stream::iter(opening).buffer_unordered(at_once.into()).try_collect().await?;
 
-    let config = pruner.stock.config();
+    let config = plan.stock.config();
     let partitions = config.file_groups.iter().map(|group| {
         let row_groups = group.iter().flat_map(|listed| {
             opened[&key(listed)].iter().flat_map(|(file, kept)| in_range(listed, file, kept))
@@ -75,15 +80,15 @@ pub async fn list_row_groups(
 }
 
 async fn open_and_prune(
-    pruner: &Pruner<'_>,
+    plan: &GpuParquetExec,
     listed: &PartitionedFile,
-    shares: bool,
     context: &TaskContext,
 ) -> Result<Option<(Arc<OpenFile>, ParquetAccessPlan)>> {
+    let pruner = plan.pruner();
     if pruner.rules_out(listed)? {
         return Ok(None);
     }
-    let file = OpenFile::open(pruner.stock, listed, shares, context).await?;
+    let file = OpenFile::open(pruner.stock, listed, plan.policy.shares, context).await?;
     let kept = pruner.row_groups(&file).await?;
     Ok(Some((Arc::new(file), kept)))
 }

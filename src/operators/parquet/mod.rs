@@ -30,6 +30,7 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use self::metrics::ScanMetrics;
+use self::prune::Pruner;
 use self::scan::Scan;
 pub use self::stock::StockScan;
 pub use self::top_k::TopK;
@@ -75,6 +76,10 @@ impl GpuParquetExec {
 
     pub fn with_top_k(&self, top_k: TopK) -> GpuParquetExec {
         GpuParquetExec { top_k: Some(top_k), ..self.clone() }
+    }
+
+    fn pruner(&self) -> Pruner<'_> {
+        Pruner { stock: &self.stock, metrics: &self.metrics.pruning }
     }
 
     fn all_columns(&self) -> Vec<usize> {

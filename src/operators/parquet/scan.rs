@@ -24,7 +24,6 @@ use tokio::sync::OnceCell;
 use super::allowance::Grant;
 use super::batches::{Batch, cut};
 use super::listing::{RowGroup, list_row_groups};
-use super::prune::Pruner;
 use super::station::{Blueprint, Station, Stations};
 use super::survey::{Advice, Survey};
 use super::{GpuParquetExec, on_cpu};
@@ -77,8 +76,7 @@ impl Scan {
     ) -> Result<Option<Arc<Scan>>> {
         let (metrics, resources) = (Arc::clone(&plan.metrics), plan.settings.resources);
         let started = Instant::now();
-        let pruner = Pruner { stock: &plan.stock, metrics: &metrics.pruning };
-        let partitions = list_row_groups(&pruner, plan.policy.shares, &context).await?;
+        let partitions = list_row_groups(&plan, &context).await?;
         metrics.pruning.metadata_load_time.add_elapsed(started);
 
         let survey = Survey::of(partitions.iter().flatten(), &plan.all_columns());
@@ -212,7 +210,7 @@ impl Scan {
 
     /// Those of `row_groups` that a dynamic filter still lets through.
     pub fn recheck(&self, row_groups: &[RowGroup]) -> Vec<RowGroup> {
-        let pruner = Pruner { stock: &self.plan.stock, metrics: &self.plan.metrics.pruning };
+        let pruner = self.plan.pruner();
         by_file(row_groups).flat_map(|row_groups| pruner.recheck(row_groups)).collect()
     }
 
