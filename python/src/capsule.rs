@@ -6,7 +6,10 @@ use std::ffi::{CStr, c_int};
 use std::slice;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{RecordBatch, RecordBatchOptions, RecordBatchReader, StructArray};
+use datafusion::arrow::array::{
+    Array, ArrayData, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, RecordBatchReader,
+    StructArray, make_array,
+};
 use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::arrow::error::ArrowError;
 use datafusion::arrow::ffi::{FFI_ArrowArray, FFI_ArrowSchema, from_ffi_and_data_type};
@@ -65,7 +68,10 @@ impl Source {
             from_ffi_and_data_type(array, row_type)?
         };
         let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
-        let columns = StructArray::from(rows).into_parts().1;
+        if rows.null_count() > 0 {
+            return Err(ArrowError::CDataInterface("a whole row of it is null".to_string()));
+        }
+        let columns = slice_of(&rows, 0, rows.len())?.as_struct().columns().to_vec();
         RecordBatch::try_new_with_options(Arc::clone(schema), columns, &options).map(Some)
     }
 
@@ -82,6 +88,17 @@ impl Source {
             Err(failed(&message.unwrap_or(c"its producer failed").to_string_lossy()))
         }
     }
+}
+
+/// Arrow's own way takes the offset of a struct within a struct twice.
+fn slice_of(data: &ArrayData, offset: usize, len: usize) -> Result<ArrayRef, ArrowError> {
+    let DataType::Struct(fields) = data.data_type() else {
+        return Ok(make_array(data.clone()).slice(offset, len));
+    };
+    let columns = data.child_data().iter().map(|it| slice_of(it, data.offset() + offset, len));
+    let columns = columns.collect::<Result<_, _>>()?;
+    let nulls = data.nulls().map(|nulls| nulls.slice(offset, len));
+    Ok(Arc::new(StructArray::try_new_with_length(fields.clone(), columns, nulls, len)?))
 }
 
 /// An array of type Null has no buffers, but Polars counts one.

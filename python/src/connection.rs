@@ -96,8 +96,9 @@ impl Connection {
     }
 }
 
-/// Replaces any table of that name.
+/// Replaces any table of that name, or that SQL would take the name for.
 fn register(session: &Session, name: String, table: Arc<dyn TableProvider>) -> Result<()> {
+    session.context.deregister_table(TableReference::bare(name.to_ascii_lowercase()))?;
     let name = TableReference::bare(name);
     session.context.deregister_table(name.clone())?;
     session.context.register_table(name, table).map(drop)

@@ -141,3 +141,12 @@ def test_threads_share_a_connection(con: sortie.Connection, rows: pa.Table) -> N
 
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(work, range(1, 9)))
+
+
+def test_a_slice_of_nested_structs_keeps_its_rows(con: sortie.Connection) -> None:
+    values = [{"a": {"b": i}, "l": [{"c": {"d": i}}]} if i != 2 else None for i in range(5)]
+    table = pa.table({"s": values}).slice(1)
+    con.register("t", table)
+    assert con.sql("SELECT * FROM t").to_arrow().to_pylist() == table.to_pylist()
+    with pytest.raises(sortie.Error, match="a whole row of it is null"):
+        con.register("t", table["s"])

@@ -91,6 +91,29 @@ def test_hive_partitions_are_typed_columns(con: sortie.Connection, writer: str) 
     pruned = con.sql("SELECT n, city FROM 'hive/' WHERE Month > 9 ORDER BY n")
     assert pruned.to_arrow().to_pylist() == [{"n": 1, "city": "a/b=c"}]
     assert "Month=9" not in pruned.explain()
+    for row in table.to_pylist():
+        found = con.sql(f"SELECT n FROM 'hive/' WHERE city = '{row['city']}'")
+        assert found.to_polars().rows() == [(row["n"],)]
+
+
+def test_a_filter_finds_a_partition_whose_name_is_escaped(con: sortie.Connection) -> None:
+    values = ["R&D", "10:30", "a@b.com", "C++"]
+    pq.write_to_dataset(pa.table({"c": values, "n": range(4)}), "hive", partition_cols=["c"])
+    for n, value in enumerate(values):
+        assert con.sql(f"SELECT n FROM 'hive/' WHERE c = '{value}'").to_polars().rows() == [(n,)]
+
+
+def test_every_csv_file_of_a_table_is_looked_at(con: sortie.Connection) -> None:
+    write("d/1.csv", "n,s\n1,a\n")
+    write("d/2.csv", 'n,s\n007,"' + "5,b\n" * 300 + '"\n')
+    con.sql("SET datafusion.optimizer.repartition_file_min_size = 1")
+    assert [row["n"] for row in read(con, "'d/'")] == ["007", "1"]
+    con.register("t", "d/*.csv")
+    with pytest.raises(sortie.Error, match="cannot insert into the pattern"):
+        con.sql("INSERT INTO t VALUES ('1', 'a')")
+    write("d/3.csv", "s,n\n1,2\n")
+    with pytest.raises(sortie.Error, match="3.csv.*another header"):
+        read(con, "t")
 
 
 @pytest.mark.parametrize(
@@ -174,6 +197,8 @@ def test_no_value_is_lost_to_a_guessed_type(con: sortie.Connection) -> None:
         ({"t.csv": CSV.encode("latin-1")}, "t.csv", "not UTF-8"),
         ({"t.csv": "Sales\n" + CSV}, "t.csv", "line 2 has 2 field.*title"),
         ({"t.csv": "n,n\na,b\n"}, "t.csv", 'two columns are named "n"'),
+        ({"t.csv": 'n,s\n1,"5 inch\n2,b\n'}, "t.csv", "quote on line 2 is never closed"),
+        ({"t.csv": "name;price, eur\nx;1,5\n"}, "t.csv", "separated by ';'"),
         ({"t.csv.gz": CSV}, "t.csv.gz", "cannot read 't.csv.gz'"),
         ({"t.json": json.dumps(ROWS[0], indent=2)}, "t.json", "a line of its own"),
         ({"t.json": json.dumps(ROWS)[:-1]}, "t.json", "does not end"),

@@ -81,3 +81,17 @@ def test_a_result_shows_its_first_rows_and_its_plan(con: sortie.Connection) -> N
     assert "GpuSortExec" in result.explain() and "bytes_uploaded" not in result.explain()
     assert "bytes_uploaded" in result.explain(analyze=True)
     assert repr(con.sql("SELECT * FROM range(1000000000000)")).endswith("(the first 10 rows)")
+
+
+def test_a_name_in_mixed_case_means_one_table(con: sortie.Connection) -> None:
+    con.sql("CREATE TABLE Trips AS SELECT 1 AS x")
+    con.register("Trips", pa.table({"VendorID": [2]}))
+    assert con.sql("SELECT * FROM Trips").to_polars().rows() == [(2,)]
+    con.sql("CREATE TABLE Top AS SELECT 1 AS x")
+    con.sql("CREATE OR REPLACE TABLE Top AS SELECT VendorID FROM Trips")
+    for columns in ["*", "VendorID"]:
+        assert con.sql(f"SELECT {columns} FROM Top").to_polars().rows() == [(2,)]
+    con.sql("DROP TABLE Trips; DROP TABLE Top")
+    for name in ["Trips", "Top"]:
+        with pytest.raises(sortie.Error, match="no table"):
+            con.sql(f"SELECT * FROM {name}")

@@ -160,6 +160,16 @@ async fn one_sorted_file_is_spread_too() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn workers_keep_the_time_zone_of_the_query() {
+    let workers = start([0, 0]);
+    let spread = Spread::ledger(cluster_of(&workers)).await;
+    for session in [&spread.coordinator, &spread.oracle] {
+        session.run("SET datafusion.execution.time_zone = '+09:00'").await;
+    }
+    spread.check_spread("SELECT max(to_timestamp(id)::text) FROM t").await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn what_cannot_be_sent_stays_on_the_coordinator() {
     let workers = start([0, 0]);
     let spread = Spread::ledger(cluster_of(&workers)).await;

@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
+use datafusion::arrow::array::{ArrayRef, RecordBatch};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{internal_datafusion_err, internal_err, not_impl_err};
+use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::datasource::physical_plan::{CsvSource, FileSource};
+use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::ExecutionPlanProperties;
@@ -25,6 +28,7 @@ use crate::operators::{Plan, StockScan};
 
 /// Tables in memory travel within the plan.
 const MOST_PLAN_BYTES: usize = 256 << 20;
+const TOO_LARGE: &str = "its tables in memory are too large to be sent";
 
 #[derive(Debug)]
 pub struct Codec;
@@ -98,6 +102,9 @@ fn objection_to_sending(plan: &Plan) -> Option<&'static str> {
     if plan.fetch().is_some_and(|rows| u32::try_from(rows).is_err()) {
         return Some("a LIMIT is too large to be sent");
     }
+    if bytes_in_memory(plan).is_some_and(|bytes| bytes > MOST_PLAN_BYTES) {
+        return Some(TOO_LARGE);
+    }
     let scan = files_of(plan)?;
     if scan.expr_adapter_factory.is_some() {
         return Some("the table adapts its files to its schema in a way of its own");
@@ -111,6 +118,17 @@ fn objection_to_sending(plan: &Plan) -> Option<&'static str> {
         .then_some("workers read only Parquet, and uncompressed CSV with one row to a line")
 }
 
+/// Each batch of string views is written with all the buffers that it shares with the others.
+fn bytes_in_memory(plan: &Plan) -> Option<usize> {
+    let table = plan.downcast_ref::<DataSourceExec>()?.data_source();
+    let batches = table.downcast_ref::<MemorySourceConfig>()?.partitions().iter().flatten();
+    let bytes = |array: &ArrayRef| match array.data_type().is_primitive() {
+        true => array.to_data().get_slice_memory_size().unwrap_or(0),
+        false => array.get_buffer_memory_size(),
+    };
+    Some(batches.flat_map(RecordBatch::columns).map(bytes).sum())
+}
+
 /// Writes `stages` down and reads them back, as their workers would.
 fn rehearse(stages: Plan, context: &TaskContext) -> Result<()> {
     let codec = DistributedCodec::new_combined_with_user(context.session_config());
@@ -120,7 +138,7 @@ fn rehearse(stages: Plan, context: &TaskContext) -> Result<()> {
         internal_datafusion_err!("{}", message.split(". Plan: ").next().unwrap_or_default())
     })?;
     if bytes.len() > MOST_PLAN_BYTES {
-        return not_impl_err!("its tables in memory are too large to be sent");
+        return not_impl_err!("{TOO_LARGE}");
     }
     physical_plan_from_bytes_with_extension_codec(&bytes, context, &codec).map(drop)
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use datafusion::common::{config_datafusion_err, config_err};
 use datafusion::error::Result;
-use datafusion::execution::SessionState;
+use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion_distributed::{
     DistributedConfig, DistributedExt, WorkerQueryContext, WorkerSessionBuilder,
 };
@@ -124,6 +124,13 @@ impl WorkerSessionBuilder for Sessions {
         calls::enable(&mut config, &self.token)?;
         let mut state = self.state.clone();
         *state.config_mut() = config;
+        // Some functions keep a copy of an option, such as the time zone.
+        let functions = state.scalar_functions().values();
+        let updated =
+            functions.filter_map(|it| it.inner().with_updated_config(state.config_options()));
+        for function in updated.collect::<Vec<_>>() {
+            state.register_udf(function.into())?;
+        }
         Ok(state)
     }
 }

@@ -85,6 +85,10 @@ impl Location {
         Ok(files)
     }
 
+    pub fn has_pattern(&self) -> bool {
+        self.pattern.is_some()
+    }
+
     fn includes(&self, file: &ObjectMeta) -> bool {
         // Writers keep checksums, markers and unfinished work under such names.
         let is_hidden = |name: &&str| name.starts_with(['.', '_']) && !name.contains('=');

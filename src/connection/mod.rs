@@ -2,6 +2,7 @@
 //! and URLs are tables. It is no part of the public interface, and may change in any release.
 
 mod advice;
+mod case;
 mod csv;
 mod format;
 mod hive;
@@ -20,7 +21,6 @@ use datafusion::catalog::TableProvider;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder};
-use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use datafusion::sql::parser::{DFParserBuilder, Statement};
 use datafusion::sql::sqlparser::dialect::dialect_from_str;
@@ -92,22 +92,9 @@ impl Connection {
 
     /// Carries out a definition or a setting. Anything else runs when its frame does.
     pub async fn prepare(&self, statement: Statement) -> Result<DataFrame> {
-        self.context.execute_logical_plan(self.plan(statement).await?).await
-    }
-
-    /// SQL folds unquoted names to lower case. If that finds nothing, they count as they are written.
-    async fn plan(&self, statement: Statement) -> Result<LogicalPlan> {
         let mut state = self.context.state();
         state.register_catalog_list(Lookup::AnyName.over(&self.context));
-        let folded = match state.statement_to_plan(statement.clone()).await {
-            Err(error) if advice::unknown_name(&error).is_some() => error,
-            outcome => return outcome,
-        };
-        state.config_mut().options_mut().sql_parser.enable_ident_normalization = false;
-        state.statement_to_plan(statement).await.map_err(|as_written| {
-            let name = |error| advice::unknown_name(error).map(str::to_lowercase);
-            if name(&as_written) == name(&folded) { folded } else { as_written }
-        })
+        self.context.execute_logical_plan(case::plan(&self.context, state, statement).await?).await
     }
 
     /// The files at `location`, with the `format.` options of `CREATE EXTERNAL TABLE`.

@@ -8,6 +8,7 @@ use datafusion::catalog::{
     CatalogProviderList, DynamicFileCatalog, Session, TableProvider, TableProviderFactory,
     UrlTableFactory,
 };
+use datafusion::common::TableReference;
 use datafusion::datasource::provider::DefaultTableFactory;
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
@@ -46,8 +47,16 @@ struct Files {
 impl UrlTableFactory for Files {
     async fn try_new(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
         let Some(state) = self.state.upgrade() else { return Ok(None) };
+        let state = state.read().clone();
+        // A statement whose names count as they are written may still mean a folded table.
+        if let Lookup::AnyName = self.lookup
+            && let folded = name.to_ascii_lowercase()
+            && let schema = state.schema_for_ref(TableReference::bare(name))?
+            && schema.table_exist(&folded)
+        {
+            return schema.table(&folded).await;
+        }
         let open = async {
-            let state = state.read().clone();
             let table =
                 FileTable::open(&state, Location::parse(name)?, None, HashMap::new()).await?;
             Ok(Arc::new(table) as Arc<dyn TableProvider>)

@@ -1,6 +1,6 @@
 //! How to read a table's files: DataFusion's format with its options, and the schema.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
@@ -8,8 +8,9 @@ use datafusion::common::plan_datafusion_err;
 use datafusion::datasource::file_format::FileFormat;
 use datafusion::datasource::file_format::csv::CsvFormat;
 use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
-use datafusion::error::{DataFusionError, Result};
+use datafusion::error::Result;
 use datafusion::execution::SessionState;
+use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::{ObjectMeta, ObjectStore};
 
@@ -27,7 +28,7 @@ pub struct Reading<'a> {
     pub state: &'a SessionState,
     pub store: &'a Arc<dyn ObjectStore>,
     pub location: &'a Location,
-    /// At least one.
+    /// At least one, if they are to give a schema.
     pub files: &'a [ObjectMeta],
 }
 
@@ -64,31 +65,57 @@ impl Reading<'_> {
             *tab = "\t".to_string();
         }
         let given = self.format("csv", &options)?;
-        let csv = given.downcast_ref::<CsvFormat>().expect("DataFusion's own format").options();
-        let read = async |file: &ObjectMeta| {
-            Ok::<_, DataFusionError>(Rows::parse(
-                &self.sample(file, given.as_ref(), SAMPLE_BYTES).await?,
-                csv,
-            ))
-        };
-        let (first, others) = (&self.files[0], &self.files[1..]);
-        let rows = read(first).await?;
-        rows.suit(&mut options).map_err(|cause| self.location.error(first, cause))?;
-
-        if csv.has_header.unwrap_or(self.state.config_options().catalog.has_header) {
-            rows.check_header().map_err(|cause| self.location.error(first, cause))?;
+        let csv = given.downcast_ref::<CsvFormat>().expect("DataFusion's own format");
+        let has_header = self.has_header(csv);
+        let (mut samples, mut first, mut codes) = (self.csv_samples(csv), None, HashSet::new());
+        while let Some((file, rows)) = samples.try_next().await? {
+            let failed = |cause| self.location.error(file, cause);
             // DataFusion goes by the columns' positions alone.
-            let checks = others.iter().map(|file| async {
-                let is_alike = read(file).await?.header == rows.header;
-                let cause = "its header differs from the first file's";
-                is_alike.then_some(()).ok_or_else(|| self.location.error(file, cause))
-            });
-            let at_once = self.state.config_options().execution.meta_fetch_concurrency.get();
-            let checks = stream::iter(checks.collect::<Vec<_>>());
-            checks.buffered(at_once).try_collect::<()>().await?;
+            if has_header && first.as_ref().is_some_and(|it: &Rows| it.header != rows.header) {
+                return Err(failed("its header differs from the first file's".to_string()));
+            }
+            rows.suit(&mut options).map_err(failed)?;
+            has_header.then(|| rows.check_header()).transpose().map_err(failed)?;
+            codes.extend(rows.columns_of_codes());
+            first.get_or_insert(rows);
         }
         let (format, schema) = self.as_it_is("csv", &options).await?;
-        Ok((format, Arc::new(rows.amend(&schema))))
+        Ok((format, Arc::new(first.expect("there is a file").amend(&schema, &codes))))
+    }
+
+    /// Checks CSV files that have come or changed since their table got its `format` and `schema`.
+    pub async fn check_newcomers(&self, format: &dyn FileFormat, schema: &Schema) -> Result<()> {
+        let Some(csv) = format.downcast_ref::<CsvFormat>() else { return Ok(()) };
+        let names = schema.fields().iter().map(|field| field.name().as_str());
+        let mut samples = self.csv_samples(csv);
+        while let Some((file, rows)) = samples.try_next().await? {
+            let change = if self.has_header(csv) && !rows.header.iter().eq(names.clone()) {
+                "another header"
+            } else if rows.has_line_breaks() && csv.options().newlines_in_values != Some(true) {
+                "line breaks within values"
+            } else {
+                continue;
+            };
+            let cause =
+                format!("unlike when the table was defined, it has {change}. Define it anew");
+            return Err(self.location.error(file, cause));
+        }
+        Ok(())
+    }
+
+    fn has_header(&self, csv: &CsvFormat) -> bool {
+        csv.has_header().unwrap_or(self.state.config_options().catalog.has_header)
+    }
+
+    fn csv_samples<'s>(
+        &'s self,
+        csv: &'s CsvFormat,
+    ) -> BoxStream<'s, Result<(&'s ObjectMeta, Rows)>> {
+        let samples = self.files.iter().map(|file| async move {
+            Ok((file, Rows::parse(&self.sample(file, csv, SAMPLE_BYTES).await?, csv.options())))
+        });
+        let at_once = self.state.config_options().execution.meta_fetch_concurrency.get();
+        stream::iter(samples.collect::<Vec<_>>()).buffered(at_once).boxed()
     }
 
     async fn json(&self, mut options: Options) -> Result<Inferred> {

@@ -28,6 +28,9 @@ pub struct FileTable {
     location: Location,
     format: String,
     reader: ListingTable,
+    /// The files that it began with, by name, and their columns.
+    first_files: Vec<ObjectMeta>,
+    stored_schema: SchemaRef,
 }
 
 impl FileTable {
@@ -48,12 +51,12 @@ impl FileTable {
         }
         let partitions = hive::columns(&location, &files)?;
         let reading = Reading { state, store: &store, location: &location, files: &files };
-        let (format, schema) = reading.infer(format, ending, options).await?;
+        let (format, stored_schema) = reading.infer(format, ending, options).await?;
 
         // Some writers keep a partition's columns in its files too.
-        let mut fields = schema.fields().to_vec();
+        let mut fields = stored_schema.fields().to_vec();
         fields.retain(|field| partitions.iter().all(|(name, _)| name != field.name()));
-        let schema = Schema::new_with_metadata(fields, schema.metadata().clone());
+        let schema = Schema::new_with_metadata(fields, stored_schema.metadata().clone());
         let options = ListingOptions::new(Arc::clone(&format))
             .with_file_extension("")
             .with_table_partition_cols(partitions);
@@ -62,7 +65,13 @@ impl FileTable {
             .with_schema(Arc::new(schema));
         let statistics = state.runtime_env().cache_manager.get_file_statistic_cache();
         let reader = ListingTable::try_new(config)?.with_cache(statistics);
-        Ok(FileTable { location, format: format.get_ext(), reader })
+        Ok(FileTable {
+            location,
+            format: format.get_ext(),
+            reader,
+            first_files: files,
+            stored_schema,
+        })
     }
 
     pub fn with_definition(self, definition: Option<String>) -> FileTable {
@@ -80,6 +89,19 @@ impl FileTable {
         let partitions = &self.reader.options().table_partition_cols;
         let names: Vec<_> = partitions.iter().map(|(name, _)| name.as_str()).collect();
         hive::check(&self.location, &files, &names)?;
+
+        let is_new = |file: &&ObjectMeta| {
+            let found = self.first_files.binary_search_by_key(&&file.location, |it| &it.location);
+            !found.is_ok_and(|index| self.first_files[index] == **file)
+        };
+        let newcomers: Vec<_> = files.iter().filter(is_new).cloned().collect();
+        if let Some(state) = state.as_any().downcast_ref() {
+            let reading =
+                Reading { state, store: &store, location: &self.location, files: &newcomers };
+            reading
+                .check_newcomers(self.reader.options().format.as_ref(), &self.stored_schema)
+                .await?;
+        }
         Ok(files)
     }
 
@@ -127,7 +149,9 @@ impl TableProvider for FileTable {
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let state = self.knowing(state, self.list(state).await?)?;
-        let scan = self.reader.scan(&state, projection, filters, limit).await?;
+        // DataFusion would look for `c = 'R&D'` only in `c=R&D/`, and not in `c=R%26D/`.
+        let filters: Vec<_> = filters.iter().cloned().map(Expr::is_true).collect();
+        let scan = self.reader.scan(&state, projection, &filters, limit).await?;
         let is_array = json::is_array(self.reader.options().format.as_ref());
         Ok(if is_array { json::keep_files_whole(scan) } else { scan })
     }
@@ -138,6 +162,12 @@ impl TableProvider for FileTable {
         input: Arc<dyn ExecutionPlan>,
         operation: InsertOp,
     ) -> Result<Arc<dyn ExecutionPlan>> {
+        if self.location.has_pattern() {
+            return plan_err!(
+                "cannot insert into the pattern '{}'; name its folder",
+                self.location
+            );
+        }
         self.reader.insert_into(state, input, operation).await
     }
 }
