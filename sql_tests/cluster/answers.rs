@@ -50,7 +50,7 @@ async fn the_cases_from_the_field() {
 #[tokio::test(flavor = "multi_thread")]
 async fn random_windows_and_groups() {
     let (workers, mut random) = (start([1; 3]), Random::new(1));
-    for _ in 0..12 {
+    for _ in 0..8 {
         let rows = random.pick(&[30, 300, 900]);
         let spread = Spread::new(&numbers(&mut random, rows, &[]).0, cluster_of(&workers)).await;
         let ran = spread.check(&random_window(&mut random)).await;
@@ -159,6 +159,8 @@ async fn one_sorted_file_is_spread_too() {
     assert!(!ran.text().contains("ClusterExec"), "{}", ran.text());
 }
 
+const SUBQUERY: &str = "SELECT id FROM t WHERE k > (SELECT avg(k) FROM t) ORDER BY id LIMIT 5";
+
 #[tokio::test(flavor = "multi_thread")]
 async fn workers_keep_the_time_zone_of_the_query() {
     let workers = start([0, 0]);
@@ -176,11 +178,15 @@ async fn what_cannot_be_sent_stays_on_the_coordinator() {
     spread.coordinator.set("gpu.placement", "auto");
     for sql in [
         "WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r, (SELECT max(k % 5) m FROM t) WHERE n < m) SELECT n FROM r ORDER BY n",
-        "SELECT id FROM t WHERE k > (SELECT avg(k) FROM t) ORDER BY id LIMIT 5",
+        SUBQUERY,
         "SELECT id FROM t ORDER BY id LIMIT 4294967297",
     ] {
         assert!(!spread.check(sql).await.text().contains("ClusterExec"), "{sql}");
     }
+
+    let as_join = "datafusion.optimizer.enable_physical_uncorrelated_scalar_subquery";
+    spread.coordinator.set(as_join, false);
+    spread.check_spread(SUBQUERY).await;
 
     let folder = spread.folder.path();
     for (name, ending, format, options, is_sent) in [

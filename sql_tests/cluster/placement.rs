@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::support::emulator::isolated;
+use crate::support::profile::profile;
 
 #[test]
 fn a_coordinator_needs_no_gpu() {
@@ -42,6 +43,31 @@ async fn the_coordinator_keeps_small_queries_and_the_last_stage() {
     spread.coordinator.run("SET cluster.task_bytes = '64M'").await;
     let ran = spread.check(RANKS).await;
     assert!(ran.used_the_gpu() && !ran.text().contains("ClusterExec"), "{}", ran.text());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn each_worker_goes_by_its_own_cost_model() {
+    let folder = Folder::new();
+    let slow_cpu = profile(&[("/units/stock_moved_value", 1.0)]).to_string();
+    let own = format!("gpu.profile={}", folder.write("slow.json", slow_cpu.as_bytes()).display());
+    let workers = [Process::start(1, &["--set", &own]), Process::start(1, &[])];
+    let spread = Spread::ledger(cluster_of(&workers)).await;
+    spread.coordinator.set("gpu.placement", "auto");
+    for (sql, operator) in
+        [(RANKS, "GpuWindowExec"), ("SELECT id FROM t ORDER BY id", "GpuSortExec")]
+    {
+        let ran = spread.check(sql).await;
+        assert_eq!(ran.ran_on_gpus(operator), addresses(&workers[..1]), "{}", ran.text());
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_search_stays_on_the_coordinator_and_its_edges_come_from_the_workers() {
+    let (workers, edges) = (start([0, 0]), ledger(2000, 2, 20, scattered));
+    let spread = Spread::new(&edges, cluster_of(&workers)).await;
+    let sql = "SELECT vertex, depth FROM bfs('t', 'id', 'k', 5, 'both') ORDER BY vertex";
+    let ran = spread.check_spread(sql).await;
+    assert!(ran.used_the_gpu() && ran.text().contains("GpuBfsExec"), "{}", ran.text());
 }
 
 #[tokio::test(flavor = "multi_thread")]
