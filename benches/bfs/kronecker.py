@@ -17,8 +17,11 @@ LEVELS_PER_DRAW = 3
 def outcomes(levels: int) -> np.ndarray:
     """Equally likely results of so many levels: the source's bits in the high half of each, and the
     target's in the low one."""
-    quadrants = np.repeat([0, 1, 1 << 32, 1 << 32 | 1], [57, 19, 19, 5])
-    return np.add.outer(2 * outcomes(levels - 1), quadrants).ravel() if levels else np.array([0])
+    quadrants: np.ndarray = np.repeat([0, 1, 1 << 32, 1 << 32 | 1], [57, 19, 19, 5])
+    results: np.ndarray = np.zeros(1, np.int64)
+    for _ in range(levels):
+        results = np.add.outer(2 * results, quadrants).ravel()
+    return results
 
 
 def write_graph(scale: int, folder: Path) -> int:
@@ -27,7 +30,7 @@ def write_graph(scale: int, folder: Path) -> int:
     tables = [outcomes(levels) for levels in range(LEVELS_PER_DRAW + 1)]
 
     def draw(random: np.random.Generator, count: int) -> pa.Table:
-        bits = np.zeros(count, np.int64)
+        bits: np.ndarray = np.zeros(count, np.int64)
         for level in range(0, scale, LEVELS_PER_DRAW):
             table = tables[min(LEVELS_PER_DRAW, scale - level)]
             bits |= table.take(random.integers(len(table), size=count, dtype=np.int32)) << level
