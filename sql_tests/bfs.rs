@@ -114,6 +114,19 @@ async fn edges_stay_on_the_device_from_a_file_to_the_operator_above() {
 }
 
 #[tokio::test]
+async fn a_view_keeps_its_order_under_an_offset() {
+    let session = Session::gpu();
+    let ids = |first: i64| Arc::new(Int64Array::from_iter_values(first..first + 5));
+    let part = |first| vec![edges(ids(first), ids(first + 1))];
+    session.register("chain", [15, 0, 10, 5].map(part).to_vec());
+    session.run("CREATE VIEW last AS SELECT * FROM chain ORDER BY dst OFFSET 15").await;
+    let sql = "SELECT vertex FROM bfs('last', 'src', 'dst', 20, 'in') ORDER BY depth";
+    for ran in [session.run_on_gpu(sql).await, session.stock().run(sql).await] {
+        assert_eq!(ran.ids(), [20, 19, 18, 17, 16, 15]);
+    }
+}
+
+#[tokio::test]
 async fn a_table_with_no_edges_has_its_starts() {
     let session = with_edges(Session::gpu(), 100);
     session.run("CREATE VIEW none AS SELECT * FROM t WHERE src < 0").await;

@@ -11,6 +11,7 @@ use datafusion::catalog::{
 };
 use datafusion::common::plan_err;
 use datafusion::error::Result;
+use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{Expr, LogicalPlan, TableType};
 use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::projection::ProjectionExec;
@@ -70,7 +71,7 @@ impl TableProvider for Reached {
         _: &[Expr],
         _: Option<usize>,
     ) -> Result<Plan> {
-        let edges = session.create_physical_plan(&self.edges).await?;
+        let edges = plan_plainly(&self.edges, session).await?;
         if edges.boundedness().is_unbounded() {
             return plan_err!("bfs: the table of edges never ends");
         }
@@ -81,4 +82,15 @@ impl TableProvider for Reached {
         let picked = picked.map(|(column, field)| (Arc::clone(column), field.name().clone()));
         Ok(Arc::new(ProjectionExec::try_new(picked, search)?))
     }
+}
+
+/// With no physical optimizer rule, since the query's own pass covers this plan too. A second one
+/// would lose a sort below an OFFSET.
+async fn plan_plainly(plan: &LogicalPlan, session: &dyn Session) -> Result<Plan> {
+    let Some(state) = session.as_any().downcast_ref::<SessionState>() else {
+        return session.create_physical_plan(plan).await;
+    };
+    let plain = SessionStateBuilder::new_from_existing(state.clone());
+    let plain = plain.with_physical_optimizer_rules(Vec::new()).build();
+    plain.create_physical_plan(plan).await
 }
