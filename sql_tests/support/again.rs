@@ -11,6 +11,7 @@ use std::env;
 use std::process::Command;
 
 use datafusion::arrow::array::RecordBatch;
+use datafusion::prelude::SessionContext;
 
 use super::{Ran, Session};
 
@@ -33,6 +34,17 @@ pub fn limit_memory<'a>(session: &Session, input: impl Iterator<Item = &'a Recor
     let bytes: usize = columns.map(|it| it.to_data().get_slice_memory_size().unwrap()).sum();
     let kib = bytes / part.parse::<usize>().unwrap() / 1024;
     session.set("gpu.memory_limit", format!("{}K", kib.max(LEAST_KIB)));
+}
+
+/// Test tables are so small that a twentieth is under the 1 MiB that runs are promised to work in.
+/// Returns a session with that much, if `error` is for want of it.
+pub fn with_the_promised_memory(session: &Session, error: &str) -> Option<Session> {
+    let lacks_room = ["of its partition at once", "but the memory limit is"];
+    env::var_os(MEMORY_PART).filter(|_| lacks_room.iter().any(|words| error.contains(words)))?;
+    eprintln!("again in 1 MiB: {error}");
+    let roomier = Session(SessionContext::new_with_state(session.0.state()));
+    roomier.set("gpu.memory_limit", "1M");
+    Some(roomier)
 }
 
 pub fn report(ran: &Ran) {

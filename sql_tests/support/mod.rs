@@ -74,7 +74,13 @@ impl Session {
     }
 
     pub async fn run(&self, sql: &str) -> Ran {
-        self.try_run(sql).await.unwrap_or_else(|error| panic!("{sql}: {error}"))
+        let mut outcome = self.try_run(sql).await;
+        if let Err(error) = &outcome
+            && let Some(roomier) = again::with_the_promised_memory(self, &error.to_string())
+        {
+            outcome = roomier.try_run(sql).await;
+        }
+        outcome.unwrap_or_else(|error| panic!("{sql}: {error}"))
     }
 
     /// Runs `sql`, and checks that a GPU operator produced rows for it without the CPU's help.
