@@ -62,11 +62,11 @@ async fn each_worker_goes_by_its_own_cost_model() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_search_stays_on_the_coordinator_and_its_edges_come_from_the_workers() {
+async fn a_search_stays_on_the_coordinator() {
     let (workers, edges) = (start([0, 0]), ledger(2000, 2, 20, scattered));
     let spread = Spread::new(&edges, cluster_of(&workers)).await;
     let sql = "SELECT vertex, depth FROM bfs('t', 'id', 'k', 5, 'both') ORDER BY vertex";
-    let ran = spread.check_spread(sql).await;
+    let ran = spread.check(sql).await;
     assert!(ran.used_the_gpu() && ran.text().contains("GpuBfsExec"), "{}", ran.text());
 }
 

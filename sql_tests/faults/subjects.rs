@@ -146,6 +146,8 @@ pub struct Trial {
     subject: &'static Subject,
     spills: Folder,
     _files: Folder,
+    /// Its catalog looks names up through this one.
+    _origin: Session,
 }
 
 impl Trial {
@@ -172,7 +174,7 @@ impl Trial {
         subject.options.iter().for_each(|(key, value)| session.set(key, value));
         let stock = if let Source::SpilledLedger = subject.source { &roomy } else { &session };
         let expected = stock.stock().run(subject.sql).await.rows();
-        Trial { session, expected, subject, spills, _files: files }
+        Trial { session, expected, subject, spills, _files: files, _origin: roomy }
     }
 
     /// With no fault, the query is right and takes its path.

@@ -39,7 +39,7 @@ pub fn limit_memory<'a>(session: &Session, input: impl Iterator<Item = &'a Recor
 /// Test tables are so small that a twentieth is under the 1 MiB that runs are promised to work in.
 /// Returns a session with that much, if `error` is for want of it.
 pub fn with_the_promised_memory(session: &Session, error: &str) -> Option<Session> {
-    let lacks_room = ["of its partition at once", "but the memory limit is"];
+    let lacks_room = ["of its partition at once", "outgrows the device", "but the memory limit is"];
     env::var_os(MEMORY_PART).filter(|_| lacks_room.iter().any(|words| error.contains(words)))?;
     eprintln!("again in 1 MiB: {error}");
     let roomier = Session(SessionContext::new_with_state(session.0.state()));

@@ -135,7 +135,7 @@ units! {
     stock_heap_row = 230e-9,
     stock_heap_upkeep = 250e-12,
     /// One edge of a search: hashing its ends, listing it and following it.
-    stock_searched_edge = 40e-9,
+    stock_searched_edge = 100e-9,
 }
 
 /// The machine on which the default units were measured: an H100 on PCIe 5 x16.
