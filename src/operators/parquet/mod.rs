@@ -37,6 +37,8 @@ pub use self::top_k::TopK;
 use super::chunks::{Chunk, Chunks, Demand};
 use super::{Expr, Plan, Settings};
 
+const NAME: &str = "GpuParquetExec";
+
 #[derive(Clone, Copy, Debug)]
 pub struct ScanPolicy {
     /// Whether to leave a scan to the CPU if it turns out not to be worth the GPU.
@@ -149,7 +151,7 @@ impl DisplayAs for GpuParquetExec {
 
 impl ExecutionPlan for GpuParquetExec {
     fn name(&self) -> &str {
-        "GpuParquetExec"
+        NAME
     }
 
     fn properties(&self) -> &Arc<PlanProperties> {

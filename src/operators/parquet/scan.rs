@@ -61,7 +61,6 @@ struct Projection {
 }
 
 /// How, where and for whom a batch is read.
-#[derive(Clone)]
 struct Order {
     projection: Arc<Projection>,
     station: Arc<Station>,

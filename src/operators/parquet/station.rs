@@ -9,14 +9,13 @@ use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use tokio::sync::{Mutex, Semaphore};
 
+use super::NAME;
 use super::allowance::Allowance;
 use crate::device::Resources;
 use crate::operators::Timeline;
 use crate::operators::host::reserve;
 use crate::operators::tasks::blocking;
 use crate::pipeline::scan::{ScanShape, Scanner};
-
-const NAME: &str = "GpuParquetExec";
 
 pub struct Station {
     pub scanner: Scanner,
