@@ -113,7 +113,7 @@ async fn a_view_keeps_its_order_under_an_offset() {
     session.register("chain", [15, 0, 10, 5].map(part).to_vec());
     session.run("CREATE VIEW last AS SELECT * FROM chain ORDER BY dst OFFSET 15").await;
     let sql = "SELECT vertex FROM bfs('last', 'src', 'dst', 20, 'in') ORDER BY depth";
-    for ran in [session.run_on_gpu(sql).await, session.stock().run(sql).await] {
+    for ran in [session.run_on_gpu(sql).await, session.cpu().run(sql).await] {
         assert_eq!(ran.ids(), [20, 19, 18, 17, 16, 15]);
     }
 }
@@ -193,7 +193,7 @@ async fn compute_gives_the_rows_of_the_table_function() {
     ] {
         let found = gpu.bfs(sources, targets, &starts, options).unwrap();
         let sql = format!("SELECT * FROM bfs('t', 'src', 'dst', [3, -1]{rest})");
-        assert_same(&rows_of(&[found], &[0, 1, 2]), &session.stock().run(&sql).await.rows(), &sql);
+        assert_same(&rows_of(&[found], &[0, 1, 2]), &session.cpu().run(&sql).await.rows(), &sql);
     }
 
     let (none, name): (_, ArrayRef) = (starts.slice(0, 0), Arc::new(StringArray::from(vec!["a"])));

@@ -5,6 +5,7 @@ mod cli;
 #[cfg(feature = "cluster")]
 mod cluster;
 mod compute;
+mod corrections;
 mod cost;
 mod datafusion_suite;
 mod devices;

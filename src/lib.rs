@@ -34,6 +34,9 @@ mod planner;
 #[cfg(feature = "datafusion")]
 mod operators;
 
+#[cfg(feature = "datafusion")]
+mod corrections;
+
 pub mod compute;
 
 mod pipeline;

@@ -76,7 +76,7 @@ struct Spread {
 
 impl Spread {
     async fn new(local: &Session, cluster: Cluster) -> Spread {
-        let (coordinator, oracle, folder) = (Session::gpu(), local.stock(), Folder::new());
+        let (coordinator, oracle, folder) = (Session::gpu(), local.cpu(), Folder::new());
         cluster.attach(&coordinator.0);
         coordinator.set("cluster.task_bytes", "0.1K");
         coordinator.set("datafusion.execution.target_partitions", 2);

@@ -43,11 +43,28 @@ impl Session {
         self.0.state_ref().write().config_mut().options_mut().set(key, &value.to_string()).unwrap();
     }
 
-    /// The same tables on stock DataFusion.
+    /// A new session of plain DataFusion, without `with_gpu()`.
+    pub fn plain() -> Session {
+        let config = SessionConfig::new().with_target_partitions(4).with_information_schema(true);
+        Session(SessionContext::new_with_config(config).enable_url_table())
+    }
+
+    /// The same tables and options on plain DataFusion, without `with_gpu()`.
     pub fn stock(&self) -> Session {
-        let stock = Session(SessionContext::new_with_state(self.0.state()));
-        stock.set("gpu.placement", "never");
-        stock
+        let ours = self.0.state();
+        let state = SessionStateBuilder::new()
+            .with_config(ours.config().clone().with_create_default_catalog_and_schema(false))
+            .with_runtime_env(Arc::clone(ours.runtime_env()))
+            .with_catalog_list(Arc::clone(ours.catalog_list()))
+            .with_default_features();
+        Session(SessionContext::new_with_state(state.build()))
+    }
+
+    /// The same tables and options with the corrections, but on the CPU.
+    pub fn cpu(&self) -> Session {
+        let cpu = Session(SessionContext::new_with_state(self.0.state()));
+        cpu.set("gpu.placement", "never");
+        cpu
     }
 
     /// The same tables and options, with another memory pool or disk.
@@ -98,11 +115,13 @@ impl Session {
         ran
     }
 
-    /// Runs `sql`, whose rows have one order, and compares them with stock's.
+    /// Runs `sql`, whose rows have one order, and compares them with the CPU's and with stock's.
     pub async fn check(&self, sql: &str) -> Ran {
-        let (ran, expected) = (self.run(sql).await, self.stock().run(sql).await);
-        assert_eq!(ran.plan.schema().fields(), expected.plan.schema().fields(), "{sql}");
-        assert_same(&ran.rows(), &expected.rows(), sql);
+        let ran = self.run(sql).await;
+        for expected in [self.cpu().run(sql).await, self.stock().run(sql).await] {
+            assert_eq!(ran.plan.schema().fields(), expected.plan.schema().fields(), "{sql}");
+            assert_same(&ran.rows(), &expected.rows(), sql);
+        }
         ran
     }
 

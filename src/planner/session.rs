@@ -8,6 +8,7 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use super::rules::GpuRule;
 use super::window_filters::InlineWindowFilters;
 use super::{GpuOptions, bfs};
+use crate::corrections;
 
 pub type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
 
@@ -41,13 +42,15 @@ impl SessionStateBuilderExt for SessionStateBuilder {
         }
         let functions = self.table_functions().get_or_insert_default();
         functions.entry("bfs".to_string()).or_insert_with(|| Arc::new(bfs::function()));
-        let rules = &mut self.physical_optimizers().get_or_insert_default().rules;
         let position = |rules: &[Rule], names: &[&str]| {
             rules.iter().position(|rule| names.contains(&rule.name()))
         };
+        let rules = &self.physical_optimizers().get_or_insert_default().rules;
         if position(rules, &[GpuRule::Late.name()]).is_some() {
             return self;
         }
+        corrections::install(&mut self);
+        let rules = &mut self.physical_optimizers().get_or_insert_default().rules;
         // With no rule after it that enforces requirements, a GPU window could break the plan.
         if let Some(early) = position(rules, &["WindowTopN", "EnsureRequirements"]) {
             rules.insert(early, Arc::new(GpuRule::Early));

@@ -1,0 +1,1 @@
+//! Aggregate functions whose arithmetic or ordering is wrong.

@@ -1,0 +1,1 @@
+//! Orderings and limits that the optimizer wrongly assumes or pushes down.

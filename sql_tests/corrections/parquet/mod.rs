@@ -1,0 +1,1 @@
+//! Parquet statistics and Bloom filters that are trusted for more than they say.

@@ -1,0 +1,1 @@
+//! Simplifications and scalar functions that change an expression's value.

@@ -1,0 +1,1 @@
+//! Subqueries and set operations that lose nulls, counts or correlation.

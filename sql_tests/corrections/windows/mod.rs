@@ -1,0 +1,1 @@
+//! Window frames and window functions.

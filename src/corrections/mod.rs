@@ -1,0 +1,33 @@
+//! Corrections: the smallest changes that make DataFusion's answers SQL's, under every placement.
+//!
+//! Each file mends one kind of fault, and names the upstream report where there is one. A file of
+//! the same name under `sql_tests/corrections/` holds the right answers, and also checks that plain
+//! DataFusion still misses them. When an upgrade makes that check fail, both files can be deleted.
+//!
+//! A correction replaces only DataFusion's own rules and functions, never the embedder's.
+
+mod aggregates;
+
+mod orderings;
+
+mod parquet;
+
+mod rules;
+
+mod simplifications;
+
+mod subqueries;
+
+mod windows;
+
+use datafusion::execution::SessionStateBuilder;
+
+/// Adds every correction to a session that has none of them yet.
+pub fn install(builder: &mut SessionStateBuilder) {
+    subqueries::install(builder);
+    simplifications::install(builder);
+    aggregates::install(builder);
+    windows::install(builder);
+    orderings::install(builder);
+    parquet::install(builder);
+}

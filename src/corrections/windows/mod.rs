@@ -1,0 +1,5 @@
+//! Window frames and window functions.
+
+use datafusion::execution::SessionStateBuilder;
+
+pub fn install(_builder: &mut SessionStateBuilder) {}
