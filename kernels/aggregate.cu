@@ -15,9 +15,16 @@ resize_integers(u32 count, const void* from, u32 from_width, Marks rows, u32 abs
   value.store(to, i, to_width);
 }
 
+// Extends unsigned integers to 128 bits. Unmarked ones become zero.
+KERNEL(THREADS) widen_unsigned(u32 count, const u64* values, Marks rows, Wide<2>* states) {
+  const u64 i = thread_in_grid();
+  if (i < count) states[i] = {{rows.has(u32(i)) ? values[i] : 0, 0}};
+}
+
+// A value deviates from itself by zero, unless it is infinite or NaN.
 KERNEL(THREADS) lift_moments(u32 count, const double* values, Marks rows, Moments* states) {
   const u64 i = thread_in_grid();
-  if (i < count) states[i] = rows.has(u32(i)) ? Moments{1, values[i], 0} : Moments{};
+  if (i < count) states[i] = rows.has(u32(i)) ? Moments{1, values[i], values[i] - values[i]} : Moments{};
 }
 
 // Writes each marked position as itself, and NO_ROW for the others.
@@ -50,23 +57,26 @@ KERNEL(THREADS) float_means(u32 count, double* sums, const u64* counts) {
   if (i < count) sums[i] /= double(counts[i]);
 }
 
-struct IntegerMeans {
+struct IntegerSums {
   const void* sums;
-  const u64* counts;
+  const u64* counts;  // Null unless the results are means.
   void* out;
   u32* overflowed;
   u32 sum_width, out_width;
   u32 factor;  // From the sums' scale to the means'.
-  Big largest;
+  u32 unused;
+  Big lowest, highest;
 };
 
-KERNEL(THREADS) integer_means(u32 count, IntegerMeans means) {
+KERNEL(THREADS) finish_integer_sums(u32 count, IntegerSums sums) {
   const u64 i = thread_in_grid();
   if (i >= count) return;
-  const Big sum = Big::load(means.sums, i, means.sum_width);
-  const Big mean = sum.times_plus(means.factor, {}).divided_by(greater(u32(means.counts[i]), 1u));
-  if (mean.exceeds_in_magnitude(means.largest)) atomicOr(means.overflowed, 1u);
-  mean.store(means.out, i, means.out_width);
+  Big result = Big::load(sums.sums, i, sums.sum_width);
+  if (sums.counts) {
+    result = result.times_plus(sums.factor, {}).divided_by(greater(u32(sums.counts[i]), 1u));
+  }
+  if (result < sums.lowest || sums.highest < result) atomicOr(sums.overflowed, 1u);
+  result.store(sums.out, i, sums.out_width);
 }
 
 // `correction` is 1 for a sample and 0 for a population.
@@ -93,14 +103,19 @@ struct Quantiles {
   DEVICE void write_float(u64 i, u32 low_row, u32 high_row, double weight) const {
     const Float low = static_cast<const Float*>(values)[low_row];
     const Float high = static_cast<const Float*>(values)[high_row];
-    // Not fused into one rounding, so that the bits are DataFusion's.
-    const Float between =
-        is_median ? (low + high) / 2 : Float(low + __dmul_rn(double(high) - double(low), weight));
-    static_cast<Float*>(out)[i] = low_row == high_row ? low : between;
+    static_cast<Float*>(out)[i] = low_row == high_row ? low : Float(between(low, high, weight));
+  }
+
+  // Nothing is fused into one rounding, so the bits are those of the CPU's quantiles
+  // (src/corrections/aggregates/quantiles.rs).
+  DEVICE double between(double low, double high, double weight) const {
+    const double direct = is_median ? (low + high) / 2 : low + __dmul_rn(high - low, weight);
+    if (direct - direct == 0) return direct;  // It is finite.
+    const double weighted = __dmul_rn(low, 1 - weight) + __dmul_rn(high, weight);
+    return weighted == weighted ? weighted : __builtin_nan("");
   }
 };
 
-// Like DataFusion, it cuts the weight of an interpolation to six decimal places.
 KERNEL(THREADS) find_quantiles(u32 count, Quantiles quantiles) {
   const u64 i = thread_in_grid();
   if (i >= count) return;
@@ -111,7 +126,7 @@ KERNEL(THREADS) find_quantiles(u32 count, Quantiles quantiles) {
 
   const double place = __dmul_rn(quantiles.fraction, values - 1);
   const u32 low = rows.at(first + u32(floor(place))), high = rows.at(first + u32(ceil(place)));
-  const double weight = floor((place - floor(place)) * 1e6) / 1e6;
+  const double weight = place - floor(place);
   if (!quantiles.is_float) {
     const Big sum = Big::load(quantiles.values, low, quantiles.width)
                         .times_plus(1, Big::load(quantiles.values, high, quantiles.width));

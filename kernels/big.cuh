@@ -1,10 +1,10 @@
-// A signed integer with room for any decimal times a small factor.
+// A signed integer with room for any sum of decimals times a small factor.
 #pragma once
 
 #include "platform.cuh"
 
 struct Big {
-  static constexpr u32 DIGITS = 9;
+  static constexpr u32 DIGITS = 12;
   u32 digits[DIGITS];  // Two's complement, lowest first.
 
   // Entry `i` of integers of `width` bytes. Those of 4 bytes or more are extended by their sign.
@@ -67,7 +67,7 @@ struct Big {
     return quotient.negated_if(is_negative());
   }
 
-  DEVICE bool exceeds_in_magnitude(const Big& most) const {
-    return negated_if(!is_negative()).times_plus(1, most).is_negative();
+  DEVICE bool operator<(const Big& other) const {
+    return times_plus(1, other.negated_if(true)).is_negative();
   }
 };

@@ -65,6 +65,7 @@ DEVICE void fold_ranges(const RangeQueries& queries, Fold fold) {
 FOLD_KERNELS(sum_64, Sum<u64>{})
 FOLD_KERNELS(sum_128, Sum<Wide<2>>{})
 FOLD_KERNELS(sum_256, Sum<Wide<4>>{})
+FOLD_KERNELS(sum_384, Sum<Wide<6>>{})
 FOLD_KERNELS(sum_float, Sum<double>{})
 FOLD_KERNELS(moments, Sum<Moments>{})
 FOLD_KERNELS(bit_and, BitAnd{})

@@ -11,7 +11,7 @@ struct Sum {
   DEVICE State operator()(State a, State b) const { return a + b; }
 };
 
-// A wrapping integer of 128 or 256 bits.
+// A wrapping integer of 128, 256 or 384 bits.
 template <u32 WORDS>
 struct alignas(16) Wide {
   u64 words[WORDS];

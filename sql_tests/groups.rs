@@ -7,15 +7,16 @@ use crate::support::random::{Random, flat_types};
 use crate::windows::numbers;
 
 pub fn random_groups(random: &mut Random) -> String {
+    // Stock cuts the weights of a percentile to six digits, which is all that these have.
     let sorting = [
         "median(n)",
         "median(n::REAL / 7::REAL)",
         "median(n::DECIMAL(9, 1) / 3)",
         "median((n + 1)::DECIMAL(50, 0))",
         "median(n) FILTER (WHERE k > 0)",
-        "percentile_cont(0.37) WITHIN GROUP (ORDER BY n / 7.0)",
-        "percentile_cont(0.9) WITHIN GROUP (ORDER BY n DESC)",
-        "percentile_cont(n::REAL, 0.01)",
+        "percentile_cont(0.375) WITHIN GROUP (ORDER BY n / 7.0)",
+        "percentile_cont(0.875) WITHIN GROUP (ORDER BY n DESC)",
+        "percentile_cont(n::REAL, 0.015625)",
         "array_agg(n ORDER BY k @, id)",
         "array_agg(n ORDER BY id DESC) FILTER (WHERE k > 5)",
         "array_agg(n ORDER BY id) IGNORE NULLS",

@@ -1,20 +1,20 @@
 //! Functions of a range of rows. A window's ranges are its frames, and GROUP BY's are its groups.
 
 use arrow::array::ArrayRef;
-use arrow::datatypes::{DataType, i256};
-use arrow::error::ArrowError;
+use arrow::datatypes::DataType;
 
-use super::fold::{Operand, Spans, counted_rows, narrow, sum_of, width_of};
+use super::fold::{Operand, Spans, counted_rows, narrow};
 use super::gather::pick;
+use super::integer_sums;
 use crate::columns::{Column, Layout, Table};
-use crate::device::kernels::{Elements, Fold, Marks, Numbers, Quantile, Ranges, Words};
+use crate::device::kernels::{Elements, Fold, Marks, Quantile, Ranges, Words};
 use crate::device::{Buffer, Stream};
 use crate::error::{Error, Result};
 
 #[derive(Clone, Debug)]
 pub enum Function {
     Count,
-    /// Of `Float64`, or of integers that wrap in their own width.
+    /// Of `Float64`, or of integers. A sum of integers that does not fit its type is an error.
     Sum,
     /// Of `Float64`, decimals or durations.
     Mean,
@@ -110,11 +110,8 @@ impl Aggregate {
     /// How values of `value_type` combine, unless the function counts, picks or joins rows.
     pub(super) fn fold(&self, value_type: &DataType) -> Option<Fold<'static>> {
         Some(match self.function {
-            Function::Sum => sum_of(value_type),
-            Function::Mean if *value_type == DataType::Float64 => Fold::SumFloat,
-            // As in DataFusion, the sum has 13 digits to spare.
-            Function::Mean if precision_and_scale(value_type).0 <= 25 => Fold::Sum128,
-            Function::Mean => Fold::Sum256,
+            Function::Sum | Function::Mean if *value_type == DataType::Float64 => Fold::SumFloat,
+            Function::Sum | Function::Mean => integer_sums::fold_for(value_type),
             Function::BitAnd => Fold::BitAnd,
             Function::BitOr => Fold::BitOr,
             Function::BitXor => Fold::BitXor,
@@ -136,9 +133,10 @@ impl Aggregate {
             Function::Mean if *value_type == DataType::Float64 => {
                 stream.float_means(&states, counts).map(|()| states)?
             }
-            Function::Mean => {
-                let sums = Numbers { bytes: &states, width: fold.width() };
-                integer_means(stream, value_type, self.otherwise.data_type(), sums, counts)?
+            Function::Sum | Function::Mean if *value_type != DataType::Float64 => {
+                let counts = matches!(self.function, Function::Mean).then_some(counts);
+                let result_type = self.otherwise.data_type();
+                integer_sums::finish(stream, &states, counts, value_type, result_type)?
             }
             Function::Variance { sample, root } => stream.variances(&states, sample, root)?,
             _ => narrow(stream, fold, states, value_type)?,
@@ -161,40 +159,6 @@ impl Aggregate {
             if let Function::Variance { sample: true, .. } = self.function { 2 } else { 1 };
         let validity = stream.mark_between(&Words::wide(counts.cast()), fewest..=u64::MAX)?;
         Ok(Column { validity: Some(validity), ..results })
-    }
-}
-
-fn integer_means(
-    stream: &Stream,
-    value_type: &DataType,
-    mean_type: &DataType,
-    sums: Numbers,
-    counts: &Buffer<u64>,
-) -> Result<Buffer<u8>> {
-    let (_, scale) = precision_and_scale(value_type);
-    let (mean_precision, mean_scale) = precision_and_scale(mean_type);
-    let factor = 10_u32.pow((mean_scale - scale) as u32);
-    let largest = i256::from(10).wrapping_pow(mean_precision.into()) - i256::ONE;
-
-    let width = width_of(mean_type);
-    let means = stream.alloc(counts.len() * width)?;
-    let out = Numbers { bytes: &means, width };
-    if !stream.integer_means(sums, counts, factor, largest.to_le_bytes(), out)? {
-        let overflow = format!("Arithmetic Overflow in avg: a result does not fit {mean_type}");
-        return Err(ArrowError::ComputeError(overflow).into());
-    }
-    Ok(means)
-}
-
-/// A duration counts as a whole number of 19 digits.
-fn precision_and_scale(data_type: &DataType) -> (u8, i8) {
-    use DataType::*;
-    match *data_type {
-        Decimal32(precision, scale)
-        | Decimal64(precision, scale)
-        | Decimal128(precision, scale)
-        | Decimal256(precision, scale) => (precision, scale),
-        _ => (19, 0),
     }
 }
 

@@ -59,6 +59,9 @@ impl Operand<'_> {
         match fold {
             Fold::FirstByKey(_) => stream.number_rows(self.rows, &states.cast()),
             Fold::Moments => stream.lift_moments(&self.column.values, self.rows, states),
+            Fold::Sum128 if self.column.data_type == DataType::UInt64 => {
+                stream.widen_unsigned(&self.column.values, self.rows, states)
+            }
             // A float's bits pass as an integer's, and those of 0.0 are zeros.
             _ => {
                 let states = Numbers { bytes: states, width: fold.width() };

@@ -8,6 +8,7 @@ mod fold;
 mod frame;
 mod gather;
 mod groups;
+mod integer_sums;
 mod key;
 mod leaders;
 mod limbs;

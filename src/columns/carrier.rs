@@ -163,6 +163,17 @@ pub fn holds(data_type: &DataType, test: impl Fn(&DataType) -> bool) -> bool {
     })
 }
 
+/// `None` unless `data_type` is a decimal.
+pub fn precision_and_scale(data_type: &DataType) -> Option<(u8, i8)> {
+    match *data_type {
+        DataType::Decimal32(precision, scale)
+        | DataType::Decimal64(precision, scale)
+        | DataType::Decimal128(precision, scale)
+        | DataType::Decimal256(precision, scale) => Some((precision, scale)),
+        _ => None,
+    }
+}
+
 /// A schema for columns that are known by their positions, and may have nulls.
 pub fn nameless(types: impl IntoIterator<Item = DataType>) -> SchemaRef {
     let fields = types.into_iter().map(|data_type| Field::new("", data_type, true));

@@ -15,7 +15,7 @@ mod regions;
 mod staging;
 mod table;
 
-pub use carrier::{Carrier, Carriers, batch_of, convert, holds, nameless};
+pub use carrier::{Carrier, Carriers, batch_of, convert, holds, nameless, precision_and_scale};
 pub use narrowing::Narrowing;
 pub use parcel::{Parcel, ParcelColumn};
 pub use pieces::{Assembly, Piece, buffers_of};

@@ -22,6 +22,8 @@ mod windows;
 
 use datafusion::execution::SessionStateBuilder;
 
+pub use self::aggregates::uncorrected as uncorrected_aggregate;
+
 /// Adds every correction to a session that has none of them yet.
 pub fn install(builder: &mut SessionStateBuilder) {
     subqueries::install(builder);

@@ -3,19 +3,15 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Schema};
-use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::error::Result;
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
-use datafusion::physical_expr::expressions::{
-    BinaryExpr, CaseExpr, CastExpr, Column, Literal, lit,
-};
+use datafusion::physical_expr::expressions::{BinaryExpr, CaseExpr, CastExpr, Column, Literal};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 
 use super::{Candidate, Expr, Plan};
-use crate::columns::holds;
 use crate::error::Error;
 use crate::operators::{Call, Callee, Query, Shape};
 
@@ -29,17 +25,6 @@ pub fn sorts(aggregate: &AggregateExec) -> bool {
         !function.order_bys().is_empty()
             || matches!(function.fun().name(), "median" | "percentile_cont")
     })
-}
-
-/// Whether it has a grouped minimum or maximum of floats, which on the CPU depends on where a NaN
-/// arrives.
-pub fn has_float_extremes(aggregate: &AggregateExec) -> bool {
-    let mut functions = aggregate.aggr_expr().iter();
-    !aggregate.group_expr().is_empty()
-        && functions.any(|function| {
-            matches!(function.fun().name(), "min" | "max")
-                && function.field().data_type().is_floating()
-        })
 }
 
 /// If `plan` ends a stock GROUP BY as the physical planner writes it: the stage that reads its rows.
@@ -65,9 +50,7 @@ fn query(first: &AggregateExec) -> Result<Query, Error> {
     }
     let schema = first.schema();
     let keys = first.group_expr().expr().iter().zip(schema.fields());
-    let keys = keys
-        .map(|((key, _), field)| Ok((with_one_zero(key, field.data_type())?, Arc::clone(field))));
-    let keys = keys.collect::<Result<Vec<_>, Error>>()?;
+    let keys: Vec<_> = keys.map(|((key, _), field)| (Arc::clone(key), Arc::clone(field))).collect();
     let calls = first.aggr_expr().iter().zip(first.filter_expr());
     let calls = calls.map(|(function, filter)| call(function, filter.clone()));
     let mut calls = calls.collect::<Result<Vec<_>, _>>()?;
@@ -107,19 +90,6 @@ fn never_fails(expr: &Expr, schema: &Schema) -> Result<bool> {
     } else {
         expr.is::<Column>() || expr.is::<Literal>()
     })
-}
-
-/// GROUP BY takes -0 for +0, which a sort does not. Adding zero makes them one.
-fn with_one_zero(key: &Expr, data_type: &DataType) -> Result<Expr, Error> {
-    match ScalarValue::new_zero(data_type) {
-        Ok(zero) if data_type.is_floating() => {
-            Ok(Arc::new(BinaryExpr::new(Arc::clone(key), Operator::Plus, lit(zero))))
-        }
-        _ if holds(data_type, DataType::is_floating) => {
-            Err(Error::Unsupported(format!("the GPU groups by no {data_type}")))
-        }
-        _ => Ok(Arc::clone(key)),
-    }
 }
 
 fn call(function: &AggregateFunctionExpr, filter: Option<Expr>) -> Result<Call, Error> {

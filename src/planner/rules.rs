@@ -107,9 +107,7 @@ impl Pass<'_> {
         if let Some(projection) = plan.downcast_ref() {
             return array_sorts::place(projection, &self.placer);
         }
-        let is_wanted = |first: &&AggregateExec| {
-            groups::sorts(first) || (!self.placer.is_auto() && groups::has_float_extremes(first))
-        };
+        let is_wanted = |first: &&AggregateExec| groups::sorts(first);
         let groups = || groups::first_stage(plan).filter(is_wanted).map(groups::candidate);
         let Some(candidate) = windows::candidate(plan).or_else(groups) else { return Ok(None) };
         let input = Arc::clone(&candidate.input);

@@ -37,7 +37,7 @@ pub fn of_whole_groups<'a>(plan: &'a Plan, config: &ConfigOptions) -> Option<&'a
     let is_wanted = match config.extensions.get::<GpuOptions>()?.placement {
         Placement::Never => false,
         Placement::Auto => groups::sorts(first) && keeps_rows,
-        _ => groups::sorts(first) || groups::has_float_extremes(first),
+        _ => groups::sorts(first),
     };
     is_wanted.then_some(first)
 }

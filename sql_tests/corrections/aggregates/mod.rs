@@ -1,1 +1,18 @@
 //! Aggregate functions whose arithmetic or ordering is wrong.
+
+mod totals;
+
+corrected!(
+    aggregates: distinct_bit_xor,
+    extremes_dynamic_filter,
+    float_extremes,
+    float_top_groups,
+    linear_sums,
+    lone_variance,
+    mean_overflow,
+    quantiles,
+    repeated_keys,
+    signed_zero_groups,
+    sum_overflow,
+    sums_beside_distinct,
+);

@@ -1,5 +1,9 @@
 //! `rows` marks the rows that an aggregate takes into account; `None` is all of them.
 
+use std::ops::RangeInclusive;
+
+use arrow::datatypes::i256;
+
 use super::bitmap::RawMarks;
 use super::{Marks, Ranges};
 use crate::device::buffer::plain;
@@ -16,7 +20,7 @@ pub struct Numbers<'a> {
 
 impl Numbers<'_> {
     fn len(self) -> usize {
-        assert!(self.width.is_power_of_two() && self.width <= 32, "integers have up to 256 bits");
+        assert!(matches!(self.width, 1 | 2 | 4 | 8 | 16 | 32 | 48), "no integers have this width");
         self.bytes.len() / self.width
     }
 }
@@ -37,7 +41,7 @@ impl Quantile {
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-struct RawIntegerMeans {
+struct RawIntegerSums {
     sums: u64,
     counts: u64,
     out: u64,
@@ -45,8 +49,18 @@ struct RawIntegerMeans {
     sum_width: u32,
     out_width: u32,
     factor: u32,
-    largest: [u8; 32],
-    largest_sign: u32,
+    unused: u32,
+    lowest: RawBig,
+    highest: RawBig,
+}
+
+/// A `Big` of `kernels/big.cuh`.
+type RawBig = [u8; 48];
+
+fn raw_big(number: i256) -> RawBig {
+    let mut bytes = [if number.is_negative() { u8::MAX } else { 0 }; 48];
+    bytes[..32].copy_from_slice(&number.to_le_bytes());
+    bytes
 }
 
 #[repr(C)]
@@ -62,7 +76,7 @@ struct RawQuantiles {
     is_median: u16,
 }
 
-plain!(RawIntegerMeans, RawQuantiles, i64);
+plain!(RawIntegerSums, RawQuantiles, i64);
 
 /// Launches a kernel that has a thread for each of `count` results, and takes that number first.
 macro_rules! for_each {
@@ -89,6 +103,21 @@ impl Stream {
         unsafe {
             for_each!(self, "resize_integers", length, from, from_width, rows, absent, to, to_width)
         }
+    }
+
+    /// Extends unsigned integers of 64 bits to 128. Unmarked ones become zero.
+    pub fn widen_unsigned(
+        &self,
+        integers: &Buffer<u8>,
+        rows: Option<&Marks>,
+        states: &Buffer<u8>,
+    ) -> Result<()> {
+        let length = integers.len() / 8;
+        assert!(states.len() == length * 16 && states.is_aligned_to(16));
+        let (integers, rows, states) =
+            (self.address(integers), self.raw_marks(rows, length), self.address(states));
+        // SAFETY: each integer has a state, which is aligned.
+        unsafe { for_each!(self, "widen_unsigned", length, integers, rows, states) }
     }
 
     pub fn lift_moments(
@@ -169,31 +198,33 @@ impl Stream {
         }
     }
 
-    /// Writes each `sum * factor / count`, rounded toward zero. Returns whether all of them are at
-    /// most `largest`, which is little-endian, in magnitude.
-    pub fn integer_means(
+    /// Writes each of `sums`, or with `counts` each `sum * factor / count`, rounded toward zero.
+    /// Returns whether all results are in `range`.
+    pub fn finish_integer_sums(
         &self,
         sums: Numbers,
-        counts: &Buffer<u64>,
+        counts: Option<&Buffer<u64>>,
         factor: u32,
-        largest: [u8; 32],
+        range: RangeInclusive<i256>,
         out: Numbers,
     ) -> Result<bool> {
-        assert!(sums.len() == counts.len() && out.len() == counts.len());
+        let length = sums.len();
+        assert!(out.len() == length && counts.is_none_or(|counts| counts.len() == length));
         let overflowed = self.zeros::<u32>(1)?;
-        let means = RawIntegerMeans {
+        let sums = RawIntegerSums {
             sums: self.address(sums.bytes),
-            counts: self.address(counts),
+            counts: self.address_or_null(counts),
             out: self.address(out.bytes),
             overflowed: self.address(&overflowed),
             sum_width: count(sums.width),
             out_width: count(out.width),
             factor,
-            largest,
-            largest_sign: 0,
+            unused: 0,
+            lowest: raw_big(*range.start()),
+            highest: raw_big(*range.end()),
         };
-        // SAFETY: each count has a sum and a result.
-        unsafe { for_each!(self, "integer_means", counts.len(), means)? };
+        // SAFETY: each sum has a result, and a count if there are any.
+        unsafe { for_each!(self, "finish_integer_sums", length, sums)? };
         Ok(self.read(&overflowed)?[0] == 0)
     }
 

@@ -8,6 +8,7 @@ use datafusion::physical_expr::expressions::Literal;
 
 use super::query::{Call, Callee};
 use crate::algorithms::Function;
+use crate::corrections::uncorrected_aggregate;
 use crate::device::kernels::{Quantile, Ranking};
 
 pub enum Meaning {
@@ -27,7 +28,9 @@ pub enum Meaning {
 /// Whether this is DataFusion's own function, and not a user's of the same name.
 pub fn is_builtin(callee: &Callee) -> bool {
     match callee {
-        Callee::AggregateUDF(function) => all_default_aggregate_functions().contains(function),
+        Callee::AggregateUDF(function) => {
+            all_default_aggregate_functions().contains(uncorrected_aggregate(function))
+        }
         Callee::WindowUDF(function) => all_default_window_functions().contains(function),
     }
 }

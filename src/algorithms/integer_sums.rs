@@ -1,0 +1,54 @@
+//! Sums and means of integers, decimals and durations. They are folded in states too wide to wrap,
+//! so only the final result has to fit its type.
+
+use std::ops::RangeInclusive;
+
+use arrow::datatypes::{DataType, i256};
+use arrow::error::ArrowError;
+
+use super::fold::width_of;
+use crate::columns::precision_and_scale;
+use crate::device::kernels::{Fold, Numbers};
+use crate::device::{Buffer, Stream};
+use crate::error::Result;
+
+/// The narrowest sum that has 13 digits to spare for values of this type.
+pub fn fold_for(value_type: &DataType) -> Fold<'static> {
+    match precision_and_scale(value_type) {
+        None | Some((..=25, _)) => Fold::Sum128,
+        Some((..=63, _)) => Fold::Sum256,
+        Some(_) => Fold::Sum384,
+    }
+}
+
+/// The sums that `states` of [`fold_for`] hold, or with `counts` the means, as `result_type`.
+pub fn finish(
+    stream: &Stream,
+    states: &Buffer<u8>,
+    counts: Option<&Buffer<u64>>,
+    value_type: &DataType,
+    result_type: &DataType,
+) -> Result<Buffer<u8>> {
+    let scale = |data_type| precision_and_scale(data_type).map_or(0, |(_, scale)| scale);
+    let factor = 10_u32.pow((scale(result_type) - scale(value_type)) as u32);
+    let sums = Numbers { bytes: states, width: fold_for(value_type).width() };
+    let width = width_of(result_type);
+    let results = stream.alloc(states.len() / sums.width * width)?;
+    let out = Numbers { bytes: &results, width };
+    if !stream.finish_integer_sums(sums, counts, factor, range_of(result_type), out)? {
+        let name = if counts.is_some() { "avg" } else { "sum" };
+        let overflow = format!("a result of {name} does not fit {result_type}");
+        return Err(ArrowError::ArithmeticOverflow(overflow).into());
+    }
+    Ok(results)
+}
+
+fn range_of(data_type: &DataType) -> RangeInclusive<i256> {
+    if let Some((precision, _)) = precision_and_scale(data_type) {
+        let highest = i256::from(10).wrapping_pow(precision.into()) - i256::ONE;
+        return -highest..=highest;
+    }
+    let values = 1_i128 << (8 * width_of(data_type));
+    let lowest = if data_type.is_unsigned_integer() { 0 } else { -values / 2 };
+    i256::from_i128(lowest)..=i256::from_i128(lowest + values - 1)
+}

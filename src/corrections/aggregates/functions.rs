@@ -1,0 +1,210 @@
+//! Puts corrected accumulators behind DataFusion's own aggregate functions.
+//!
+//! A corrected function keeps its name, its types and all that it tells the optimizer. It replaces
+//! DataFusion's in the session's registry, where SQL and a cluster's workers find it, and in each
+//! plan, since the DataFrame API and some of the optimizer's rules do not use the registry.
+
+use std::fmt::Debug;
+use std::hash::{Hash, Hasher};
+use std::sync::{Arc, LazyLock};
+
+use datafusion::arrow::datatypes::{DataType, FieldRef};
+use datafusion::common::ScalarValue;
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::Transformed;
+use datafusion::error::Result;
+use datafusion::execution::SessionStateBuilder;
+use datafusion::functions_aggregate::{
+    average, bit_and_or_xor, median, min_max, percentile_cont, stddev, sum, variance,
+};
+use datafusion::logical_expr::function::{
+    AccumulatorArgs, AggregateFunctionSimplification, StateFieldsArgs,
+};
+use datafusion::logical_expr::utils::AggregateOrderSensitivity;
+use datafusion::logical_expr::{
+    Accumulator, AggregateUDF, AggregateUDFImpl, Documentation, Expr, GroupsAccumulator,
+    LogicalPlan, ReversedUDAF, SetMonotonicity, Signature, StatisticsArgs,
+    WindowFunctionDefinition,
+};
+
+use super::distinct_bit_xor::DistinctBitXor;
+use super::edit_calls;
+use super::float_extremes::FloatExtremes;
+use super::lone_variance::LoneVariance;
+use super::mean_overflow::ExactMean;
+use super::quantiles::Quantiles;
+use super::sum_overflow::ExactSum;
+use crate::corrections::rules::{LogicalRule, Position};
+
+static CORRECTED: LazyLock<[Arc<AggregateUDF>; 9]> = LazyLock::new(|| {
+    let correct = |stock, correction: &'static dyn Correction| {
+        Arc::new(AggregateUDF::from(Corrected { stock, correction }))
+    };
+    [
+        correct(sum::sum_udaf(), &ExactSum),
+        correct(average::avg_udaf(), &ExactMean),
+        correct(min_max::min_udaf(), &FloatExtremes),
+        correct(min_max::max_udaf(), &FloatExtremes),
+        correct(median::median_udaf(), &Quantiles),
+        correct(percentile_cont::percentile_cont_udaf(), &Quantiles),
+        correct(variance::var_pop_udaf(), &LoneVariance),
+        correct(stddev::stddev_pop_udaf(), &LoneVariance),
+        correct(bit_and_or_xor::bit_xor_udaf(), &DistinctBitXor),
+    ]
+});
+
+pub fn install(builder: &mut SessionStateBuilder) {
+    for function in builder.aggregate_functions().iter_mut().flatten() {
+        correct(function);
+    }
+    LogicalRule("correct_aggregates", correct_plan).add_to_analyzer(builder, Position::First);
+    LogicalRule("correct_aggregates", correct_plan).add_to_optimizer(builder, Position::Last);
+}
+
+fn correct_plan(plan: LogicalPlan, _: &ConfigOptions) -> Result<Transformed<LogicalPlan>> {
+    edit_calls(plan, |expr| {
+        Ok(match expr {
+            Expr::AggregateFunction(call) => correct(&mut call.func),
+            Expr::WindowFunction(call) => match &mut call.fun {
+                WindowFunctionDefinition::AggregateUDF(function) => correct(function),
+                WindowFunctionDefinition::WindowUDF(_) => false,
+            },
+            _ => false,
+        })
+    })
+}
+
+/// Replaces `function` if it is one of DataFusion's that has a correction, and says whether it did.
+fn correct(function: &mut Arc<AggregateUDF>) -> bool {
+    let corrected = CORRECTED.iter().find(|corrected| uncorrected(corrected) == function);
+    corrected.map(|corrected| *function = Arc::clone(corrected)).is_some()
+}
+
+/// DataFusion's function that `function` corrects, or else `function` itself.
+pub fn uncorrected(function: &Arc<AggregateUDF>) -> &Arc<AggregateUDF> {
+    function.inner().downcast_ref::<Corrected>().map_or(function, |corrected| &corrected.stock)
+}
+
+/// The accumulators that replace those of the function `stock`.
+pub trait Correction: Debug + Sync {
+    /// Whether DataFusion's accumulators are wrong for a first argument of this type.
+    fn applies_to(&self, value_type: &DataType) -> bool;
+
+    fn accumulator(
+        &self,
+        stock: &AggregateUDF,
+        args: AccumulatorArgs,
+    ) -> Result<Box<dyn Accumulator>> {
+        stock.accumulator(args)
+    }
+
+    fn sliding_accumulator(
+        &self,
+        stock: &AggregateUDF,
+        args: AccumulatorArgs,
+    ) -> Result<Box<dyn Accumulator>> {
+        self.accumulator(stock, args)
+    }
+
+    /// It is never asked for a call with DISTINCT.
+    fn groups_accumulator(
+        &self,
+        stock: &AggregateUDF,
+        args: AccumulatorArgs,
+    ) -> Result<Box<dyn GroupsAccumulator>> {
+        stock.create_groups_accumulator(args)
+    }
+
+    fn state_fields(&self, stock: &AggregateUDF, args: StateFieldsArgs) -> Result<Vec<FieldRef>> {
+        stock.state_fields(args)
+    }
+}
+
+#[derive(Debug)]
+struct Corrected {
+    stock: Arc<AggregateUDF>,
+    correction: &'static dyn Correction,
+}
+
+impl Corrected {
+    fn correction_for(&self, arguments: &[FieldRef]) -> Option<&dyn Correction> {
+        self.correction.applies_to(arguments.first()?.data_type()).then_some(self.correction)
+    }
+}
+
+impl PartialEq for Corrected {
+    fn eq(&self, other: &Self) -> bool {
+        self.stock == other.stock
+    }
+}
+
+impl Eq for Corrected {}
+
+impl Hash for Corrected {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.stock.hash(state);
+    }
+}
+
+/// Declares methods that DataFusion's own function answers.
+macro_rules! as_stock {
+    ($(fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty;)+) => {$(
+        fn $name(&self, $($argument: $type),*) -> $result {
+            self.stock.inner().$name($($argument),*)
+        }
+    )+};
+}
+
+impl AggregateUDFImpl for Corrected {
+    as_stock! {
+        fn name() -> &str;
+        fn aliases() -> &[String];
+        fn signature() -> &Signature;
+        fn coerce_types(types: &[DataType]) -> Result<Vec<DataType>>;
+        fn return_type(types: &[DataType]) -> Result<DataType>;
+        fn order_sensitivity() -> AggregateOrderSensitivity;
+        fn reverse_expr() -> ReversedUDAF;
+        fn simplify() -> Option<AggregateFunctionSimplification>;
+        fn is_descending() -> Option<bool>;
+        fn value_from_stats(args: &StatisticsArgs) -> Option<ScalarValue>;
+        fn set_monotonicity(data_type: &DataType) -> SetMonotonicity;
+        fn supports_within_group_clause() -> bool;
+        fn documentation() -> Option<&Documentation>;
+    }
+
+    fn accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        match self.correction_for(args.expr_fields) {
+            Some(correction) => correction.accumulator(&self.stock, args),
+            None => self.stock.accumulator(args),
+        }
+    }
+
+    fn create_sliding_accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        match self.correction_for(args.expr_fields) {
+            Some(correction) => correction.sliding_accumulator(&self.stock, args),
+            None => self.stock.create_sliding_accumulator(args),
+        }
+    }
+
+    fn groups_accumulator_supported(&self, args: AccumulatorArgs) -> bool {
+        let is_refused = args.is_distinct && self.correction_for(args.expr_fields).is_some();
+        !is_refused && self.stock.groups_accumulator_supported(args)
+    }
+
+    fn create_groups_accumulator(
+        &self,
+        args: AccumulatorArgs,
+    ) -> Result<Box<dyn GroupsAccumulator>> {
+        match self.correction_for(args.expr_fields) {
+            Some(correction) => correction.groups_accumulator(&self.stock, args),
+            None => self.stock.create_groups_accumulator(args),
+        }
+    }
+
+    fn state_fields(&self, args: StateFieldsArgs) -> Result<Vec<FieldRef>> {
+        match self.correction_for(args.input_fields) {
+            Some(correction) => correction.state_fields(&self.stock, args),
+            None => self.stock.state_fields(args),
+        }
+    }
+}
