@@ -8,7 +8,7 @@ use datafusion::common::{internal_datafusion_err, internal_err, not_impl_err};
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::datasource::physical_plan::{CsvSource, FileSource};
 use datafusion::datasource::source::DataSourceExec;
-use datafusion::error::Result;
+use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
@@ -24,11 +24,16 @@ use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConve
 use super::rewrite;
 use super::scans::files_of;
 use super::share::ShareExec;
+use crate::corrections::ForgetExec;
 use crate::operators::{Plan, StockScan};
 
 /// Tables in memory travel within the plan.
 const MOST_PLAN_BYTES: usize = 256 << 20;
 const TOO_LARGE: &str = "its tables in memory are too large to be sent";
+
+/// The first byte of an encoded operator says which it is.
+const SHARE: u8 = 0;
+const FORGET: u8 = 1;
 
 #[derive(Debug)]
 pub struct Codec;
@@ -40,10 +45,18 @@ impl PhysicalExtensionCodec for Codec {
         bytes: &mut Vec<u8>,
         _: &dyn PhysicalProtoConverterExtension,
     ) -> Result<()> {
-        let Some(share) = plan.downcast_ref::<ShareExec>() else {
+        if let Some(share) = plan.downcast_ref::<ShareExec>() {
+            bytes.push(SHARE);
+            bytes.extend(physical_plan_to_bytes_with_extension_codec(
+                Arc::clone(&share.work),
+                self,
+            )?);
+        } else if let Some(forget) = plan.downcast_ref::<ForgetExec>() {
+            bytes.push(FORGET);
+            serde_json::to_writer(bytes, &forget.forgets).map_err(external)?;
+        } else {
             return not_impl_err!("{} cannot be sent", plan.name());
-        };
-        bytes.extend(physical_plan_to_bytes_with_extension_codec(Arc::clone(&share.work), self)?);
+        }
         Ok(())
     }
 
@@ -54,10 +67,22 @@ impl PhysicalExtensionCodec for Codec {
         context: &TaskContext,
         _: &dyn PhysicalProtoConverterExtension,
     ) -> Result<Plan> {
-        let [input] = inputs else { return internal_err!("a ShareExec has one input") };
-        let work = physical_plan_from_bytes_with_extension_codec(bytes, context, self)?;
-        Ok(ShareExec::over(Arc::clone(input), work))
+        match (bytes, inputs) {
+            ([SHARE, work @ ..], [input]) => {
+                let work = physical_plan_from_bytes_with_extension_codec(work, context, self)?;
+                Ok(ShareExec::over(Arc::clone(input), work))
+            }
+            ([FORGET, forgets @ ..], [input]) => {
+                let forgets = serde_json::from_slice(forgets).map_err(external)?;
+                Ok(ForgetExec::over(Arc::clone(input), forgets))
+            }
+            _ => internal_err!("the plan holds an operator that this version of sortie lacks"),
+        }
     }
+}
+
+fn external(error: serde_json::Error) -> DataFusionError {
+    DataFusionError::External(error.into())
 }
 
 /// An error says why the plan with this last stage must stay on the coordinator.

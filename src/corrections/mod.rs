@@ -12,6 +12,8 @@ mod orderings;
 
 mod parquet;
 
+mod pass_through;
+
 mod rules;
 
 mod simplifications;
@@ -23,6 +25,10 @@ mod windows;
 use datafusion::execution::SessionStateBuilder;
 
 pub use self::aggregates::uncorrected as uncorrected_aggregate;
+#[cfg(feature = "cluster")]
+pub use self::orderings::ForgetExec;
+pub use self::orderings::{Opaque, correct_cpu_sorts};
+pub(crate) use self::pass_through::passes_rows_through;
 
 /// Adds every correction to a session that has none of them yet.
 pub fn install(builder: &mut SessionStateBuilder) {

@@ -22,6 +22,7 @@ use super::chunks::{Chunks, Destination, to_host, yields_chunks};
 use super::operator::Operator;
 use super::top_k_filter::TopKFilter;
 use super::{EvaluateExec, Settings, TopK};
+use crate::corrections::correct_cpu_sorts;
 use crate::cost::Step;
 use crate::error::Error;
 use crate::pipeline::{JobPlan, KeySource};
@@ -47,10 +48,10 @@ impl Sort {
             sort = sort.with_dynamic_filter_expr(Arc::clone(filter))?;
         }
         if !needs_merge {
-            return Ok(Arc::new(sort));
+            return correct_cpu_sorts(Arc::new(sort));
         }
         let merge = SortPreservingMergeExec::new(self.keys.clone(), Arc::new(sort));
-        Ok(Arc::new(merge.with_fetch(self.fetch)))
+        correct_cpu_sorts(Arc::new(merge.with_fetch(self.fetch)))
     }
 }
 

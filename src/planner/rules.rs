@@ -21,6 +21,7 @@ use super::{
     Candidate, GpuOptions, Placement, Plan, array_sorts, bfs, expressions, groups, past, scans,
     sorts, top_k, windows,
 };
+use crate::corrections::correct_cpu_sorts;
 use crate::cost::{Kind, Step, Task};
 use crate::operators::{GpuSortExec, OnCpuExec, SegmentedExec, Verdict};
 
@@ -57,16 +58,15 @@ impl PhysicalOptimizerRule for GpuRule {
                 "the gpu. options are gone: with_config() replaced them, so call with_gpu() after it"
             );
         };
-        if options.placement == Placement::Never {
-            return Ok(plan);
-        }
         let placer = Placer { options, config };
-        let placed = plan.rewrite(&mut Pass { rule: *self, placer, path: Vec::new(), chain: None });
-        match self {
-            GpuRule::Early => placed.data(),
-            GpuRule::Late => {
-                let placed = scans::place(placed.data()?, &Placer { options, config })?;
-                expressions::place(top_k::place(placed)?)
+        let mut pass = Pass { rule: *self, placer, path: Vec::new(), chain: None };
+        match (self, options.placement) {
+            (GpuRule::Early, Placement::Never) => Ok(plan),
+            (GpuRule::Early, _) => plan.rewrite(&mut pass).data(),
+            (GpuRule::Late, Placement::Never) => correct_cpu_sorts(plan),
+            (GpuRule::Late, _) => {
+                let placed = scans::place(plan.rewrite(&mut pass)?.data, &pass.placer)?;
+                correct_cpu_sorts(expressions::place(top_k::place(placed)?)?)
             }
         }
     }

@@ -13,6 +13,7 @@ use super::placement::Placer;
 use super::rules::GpuRule;
 use super::session::Rule;
 use super::{GpuOptions, Placement, Plan, SessionStateBuilderExt, array_sorts, groups};
+use crate::corrections::correct_cpu_sorts;
 
 /// `rules` with no GPU in them, and with `rule` where windows and groups were placed. `None` if they
 /// never were.
@@ -55,7 +56,7 @@ pub fn place_windows_and_groups(plan: Plan, config: &ConfigOptions) -> Result<Pl
 pub fn place_stage(plan: Plan, config: &ConfigOptions) -> Result<Plan> {
     let options = config.extensions.get::<GpuOptions>();
     let Some(options) = options.filter(|options| options.placement != Placement::Never) else {
-        return Ok(plan);
+        return correct_cpu_sorts(plan);
     };
     let visit = |plan: Plan| {
         let place = |projection| array_sorts::place(projection, &Placer { options, config });

@@ -15,6 +15,7 @@ use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 use super::OnlyIf;
 use crate::algorithms::{Evaluation, Overflow, Term};
 use crate::columns::Carrier;
+use crate::corrections::Opaque;
 use crate::device::kernels::{Arithmetic, Outcomes};
 use crate::operators::Expr;
 
@@ -95,6 +96,8 @@ impl Compiler<'_> {
             Some(self.term(test.arg())?.test_for_null())
         } else if let Some(test) = expr.downcast_ref::<IsNotNullExpr>() {
             self.term(test.arg())?.test_for_null().not()
+        } else if let Some(call) = ScalarFunctionExpr::try_downcast_func::<Opaque>(expr.as_ref()) {
+            self.term(&call.args()[0])
         } else {
             let call = ScalarFunctionExpr::try_downcast_func::<OnlyIf>(expr.as_ref())?;
             let [condition, value] = call.args() else { return None };
