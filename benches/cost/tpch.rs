@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use datafusion::error::{DataFusionError, Result};
+use datafusion::prelude::SessionContext;
 use sortie::Placement;
 use sqllogictest::{DefaultColumnType, Record, parse_file};
 
@@ -12,7 +13,8 @@ const TABLES: [&str; 8] =
     ["customer", "lineitem", "nation", "orders", "part", "partsupp", "region", "supplier"];
 
 pub async fn run(lab: &Lab, tables: &Path, queries: &Path) -> Result<()> {
-    let [auto, stock] = [Placement::Auto, Placement::Never].map(|at| session(lab.config(at, 0)));
+    let config = lab.config(Placement::Auto, 0);
+    let (auto, stock) = (session(config.clone()), SessionContext::new_with_config(config));
     for table in TABLES {
         let file = tables.join(table).with_extension("parquet").display().to_string();
         auto.register_parquet(table, &file, Default::default()).await?;

@@ -41,8 +41,12 @@ def build_timer() -> Path:
     return Path(next(a["executable"] for a in is_timer if a.get("executable")))
 
 
-def run_datafusion(job: Job, timer: Path, options: list[str]) -> Outcome:
-    return run_timer(job, [str(timer), f"--patience={job.patience}"], options)
+def run_stock(job: Job, timer: Path) -> Outcome:
+    return run_timer(job, [str(timer), f"--patience={job.patience}", "--stock"], [])
+
+
+def run_sortie(job: Job, timer: Path, options: list[str]) -> Outcome:
+    return run_timer(job, [str(timer)], options)
 
 
 def run_python(job: Job, options: list[str]) -> Outcome:

@@ -12,7 +12,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from check import Digest, agree, digest, without_ties
-from engines import Job, Outcome, build_timer, run_datafusion, run_duckdb, run_polars, run_python
+from engines import (
+    Job,
+    Outcome,
+    build_timer,
+    run_duckdb,
+    run_polars,
+    run_python,
+    run_sortie,
+    run_stock,
+)
 from report import CPU_ENGINES, Record, load, print_table, save
 from suite import HEADLINE, compressed_bytes, read_queries, tables_of
 
@@ -47,10 +56,10 @@ def parse_arguments() -> argparse.Namespace:
 def measure(name: str, sql: str, record: Record, arguments: argparse.Namespace) -> None:
     """Adds each engine's times to `record`. The others must give stock's result."""
     engines: dict[str, Callable[[Job], Outcome]] = {
-        "stock": lambda job: run_datafusion(job, arguments.timer, ["gpu.placement=never"]),
+        "stock": lambda job: run_stock(job, arguments.timer),
         "duckdb": run_duckdb,
         "polars": run_polars,
-        "sortie": lambda job: run_datafusion(job, arguments.timer, arguments.set),
+        "sortie": lambda job: run_sortie(job, arguments.timer, arguments.set),
         "python": lambda job: run_python(job, arguments.set),
     }
     tables = tables_of(sql, arguments.data)

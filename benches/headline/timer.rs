@@ -28,6 +28,9 @@ struct Arguments {
     /// Read the tables before the clock starts
     #[arg(long)]
     in_memory: bool,
+    /// Use plain DataFusion, without with_gpu()
+    #[arg(long)]
+    stock: bool,
     /// Options, such as gpu.placement=never
     #[arg(long)]
     set: Vec<String>,
@@ -53,7 +56,8 @@ struct Arguments {
 #[tokio::main]
 async fn main() -> Result<()> {
     let arguments = Arguments::parse();
-    let mut state = SessionStateBuilder::new().with_default_features().with_gpu().build();
+    let builder = SessionStateBuilder::new().with_default_features();
+    let mut state = if arguments.stock { builder } else { builder.with_gpu() }.build();
     for (key, value) in arguments.set.iter().filter_map(|option| option.split_once('=')) {
         state.config_mut().options_mut().set(key, value)?;
     }
@@ -85,7 +89,8 @@ async fn main() -> Result<()> {
             return arguments.save.map_or(Ok(()), |folder| save(&results[0].1, &folder));
         }
         // A warm process has its context, even if this query alone would not have paid for one.
-        if run == 1 && !arguments.set.iter().any(|option| option == "gpu.placement=never") {
+        let never = arguments.set.iter().any(|option| option == "gpu.placement=never");
+        if run == 1 && !arguments.stock && !never {
             sortie::compute::Gpu::open(0)?;
         }
     }

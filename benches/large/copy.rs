@@ -14,22 +14,22 @@ pub async fn run(arguments: &Arguments) -> Result<()> {
         query(SORT_3KEY.name),
         file.display()
     );
-    let copy = async |engine: &str, placement| {
-        let session = arguments.session(lineitem, &[("gpu.placement", placement)]).await?;
+    let copy = async |engine: &str, session| {
         let (run, _) = Run::of(&session, &sql).await?;
         let (seconds, megabytes) = (run.total() / 1e3, file.metadata()?.len() / 1_000_000);
         let (peak, report) = (resident("VmHWM")?, report(run.plan.as_ref()));
         println!("{engine}: {seconds:.2} s, {megabytes} MB; resident so far {peak} MB; {report}");
         Result::<_>::Ok(())
     };
-    copy("sortie, cold", "require").await?;
-    copy("sortie", "require").await?;
+    for engine in ["sortie, cold", "sortie"] {
+        copy(engine, arguments.session(lineitem, &[("gpu.placement", "require")]).await?).await?;
+    }
 
     let in_file_order = [("datafusion.execution.target_partitions", "1")];
     let written = arguments.session(&file, &in_file_order).await?;
     let found = stream(&written, "SELECT * FROM lineitem", SORT_3KEY.rules).await?;
     found.expect(SORT_3KEY.input(&arguments.stock(lineitem).await?).await?)?;
 
-    copy("stock", "never").await?;
+    copy("stock", arguments.stock(lineitem).await?).await?;
     Ok(std::fs::remove_file(&file)?)
 }

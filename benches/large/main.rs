@@ -93,16 +93,17 @@ impl Arguments {
     }
 
     async fn session(&self, lineitem: &Path, options: &[(&str, &str)]) -> Result<SessionContext> {
-        let session = lab::session(self.config(options)?);
-        session
-            .register_parquet("lineitem", lineitem.to_string_lossy(), Default::default())
-            .await?;
-        Ok(session)
+        with_lineitem(lab::session(self.config(options)?), lineitem).await
     }
 
     async fn stock(&self, lineitem: &Path) -> Result<SessionContext> {
-        self.session(lineitem, &[("gpu.placement", "never")]).await
+        with_lineitem(SessionContext::new_with_config(self.config(&[])?), lineitem).await
     }
+}
+
+async fn with_lineitem(session: SessionContext, lineitem: &Path) -> Result<SessionContext> {
+    session.register_parquet("lineitem", lineitem.to_string_lossy(), Default::default()).await?;
+    Ok(session)
 }
 
 #[tokio::main]
