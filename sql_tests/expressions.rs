@@ -43,17 +43,16 @@ fn filtering(predicate: &str) -> String {
     format!("SELECT * FROM {ON_DEVICE} WHERE {predicate} ORDER BY id DESC")
 }
 
-/// Checks that `sql` gives what stock gives, and returns that unless it is an error.
+/// Checks that `sql` gives what the CPU gives, and returns that unless it is an error.
 async fn check(session: &Session, sql: &str) -> Option<Ran> {
-    match (session.try_run(sql).await, session.stock().try_run(sql).await) {
-        (Ok(ran), Ok(stock)) => {
-            assert_same(&ran.rows(), &stock.rows(), sql);
+    match (session.try_run(sql).await, session.cpu().try_run(sql).await) {
+        (Ok(ran), Ok(cpu)) => {
+            assert_same(&ran.rows(), &cpu.rows(), sql);
             Some(ran)
         }
-        (ran, stock) => {
-            let [ran, stock] =
-                [ran, stock].map(|outcome| outcome.err().map(|error| error.to_string()));
-            assert_eq!(ran, stock, "{sql}");
+        (ran, cpu) => {
+            let [ran, cpu] = [ran, cpu].map(|outcome| outcome.err().map(|error| error.to_string()));
+            assert_eq!(ran, cpu, "{sql}");
             None
         }
     }

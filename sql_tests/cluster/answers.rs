@@ -206,3 +206,17 @@ async fn what_cannot_be_sent_stays_on_the_coordinator() {
         assert_eq!(ran.text().contains("TaskExec"), is_sent, "{}", ran.text());
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn corrected_subqueries_and_simplifications() {
+    let workers = start([1; 2]);
+    let spread = Spread::ledger(cluster_of(&workers)).await;
+    for condition in [
+        "TRY_CAST(k AS TINYINT) > 100",
+        "date_trunc('millisecond', to_timestamp_nanos(-k)) < to_timestamp_nanos(0)",
+        "id < 3 OR s NOT IN (SELECT s FROM t WHERE id < 20)",
+        "0 IN (SELECT count(*) FROM t AS u WHERE u.s = t.s AND u.id < 100)",
+    ] {
+        spread.check_spread(&format!("SELECT id FROM t WHERE {condition} ORDER BY id")).await;
+    }
+}

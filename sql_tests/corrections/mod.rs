@@ -21,6 +21,7 @@ mod orderings;
 mod parquet;
 mod simplifications;
 mod subqueries;
+mod syntax;
 mod windows;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -28,12 +29,15 @@ use std::path::Path;
 
 use async_trait::async_trait;
 use datafusion::error::DataFusionError;
+use datafusion::physical_plan::collect;
+use sortie::connection::Connection;
 use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
 
 use crate::slt::output_of;
-use crate::support::Session;
+use crate::support::{Ran, Session};
 
-struct Engine(Session);
+/// A session, and the connection through which its statements go, if any.
+struct Engine(Session, Option<Connection>);
 
 #[async_trait]
 impl AsyncDB for Engine {
@@ -41,7 +45,11 @@ impl AsyncDB for Engine {
     type ColumnType = DefaultColumnType;
 
     async fn run(&mut self, sql: &str) -> Result<DBOutput<DefaultColumnType>, DataFusionError> {
-        Ok(output_of(&self.0.try_run(sql).await?))
+        let Some(connection) = &self.1 else { return Ok(output_of(&self.0.try_run(sql).await?)) };
+        let statement = connection.parse(sql)?.pop_front().unwrap();
+        let plan = connection.prepare(statement).await?.create_physical_plan().await?;
+        let batches = collect(plan.clone(), connection.context.task_ctx()).await?;
+        Ok(output_of(&Ran { plan, batches }))
     }
 
     async fn shutdown(&mut self) {}
@@ -84,7 +92,10 @@ async fn run(
     session.set("datafusion.execution.target_partitions", partitions);
     let files = tempfile::tempdir().unwrap();
     write_files(files.path());
-    let mut runner = Runner::new(|| async { Ok(Engine(session.clone())) });
+    let config = session.0.copied_config().with_create_default_catalog_and_schema(true);
+    let connection = (file.starts_with("syntax/") && label != "stock")
+        .then(|| Connection::new(config, None).unwrap());
+    let mut runner = Runner::new(|| async { Ok(Engine(session.clone(), connection.clone())) });
     runner.add_label(label);
     runner.set_var("FILES".to_string(), files.path().display().to_string());
     let outcome = runner.run_file_async(format!("sql_tests/corrections/{file}.slt")).await;

@@ -37,7 +37,7 @@ pub use self::coordinator::Cluster;
 use self::marks::Mark;
 pub use self::options::ClusterOptions;
 pub use self::worker::Worker;
-use crate::corrections::Opaque;
+use crate::corrections::{Opaque, Verbatim};
 use crate::operators::{OnlyIf, Plan};
 use crate::planner::SessionStateBuilderExt;
 
@@ -54,8 +54,12 @@ fn joining(state: SessionState) -> SessionStateBuilder {
 
 /// Adds the functions that plans call but SQL cannot. A plan that is sent has only their names.
 fn with_own_functions(mut builder: SessionStateBuilder) -> SessionStateBuilder {
-    let functions =
-        [ScalarUDF::from(OnlyIf::default()), Mark::default().into(), Opaque::default().into()];
+    let functions = [
+        ScalarUDF::from(OnlyIf::default()),
+        Mark::default().into(),
+        Opaque::default().into(),
+        Verbatim::default().into(),
+    ];
     builder.scalar_functions().get_or_insert_default().extend(functions.map(Into::into));
     builder
 }

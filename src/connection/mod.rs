@@ -38,6 +38,7 @@ pub use self::process::{on_warning, runtime};
 use self::sink::GuardSinks;
 use self::stores::Stores;
 use self::table::FileTable;
+use crate::corrections::syntax;
 use crate::planner::SessionStateBuilderExt;
 
 /// A session. Its clones share their tables and options.
@@ -96,6 +97,7 @@ impl Connection {
     pub async fn prepare(&self, mut statement: Statement) -> Result<DataFrame> {
         target::complete(&mut statement);
         let mut state = self.context.state();
+        syntax::correct(&mut statement, &state.config_options().sql_parser)?;
         state.register_catalog_list(Lookup::AnyName.over(&self.context));
         self.context.execute_logical_plan(case::plan(&self.context, state, statement).await?).await
     }

@@ -20,6 +20,9 @@ mod simplifications;
 
 mod subqueries;
 
+#[cfg(feature = "connection")]
+pub mod syntax;
+
 mod windows;
 
 use datafusion::execution::SessionStateBuilder;
@@ -29,6 +32,7 @@ pub use self::aggregates::uncorrected as uncorrected_aggregate;
 pub use self::orderings::ForgetExec;
 pub use self::orderings::{Opaque, correct_cpu_sorts};
 pub(crate) use self::pass_through::passes_rows_through;
+pub use self::simplifications::Verbatim;
 
 /// Adds every correction to a session that has none of them yet.
 pub fn install(builder: &mut SessionStateBuilder) {

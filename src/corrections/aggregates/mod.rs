@@ -9,7 +9,7 @@ mod functions;
 mod linear_sums;
 mod lone_variance;
 mod mean_overflow;
-mod one_zero;
+pub mod one_zero;
 mod quantiles;
 mod repeated_keys;
 mod signed_zero_groups;

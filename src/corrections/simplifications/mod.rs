@@ -1,5 +1,48 @@
-//! Simplifications and scalar functions that change an expression's value.
+//! Simplifications and other logical rules that change a query's answer.
+
+mod arithmetic_identities;
+mod case_branches;
+mod date_trunc;
+mod filter_pushdown;
+mod function_shortcuts;
+mod in_lists;
+mod lossy_casts;
+mod mend;
+mod null_equal_joins;
+mod regex_patterns;
+mod row_changes;
+mod signed_zero;
+mod unions_to_filter;
+mod verbatim;
+mod volatile_operands;
 
 use datafusion::execution::SessionStateBuilder;
 
-pub fn install(_builder: &mut SessionStateBuilder) {}
+use self::mend::{Mend, mend_expressions};
+pub use self::verbatim::Verbatim;
+use crate::corrections::rules::{LogicalRule, Position};
+
+/// What is done to each expression before DataFusion simplifies it.
+const MENDS: &[Mend] = &[
+    signed_zero::mend,
+    arithmetic_identities::mend,
+    case_branches::mend,
+    date_trunc::mend,
+    function_shortcuts::mend,
+    in_lists::mend,
+    lossy_casts::mend,
+    regex_patterns::mend,
+    verbatim::unnest,
+];
+
+pub fn install(builder: &mut SessionStateBuilder) {
+    LogicalRule("guard_simplifications", |plan, _| mend_expressions(plan, MENDS))
+        .add_to_optimizer(builder, Position::Before("simplify_expressions"));
+    date_trunc::install(builder);
+    filter_pushdown::install(builder);
+    null_equal_joins::install(builder);
+    row_changes::install(builder);
+    signed_zero::install(builder);
+    unions_to_filter::install(builder);
+    volatile_operands::install(builder);
+}

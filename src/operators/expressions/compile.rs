@@ -15,7 +15,7 @@ use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 use super::OnlyIf;
 use crate::algorithms::{Evaluation, Overflow, Term};
 use crate::columns::Carrier;
-use crate::corrections::Opaque;
+use crate::corrections::{Opaque, Verbatim};
 use crate::device::kernels::{Arithmetic, Outcomes};
 use crate::operators::Expr;
 
@@ -98,6 +98,9 @@ impl Compiler<'_> {
             self.term(test.arg())?.test_for_null().not()
         } else if let Some(call) = ScalarFunctionExpr::try_downcast_func::<Opaque>(expr.as_ref()) {
             self.term(&call.args()[0])
+        } else if let Some(call) = ScalarFunctionExpr::try_downcast_func::<Verbatim>(expr.as_ref())
+        {
+            self.term(call.args().first()?)
         } else {
             let call = ScalarFunctionExpr::try_downcast_func::<OnlyIf>(expr.as_ref())?;
             let [condition, value] = call.args() else { return None };
