@@ -220,3 +220,28 @@ async fn corrected_subqueries_and_simplifications() {
         spread.check_spread(&format!("SELECT id FROM t WHERE {condition} ORDER BY id")).await;
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn workers_have_the_corrected_aggregates_and_scans() {
+    let workers = start([0, 0]);
+    let spread = Spread::ledger(cluster_of(&workers)).await;
+    spread.coordinator.set("gpu.placement", "never");
+    let zeros = "(k % 2 - 0.5) * (id % 3)";
+    for sql in [
+        format!("SELECT k % 5, count(DISTINCT {zeros}), sum(id) FROM t GROUP BY 1 ORDER BY 1"),
+        format!("SELECT count(DISTINCT {zeros}), count(*) FROM t"),
+        format!("SELECT count(*) FROM t GROUP BY {zeros}, [{zeros}] ORDER BY 1"),
+    ] {
+        spread.check_spread(&sql).await;
+    }
+    let overflow = spread.coordinator.error("SELECT sum(9223372036854770000 + id) FROM t").await;
+    assert!(overflow.contains("does not fit Int64"), "{overflow}");
+
+    crate::corrections::parquet::write_misleading_files(spread.folder.0.path());
+    for (file, condition, id) in [("uncounted", "x IS NULL", 5), ("nan_bounds", "x > 7", 4)] {
+        spread.coordinator.register_files(&format!("{}{file}.parquet", spread.folder.path())).await;
+        let sql = format!("SELECT id FROM t WHERE {condition} ORDER BY id");
+        let ran = spread.coordinator.run(&sql).await;
+        assert!(ran.ids() == [id] && ran.text().contains("TaskExec"), "{}", ran.text());
+    }
+}

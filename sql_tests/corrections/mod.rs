@@ -18,7 +18,7 @@ macro_rules! corrected {
 
 mod aggregates;
 mod orderings;
-mod parquet;
+pub mod parquet;
 mod simplifications;
 mod subqueries;
 mod syntax;

@@ -64,8 +64,9 @@ impl Cluster {
     pub fn attach(self, context: &SessionContext) {
         let state = context.state_ref();
         let mut state = state.write();
-        let planner = Coordinator { cluster: self, local: Arc::clone(state.query_planner()) };
-        *state = joining(state.clone()).with_query_planner(Arc::new(planner)).build();
+        let mut builder = joining(state.clone());
+        let local = builder.query_planner().take().expect("a session has a query planner");
+        *state = builder.with_query_planner(Arc::new(Coordinator { cluster: self, local })).build();
     }
 }
 

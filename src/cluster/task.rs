@@ -21,6 +21,7 @@ use tokio::sync::mpsc;
 
 use super::node::{Node, Role};
 use super::{report, share};
+use crate::corrections::correct_scans;
 use crate::operators::Plan;
 
 tokio::task_local! {
@@ -41,7 +42,7 @@ pub fn accept(event: WorkerPlanRewriteEvent) -> Result<WorkerPlanRewriteEventRes
     // The library puts such a node back on top, made for whoever asks for the rows.
     let deals_out = event.plan.is::<RepartitionExec>() || event.plan.is::<BroadcastExec>();
     let stage = if deals_out { event.plan.children()[0] } else { &event.plan };
-    let placed = share::place(stage, event.session_config.options())?;
+    let placed = share::place(&correct_scans(Arc::clone(stage))?, event.session_config.options())?;
     let task = Task(LEASE.get());
     task.lease()?.plan.get_or_init(|| placed);
     Ok(WorkerPlanRewriteEventResponse::new(Node::like(stage, task, Vec::new())))

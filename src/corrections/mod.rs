@@ -31,6 +31,9 @@ pub use self::aggregates::uncorrected as uncorrected_aggregate;
 #[cfg(feature = "cluster")]
 pub use self::orderings::ForgetExec;
 pub use self::orderings::{Opaque, correct_cpu_sorts};
+#[cfg(feature = "cluster")]
+pub use self::parquet::correct_scans;
+pub use self::parquet::trustworthy;
 pub(crate) use self::pass_through::passes_rows_through;
 pub use self::simplifications::Verbatim;
 

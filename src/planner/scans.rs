@@ -7,6 +7,7 @@ use datafusion::datasource::physical_plan::FileSource;
 use datafusion::error::Result;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::projection::ProjectionExpr;
+use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 
@@ -92,9 +93,11 @@ struct Split {
 }
 
 impl Split {
-    /// The column of the lower projection that holds `item`.
+    /// The column of the lower projection that holds `item`. Each volatile one has its own.
     fn column(&mut self, item: ProjectionExpr) -> Expr {
-        let known = self.below.iter().position(|known| known.expr.eq(&item.expr));
+        let is_same =
+            |known: &ProjectionExpr| known.expr.eq(&item.expr) && !is_volatile(&item.expr);
+        let known = self.below.iter().position(is_same);
         let index = known.unwrap_or_else(|| {
             self.below.push(item);
             self.below.len() - 1

@@ -17,8 +17,8 @@ pub trait SessionStateBuilderExt: sealed::Sealed {
     /// Lets the session's queries run on the GPU, and adds the `gpu.` options ([`GpuOptions`]) and
     /// the table function `bfs`.
     ///
-    /// Call it last. It keeps the rules and options that are there, but a later `with_config` or
-    /// `with_physical_optimizer_rules` would replace its own. The GPU is not touched until a query
+    /// Call it last. It keeps the rules and options that are there, but a later `with_config`,
+    /// `with_query_planner` or `with_physical_optimizer_rules` would replace its own. The GPU is not touched until a query
     /// needs it, and without one the session is stock DataFusion.
     ///
     /// ```

@@ -26,7 +26,7 @@ pub fn place(plan: Plan) -> Result<Plan> {
 fn tell_below(plan: &Plan, top_k: TopK) -> Result<Option<Plan>> {
     let input = plan.children()[0];
     let told = if let Some(scan) = input.downcast_ref::<GpuParquetExec>() {
-        Some(Arc::new(scan.with_top_k(top_k)) as Plan)
+        scan.with_top_k(top_k).map(|scan| Arc::new(scan) as Plan)
     } else if let Some(projection) = input.downcast_ref::<ProjectionExec>() {
         tell_below(input, top_k.below(projection.projection_expr())?)?
     } else if let Some(filter) =

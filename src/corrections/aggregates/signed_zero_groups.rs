@@ -92,7 +92,12 @@ fn with_one_zero(
     Ok(match field.data_type() {
         // The GPU can add a zero, which has the same effect but drops a field's metadata.
         float @ (DataType::Float32 | DataType::Float64) if field.metadata().is_empty() => {
-            Arc::new(BinaryExpr::new(key, Operator::Plus, lit(ScalarValue::new_zero(float)?)))
+            let zero = lit(ScalarValue::new_zero(float)?);
+            let adds_it = |sum: &BinaryExpr| *sum.op() == Operator::Plus && sum.right().eq(&zero);
+            match key.downcast_ref().is_some_and(adds_it) {
+                true => key,
+                false => Arc::new(BinaryExpr::new(key, Operator::Plus, zero)),
+            }
         }
         other if holds_floats(other) => {
             let (function, config) = (Arc::clone(&ONE_ZERO), Arc::new(config.clone()));

@@ -29,6 +29,7 @@ use super::stock::StockScan;
 use super::store::{Reader, StoredFile, is_same_version};
 use crate::algorithms::parquet::Leaf;
 use crate::columns::Carrier;
+use crate::corrections::trustworthy;
 use crate::operators::Expr;
 use crate::pipeline::scan::File;
 
@@ -68,7 +69,10 @@ impl OpenFile {
             (listed.statistics, listed.arrow_schema) = (None, None);
         }
         listed.object_meta = stored.meta.clone();
-        let footer = read_footer(stock, &listed, &stored, context).await?;
+        let mut footer = read_footer(stock, &listed, &stored, context).await?;
+        if let Some(predicate) = stock.source().filter() {
+            footer = trustworthy(footer, &predicate)?;
+        }
         let schema = physical_schema(stock, &listed, &footer)?;
 
         let adapt = adapter(stock, &listed, &schema)?;

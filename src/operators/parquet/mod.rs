@@ -21,6 +21,9 @@ use datafusion::common::Statistics;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::metrics::MetricsSet;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, StatisticsArgs,
@@ -77,8 +80,12 @@ impl GpuParquetExec {
         }
     }
 
-    pub fn with_top_k(&self, top_k: TopK) -> GpuParquetExec {
-        GpuParquetExec { top_k: Some(top_k), ..self.clone() }
+    /// `None` if the top-k depends on a volatile column, which each pass would draw anew.
+    pub fn with_top_k(&self, top_k: TopK) -> Option<GpuParquetExec> {
+        let exprs = top_k.keys.iter().map(|key| &key.expr).chain(&top_k.conditions);
+        let is_drawn = |column: Column| is_volatile(&self.stock.projection()[column.index()].expr);
+        let is_stable = !exprs.flat_map(collect_columns).any(is_drawn);
+        is_stable.then(|| GpuParquetExec { top_k: Some(top_k), ..self.clone() })
     }
 
     fn pruner(&self) -> Pruner<'_> {

@@ -1,0 +1,95 @@
+//! Corrects the statistics of each Parquet scan as its table makes it. That takes the files' footers,
+//! which an optimizer rule could not wait for.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::{ScanArgs, ScanResult, Session, TableProvider};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::datasource::{provider_as_source, source_as_provider};
+use datafusion::error::Result;
+use datafusion::execution::SessionStateBuilder;
+use datafusion::execution::context::QueryPlanner;
+use datafusion::logical_expr::{Expr, LogicalPlan, TableType};
+use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
+
+use super::{edit_scans, file_statistics, parquet_scan};
+use crate::corrections::rules::Plan;
+
+pub fn install(builder: &mut SessionStateBuilder) {
+    let planner = builder.query_planner();
+    *planner = Some(Arc::new(Planner(planner.take())));
+}
+
+/// Wraps the embedder's planner, if there is one.
+#[derive(Debug)]
+struct Planner(Option<Arc<dyn QueryPlanner + Send + Sync>>);
+
+#[async_trait]
+impl QueryPlanner for Planner {
+    async fn create_physical_plan(&self, plan: &LogicalPlan, state: &dyn Session) -> Result<Plan> {
+        let wrap = |mut node| {
+            let LogicalPlan::TableScan(scan) = &mut node else { return Ok(Transformed::no(node)) };
+            let Ok(table) = source_as_provider(&scan.source) else {
+                return Ok(Transformed::no(node));
+            };
+            scan.source = provider_as_source(Arc::new(Table(table)));
+            Ok(Transformed::yes(node))
+        };
+        let plan = plan.clone().transform_up_with_subqueries(wrap)?.data;
+        match &self.0 {
+            Some(planner) => planner.create_physical_plan(&plan, state).await,
+            None => DefaultPhysicalPlanner::default().create_physical_plan(&plan, state).await,
+        }
+    }
+}
+
+#[derive(Debug)]
+struct Table(Arc<dyn TableProvider>);
+
+#[async_trait]
+impl TableProvider for Table {
+    fn schema(&self) -> SchemaRef {
+        self.0.schema()
+    }
+
+    fn table_type(&self) -> TableType {
+        self.0.table_type()
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Plan> {
+        correct(self.0.scan(state, projection, filters, limit).await?, state).await
+    }
+
+    async fn scan_with_args<'a>(
+        &self,
+        state: &dyn Session,
+        args: ScanArgs<'a>,
+    ) -> Result<ScanResult> {
+        let plan = self.0.scan_with_args(state, args).await?.into_inner();
+        correct(plan, state).await.map(ScanResult::new)
+    }
+}
+
+async fn correct(plan: Plan, state: &dyn Session) -> Result<Plan> {
+    let mut scans = Vec::new();
+    plan.apply(|node| {
+        scans.extend(parquet_scan(node));
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    let concurrency = state.config_options().execution.meta_fetch_concurrency.into();
+    let mut corrected = Vec::new();
+    for (config, source) in scans {
+        corrected.push(file_statistics::correct(config, source, concurrency).await);
+    }
+    // Both walks meet the leaves in the same order.
+    let mut corrected = corrected.into_iter();
+    edit_scans(plan, |_, _| Ok(corrected.next().flatten()))
+}
