@@ -367,7 +367,7 @@ async fn a_mean_that_does_not_fit_is_an_error_as_on_the_cpu() {
         "9".repeat(36)
     );
     for session in [session.stock(), session] {
-        assert!(session.error(&sql).await.contains("Arithmetic Overflow"));
+        assert!(session.error(&sql).await.to_lowercase().contains("arithmetic overflow"));
     }
 }
 

@@ -6,7 +6,7 @@ corrected!(
     aggregates: distinct_bit_xor,
     extremes_dynamic_filter,
     float_extremes,
-    float_top_groups,
+    idle_order,
     linear_sums,
     lone_variance,
     mean_overflow,
@@ -15,4 +15,5 @@ corrected!(
     signed_zero_groups,
     sum_overflow,
     sums_beside_distinct,
+    top_groups,
 );

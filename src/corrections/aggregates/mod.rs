@@ -4,8 +4,8 @@ mod distinct;
 mod distinct_bit_xor;
 mod extremes_dynamic_filter;
 mod float_extremes;
-mod float_top_groups;
 mod functions;
+mod idle_order;
 mod linear_sums;
 mod lone_variance;
 mod mean_overflow;
@@ -15,6 +15,7 @@ mod repeated_keys;
 mod signed_zero_groups;
 mod sum_overflow;
 mod sums_beside_distinct;
+mod top_groups;
 mod total;
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
@@ -29,9 +30,10 @@ pub fn install(builder: &mut SessionStateBuilder) {
     functions::install(builder);
     linear_sums::install(builder);
     sums_beside_distinct::install(builder);
+    idle_order::install(builder);
     repeated_keys::install(builder);
     signed_zero_groups::install(builder);
-    float_top_groups::install(builder);
+    top_groups::install(builder);
     extremes_dynamic_filter::install(builder);
 }
 
