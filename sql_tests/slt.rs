@@ -1,11 +1,15 @@
 //! Runs the sqllogictest files in `cases/`.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
-use datafusion::arrow::array::{ArrayRef, RecordBatch};
+use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::error::DataFusionError;
 use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
 
+use crate::corrections::check_sortie;
+use crate::support::files::{encode, row_groups_of};
 use crate::support::{Ran, Session};
 
 /// Fails any query that does not use the GPU.
@@ -78,4 +82,19 @@ async fn groups() {
 #[tokio::test]
 async fn bfs() {
     run_cases("bfs.slt").await;
+}
+
+#[test]
+fn whole_queries() {
+    check_sortie("../cases/whole_queries", |folder| {
+        for (lot, ids) in
+            [("7", vec![1]), ("12", vec![3]), ("__HIVE_DEFAULT_PARTITION__", vec![2, 4])]
+        {
+            let folder = folder.join(format!("hive_null_folder/lot={lot}"));
+            std::fs::create_dir_all(&folder).unwrap();
+            let rows =
+                RecordBatch::try_from_iter([("id", Arc::new(Int64Array::from(ids)) as _)]).unwrap();
+            std::fs::write(folder.join("0.parquet"), encode(&rows, row_groups_of(9))).unwrap();
+        }
+    });
 }

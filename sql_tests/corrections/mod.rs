@@ -36,6 +36,9 @@ use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
 use crate::slt::output_of;
 use crate::support::{Ran, Session};
 
+/// The files in these folders go through what the shell and Python add to a session.
+const NEED_A_CONNECTION: [&str; 2] = ["syntax/", "../cases/"];
+
 /// A session, and the connection through which its statements go, if any.
 struct Engine(Session, Option<Connection>);
 
@@ -93,7 +96,8 @@ async fn run(
     let files = tempfile::tempdir().unwrap();
     write_files(files.path());
     let config = session.0.copied_config().with_create_default_catalog_and_schema(true);
-    let connection = (file.starts_with("syntax/") && label != "stock")
+    let connection = (NEED_A_CONNECTION.iter().any(|folder| file.starts_with(folder))
+        && label != "stock")
         .then(|| Connection::new(config, None).unwrap());
     let mut runner = Runner::new(|| async { Ok(Engine(session.clone(), connection.clone())) });
     runner.add_label(label);

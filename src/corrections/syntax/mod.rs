@@ -1,6 +1,7 @@
 //! Faults that arise while DataFusion plans SQL, and leave no trace in the plan. They are mended in
 //! the syntax tree, so only the shell and the Python package get these corrections.
 
+mod default_frames;
 mod distinct_from;
 mod from_without_select;
 mod named_windows;
@@ -44,7 +45,10 @@ impl VisitorMut for Corrector {
         flow(self.0.enter_query(query))
     }
 
-    fn post_visit_query(&mut self, _: &mut Query) -> Flow {
+    fn post_visit_query(&mut self, query: &mut Query) -> Flow {
+        if query.body.as_select().is_some_and(default_frames::has_several_group_keys) {
+            default_frames::correct(&mut query.order_by);
+        }
         self.0.leave();
         Flow::Continue(())
     }
@@ -55,6 +59,9 @@ impl VisitorMut for Corrector {
     }
 
     fn post_visit_select(&mut self, select: &mut Select) -> Flow {
+        if default_frames::has_several_group_keys(select) {
+            default_frames::correct(select);
+        }
         // Every use has been replaced, and DataFusion would apply these to subqueries as well.
         select.named_window.clear();
         self.0.leave();
