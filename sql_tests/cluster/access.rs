@@ -1,4 +1,9 @@
-//! Tokens and addresses.
+//! Tokens, users and addresses.
+
+use std::fs::{File, Permissions};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 
 use super::*;
 
@@ -56,6 +61,37 @@ async fn callers_must_show_the_token() {
     let spread = Spread::ledger(cluster_of(std::slice::from_ref(&worker))).await;
     spread.check_spread(sql).await;
     assert!(!format!("{:?}", spread.coordinator.0.state()).contains(TOKEN));
+}
+
+/// Only root can start a caller as another user. The owner's half runs for anyone.
+#[test]
+fn a_worker_with_no_token_serves_only_its_own_user() {
+    const NOBODY: u32 = 65534;
+    let (worker, folder) = (Process::at("127.0.0.1:0", without_token(), &[]), Folder::new());
+    std::fs::set_permissions(folder.0.path(), Permissions::from_mode(0o755)).unwrap();
+    for name in ["a.csv", "b.csv"] {
+        let file = folder.write(name, format!("n\n{}", "7\n".repeat(500)).as_bytes());
+        std::fs::set_permissions(file, Permissions::from_mode(0o644)).unwrap();
+    }
+    // Another user may have no access to the folders that the program is in.
+    let program = File::open(env!("CARGO_BIN_EXE_sortie")).unwrap();
+    let sum_as = |user| {
+        let mut sortie = Command::new(format!("/proc/self/fd/{}", program.as_raw_fd()));
+        sortie.uid(user).env_clear().current_dir(folder.0.path());
+        sortie.args(["--format=csv", "--workers", &worker.address, "-c"]).arg(
+            "SET cluster.task_bytes = '0.1K'; SET datafusion.execution.target_partitions = 2;
+             EXPLAIN SELECT sum(n) FROM '*.csv'; SELECT sum(n) AS total FROM '*.csv'",
+        );
+        let output = sortie.output().unwrap();
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap())
+    };
+    let owner = unsafe { libc::geteuid() };
+    let [out, err] = sum_as(owner);
+    assert!(out.contains("ClusterExec") && out.ends_with("total\n7000\n"), "{out}{err}");
+    if owner == 0 {
+        let [out, err] = sum_as(NOBODY);
+        assert!(!out.contains("7000") && err.contains("only the user who started it"), "{err}");
+    }
 }
 
 /// The coordinator has the token, and a worker that has none admits it too.

@@ -12,10 +12,11 @@ use tonic::body::Body;
 use tonic::codegen::http::{Request, Response};
 use tonic::codegen::{BoxFuture, Service};
 
+use super::owner;
 use super::task::{LEASE, Lease};
 use super::token::Token;
 
-/// Checks the token before anything of the call is read, and moves it off the network's threads.
+/// Checks the caller before anything of the call is read, and moves it off the network's threads.
 #[derive(Clone)]
 pub struct Gate<S> {
     pub service: S,
@@ -37,7 +38,11 @@ where
     }
 
     fn call(&mut self, request: Request<Body>) -> Self::Future {
-        if let Err(refusal) = self.token.check(request.headers()) {
+        let user = match self.token.is_set() {
+            true => Ok(()),
+            false => owner::check(request.extensions().get()),
+        };
+        if let Err(refusal) = user.and_then(|()| self.token.check(request.headers())) {
             return Box::pin(async { Ok(refusal.into_http()) });
         }
         let lease = Arc::<Lease>::default();

@@ -19,6 +19,7 @@ mod gate;
 mod marks;
 mod node;
 mod options;
+mod owner;
 mod query;
 mod report;
 mod scans;

@@ -11,6 +11,7 @@ use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::ExecutionPlanProperties;
+use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion_distributed::{
     DistributedCodec, DistributedLeafExec, NetworkBoundaryExt, NetworkBroadcastExec,
@@ -124,8 +125,9 @@ fn objection_to_cut(plan: &Plan) -> Option<&'static str> {
 
 /// What DataFusion's serialization loses without a word.
 fn objection_to_sending(plan: &Plan) -> Option<&'static str> {
-    if plan.fetch().is_some_and(|rows| u32::try_from(rows).is_err()) {
-        return Some("a LIMIT is too large to be sent");
+    let offset = plan.downcast_ref().map(GlobalLimitExec::skip);
+    if plan.fetch().into_iter().chain(offset).any(|rows| u32::try_from(rows).is_err()) {
+        return Some("a LIMIT or OFFSET is too large to be sent");
     }
     if bytes_in_memory(plan).is_some_and(|bytes| bytes > MOST_PLAN_BYTES) {
         return Some(TOO_LARGE);

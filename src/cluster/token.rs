@@ -28,6 +28,10 @@ impl Token {
         Ok(Token(Some(value)))
     }
 
+    pub fn is_set(&self) -> bool {
+        self.0.is_some()
+    }
+
     pub fn headers(&self) -> HeaderMap {
         let mut headers = HeaderMap::new();
         headers.insert(VERSION_HEADER, HeaderValue::from_static(VERSION));

@@ -44,7 +44,7 @@ pub struct Worker {
 
 impl Worker {
     /// Listens at `address`, written `host:port`, on threads of its own. Callers must show the
-    /// `token` if there is one, and there must be one unless the address is on loopback.
+    /// `token`. With none, the address must be on loopback, and only this process's user is served.
     ///
     /// Tasks get the functions, object stores and memory pool of `state`, and its options where the
     /// query has set none. Its `gpu.devices` and `gpu.profile` hold against a query's, and its
