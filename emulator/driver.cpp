@@ -19,6 +19,7 @@ enum Status {
   SUCCESS = 0,
   INVALID_VALUE = 1,
   OUT_OF_MEMORY = 2,
+  DEVICE_UNAVAILABLE = 46,
   NO_DEVICE = 100,
   INVALID_DEVICE = 101,
   INVALID_CONTEXT = 201,
@@ -26,6 +27,7 @@ enum Status {
   NOT_READY = 600,
   LAUNCH_FAILED = 719,
   COOPERATIVE_LAUNCH_TOO_LARGE = 720,
+  NOT_SUPPORTED = 801,
 };
 
 constexpr size_t MOST_SHARED_BYTES = 99 << 10;
@@ -59,6 +61,8 @@ int from_environment(const char* name, int otherwise) {
 }
 
 int device_count() { return std::min(from_environment("EMULATED_GPUS", 1), MOST_DEVICES); }
+
+bool has_pools() { return from_environment("EMULATED_POOLS", 1); }
 
 int ordinal_of(const Device* device) { return device - devices; }
 
@@ -145,10 +149,12 @@ long emulator_pinned_ranges() {
 }
 
 Status cuGetErrorString(Status status, const char** text) {
-  return answer(text, status == OUT_OF_MEMORY   ? "out of memory"
-                      : status == NO_DEVICE     ? "no CUDA-capable device is detected"
-                      : status == LAUNCH_FAILED ? "unspecified launch failure"
-                                                : "invalid argument");
+  return answer(text, status == OUT_OF_MEMORY        ? "out of memory"
+                      : status == NO_DEVICE          ? "no CUDA-capable device is detected"
+                      : status == LAUNCH_FAILED      ? "unspecified launch failure"
+                      : status == DEVICE_UNAVAILABLE ? "the device is busy or unavailable"
+                      : status == NOT_SUPPORTED      ? "operation not supported"
+                                                     : "invalid argument");
 }
 
 Status cuDriverGetVersion(int* version) {
@@ -176,16 +182,19 @@ Status cuDeviceGetName(char* name, int length, int) {
 
 Status cuDeviceGetAttribute(int* value, int attribute, int) {
   ENTER_WITHOUT_CONTEXT();
+  const int is_integrated = from_environment("EMULATED_INTEGRATED", 0);
   const int attributes[][2] = {
-      {16, 64},         // multiprocessors
-      {36, 1'000'000},  // the memory's clock, in kHz
-      {37, 4096},       // and its width, in bits
-      {38, 32 << 20},   // L2 cache
-      {39, 2048},       // threads of a multiprocessor
-      {75, 9},          // compute capability
-      {81, 100 << 10},  // shared memory of a multiprocessor
-      {82, 1 << 16},    // and its registers
-      {106, 32},        // and its blocks
+      {16, 64},             // multiprocessors
+      {18, is_integrated},  // whether its memory is the host's
+      {36, 1'000'000},      // the memory's clock, in kHz
+      {37, 4096},           // and its width, in bits
+      {38, 32 << 20},       // L2 cache
+      {39, 2048},           // threads of a multiprocessor
+      {75, 9},              // compute capability
+      {81, 100 << 10},      // shared memory of a multiprocessor
+      {82, 1 << 16},        // and its registers
+      {106, 32},            // and its blocks
+      {115, has_pools()},   // whether it has memory pools
   };
   for (const auto [number, answered] : attributes) {
     if (number == attribute) return answer(value, answered);
@@ -195,14 +204,27 @@ Status cuDeviceGetAttribute(int* value, int attribute, int) {
 
 Status cuDevicePrimaryCtxRetain(Device** context, int device) {
   ENTER_WITHOUT_CONTEXT();
+  if (device == from_environment("EMULATED_BUSY", -1)) return DEVICE_UNAVAILABLE;
   return answer(context, &devices[device]);
 }
+
+Status cuDevicePrimaryCtxRelease_v2(int) {
+  ENTER_WITHOUT_CONTEXT();
+  return SUCCESS;
+}
+
+Status cuCtxGetCurrent(Device** context) { return answer(context, current); }
 
 Status cuCtxSetCurrent(Device* context) { return answer(&current, context); }
 
 Status cuModuleLoadData(Device** module, const void*) {
   ENTER();
   return answer(module, current);
+}
+
+Status cuModuleUnload(Device*) {
+  ENTER_TO_RELEASE();
+  return reported;
 }
 
 Status cuModuleGetFunction(Kernel** kernel, Device*, const char* name) {
@@ -252,7 +274,12 @@ Status cuMemGetInfo_v2(size_t* free, size_t* total) {
 
 Status cuMemPoolCreate(Device** pool, const void*) {
   ENTER();
-  return answer(pool, current);
+  return has_pools() ? answer(pool, current) : NOT_SUPPORTED;
+}
+
+Status cuMemPoolDestroy(Device*) {
+  ENTER_TO_RELEASE();
+  return reported;
 }
 
 Status cuMemPoolSetAttribute(Device*, int, void*) {
@@ -279,6 +306,7 @@ Status cuMemFreeAsync(char* address, Stream* stream) {
 
 Status cuMemHostRegister_v2(char* begin, size_t bytes, unsigned) {
   ENTER();
+  if (!from_environment("EMULATED_PINNING", 1)) return NOT_SUPPORTED;
   pinned[begin] = bytes;
   return SUCCESS;
 }

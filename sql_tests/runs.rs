@@ -39,7 +39,9 @@ fn the_random_comparisons_pass_in_a_twentieth_of_their_input() {
         "sorts::more_keys_than_a_word_has_fields",
         "slt::order_by",
     ];
-    assert!(run_again(&tests, 1, Some(20)).merged >= 5);
+    let counts = run_again(&tests, 1, Some(20));
+    assert!(counts.merged >= 5);
+    assert_eq!(counts.retried, 0, "queries that did not fit were run again in 1 MiB");
 }
 
 #[test]

@@ -49,12 +49,13 @@ impl Gpu {
     /// Opens the device of this number, as CUDA counts them. The error is
     /// [`NoGpu`](crate::Error::NoGpu) if there is none that can be used.
     pub fn open(device: usize) -> Result<Gpu> {
-        let resources = Resources { device, ..Resources::default() };
+        let resources = Resources { device, name: "sortie::compute", ..Resources::default() };
         Stream::open(resources).map(|_| Gpu { resources })
     }
 
     /// Fails work that would take this process's memory on the device past `bytes`. The default is
-    /// nine tenths of what was free when the device was first opened.
+    /// nine tenths of what was free when the device was first opened, and on an integrated GPU at most
+    /// half of the host memory that the process may use.
     #[must_use]
     pub fn with_memory_limit(mut self, bytes: usize) -> Gpu {
         self.resources.memory_limit = Some(bytes);
@@ -62,7 +63,7 @@ impl Gpu {
     }
 
     /// Uses slower, pageable memory once this process's pinned memory, results included, reaches
-    /// `bytes`. The default is a quarter of the host's memory.
+    /// `bytes`. The default is a quarter of the host memory that the process may use.
     #[must_use]
     pub fn with_pinned_limit(mut self, bytes: usize) -> Gpu {
         self.resources.pinned_limit = Some(bytes);

@@ -1,6 +1,7 @@
 //! The crate's error type.
 
 use std::fmt;
+use std::time::Duration;
 
 use arrow::error::ArrowError;
 
@@ -16,7 +17,7 @@ pub enum Error {
     NoGpu(String),
 
     /// The work does not fit the device's memory, or the limit set on it.
-    #[error("it needs at least {} on GPU {device}, but {}", Bytes(*needed), describe_limit(*limit))]
+    #[error("{}", describe_shortage(*device, *needed, *limit, holders))]
     #[non_exhaustive]
     OutOfMemory {
         /// The device's number.
@@ -25,6 +26,8 @@ pub enum Error {
         needed: usize,
         /// The limit that this exceeds, or `None` if the driver refused.
         limit: Option<usize>,
+        /// The process's other work that holds a part of that limit, from the largest.
+        holders: Vec<Holder>,
     },
 
     /// The input is of a type or size that the GPU path does not take.
@@ -62,6 +65,20 @@ pub enum Error {
     Arrow(#[from] ArrowError),
 }
 
+/// A piece of work that holds device memory: an operator, or a call of [`compute`](crate::compute).
+#[derive(Debug)]
+pub struct Holder {
+    pub(crate) name: &'static str,
+    pub(crate) bytes: usize,
+    pub(crate) age: Duration,
+}
+
+impl fmt::Display for Holder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} with {}, started {} s ago", self.name, Bytes(self.bytes), self.age.as_secs())
+    }
+}
+
 impl Error {
     /// Whether the rows are intact after it, so that the CPU can finish the work.
     pub(crate) fn allows_fallback(&self) -> bool {
@@ -85,11 +102,31 @@ impl Error {
     }
 }
 
-fn describe_limit(limit: Option<usize>) -> String {
-    match limit {
-        Some(limit) => format!("the memory limit is {}", Bytes(limit)),
-        None => "the device has no more free".to_string(),
+fn describe_shortage(
+    device: usize,
+    needed: usize,
+    limit: Option<usize>,
+    holders: &[Holder],
+) -> String {
+    const MOST_NAMED: usize = 3;
+    let held: usize = holders.iter().map(|holder| holder.bytes).sum();
+    let need = format!("it needs at least {} on GPU {device}", Bytes(needed.saturating_sub(held)));
+    let Some(limit) = limit.map(Bytes) else {
+        return format!("{need}, but the device has no more free");
+    };
+    if holders.is_empty() {
+        return format!("{need}, but the memory limit is {limit}");
     }
+    let mut named: Vec<_> = holders.iter().take(MOST_NAMED).map(Holder::to_string).collect();
+    if holders.len() > MOST_NAMED {
+        named.push(format!("{} more", holders.len() - MOST_NAMED));
+    }
+    format!(
+        "{need}, but the memory limit is {limit}, and other work holds {} of that until its rows \
+         are read or dropped ({})",
+        Bytes(held),
+        named.join("; ")
+    )
 }
 
 /// A size as people read it.

@@ -58,7 +58,7 @@ mod testing;
 pub use calibration::Calibration;
 #[cfg(feature = "cluster")]
 pub use cluster::{Cluster, Worker};
-pub use error::{Error, Result};
+pub use error::{Error, Holder, Result};
 #[cfg(feature = "datafusion")]
 pub use operators::Timeline;
 #[cfg(feature = "datafusion")]

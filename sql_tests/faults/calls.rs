@@ -1,7 +1,8 @@
 //! The driver calls of a query fail in turn.
 //!
 //! A query of n calls runs n times, so `cargo test` steps through them by a stride: a prime, which
-//! meets every place in a pattern that repeats. `SORTIE_FAULT_STRIDE=1` takes them all.
+//! meets every place in a pattern that repeats. `SORTIE_FAULT_SEED` shifts the sample, so that runs
+//! with seeds 0 to 996 take them all between them. `SORTIE_FAULT_STRIDE=1` does so in one run.
 
 use std::ffi::{CStr, c_char, c_int};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -9,7 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use parking_lot::Mutex;
 
 use super::subjects::{
-    IN_RUNS, ON_DEVICES, OPERATORS, SCANS, Subject, Trial, expect_nothing_pinned,
+    HEAP, IN_RUNS, ON_DEVICES, OPERATORS, SCANS, Subject, TRACED, Trial, expect_nothing_pinned,
 };
 use crate::support::assert_same;
 use crate::support::emulator::{self, INVALID_VALUE, OUT_OF_MEMORY, isolated};
@@ -54,20 +55,24 @@ async fn fail_one(trial: &Trial, subject: &Subject, call: &str, nth: usize) -> b
     failed.is_some()
 }
 
+fn from_environment(name: &str, otherwise: usize) -> usize {
+    std::env::var(name).map_or(otherwise, |value| value.parse().unwrap())
+}
+
 async fn sweep(subjects: &'static [Subject], call: &str, stride: usize) {
     for subject in subjects {
-        let (trial, mut nth) = (Trial::of(subject).await, 1);
+        let first = 1 + from_environment("SORTIE_FAULT_SEED", 0) % stride;
+        let (trial, mut nth) = (Trial::of(subject).await, first);
         while fail_one(&trial, subject, call, nth).await {
             nth += stride;
         }
-        assert!(nth > 20, "{} made under {nth} calls", subject.sql);
+        assert!(nth - first >= 20, "{} made under {nth} calls", subject.sql);
         trial.expect_it_to_work().await;
     }
 }
 
 async fn sweep_all_functions(subjects: &'static [Subject], stride: usize) {
-    let stride = std::env::var("SORTIE_FAULT_STRIDE").map_or(stride, |it| it.parse().unwrap());
-    sweep(subjects, "", stride).await;
+    sweep(subjects, "", from_environment("SORTIE_FAULT_STRIDE", stride)).await;
     expect_nothing_pinned().await;
 }
 
@@ -80,6 +85,25 @@ fn every_allocation_of_each_operator() {
 #[test]
 fn of_each_operator() {
     isolated("faults::calls::of_each_operator", &[], sweep_all_functions(&OPERATORS, 23));
+}
+
+#[test]
+fn of_operators_on_the_heap() {
+    isolated("faults::calls::of_operators_on_the_heap", &[(HEAP, "always")], async {
+        // If the heap cannot have a block, the driver serves that buffer.
+        let trial = Trial::of(&OPERATORS[0]).await;
+        assert!(fail_one(&trial, &OPERATORS[0], ALLOCATE, 1).await);
+        assert!(emulator::allocated_bytes() >= 128 << 20, "the heap has no block");
+        drop(trial);
+        sweep_all_functions(&OPERATORS[..3], 23).await;
+        emulator::expect_nothing_allocated().await;
+    });
+}
+
+/// A timeline records an event after each copy, by when the copy is in flight.
+#[test]
+fn every_event_of_a_timeline() {
+    isolated("faults::calls::every_event_of_a_timeline", &[], sweep(&TRACED, "cuEventRecord", 1));
 }
 
 #[test]

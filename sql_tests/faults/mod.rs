@@ -3,4 +3,6 @@
 mod calls;
 mod cancelling;
 mod devices;
+mod memory;
+mod process;
 mod subjects;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use sortie::Timeline;
 
 use crate::support::files::{Folder, encode, row_groups_of, until};
 use crate::support::ledger::{ledger, scattered};
@@ -13,6 +14,9 @@ use crate::support::random::Random;
 use crate::support::{Session, assert_same, emulator};
 
 pub const SORT: &str = "SELECT * FROM t ORDER BY c0 DESC, c1, id";
+
+/// `always` or `never`, whatever the size of a buffer.
+pub const HEAP: &str = "SORTIE_TEST_HEAP";
 
 /// Where the rows of `t` come from.
 #[derive(Clone, Copy)]
@@ -33,6 +37,7 @@ pub struct Subject {
     proof: &'static str,
     /// Whether the CPU can take over from any allocation.
     pub always_recovers: bool,
+    has_timeline: bool,
 }
 
 const fn in_memory(sql: &'static str) -> Subject {
@@ -42,6 +47,7 @@ const fn in_memory(sql: &'static str) -> Subject {
         options: &[],
         proof: "bytes_uploaded",
         always_recovers: true,
+        has_timeline: false,
     }
 }
 
@@ -64,6 +70,13 @@ pub const OPERATORS: [Subject; 7] = [
     in_memory("SELECT id, array_sort(c3) FROM t ORDER BY id"),
     in_memory("SELECT * FROM bfs('t', 'id', 'c1', range(120), 'both')"),
 ];
+
+/// Pageable buffers are unmapped as they are freed, so a copy that outlives one crashes.
+pub const TRACED: [Subject; 1] = [Subject {
+    options: &[("gpu.pinned_limit", "0")],
+    has_timeline: true,
+    ..in_memory("SELECT id FROM t ORDER BY -id")
+}];
 
 const fn from_parquet(sql: &'static str, proof: &'static str) -> Subject {
     Subject {
@@ -167,6 +180,9 @@ impl Trial {
             session.set("datafusion.execution.target_partitions", 2);
             session.register_files(&files.path()).await;
         }
+        if subject.has_timeline {
+            session.0.state_ref().write().config_mut().set_extension(Arc::<Timeline>::default());
+        }
         subject.options.iter().for_each(|(key, value)| session.set(key, value));
         let stock = if let Source::SpilledLedger = subject.source { &roomy } else { &session };
         let expected = stock.stock().run(subject.sql).await.rows();
@@ -183,7 +199,10 @@ impl Trial {
 
     /// Waits for other threads to give back what the last query had.
     pub async fn expect_nothing_left(&self) {
-        emulator::expect_nothing_allocated().await;
+        // The heap keeps its blocks until the device is idle.
+        if std::env::var_os(HEAP).is_none_or(|heap| heap != "always") {
+            emulator::expect_nothing_allocated().await;
+        }
         until(|| self.session.0.runtime_env().memory_pool.reserved() == 0).await;
         until(|| !has_files(self.spills.0.path())).await;
     }

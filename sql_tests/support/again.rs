@@ -19,6 +19,7 @@ const DEVICES: &str = "SORTIE_TEST_DEVICES";
 const MEMORY_PART: &str = "SORTIE_TEST_MEMORY_PART";
 /// One sort of a few rows takes about half of it.
 const LEAST_KIB: usize = 64;
+const RETRY: &str = "again in 1 MiB: ";
 const REPORT: &str = "runs and bytes swapped: ";
 
 pub fn configure(session: &Session) {
@@ -41,7 +42,7 @@ pub fn limit_memory<'a>(session: &Session, input: impl Iterator<Item = &'a Recor
 pub fn with_the_promised_memory(session: &Session, error: &str) -> Option<Session> {
     let lacks_room = ["of its partition at once", "outgrows the device", "but the memory limit is"];
     env::var_os(MEMORY_PART).filter(|_| lacks_room.iter().any(|words| error.contains(words)))?;
-    eprintln!("again in 1 MiB: {error}");
+    eprintln!("{RETRY}{error}");
     let roomier = Session(SessionContext::new_with_state(session.0.state()));
     roomier.set("gpu.memory_limit", "1M");
     Some(roomier)
@@ -53,10 +54,11 @@ pub fn report(ran: &Ran) {
     }
 }
 
-/// How many of the queries merged runs, and how many swapped rows between devices.
+/// How many of the queries merged runs, swapped rows between devices, and needed 1 MiB.
 pub struct Counts {
     pub merged: usize,
     pub swapped: usize,
+    pub retried: usize,
 }
 
 /// Runs `tests` on so many emulated `devices`, with this part of their input's size as the limit.
@@ -76,5 +78,6 @@ pub fn run_again(tests: &[&str], devices: usize, memory_part: Option<usize>) -> 
     Counts {
         merged: counts.clone().filter(|(runs, _)| runs.parse::<usize>().unwrap() > 1).count(),
         swapped: counts.filter(|(_, bytes)| *bytes != "0").count(),
+        retried: text.matches(RETRY).count(),
     }
 }

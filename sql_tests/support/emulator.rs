@@ -74,6 +74,23 @@ pub fn calls(call: &str) -> usize {
     calls(CString::new(call).unwrap().as_ptr())
 }
 
+/// Makes the primary context of `device` current on this thread, as another library would.
+pub fn use_context_of(device: c_int) {
+    let retain: extern "C" fn(&mut usize, c_int) -> c_int =
+        unsafe { function(c"cuDevicePrimaryCtxRetain") };
+    let set: extern "C" fn(usize) -> c_int = unsafe { function(c"cuCtxSetCurrent") };
+    let mut context = 0;
+    assert_eq!([retain(&mut context, device), set(context)], [SUCCESS; 2]);
+}
+
+/// The address of this thread's context, or 0.
+pub fn current_context() -> usize {
+    let get: extern "C" fn(&mut usize) -> c_int = unsafe { function(c"cuCtxGetCurrent") };
+    let mut context = 0;
+    assert_eq!(get(&mut context), SUCCESS);
+    context
+}
+
 pub fn allocated_bytes() -> usize {
     unsafe { function::<extern "C" fn() -> usize>(c"emulator_allocated_bytes")() }
 }

@@ -2,6 +2,7 @@ pub mod again;
 pub mod emulator;
 pub mod files;
 pub mod ledger;
+pub mod messages;
 pub mod profile;
 pub mod random;
 
@@ -163,7 +164,8 @@ impl Ran {
     }
 
     pub fn used_the_gpu(&self) -> bool {
-        self.metric("bytes_uploaded") > 0 && self.metric("cpu_fallbacks") == 0
+        let help = self.metric("cpu_fallbacks") + self.metric("rows_evaluated_on_cpu");
+        self.metric("bytes_uploaded") > 0 && help == 0
     }
 
     pub fn text(&self) -> String {

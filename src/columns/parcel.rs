@@ -1,4 +1,4 @@
-//! Hands out downloaded memory as Arrow arrays, with no copy and no validation.
+//! Hands out downloaded memory as Arrow arrays, with no copy, and validated only in debug builds.
 
 #![allow(unsafe_code)]
 
@@ -50,6 +50,9 @@ pub struct ParcelColumn {
 impl Parcel {
     /// Cuts `memory`, which holds this parcel after its headroom, into the row count and columns of
     /// each batch. Every Arrow buffer owns just its own range.
+    ///
+    /// This trusts the parcel and the bytes to be those of one gather. A wrong offset, or text that
+    /// a kernel has made of other bytes than UTF-8, is undefined behaviour in a release build.
     pub fn unpack(&self, mut memory: HostBuffer) -> Vec<(usize, Vec<ArrayRef>)> {
         let firsts = (0..self.rows).step_by(self.batch_rows);
         let rows: Vec<_> = firsts.map(|first| self.batch_rows.min(self.rows - first)).collect();
@@ -106,8 +109,11 @@ impl Parcel {
             // SAFETY: the kernels copy whole values, narrowing gives back their very bytes, and
             // views and offsets point into the batch's own heap. Text comes from valid arrays, or
             // has passed `is_utf8` in kernels/stored.cuh, and no expression casts binary to text.
-            // The tests validate this output in full.
-            make_array(unsafe { data.build_unchecked() })
+            let data = unsafe { data.build_unchecked() };
+            if cfg!(debug_assertions) {
+                data.validate_full().expect("the device has written a valid array");
+            }
+            make_array(data)
         })
     }
 }

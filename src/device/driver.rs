@@ -17,13 +17,50 @@ static COUNT: OnceLock<Result<usize, String>> = OnceLock::new();
 /// from any thread.
 pub struct Handle<T>(pub *mut T);
 
-// SAFETY: the driver API is thread-safe, and Rust never reads through the pointer.
+// SAFETY: a handle points to an object of the driver's, whose API is thread-safe. Only the driver
+// reads or writes through it.
 unsafe impl<T> Send for Handle<T> {}
 // SAFETY: as above.
 unsafe impl<T> Sync for Handle<T> {}
 
+/// Makes a context current on this thread, and when dropped restores the one that was. The thread
+/// may be the caller's, on which other libraries use CUDA too.
+pub struct Current {
+    displaced: Option<sys::CUcontext>,
+}
+
+impl Current {
+    /// # Safety
+    ///
+    /// `context` must be retained.
+    pub unsafe fn enter(context: sys::CUcontext) -> Result<Current, DriverError> {
+        let mut previous = std::ptr::null_mut();
+        // SAFETY: the query writes one handle, and the caller vouches for the other.
+        unsafe {
+            sys::cuCtxGetCurrent(&mut previous).result()?;
+            if previous != context {
+                sys::cuCtxSetCurrent(context).result()?;
+            }
+        }
+        Ok(Current { displaced: (previous != context).then_some(previous) })
+    }
+}
+
+impl Drop for Current {
+    fn drop(&mut self) {
+        if let Some(previous) = self.displaced {
+            // SAFETY: the driver gave this handle, which is null if the thread had no context.
+            let _ = unsafe { sys::cuCtxSetCurrent(previous) };
+        }
+    }
+}
+
 pub fn check(call: &'static str, status: CUresult) -> Result<()> {
-    status.result().map_err(|error| Error::Driver { call, message: describe(error) })
+    status.result().map_err(|error| failure(call, error))
+}
+
+pub fn failure(call: &'static str, error: DriverError) -> Error {
+    Error::Driver { call, message: describe(error) }
 }
 
 fn describe(error: DriverError) -> String {
@@ -90,20 +127,25 @@ fn start() -> Result<usize, String> {
 
 /// Whether the context is unusable after this status, until the process ends.
 pub fn is_fatal(status: CUresult) -> bool {
-    use CUresult::*;
-    matches!(
-        status,
-        CUDA_ERROR_ECC_UNCORRECTABLE
-            | CUDA_ERROR_NVLINK_UNCORRECTABLE
-            | CUDA_ERROR_ILLEGAL_ADDRESS
-            | CUDA_ERROR_LAUNCH_TIMEOUT
-            | CUDA_ERROR_ASSERT
-            | CUDA_ERROR_HARDWARE_STACK_ERROR
-            | CUDA_ERROR_ILLEGAL_INSTRUCTION
-            | CUDA_ERROR_MISALIGNED_ADDRESS
-            | CUDA_ERROR_INVALID_ADDRESS_SPACE
-            | CUDA_ERROR_INVALID_PC
-            | CUDA_ERROR_LAUNCH_FAILED
-            | CUDA_ERROR_UNKNOWN
-    )
+    // By number, since cudarc names only those of the CUDA version that it is built for.
+    const FATAL: [u32; 17] = [
+        214, // ECC_UNCORRECTABLE
+        220, // NVLINK_UNCORRECTABLE
+        226, // CONTAINED
+        700, // ILLEGAL_ADDRESS
+        702, // LAUNCH_TIMEOUT
+        709, // CONTEXT_IS_DESTROYED
+        710, // ASSERT
+        714, // HARDWARE_STACK_ERROR
+        715, // ILLEGAL_INSTRUCTION
+        716, // MISALIGNED_ADDRESS
+        717, // INVALID_ADDRESS_SPACE
+        718, // INVALID_PC
+        719, // LAUNCH_FAILED
+        721, // TENSOR_MEMORY_LEAK
+        810, // MPS_CLIENT_TERMINATED
+        911, // EXTERNAL_DEVICE
+        999, // UNKNOWN
+    ];
+    FATAL.contains(&(status as u32))
 }

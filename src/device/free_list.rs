@@ -24,6 +24,12 @@ impl FreeList {
         Some(start)
     }
 
+    /// The ranges of `0..len` that are not free. The first and the last may be empty.
+    pub fn taken(&self, len: usize) -> Vec<Range<usize>> {
+        let starts = [0].into_iter().chain(self.0.iter().map(|(begin, size)| begin + size));
+        starts.zip(self.0.keys().copied().chain([len])).map(|(start, end)| start..end).collect()
+    }
+
     pub fn give(&mut self, range: Range<usize>) {
         let len = range.len() + self.0.remove(&range.end).unwrap_or(0);
         match self.0.range_mut(..range.start).next_back() {

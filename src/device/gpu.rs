@@ -2,21 +2,19 @@
 
 use std::collections::HashMap;
 use std::ffi::CString;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{OnceLock, Weak};
 
-use cudarc::driver::sys::{self, CUresult};
+use cudarc::driver::sys::{self, CUdevice_attribute::*, CUresult};
 use parking_lot::Mutex;
 
 use super::attributes::attribute;
-use super::driver::{self, Handle, fetch};
+use super::context::Context;
+use super::driver::{self, Current, Handle, fetch};
 use super::heap::Heap;
-use crate::error::{Error, Result};
-
-#[repr(C, align(8))]
-struct Aligned<T: ?Sized>(T);
-
-static FATBIN: &Aligned<[u8]> = &Aligned(*include_bytes!("../../kernels/sortie.fatbin"));
+use super::stream::Account;
+use super::{host, pinned};
+use crate::error::{Bytes, Error, Result};
 
 static OPEN: Mutex<Vec<&'static Gpu>> = Mutex::new(Vec::new());
 
@@ -26,6 +24,8 @@ pub struct Gpu {
     pub default_limit: usize,
     /// The bytes that all of this process's work holds on the device.
     pub allocated: AtomicUsize,
+    /// One for each piece of work on the device.
+    pub(super) accounts: Mutex<Vec<Weak<Account>>>,
     pub pool: Handle<sys::CUmemPoolHandle_st>,
     pub context: Handle<sys::CUctx_st>,
     /// Streams are used again, since the pool is slow to serve new ones, and holds up all other
@@ -44,18 +44,6 @@ struct Function {
     shared_bytes_allowed: usize,
 }
 
-/// `CUmemPoolProps`, whose fields cudarc names differently for each CUDA version.
-#[repr(C)]
-struct PoolProperties {
-    allocation_type: sys::CUmemAllocationType,
-    handle_types: u32,
-    location_type: sys::CUmemLocationType,
-    device: i32,
-    zeros: [u64; 9],
-}
-
-const _: () = assert!(size_of::<PoolProperties>() == size_of::<sys::CUmemPoolProps>());
-
 /// Checks that a device is there and fit for use, without the cost of creating its context.
 pub fn probe(ordinal: usize) -> Result<sys::CUdevice> {
     let count = driver::device_count()?;
@@ -69,14 +57,36 @@ pub fn probe(ordinal: usize) -> Result<sys::CUdevice> {
     }
     // SAFETY: the driver has started, and the query writes one integer.
     let device = unsafe { fetch("cuDeviceGet", |out| sys::cuDeviceGet(out, ordinal as i32))? };
-    let major =
-        attribute(device, sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+    let major = attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
     if major < 8 {
         return Err(Error::NoGpu(format!(
             "GPU {ordinal} has compute capability {major}, and sortie needs 8.0 or later"
         )));
     }
+    if attribute(device, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? == 0 {
+        return Err(Error::NoGpu(format!(
+            "GPU {ordinal} has no memory pools, like some virtual GPUs, and sortie needs them"
+        )));
+    }
     Ok(device)
+}
+
+/// The device to try first if any will do: the lowest that is open and sound, or else 0. This does
+/// not start the driver.
+pub fn preferred() -> usize {
+    let open = OPEN.lock();
+    let sound = open.iter().filter(|gpu| gpu.fatal_error.get().is_none());
+    sound.map(|gpu| gpu.ordinal).min().unwrap_or(0)
+}
+
+/// Tries the preferred device and then the others, until `attempt` succeeds on one. The error is
+/// the preferred one's.
+pub fn on_any<T>(attempt: impl Fn(usize) -> Result<T>) -> Result<T> {
+    let first = preferred();
+    attempt(first).or_else(|error| {
+        let mut others = (0..driver::device_count()?).filter(|ordinal| *ordinal != first);
+        others.find_map(|ordinal| attempt(ordinal).ok()).ok_or(error)
+    })
 }
 
 /// Whether the device has its context.
@@ -109,53 +119,41 @@ impl Gpu {
     }
 
     fn create(ordinal: usize, device: sys::CUdevice) -> Result<Gpu> {
-        let properties = PoolProperties {
-            allocation_type: sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED,
-            handle_types: 0,
-            location_type: sys::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE,
-            device,
-            zeros: [0; 9],
-        };
-        // Freed memory stays in the pool until the janitor trims it.
-        let threshold = sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
-        let (mut keep_all, mut total) = (u64::MAX, 0);
-        // SAFETY: each call gets handles that the ones before it made, and pointers to live locals
-        // of the types it documents. The fatbin is static, aligned, and states its own length.
-        unsafe {
-            let retain = |out| sys::cuDevicePrimaryCtxRetain(out, device);
-            let context = fetch("cuDevicePrimaryCtxRetain", retain)?;
-            driver::check("cuCtxSetCurrent", sys::cuCtxSetCurrent(context))?;
-            let load = |out| sys::cuModuleLoadData(out, FATBIN.0.as_ptr().cast());
-            let module = fetch("cuModuleLoadData", load)?;
-            let create = |out| sys::cuMemPoolCreate(out, (&raw const properties).cast());
-            let pool = fetch("cuMemPoolCreate", create)?;
-            let status = sys::cuMemPoolSetAttribute(pool, threshold, (&raw mut keep_all).cast());
-            driver::check("cuMemPoolSetAttribute", status)?;
-            let free = fetch("cuMemGetInfo", |out| sys::cuMemGetInfo_v2(out, &mut total))?;
-            Ok(Gpu {
-                ordinal,
-                default_limit: free / 10 * 9,
-                allocated: AtomicUsize::new(0),
-                pool: Handle(pool),
-                context: Handle(context),
-                spare_streams: Mutex::default(),
-                spare_events: Mutex::default(),
-                heap: Mutex::default(),
-                module: Handle(module),
-                functions: Mutex::default(),
-                fatal_error: OnceLock::new(),
-            })
-        }
+        let is_integrated = attribute(device, CU_DEVICE_ATTRIBUTE_INTEGRATED)? != 0;
+        let Context { context, module, pool, free_bytes } = Context::create(device)?;
+        // An integrated GPU's memory is the host's, which the rest of the query needs too.
+        let most = if is_integrated { host::memory_bytes() / 2 } else { usize::MAX };
+        let default_limit = most.min(free_bytes / 10 * 9);
+        let (held, pinned) = (Bytes(default_limit), Bytes(pinned::default_limit()));
+        log::info!(
+            "GPU {ordinal} is open; the default limits are {held} on it and {pinned} pinned"
+        );
+        Ok(Gpu {
+            ordinal,
+            default_limit,
+            allocated: AtomicUsize::new(0),
+            accounts: Mutex::default(),
+            pool,
+            context,
+            spare_streams: Mutex::default(),
+            spare_events: Mutex::default(),
+            heap: Mutex::default(),
+            module,
+            functions: Mutex::default(),
+            fatal_error: OnceLock::new(),
+        })
     }
 
     /// Makes a driver call in this device's context, and remembers a fault that ruins the context.
     pub fn call(&self, name: &'static str, function: impl FnOnce() -> CUresult) -> Result<()> {
         // SAFETY: the context is retained for the life of the process.
-        driver::check("cuCtxSetCurrent", unsafe { sys::cuCtxSetCurrent(self.context.0) })?;
-        let status = function();
+        let status = match unsafe { Current::enter(self.context.0) } {
+            Ok(_current) => function(),
+            Err(error) => error.0,
+        };
         if status == CUresult::CUDA_ERROR_OUT_OF_MEMORY {
-            let needed = self.allocated.load(Relaxed);
-            return Err(Error::OutOfMemory { device: self.ordinal, needed, limit: None });
+            let (device, needed) = (self.ordinal, self.allocated.load(Relaxed));
+            return Err(Error::OutOfMemory { device, needed, limit: None, holders: Vec::new() });
         }
         driver::check(name, status).inspect_err(|error| {
             if driver::is_fatal(status) {

@@ -8,6 +8,7 @@
 
 use std::collections::VecDeque;
 use std::ops::{Range, RangeInclusive};
+use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::free_list::FreeList;
@@ -25,6 +26,15 @@ const BLOCK_BYTES: RangeInclusive<usize> = 128 << 20..=1 << 30;
 const LIMIT_PART: usize = 32;
 /// As the driver's.
 const ALIGNMENT: usize = 256;
+
+/// [`SMALLEST_CARVING`] and [`LITTLE`], unless a test asks that even small queries use the heap, or
+/// that the driver's checks see the ends of even large buffers.
+static THRESHOLDS: LazyLock<(usize, usize)> =
+    LazyLock::new(|| match std::env::var("SORTIE_TEST_HEAP").as_deref() {
+        Ok("always") => (1, 0),
+        Ok("never") => (usize::MAX, usize::MAX),
+        _ => (SMALLEST_CARVING, LITTLE),
+    });
 
 /// One device's blocks, from the smallest.
 #[derive(Default)]
@@ -52,9 +62,10 @@ impl Stream {
     /// leaves no gaps.
     pub(super) fn carve(&self, bytes: usize) -> Result<Option<Carving>> {
         let (limit, largest) = (self.memory_limit(), self.memory_limit() / LIMIT_PART);
-        if !(SMALLEST_CARVING..=largest).contains(&bytes)
+        let (smallest, little) = *THRESHOLDS;
+        if !(smallest..=largest).contains(&bytes)
             || self.quota().is_some()
-            || self.account().asked_for.fetch_add(bytes, Relaxed) + bytes <= LITTLE
+            || self.account().asked_for.fetch_add(bytes, Relaxed) + bytes <= little
             || self.free_bytes() < limit / 2
         {
             return Ok(None);

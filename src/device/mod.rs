@@ -1,7 +1,9 @@
 //! The CUDA driver behind safe functions: contexts, memory, streams and launches.
 //!
-//! Host memory is safe without conditions. Device memory is not Rust's, and the layers above keep
-//! three rules about its contents:
+//! No function here lets a copy touch host memory that has been freed or lent out. Device memory is
+//! not Rust's, and the layers above keep three rules about its contents. The host's safety rests on
+//! those too, since `Parcel::unpack` makes Arrow arrays of downloaded bytes, and validates them only
+//! under `debug_assertions`.
 //!
 //! 1. A list of row numbers names only rows of the columns that it is used with.
 //! 2. A string view points only into its column's heap.
@@ -10,12 +12,16 @@
 
 #![allow(unsafe_code)]
 
+mod arena;
 mod attributes;
 mod buffer;
+mod context;
 mod driver;
+mod fork;
 mod free_list;
 mod gpu;
 mod heap;
+pub mod host;
 mod janitor;
 pub mod kernels;
 mod launch;
@@ -31,7 +37,7 @@ pub mod tuning;
 pub use attributes::Attributes;
 pub use buffer::{Buffer, Plain};
 pub use driver::{device_count, has_started, is_installed};
-pub use gpu::{is_open, probe};
+pub use gpu::{is_open, on_any, preferred, probe};
 pub use pinned::{HostBuffer, free_pinned_bytes};
 pub use reservation::Reservation;
 pub use stream::{Event, Resources, Stream};

@@ -4,34 +4,32 @@
 //! Arrow buffer of a result holds just its own bytes and gives them back when it is dropped.
 
 use std::ops::{Deref, DerefMut};
+use std::slice;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::{io, ptr, slice, thread};
+use std::time::{Duration, Instant};
 
 use arrow::error::ArrowError;
-use cudarc::driver::sys;
 use parking_lot::Mutex;
 
-use super::driver::Handle;
-use super::free_list::FreeList;
+use super::arena::Arena;
 use super::gpu::Gpu;
 use super::stream::Stream;
-use crate::error::{Bytes, Result};
+use super::{fork, host};
+use crate::error::{Bytes, Error, Result};
 
 const ALIGNMENT: usize = 64;
-const PAGE: usize = 4096;
 const SMALLEST_ARENA: usize = 32 << 20;
 const LARGEST_STEP: usize = 1 << 30;
+/// Once the driver has refused to pin memory, it is not asked again for this long.
+const AFTER_REFUSAL: Duration = Duration::from_secs(60);
 
-static ARENAS: Mutex<Vec<Arc<Arena>>> = Mutex::new(Vec::new());
+pub(super) static ARENAS: Mutex<Vec<Arc<Arena>>> = Mutex::new(Vec::new());
 /// The pinned bytes that buffers hold.
 static LENT: AtomicUsize = AtomicUsize::new(0);
 
-/// A quarter of the machine's memory.
 pub fn default_limit() -> usize {
-    // SAFETY: sysconf only reads.
-    let bytes = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) * libc::sysconf(libc::_SC_PAGESIZE) };
-    bytes as usize / 4
+    host::memory_bytes() / 4
 }
 
 /// What the pool can lend without growing.
@@ -85,10 +83,14 @@ fn lend(len: usize) -> Option<HostBuffer> {
 
 /// Adds an arena, half the size of the pool so far, and lends from it.
 fn grow(gpu: &'static Gpu, len: usize, limit: usize) -> Option<HostBuffer> {
-    static GROWING: Mutex<()> = Mutex::new(());
-    let _one_at_a_time = GROWING.lock();
+    // Its lock also lets only one thread grow the pool at a time.
+    static LAST_REFUSAL: Mutex<Option<Instant>> = Mutex::new(None);
+    let mut last_refusal = LAST_REFUSAL.lock();
     if let Some(buffer) = lend(len) {
         return Some(buffer);
+    }
+    if last_refusal.is_some_and(|refusal| refusal.elapsed() < AFTER_REFUSAL) {
+        return None;
     }
     if pooled() + len > limit {
         trim();
@@ -98,7 +100,14 @@ fn grow(gpu: &'static Gpu, len: usize, limit: usize) -> Option<HostBuffer> {
     if size < len {
         return None;
     }
-    let arena = Arc::new(Arena::map(size).ok()?.pin(gpu).ok()?);
+    fork::install_handlers();
+    let remember = |error: &Error| {
+        log::debug!("host memory could not be pinned: {error}");
+        if last_refusal.replace(Instant::now()).is_none() {
+            log::warn!("the driver refuses to pin host memory, so transfers are slower");
+        }
+    };
+    let arena = Arc::new(Arena::map(size).ok()?.pin(gpu).inspect_err(remember).ok()?);
     let buffer = arena.lend(len);
     ARENAS.lock().push(arena);
     buffer
@@ -115,7 +124,7 @@ impl HostBuffer {
     }
 
     fn pointer(&self) -> *mut u8 {
-        self.arena.base.0.wrapping_add(self.start)
+        self.arena.base.wrapping_add(self.start)
     }
 }
 
@@ -144,53 +153,7 @@ impl Drop for HostBuffer {
     }
 }
 
-struct Arena {
-    base: Handle<u8>,
-    len: usize,
-    pinned_by: Option<&'static Gpu>,
-    free: Mutex<FreeList>,
-}
-
 impl Arena {
-    fn map(len: usize) -> io::Result<Arena> {
-        let access = libc::PROT_READ | libc::PROT_WRITE;
-        let private = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
-        // SAFETY: a new anonymous mapping aliases nothing, and the advice changes no contents.
-        let base = unsafe {
-            let base = libc::mmap(ptr::null_mut(), len, access, private, -1, 0);
-            if base == libc::MAP_FAILED {
-                return Err(io::Error::last_os_error());
-            }
-            libc::madvise(base, len, libc::MADV_HUGEPAGE);
-            base
-        };
-        Ok(Arena { base: Handle(base.cast()), len, pinned_by: None, free: Mutex::default() })
-    }
-
-    /// Touching huge pages in parallel and then registering them is several times faster than
-    /// `cuMemHostAlloc`.
-    fn pin(mut self, gpu: &'static Gpu) -> Result<Arena> {
-        let threads = thread::available_parallelism().map_or(1, usize::from);
-        // SAFETY: the mapping is new, and nothing else refers to it.
-        let bytes = unsafe { slice::from_raw_parts_mut(self.base.0, self.len) };
-        thread::scope(|scope| {
-            for part in bytes.chunks_mut(self.len.div_ceil(threads).next_multiple_of(2 << 20)) {
-                scope.spawn(|| part.iter_mut().step_by(PAGE).for_each(|byte| *byte = 1));
-            }
-        });
-        // SAFETY: the range stays mapped until `drop` has unregistered it.
-        gpu.call("cuMemHostRegister", || unsafe {
-            sys::cuMemHostRegister_v2(
-                self.base.0.cast(),
-                self.len,
-                sys::CU_MEMHOSTREGISTER_PORTABLE,
-            )
-        })?;
-        self.pinned_by = Some(gpu);
-        *self.free.get_mut() = FreeList::whole(self.len);
-        Ok(self)
-    }
-
     fn lend(self: &Arc<Self>, len: usize) -> Option<HostBuffer> {
         let start = self.free.lock().take(len, ALIGNMENT)?;
         LENT.fetch_add(len, Relaxed);
@@ -203,24 +166,12 @@ impl Arena {
     }
 }
 
-impl Drop for Arena {
-    fn drop(&mut self) {
-        // SAFETY: no buffer is left, so neither the host nor a transfer uses the range.
-        unsafe {
-            if let Some(gpu) = self.pinned_by {
-                let unregister = || sys::cuMemHostUnregister(self.base.0.cast());
-                let _ = gpu.call("cuMemHostUnregister", unregister);
-            }
-            libc::munmap(self.base.0.cast(), self.len);
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use rand::prelude::*;
 
     use super::*;
+    use crate::device::free_list::FreeList;
     use crate::testing;
 
     #[test]

@@ -1,13 +1,14 @@
 //! Device memory that is set aside, for work that allocates again and again and must not find that
 //! other work has taken it meanwhile.
 
-use std::sync::Arc;
+use std::cmp::Reverse;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
 use super::stream::Stream;
-use crate::error::{Error, Result};
+use crate::error::{Error, Holder, Result};
 
 /// The greater of the two counts against the limit.
 #[derive(Default)]
@@ -43,7 +44,9 @@ impl Reservation {
         let grow = |all| Some(all + growth(all));
         let (Ok(before) | Err(before)) =
             self.stream.gpu().allocated.fetch_update(Relaxed, Relaxed, grow);
-        quota.reserved = quota.reserved.max(bytes.min(counted + growth(before)));
+        let added = bytes.min(counted + growth(before)).saturating_sub(quota.reserved);
+        self.stream.account().reserved.fetch_add(added, Relaxed);
+        quota.reserved += added;
         quota.reserved
     }
 }
@@ -51,6 +54,7 @@ impl Reservation {
 impl Drop for Reservation {
     fn drop(&mut self) {
         let mut quota = self.quota.lock();
+        self.stream.account().reserved.fetch_sub(quota.reserved, Relaxed);
         let unused = std::mem::take(&mut quota.reserved).saturating_sub(quota.held);
         self.stream.gpu().allocated.fetch_sub(unused, Relaxed);
     }
@@ -64,8 +68,23 @@ impl Stream {
 
     /// The error for work that would take more than any limit.
     pub fn over_limit(&self) -> Error {
-        let limit = self.memory_limit();
-        Error::OutOfMemory { device: self.device(), needed: limit + 1, limit: Some(limit) }
+        let (device, limit) = (self.device(), self.memory_limit());
+        Error::OutOfMemory { device, needed: limit + 1, limit: Some(limit), holders: Vec::new() }
+    }
+
+    /// The other pieces of work that hold memory on this device, from the largest.
+    fn other_holders(&self) -> Vec<Holder> {
+        let accounts = self.gpu().accounts.lock();
+        let others = accounts.iter().filter_map(Weak::upgrade);
+        let others = others.filter(|account| !std::ptr::eq(&**account, self.account()));
+        let holders = others.map(|account| Holder {
+            name: account.name,
+            bytes: account.usage.held.load(Relaxed).max(account.reserved.load(Relaxed)),
+            age: account.started.elapsed(),
+        });
+        let mut holders: Vec<_> = holders.filter(|holder| holder.bytes > 0).collect();
+        holders.sort_by_key(|holder| Reverse(holder.bytes));
+        holders
     }
 
     /// Counts an allocation, if the limit allows it. One that it does not allow is never counted, or
@@ -80,6 +99,7 @@ impl Stream {
                 device: self.device(),
                 needed: all + uncovered,
                 limit: Some(limit),
+                holders: self.other_holders(),
             }
         })?;
         quota.iter_mut().for_each(|quota| quota.held += bytes);

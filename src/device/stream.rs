@@ -2,13 +2,13 @@
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, OnceLock, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use cudarc::driver::{result, sys};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::driver::Handle;
-use super::gpu::Gpu;
+use super::gpu::{Gpu, on_any};
 use super::reservation::Quota;
 use super::trace::{Activity, Trace};
 use super::{janitor, pinned};
@@ -24,8 +24,28 @@ const MOST_SPARE_STREAMS: usize = 256;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Resources {
     pub device: usize,
+    /// Whether another device will do, if that one cannot be opened.
+    pub any_device: bool,
     pub memory_limit: Option<usize>,
     pub pinned_limit: Option<usize>,
+    /// The work's name in the errors of other work that it leaves too little memory.
+    pub name: &'static str,
+}
+
+impl Resources {
+    /// Opens the device, and names the one that did open.
+    pub fn opened(self) -> Result<Resources> {
+        Ok(self.on(self.gpu()?.ordinal))
+    }
+
+    /// The same limits on this very `device`.
+    pub fn on(self, device: usize) -> Resources {
+        Resources { device, any_device: false, ..self }
+    }
+
+    fn gpu(&self) -> Result<&'static Gpu> {
+        if self.any_device { on_any(Gpu::open) } else { Gpu::open(self.device) }
+    }
 }
 
 /// What one piece of work has moved and held, over all its streams.
@@ -41,9 +61,13 @@ pub struct Usage {
 
 pub(super) struct Account {
     pub gpu: &'static Gpu,
+    pub name: &'static str,
+    pub started: Instant,
     pub memory_limit: usize,
     pub pinned_limit: usize,
     pub usage: Usage,
+    /// The bytes of its reservations, used or not.
+    pub reserved: AtomicUsize,
     /// The bytes of all its large allocations so far.
     pub asked_for: AtomicUsize,
     priority: i32,
@@ -79,18 +103,25 @@ impl Stream {
     }
 
     fn open_with_priority(resources: Resources, priority: i32) -> Result<Stream> {
-        let gpu = Gpu::open(resources.device)?;
+        let gpu = resources.gpu()?;
         janitor::start();
-        let account = Account {
+        let account = Arc::new(Account {
             gpu,
+            name: resources.name,
+            started: Instant::now(),
             memory_limit: resources.memory_limit.unwrap_or(gpu.default_limit),
             pinned_limit: resources.pinned_limit.unwrap_or_else(pinned::default_limit),
             usage: Usage::default(),
+            reserved: AtomicUsize::new(0),
             asked_for: AtomicUsize::new(0),
             priority,
             trace: OnceLock::new(),
-        };
-        Self::create(Arc::new(account), None)
+        });
+        let mut accounts = gpu.accounts.lock();
+        accounts.retain(|account| account.strong_count() > 0);
+        accounts.push(Arc::downgrade(&account));
+        drop(accounts);
+        Self::create(account, None)
     }
 
     /// Another stream of the same piece of work, which runs beside this one.

@@ -43,8 +43,8 @@ impl Stream {
     pub fn upload(&self, from: HostBuffer, to: &Buffer<u8>) -> Result<Transfer> {
         assert!(to.len() <= from.len(), "an upload has its bytes");
         // SAFETY: the transfer keeps `from` unchanged until the copy has ended.
-        unsafe { self.copy_up(from.as_ptr(), to)? };
-        self.guard(from)
+        let queued = unsafe { self.copy_up(from.as_ptr(), to) };
+        self.guard(from, queued)
     }
 
     /// Queues a copy from each Arrow buffer to the device memory of its length beside it.
@@ -56,8 +56,7 @@ impl Stream {
         // SAFETY: the transfer keeps the buffers alive, and nothing changes one that is shared.
         let queued =
             copies.iter().try_for_each(|(from, to)| unsafe { self.copy_up(from.as_ptr(), to) });
-        let transfer = self.guard(copies.into_iter().map(|(from, _)| from).collect())?;
-        queued.map(|()| transfer)
+        self.guard(copies.into_iter().map(|(from, _)| from).collect(), queued)
     }
 
     /// Queues a copy of `from` to the front of `to`.
@@ -74,12 +73,14 @@ impl Stream {
     ) -> Result<Transfer> {
         assert!(at + from.len() <= to.len(), "a download has room");
         // SAFETY: the transfer keeps `to` out of reach until the copy has ended.
-        unsafe { self.copy_down(from, to[at..].as_mut_ptr())? };
-        self.guard(to)
+        let queued = unsafe { self.copy_down(from, to[at..].as_mut_ptr()) };
+        self.guard(to, queued)
     }
 
-    fn guard<Memory: Send>(&self, memory: Memory) -> Result<Transfer<Memory>> {
-        match self.record() {
+    /// Keeps `memory` until the stream's copies have ended. One may be in flight even if `queued` is
+    /// an error, since a trace records an event after it.
+    fn guard<Memory: Send>(&self, memory: Memory, queued: Result<()>) -> Result<Transfer<Memory>> {
+        match queued.and_then(|()| self.record()) {
             Ok(done) => Ok(Transfer(Some((Arc::new(done), memory)))),
             Err(error) => self.outwait(memory).and(Err(error)),
         }

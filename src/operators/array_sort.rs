@@ -27,6 +27,7 @@ use super::tasks::blocking;
 use super::{Expr, Plan, Settings};
 use crate::algorithms::SortKey;
 use crate::columns::{batch_of, nameless};
+use crate::device::Resources;
 use crate::error::Error;
 use crate::pipeline::{Intake, Job, JobPlan, Pacing, Work};
 
@@ -146,7 +147,8 @@ impl GpuArraySortExec {
             JobPlan::clone(&self.operator.plan).with_work(Work::SortSegments(offsets.into()));
         let settings = &self.operator.settings;
         let pacing = Pacing::plain(settings.machine()?, &plan);
-        let job = Job::start(Arc::new(plan), settings.resources, pacing)?;
+        let resources = Resources { name: self.operator.name, ..settings.resources };
+        let job = Job::start(Arc::new(plan), resources, pacing)?;
         metrics.measure(&metrics.device_time, &job.stream, || {
             let batches = portion.iter().map(|(_, lists)| {
                 Ok(RecordBatch::try_new(

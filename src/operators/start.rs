@@ -1,5 +1,6 @@
 //! Starts an operator's jobs, and waits for their turn at the devices' memory.
 
+use std::iter::once;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -12,7 +13,7 @@ use super::operator::{Operator, settings_of};
 use super::tasks::blocking;
 use super::timeline::{Timeline, Track};
 use super::{Plan, Settings};
-use crate::cost::{Kind, Task};
+use crate::cost::{Kind, Machine, Task};
 use crate::device::{self, Resources};
 use crate::pipeline::{Job, Pacing, Team, Ticket};
 
@@ -57,8 +58,12 @@ pub async fn start(
         (Runtime::new(name, context.runtime_env(), &metrics, partition), Arc::clone(context));
     let is_quick = are_open(&settings) && Timeline::of(&context).is_none();
     let open = move || {
-        device::probe(settings.resources.device)?; // So that the profile is this device's.
-        let pacing = Pacing::new(settings.machine()?, task, settings.chunk_rows);
+        // The profile is that of the device that opens, and the forecast counts its opening.
+        let has_context = device::is_open(settings.resources.device);
+        let resources = Resources { name, ..settings.resources.opened()? };
+        let settings = Settings { resources, ..settings };
+        let machine = Machine { has_context, ..settings.machine()? };
+        let pacing = Pacing::new(machine, task, settings.chunk_rows);
         let team = Team::start(plan, &choose_devices(&settings, &pacing)?, pacing, Arc::new(host))?;
         let tracks =
             team.jobs.iter().map(|job| Timeline::follow(&context, name, began, &job.stream));
@@ -91,10 +96,11 @@ fn are_open(settings: &Settings) -> bool {
 /// The first few of the devices that it may use. A top-k has one bound, and a search one graph.
 fn choose_devices(settings: &Settings, pacing: &Pacing) -> crate::Result<Vec<Resources>> {
     let Pacing { machine, task, .. } = pacing;
-    let usable = |device: &usize| *device == 0 || device::probe(*device).is_ok();
+    let first = settings.resources.device;
+    let is_another = |device: &usize| *device != first && device::probe(*device).is_ok();
     let devices = match &settings.devices {
         Some(listed) => listed.to_vec(),
-        None => (0..device::device_count()?).filter(usable).collect(),
+        None => once(first).chain((0..device::device_count()?).filter(is_another)).collect(),
     };
     let count = match task.steps[0].kind {
         Kind::TopK(_) | Kind::Search { .. } => 1,
@@ -105,7 +111,9 @@ fn choose_devices(settings: &Settings, pacing: &Pacing) -> crate::Result<Vec<Res
             machine.devices_for(task, devices.len(), open, room as f64)
         }
     };
-    Ok(devices[..count].iter().map(|&device| Resources { device, ..settings.resources }).collect())
+    // A device that was not asked for by number may be busy, and is then passed over.
+    let devices = devices.into_iter().map(|device| settings.resources.on(device));
+    Ok(devices.filter(|it| settings.devices.is_some() || it.opened().is_ok()).take(count).collect())
 }
 
 async fn wait_for_turn(job: &Job) -> Result<Ticket> {

@@ -15,9 +15,12 @@ use crate::pipeline::IntoBatches;
 /// A runtime to plan and run queries on.
 #[cfg(any(feature = "cluster", feature = "connection"))]
 pub fn query_threads() -> std::io::Result<tokio::runtime::Runtime> {
-    /// Plans recurse as deep as an expression is long. Untouched stack costs nothing.
-    const STACK_BYTES: usize = 256 << 20;
-    tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build()
+    // Plans recurse as deep as an expression is long. Untouched stack costs nothing, unless the
+    // address space is limited. A few threads for each core then take a quarter of it.
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let affordable = crate::device::host::mappable_bytes() / (16 * cores.max(8));
+    let stack_bytes = affordable.clamp(2 << 20, 256 << 20);
+    tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(stack_bytes).build()
 }
 
 /// The outcome of `task`, which is aborted if this future is dropped. A panic in it passes on.

@@ -17,7 +17,7 @@ const LARGE_COPY: usize = 16 << 20;
 /// measured only if the process has none yet.
 pub fn measure_hardware(device: usize) -> Result<Saved> {
     let (was_open, started) = (device::is_open(device), Instant::now());
-    let stream = Stream::open(Resources { device, ..Resources::default() })?;
+    let stream = Stream::open(Resources { device, name: "calibration", ..Resources::default() })?;
     let context = started.elapsed().as_secs_f64();
 
     let attributes = Attributes::of(device)?;

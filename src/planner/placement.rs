@@ -41,9 +41,12 @@ impl Placer<'_> {
     /// For an operator of whose input nothing is known.
     pub fn settings(&self) -> Settings {
         let GpuOptions { memory_limit, pinned_limit, chunk_rows, .. } = *self.options;
+        let listed = self.listed_devices();
+        let device = listed.map_or_else(device::preferred, |listed| listed[0]);
+        let any_device = listed.is_none();
         Settings {
-            resources: Resources { device: self.devices()[0], memory_limit, pinned_limit },
-            devices: self.options.devices.as_ref().map(|_| self.devices().into()),
+            resources: Resources { device, any_device, memory_limit, pinned_limit, name: "" },
+            devices: listed.map(Arc::from),
             spreads: self.options.devices.is_some() && !self.is_auto(),
             chunk_rows: (chunk_rows > 0).then_some(chunk_rows),
             required: self.options.placement == Placement::Require,
@@ -53,8 +56,8 @@ impl Placer<'_> {
         }
     }
 
-    fn devices(&self) -> &[usize] {
-        self.options.devices.as_deref().filter(|devices| !devices.is_empty()).unwrap_or(&[0])
+    fn listed_devices(&self) -> Option<&[usize]> {
+        self.options.devices.as_deref().map(|listed| if listed.is_empty() { &[0] } else { listed })
     }
 
     /// Why no work on `input` can run on the GPU. This starts the driver.
@@ -62,7 +65,10 @@ impl Placer<'_> {
         if input.boundedness().is_unbounded() {
             return Some(Error::Unsupported("its input never ends".to_string()));
         }
-        self.devices().iter().try_for_each(|device| device::probe(*device).map(drop)).err()
+        match self.listed_devices() {
+            Some(listed) => listed.iter().find_map(|device| device::probe(*device).err()),
+            None => device::on_any(device::probe).err(),
+        }
     }
 
     /// Where a chain of `steps` runs over `input`, of which each of so many `jobs` takes a share.

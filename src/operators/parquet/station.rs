@@ -38,12 +38,12 @@ pub struct Blueprint {
 
 impl Blueprint {
     /// Waits for the device's context if this is its first use.
-    fn open(self, device: usize) -> crate::Result<Arc<Station>> {
-        let Blueprint { resources, shape, context, .. } = self;
+    fn open(self, resources: Resources) -> crate::Result<Arc<Station>> {
+        let Blueprint { shape, context, .. } = self;
         let slabs = MemoryConsumer::new(NAME).register(context.memory_pool());
         let slab_bytes = (shape.readers + shape.transfers) * shape.transfer_bytes;
         reserve(&slabs, slab_bytes.min(self.upload_bytes))?;
-        let scanner = Scanner::open(Resources { device, ..resources }, shape)?;
+        let scanner = Scanner::open(Resources { name: NAME, ..resources }, shape)?;
         let track = Timeline::follow(&context, NAME, self.began, scanner.stream())?;
         track.inspect(|track| track.predict([self.predicted_seconds, 0.0, 0.0], false));
         Ok(Arc::new(Station {
@@ -65,14 +65,14 @@ pub struct Stations {
 impl Stations {
     /// With that of the scan's own device. The inner error is the GPU's.
     pub async fn open(blueprint: Blueprint) -> Result<crate::Result<Stations>> {
-        let (copy, device) = (blueprint.clone(), blueprint.resources.device);
-        let first = blocking(move || copy.open(device)).await?;
+        let (copy, resources) = (blueprint.clone(), blueprint.resources);
+        let first = blocking(move || copy.open(resources)).await?;
         Ok(first.map(|first| Stations { blueprint, first, others: Mutex::default() }))
     }
 
     /// The first stands in for one that cannot be opened, and its rows then go from peer to peer.
     pub async fn on(&self, device: Option<usize>) -> Result<Arc<Station>> {
-        let Some(device) = device.filter(|device| *device != self.blueprint.resources.device)
+        let Some(device) = device.filter(|device| *device != self.first.scanner.stream().device())
         else {
             return Ok(Arc::clone(&self.first));
         };
@@ -80,8 +80,8 @@ impl Stations {
         if let Some((_, station)) = others.iter().find(|(served, _)| *served == device) {
             return Ok(Arc::clone(station));
         }
-        let blueprint = self.blueprint.clone();
-        let station = match blocking(move || blueprint.open(device)).await? {
+        let (blueprint, resources) = (self.blueprint.clone(), self.blueprint.resources.on(device));
+        let station = match blocking(move || blueprint.open(resources)).await? {
             Err(reason) if reason.allows_fallback() => Arc::clone(&self.first),
             opened => opened?,
         };
