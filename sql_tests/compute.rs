@@ -220,3 +220,33 @@ fn a_float_scan_gives_the_same_bits_every_time() {
     let first = scan();
     assert!((0..5).all(|_| scan() == Arc::clone(&first)));
 }
+
+/// Other libraries hand over such arrays, which the Rust library's own constructors refuse.
+#[test]
+fn null_slots_may_hold_garbage() {
+    let words = ["longer than the twelve bytes of a view", "b", "a", "another of the long ones"];
+    let rows = 0..3000;
+    let clean: StringViewArray = rows.map(|row| (row % 3 > 0).then(|| words[row % 4])).collect();
+    let garbage = [u128::MAX, 0x7777 << 64 | 20, 0xff << 32 | 1, 1 << 100];
+    let views = clean.views().iter().enumerate();
+    let views = views.map(|(row, view)| if row % 3 > 0 { *view } else { garbage[row % 4] });
+    let (_, buffers, nulls) = clean.clone().into_parts();
+    let views = unsafe { StringViewArray::new_unchecked(views.collect(), buffers, nulls.clone()) };
+    let bytes: Vec<_> = clean.iter().map(|it| it.map_or(&b"\xff"[..], str::as_bytes)).collect();
+    let (offsets, bytes, _) = BinaryArray::from(bytes).into_parts();
+    let text = unsafe { StringArray::new_unchecked(offsets, bytes, nulls) };
+
+    let batch_of = |columns: [ArrayRef; 3]| RecordBatch::try_from_iter(columns.map(|it| ("", it)));
+    let dirty =
+        [Arc::new(views.clone()) as _, Arc::new(views.to_binary_view()) as _, Arc::new(text) as _];
+    let plain: StringArray = clean.iter().collect();
+    let clean =
+        [Arc::new(clean.clone()) as _, Arc::new(clean.to_binary_view()) as _, Arc::new(plain) as _];
+    let (dirty, clean) = (batch_of(dirty).unwrap(), batch_of(clean).unwrap());
+    let keys = [SortKey::new(0, SortOptions::default())];
+    let expected =
+        take_record_batch(&clean, &UInt32Array::from(stable_order(&clean, &keys))).unwrap();
+    let gpu = Gpu::open(0).unwrap();
+    assert_eq!(gpu.sort(&dirty, &keys, None).unwrap(), expected);
+    assert_eq!(gpu.sort(&dirty, &keys, Some(5)).unwrap(), expected.slice(0, 5));
+}

@@ -17,6 +17,7 @@ macro_rules! corrected {
 }
 
 mod aggregates;
+mod categories;
 mod orderings;
 pub mod parquet;
 mod simplifications;

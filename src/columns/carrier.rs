@@ -11,7 +11,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use arrow::row::{RowConverter, SortField};
 
-use super::{Layout, elements};
+use super::{Layout, elements, with_valid_null_slots};
 use crate::error::{Error, Result};
 
 /// How one column travels.
@@ -85,7 +85,7 @@ impl Carrier {
 
     pub fn flatten(&self, array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
         match self {
-            Carrier::Flat(data_type) => convert(array, data_type),
+            Carrier::Flat(data_type) => convert(&with_valid_null_slots(array), data_type),
             Carrier::Dictionary(carrier) => {
                 let dictionary = array.as_any_dictionary();
                 // Flatten whichever is shorter: the dictionary, or the rows' own values.

@@ -6,8 +6,10 @@
 //! ```
 
 mod carrier;
+mod categories;
 mod elements;
 mod narrowing;
+mod null_slots;
 mod parcel;
 mod pieces;
 mod read_back;
@@ -16,7 +18,9 @@ mod staging;
 mod table;
 
 pub use carrier::{Carrier, Carriers, batch_of, convert, holds, nameless, precision_and_scale};
+pub use categories::{CategorySource, ColumnCategories, is_ordered};
 pub use narrowing::Narrowing;
+pub use null_slots::with_valid_null_slots;
 pub use parcel::{Parcel, ParcelColumn};
 pub use pieces::{Assembly, Piece, buffers_of};
 pub use regions::{Cursor, Regions};

@@ -8,6 +8,7 @@ use arrow::datatypes::SchemaRef;
 use arrow::error::ArrowError;
 
 use super::{Gpu, SortKey, checked, columns_of, feed, invalid};
+use crate::columns::ColumnCategories;
 use crate::error::Result;
 use crate::pipeline::{Job, JobPlan, Pacing, Portion, Team, Unlimited, Wish, Work, machine};
 
@@ -42,7 +43,10 @@ impl Gpu {
         limit: Option<usize>,
     ) -> Result<RecordBatch> {
         let plan = sort_plan(batch.schema(), keys, limit)?;
-        self.load(plan, [Ok(batch.clone())], keys, true)?.finish_to_batch()
+        with_categories_of(
+            batch,
+            self.load(plan, [Ok(batch.clone())], keys, true)?.finish_to_batch()?,
+        )
     }
 
     /// The positions in `batch` of the rows that [`Self::sort`] would return. Only the key columns
@@ -96,6 +100,9 @@ impl Gpu {
         let plan = sort_plan(schema.clone(), keys, limit)?;
         let pacing = Pacing::plain(machine(self.resources.device, None)?, &plan);
         let team = Team::start(Arc::new(plan), &[self.resources], pacing, Arc::new(Unlimited))?;
+        let categories = ColumnCategories::of(&schema);
+        let input =
+            input.map(|batch| batch.and_then(|batch| categories.note(&batch).map(|()| batch)));
         feed(&team.jobs[0], input, keys, true)?;
         let portions = team.finish(Wish { on_device: false, batch_rows: BATCH_ROWS })?;
         let batches = portions.flat_map(|portion| match portion.and_then(Portion::into_batches) {
@@ -106,6 +113,7 @@ impl Gpu {
                 vec![Err(ArrowError::ExternalError(Box::new(error)))]
             }
         });
+        let batches = batches.map(move |batch| categories.restore(batch?));
         Ok(Box::new(RecordBatchIterator::new(batches, schema)))
     }
 
@@ -129,7 +137,10 @@ impl Gpu {
         keys: &[SortKey],
         offsets: &[u32],
     ) -> Result<RecordBatch> {
-        self.load_segments(batch.clone(), keys, offsets)?.finish_to_batch()
+        with_categories_of(
+            batch,
+            self.load_segments(batch.clone(), keys, offsets)?.finish_to_batch()?,
+        )
     }
 
     /// The positions in `batch` of the rows that [`Self::sort_segments`] would return.
@@ -171,6 +182,12 @@ fn sort_plan(schema: SchemaRef, keys: &[SortKey], limit: Option<usize>) -> Resul
         return Err(invalid("a sort needs at least one key".to_string()));
     }
     JobPlan::by_columns(schema, keys, limit)
+}
+
+fn with_categories_of(input: &RecordBatch, sorted: RecordBatch) -> Result<RecordBatch> {
+    let categories = ColumnCategories::of(input.schema_ref());
+    categories.note(input)?;
+    Ok(categories.restore(sorted)?)
 }
 
 /// The key columns of `batch`, and the keys as they refer to those.

@@ -8,6 +8,8 @@
 
 mod aggregates;
 
+mod categories;
+
 mod orderings;
 
 mod parquet;
@@ -45,4 +47,5 @@ pub fn install(builder: &mut SessionStateBuilder) {
     windows::install(builder);
     orderings::install(builder);
     parquet::install(builder);
+    categories::install(builder);
 }
