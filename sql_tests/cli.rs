@@ -1,5 +1,7 @@
 //! The command line, as a child process.
 
+mod ending;
+
 use std::io::Write;
 use std::process::{Command, Stdio};
 

@@ -26,5 +26,6 @@ mod slt;
 mod sorted_files;
 mod sorts;
 mod support;
+mod tables;
 mod top_k;
 mod windows;

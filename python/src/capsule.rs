@@ -7,15 +7,15 @@ use std::slice;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    Array, ArrayData, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, RecordBatchReader,
-    StructArray, make_array,
+    Array, ArrayData, AsArray, RecordBatch, RecordBatchOptions, RecordBatchReader, make_array,
 };
-use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
+use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef, UnionMode};
 use datafusion::arrow::error::ArrowError;
 use datafusion::arrow::ffi::{FFI_ArrowArray, FFI_ArrowSchema, from_ffi_and_data_type};
 use datafusion::arrow::ffi_stream::FFI_ArrowArrayStream;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
+use sortie::connection::with_valid_null_slots;
 
 use crate::Error;
 
@@ -71,7 +71,7 @@ impl Source {
         if rows.null_count() > 0 {
             return Err(ArrowError::CDataInterface("a whole row of it is null".to_string()));
         }
-        let columns = slice_of(&rows, 0, rows.len())?.as_struct().columns().to_vec();
+        let columns = make_array(window(&rows, 0, rows.len())).as_struct().columns().to_vec();
         RecordBatch::try_new_with_options(Arc::clone(schema), columns, &options).map(Some)
     }
 
@@ -90,15 +90,38 @@ impl Source {
     }
 }
 
-/// Arrow's own way takes the offset of a struct within a struct twice.
-fn slice_of(data: &ArrayData, offset: usize, len: usize) -> Result<ArrayRef, ArrowError> {
-    let DataType::Struct(fields) = data.data_type() else {
-        return Ok(make_array(data.clone()).slice(offset, len));
+/// These rows of an imported array, in a form that the Rust library reads rightly.
+///
+/// That library takes a struct's offset twice if the struct is within another, a list of fixed size
+/// or a sparse union. So the offsets of those types are moved down to their children.
+fn window(data: &ArrayData, start: usize, len: usize) -> ArrayData {
+    let first = data.offset() + start;
+    let mut buffers = data.buffers().to_vec();
+    let children_in_a_row = match data.data_type() {
+        DataType::Struct(_) => Some(1),
+        DataType::FixedSizeList(_, size) => Some(*size as usize),
+        DataType::Union(_, UnionMode::Sparse) => {
+            buffers[0] = buffers[0].slice(first);
+            Some(1)
+        }
+        _ => None,
     };
-    let columns = data.child_data().iter().map(|it| slice_of(it, data.offset() + offset, len));
-    let columns = columns.collect::<Result<_, _>>()?;
-    let nulls = data.nulls().map(|nulls| nulls.slice(offset, len));
-    Ok(Arc::new(StructArray::try_new_with_length(fields.clone(), columns, nulls, len)?))
+    let children = data.child_data().iter().map(|child| match children_in_a_row {
+        Some(count) => window(child, first * count, len * count),
+        None => window(child, 0, child.len()),
+    });
+    let rows = ArrayData::builder(data.data_type().clone())
+        .len(len)
+        .offset(if children_in_a_row.is_some() { 0 } else { first })
+        .nulls(data.nulls().map(|nulls| nulls.slice(start, len)))
+        .buffers(buffers)
+        .child_data(children.collect());
+    // SAFETY: these are some of the producer's rows, in its own buffers.
+    let rows = unsafe { rows.build_unchecked() };
+    match rows.data_type().is_nested() {
+        true => rows,
+        false => with_valid_null_slots(&make_array(rows)).to_data(),
+    }
 }
 
 /// An array of type Null has no buffers, but Polars counts one.

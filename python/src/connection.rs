@@ -4,9 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
-use datafusion::catalog::{MemTable, TableProvider};
-use datafusion::common::{TableReference, plan_datafusion_err};
-use datafusion::error::Result;
+use datafusion::catalog::MemTable;
+use datafusion::common::plan_datafusion_err;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::{DataFrame, SessionConfig};
 use futures::TryStreamExt;
@@ -60,7 +59,7 @@ impl Connection {
     ) -> PyResult<()> {
         let session = self.0.clone();
         tasks::run(py, async move {
-            register(&session, name, session.open(&location, format.as_deref(), options).await?)
+            session.register(&name, session.open(&location, format.as_deref(), options).await?)
         })
     }
 
@@ -68,7 +67,7 @@ impl Connection {
         let (session, (schema, batches)) = (self.0.clone(), capsule::import(stream)?);
         tasks::run(stream.py(), async move {
             let batches = batches.iter().flat_map(cut).collect();
-            register(&session, name, Arc::new(MemTable::try_new(schema, vec![batches])?))
+            session.register(&name, Arc::new(MemTable::try_new(schema, vec![batches])?))
         })
     }
 
@@ -92,14 +91,6 @@ impl Connection {
             Ok(Query::new(frame))
         })
     }
-}
-
-/// Replaces any table of that name, or that SQL would take the name for.
-fn register(session: &Session, name: String, table: Arc<dyn TableProvider>) -> Result<()> {
-    session.context.deregister_table(TableReference::bare(name.to_ascii_lowercase()))?;
-    let name = TableReference::bare(name);
-    session.context.deregister_table(name.clone())?;
-    session.context.register_table(name, table).map(drop)
 }
 
 /// DataFusion shares a table out among its threads by whole batches.

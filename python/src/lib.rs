@@ -27,6 +27,8 @@ pyo3::create_exception!(
 #[pymodule]
 fn _sortie(module: &Bound<PyModule>) -> PyResult<()> {
     notes::start();
+    let finish_writes = wrap_pyfunction!(tasks::finish_writes, module)?;
+    module.py().import("atexit")?.call_method1("register", (finish_writes,))?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("Error", module.py().get_type::<Error>())?;
     module.add_class::<connection::Connection>()?;

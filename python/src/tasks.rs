@@ -19,9 +19,10 @@ pub const PATIENCE: Duration = Duration::from_millis(50);
 /// The message of a failure. Unlike an exception, it can be read without the GIL.
 pub type Failure = String;
 
-/// It starts with the first connection and never stops, so nothing waits for it at exit.
+static STARTED: OnceLock<(u32, std::io::Result<Runtime>)> = OnceLock::new();
+
+/// It starts with the first connection and never stops, so no query holds up the exit.
 pub fn runtime() -> Result<&'static Runtime, Failure> {
-    static STARTED: OnceLock<(u32, std::io::Result<Runtime>)> = OnceLock::new();
     let (process, runtime) = STARTED.get_or_init(|| (std::process::id(), connection::runtime()));
     if *process != std::process::id() {
         return Err("neither threads nor the GPU survive a fork. Start this process with \
@@ -29,6 +30,14 @@ pub fn runtime() -> Result<&'static Runtime, Failure> {
             .to_string());
     }
     runtime.as_ref().map_err(|cause| format!("cannot start threads: {cause}"))
+}
+
+/// Runs at exit, so that a `COPY` that Ctrl-C has just cancelled can remove its unfinished files.
+#[pyfunction]
+pub fn finish_writes(py: Python) {
+    if let Some(Ok(runtime)) = STARTED.get().map(|_| runtime()) {
+        py.detach(|| runtime.block_on(connection::finish_writes()));
+    }
 }
 
 /// Starts `work` when first polled, and cancels it when dropped.

@@ -150,3 +150,52 @@ def test_a_slice_of_nested_structs_keeps_its_rows(con: sortie.Connection) -> Non
     assert con.sql("SELECT * FROM t").to_arrow().to_pylist() == table.to_pylist()
     with pytest.raises(sortie.Error, match="a whole row of it is null"):
         con.register("t", table["s"])
+
+
+def test_slices_of_any_nesting_keep_their_rows(con: sortie.Connection) -> None:
+    structs = pa.array([{"a": {"b": i}} if i != 5 else None for i in range(13)])[1:]
+    pairs = pa.FixedSizeListArray.from_arrays(structs, 2)
+    kinds = pa.array([0, 1] * 3, pa.int8())
+    table = pa.table(
+        {
+            "pairs": pairs,
+            "in_struct": pa.StructArray.from_arrays([pairs], ["p"]),
+            "in_list": pa.ListArray.from_arrays([0, 0, 1, 1, 3, 4, 5], pairs[1:]),
+            "union": pa.UnionArray.from_sparse(kinds, [structs[6:], pairs]),
+        }
+    )[2:5]
+    con.register("t", table)
+    assert con.sql("SELECT * FROM t").to_arrow().to_pylist() == table.to_pylist()
+
+
+@pytest.mark.parametrize("placement", ["require", "never"])
+def test_null_slots_may_hold_garbage(con: sortie.Connection, placement: str) -> None:
+    long = "longer than the twelve bytes of a view"
+    validity, views, text = pa.array([long, None, "a"], pa.string_view()).buffers()
+    garbage = pa.py_buffer(views[:16].to_pybytes() + b"\x7f" * 16 + views[32:48].to_pybytes())
+    column = pa.Array.from_buffers(pa.string_view(), 3, [validity, garbage, text])
+    con.register("t", pa.table({"s": column}))
+    con.sql(f"SET gpu.placement = {placement}")
+    result = con.sql("SELECT s FROM t WHERE s IS NULL OR s || s > '' ORDER BY s")
+    assert result.to_arrow()["s"].to_pylist() == ["a", long, None]
+
+
+@pytest.mark.parametrize("placement", ["require", "never"])
+def test_ordered_categories_stay(con: sortie.Connection, placement: str) -> None:
+    sizes = ["tiny", "small", "medium", "large"]
+    column = pd.Categorical(["medium", "large", None, "small"] * 3, sizes, ordered=True)
+    con.register("t", pd.DataFrame({"id": range(12), "size": column}))
+    con.sql(f"SET gpu.placement = {placement}")
+    found = con.sql("SELECT * FROM t ORDER BY -id LIMIT 11").to_pandas()["size"]
+    assert found.cat.ordered and list(found.cat.categories) == sizes
+    assert list(found.cat.codes) == list(column.codes[:0:-1])
+
+
+def test_threads_replace_one_table(con: sortie.Connection, rows: pa.Table) -> None:
+    def work(_: int) -> None:
+        for _ in range(20):
+            con.register("t", rows[:3])
+            assert con.sql("SELECT id FROM t").to_arrow().num_rows == 3
+
+    with ThreadPoolExecutor(8) as threads:
+        list(threads.map(work, range(8)))

@@ -99,6 +99,34 @@ def test_a_forked_child_is_told_and_does_not_hang() -> None:
     assert "fork" in child and "spawn" in child and parent == "True"
 
 
+def test_a_forked_child_can_read_earlier_results() -> None:
+    script = """
+        import os
+        table = sort.to_arrow()
+        if os.fork() == 0:
+            os._exit(table["value"].to_pylist() != list(range(999, -1, -1)))
+        print(os.wait()[1], sort.to_arrow() == table)
+    """
+    assert run(script)[0] == "0 True\n"
+
+
+def test_a_copy_that_ctrl_c_ends_leaves_no_file() -> None:
+    script = """
+        import signal
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        con.sql("SET datafusion.execution.objectstore_writer_buffer_size = 1000")
+        con.sql("COPY (SELECT * FROM range(1000000000000)) TO 'out.csv'")
+    """
+    with subprocess.Popen(command(script), stderr=subprocess.PIPE, text=True) as child:
+        try:
+            while child.poll() is None and not os.listdir():
+                time.sleep(0.01)
+            child.send_signal(signal.SIGINT)
+            assert "KeyboardInterrupt" in child.communicate(timeout=60)[1] and not os.listdir()
+        finally:
+            child.kill()
+
+
 def test_polars_needs_no_pyarrow() -> None:
     script = """
         import sys

@@ -15,6 +15,10 @@ pub const NAME_THE_FORMAT: &str = "If it is not Parquet, name one: in SQL with \
 const CREDENTIALS: &str = "Credentials for S3 come from the environment: AWS_ACCESS_KEY_ID, \
     AWS_SECRET_ACCESS_KEY, AWS_REGION, and AWS_ENDPOINT_URL for a server other than Amazon's.";
 
+/// What to do if a thread cannot be started.
+pub const THREAD_LIMITS: &str = "Raise the limit on memory (ulimit -v) or on processes (ulimit -u), \
+    or ask for fewer threads with TOKIO_WORKER_THREADS";
+
 pub fn how_to_set(option: &str, value: &str) -> String {
     format!(
         "Set that in SQL with CREATE EXTERNAL TABLE t STORED AS CSV LOCATION '...' \
@@ -61,6 +65,11 @@ fn is_unquoted_file(message: &str) -> bool {
 
 /// The message of a statement whose task panicked.
 pub fn describe_panic(panic: impl Display) -> String {
+    let panic = panic.to_string();
+    // These are the words of Tokio and of the standard library.
+    if ["spawn worker thread", "spawn thread"].iter().any(|words| panic.contains(words)) {
+        return format!("cannot start a thread: {panic}. {THREAD_LIMITS}.");
+    }
     format!("a file is damaged, or this is a bug: {panic}")
 }
 

@@ -1,7 +1,9 @@
-//! Object stores that take writes, but complete no file until they are told to.
+//! Object stores that take writes, but complete no file until they are told to. Files that are never
+//! completed are removed.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use datafusion::execution::object_store::ObjectStoreRegistry;
@@ -13,14 +15,56 @@ use object_store::{
     PutMultipartOptions, PutOptions, PutPayload, PutResult, Result, UploadPart,
 };
 use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio::sync::watch;
 use url::Url;
 
 const NOT_YET: PutResult = PutResult { e_tag: None, version: None };
 const FILES_AT_ONCE: usize = 16;
 
+/// A store that does not answer holds up the end of the process for no longer.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// Each gate has a receiver of this until its files are complete or removed.
+static WRITES: LazyLock<watch::Sender<()>> = LazyLock::new(watch::Sender::default);
+
+/// Waits until no statement is writing, and those that were cancelled have removed their files.
+pub async fn finish_writes() {
+    let _ = tokio::time::timeout(PATIENCE, WRITES.closed()).await;
+}
+
 /// Its clones hold back the same files.
-#[derive(Clone, Debug, Default)]
-pub struct Gate(Arc<Mutex<Vec<Waiting>>>);
+#[derive(Clone, Debug)]
+pub struct Gate(Arc<Files>);
+
+#[derive(Debug)]
+struct Files {
+    waiting: Mutex<Vec<Waiting>>,
+    /// The uploads that their writers dropped before the end.
+    abandoned: Mutex<Vec<Waiting>>,
+    runtime: Handle,
+    writing: watch::Receiver<()>,
+}
+
+/// The last writer has gone, so no file can follow these.
+impl Drop for Files {
+    fn drop(&mut self) {
+        let files = self.waiting.get_mut().drain(..).chain(self.abandoned.get_mut().drain(..));
+        let (files, writing) = (files.collect(), self.writing.clone());
+        self.runtime.spawn(async move {
+            abort(files).await;
+            drop(writing);
+        });
+    }
+}
+
+async fn abort(files: Vec<Waiting>) {
+    for file in files {
+        if let Waiting::InParts(mut upload) = file {
+            let _ = upload.abort().await; // At worst its parts are left behind.
+        }
+    }
+}
 
 #[derive(Debug)]
 enum Waiting {
@@ -29,12 +73,20 @@ enum Waiting {
 }
 
 impl Gate {
-    /// `inner` is a registry of stores, a store or an upload.
+    /// Must be called on the runtime that the writers run on.
+    pub fn open() -> Gate {
+        let (waiting, abandoned) = Default::default();
+        let (runtime, writing) = (Handle::current(), WRITES.subscribe());
+        Gate(Arc::new(Files { waiting, abandoned, runtime, writing }))
+    }
+
+    /// `inner` is a registry of stores, or a store.
     pub fn before<T>(&self, inner: T) -> Gated<T> {
         Gated { gate: self.clone(), inner }
     }
 
-    pub async fn complete_all(&self) -> Result<()> {
+    /// Once begun this is not cancelled, which would leave only some of the files.
+    pub async fn complete_all(self) -> Result<()> {
         let complete = |file| async {
             let completed = match file {
                 Waiting::Whole(store, path, bytes, how) => store.put_opts(&path, bytes, *how).await,
@@ -42,24 +94,23 @@ impl Gate {
             };
             completed.map(drop)
         };
-        stream::iter(self.take()).map(Ok).try_for_each_concurrent(FILES_AT_ONCE, complete).await
+        let task = tokio::spawn(async move {
+            stream::iter(self.take()).map(Ok).try_for_each_concurrent(FILES_AT_ONCE, complete).await
+        });
+        task.await?
     }
 
     pub async fn abort_all(&self) {
-        for file in self.take() {
-            if let Waiting::InParts(mut upload) = file {
-                let _ = upload.abort().await; // At worst its parts are left behind.
-            }
-        }
+        abort(self.take()).await;
     }
 
     fn hold(&self, file: Waiting) -> Result<PutResult> {
-        self.0.lock().push(file);
+        self.0.waiting.lock().push(file);
         Ok(NOT_YET)
     }
 
     fn take(&self) -> Vec<Waiting> {
-        std::mem::take(&mut self.0.lock())
+        std::mem::take(&mut self.0.waiting.lock())
     }
 }
 
@@ -95,7 +146,8 @@ impl ObjectStore for Gated<Store> {
     }
 
     async fn put_multipart_opts(&self, path: &Path, how: PutMultipartOptions) -> Result<Upload> {
-        Ok(Box::new(self.gate.before(Some(self.inner.put_multipart_opts(path, how).await?))))
+        let inner = Some(self.inner.put_multipart_opts(path, how).await?);
+        Ok(Box::new(GatedUpload { gate: self.gate.clone(), inner }))
     }
 
     async fn get_opts(&self, path: &Path, how: GetOptions) -> Result<GetResult> {
@@ -122,8 +174,20 @@ impl ObjectStore for Gated<Store> {
     }
 }
 
+#[derive(Debug)]
+struct GatedUpload {
+    gate: Gate,
+    inner: Option<Upload>,
+}
+
+impl Drop for GatedUpload {
+    fn drop(&mut self) {
+        self.gate.0.abandoned.lock().extend(self.inner.take().map(Waiting::InParts));
+    }
+}
+
 #[async_trait]
-impl MultipartUpload for Gated<Option<Upload>> {
+impl MultipartUpload for GatedUpload {
     fn put_part(&mut self, bytes: PutPayload) -> UploadPart {
         self.inner.as_mut().expect("no part follows the end").put_part(bytes)
     }

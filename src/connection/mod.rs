@@ -14,14 +14,17 @@ mod process;
 mod reading;
 mod sample;
 mod sink;
+mod spills;
 mod stores;
 mod table;
+mod tables;
 mod target;
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
+use datafusion::common::TableReference;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::memory_pool::FairSpillPool;
@@ -31,13 +34,16 @@ use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use datafusion::sql::parser::{DFParserBuilder, Statement};
 use datafusion::sql::sqlparser::dialect::dialect_from_str;
 
-pub use self::advice::{describe, describe_panic};
+pub use self::advice::{THREAD_LIMITS, describe, describe_panic};
+pub use self::gate::finish_writes;
 use self::location::Location;
 use self::names::{ExternalTables, Lookup};
 pub use self::process::{on_warning, runtime};
 use self::sink::GuardSinks;
 use self::stores::Stores;
 use self::table::FileTable;
+use self::tables::Catalogs;
+pub use crate::columns::with_valid_null_slots;
 use crate::corrections::syntax;
 use crate::planner::SessionStateBuilderExt;
 
@@ -47,6 +53,7 @@ use crate::planner::SessionStateBuilderExt;
 pub struct Connection {
     /// For all but parsing and planning.
     pub context: SessionContext,
+    catalogs: Catalogs,
 }
 
 impl Connection {
@@ -64,7 +71,7 @@ impl Connection {
         let config = config.with_option_extension(crate::cluster::ClusterOptions::default());
         let mut state = SessionStateBuilder::new()
             .with_config(config.with_information_schema(true))
-            .with_runtime_env(environment.build_arc()?)
+            .with_runtime_env(spills::with_nameless_files(&environment.build()?)?)
             .with_default_features()
             .with_physical_optimizer_rule(Arc::new(GuardSinks))
             .with_gpu()
@@ -72,16 +79,23 @@ impl Connection {
         for format in ["PARQUET", "CSV", "JSON"] {
             state.table_factories_mut().insert(format.to_string(), Arc::new(ExternalTables));
         }
+        let catalogs = Catalogs::of(&state)?;
         let context = SessionContext::new_with_state(state);
         context.register_catalog_list(Lookup::Paths.over(&context));
-        Ok(Connection { context })
+        Ok(Connection { context, catalogs })
     }
 
     /// As `SET` does.
     pub async fn set(&self, option: &str, value: &str) -> Result<()> {
         let set = SetVariable { variable: option.to_string(), value: value.to_string() };
         let set = LogicalPlan::Statement(logical_expr::Statement::SetVariable(set));
-        self.context.execute_logical_plan(set).await.map(drop)
+        self.execute(set).await.map(drop)
+    }
+
+    /// Replaces any table of that name, or that SQL would take the name for.
+    pub fn register(&self, name: &str, table: Arc<dyn TableProvider>) -> Result<()> {
+        let folded = name.to_ascii_lowercase();
+        self.catalogs.replace(&self.context, &TableReference::bare(name), Some(&folded), table)
     }
 
     /// The statements of a script.
@@ -99,7 +113,27 @@ impl Connection {
         let mut state = self.context.state();
         syntax::correct(&mut statement, &state.config_options().sql_parser)?;
         state.register_catalog_list(Lookup::AnyName.over(&self.context));
-        self.context.execute_logical_plan(case::plan(&self.context, state, statement).await?).await
+        self.execute(case::plan(&self.context, state, statement).await?).await
+    }
+
+    async fn execute(&self, plan: LogicalPlan) -> Result<DataFrame> {
+        match plan {
+            LogicalPlan::Ddl(ddl) => self.catalogs.define(&self.context, ddl).await,
+            LogicalPlan::Statement(_) => {
+                let disk = Arc::clone(&self.context.runtime_env().disk_manager);
+                let done = self.context.execute_logical_plan(plan).await?;
+                // For an option of the disk, DataFusion installs a disk manager of its own.
+                let state = self.context.state_ref();
+                let mut state = state.write();
+                if !Arc::ptr_eq(&disk, &state.runtime_env().disk_manager) {
+                    let environment = spills::with_nameless_files(state.runtime_env())?;
+                    let builder = SessionStateBuilder::from(state.clone());
+                    *state = builder.with_runtime_env(environment).build();
+                }
+                Ok(done)
+            }
+            _ => self.context.execute_logical_plan(plan).await,
+        }
     }
 
     /// The files at `location`, with the `format.` options of `CREATE EXTERNAL TABLE`.

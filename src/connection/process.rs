@@ -4,6 +4,7 @@ use std::{io, panic, thread};
 
 use tokio::runtime::Runtime;
 
+use crate::device::host;
 use crate::operators::query_threads;
 
 /// The threads that run a program's statements.
@@ -15,6 +16,7 @@ pub fn runtime() -> io::Result<Runtime> {
         Some("main") => print(panic),
         _ => log::debug!("{panic}"),
     }));
+    host::limit_malloc_arenas();
     query_threads()
 }
 

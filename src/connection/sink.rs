@@ -69,7 +69,7 @@ impl DataSink for Guarded {
         rows: SendableRecordBatchStream,
         context: &Arc<TaskContext>,
     ) -> Result<u64> {
-        let gate = Gate::default();
+        let gate = Gate::open();
         let mut environment = RuntimeEnv::clone(&context.runtime_env());
         environment.object_store_registry =
             Arc::new(gate.before(environment.object_store_registry));

@@ -7,6 +7,7 @@ mod picture;
 mod script;
 mod session;
 mod shell;
+mod signals;
 #[cfg(feature = "cluster")]
 mod worker;
 
@@ -20,7 +21,7 @@ use sortie::connection;
 
 use crate::calibrate::Calibrate;
 use crate::memory::Memory;
-use crate::output::{Format, Printer};
+use crate::output::{Format, Printer, tell};
 use crate::picture::Picture;
 use crate::session::{Cancelled, Session};
 
@@ -84,20 +85,26 @@ fn parse_rows(text: &str) -> std::result::Result<usize, std::num::ParseIntError>
     if text == "inf" { Ok(usize::MAX) } else { text.parse() }
 }
 
+fn cannot_start(error: io::Error) -> String {
+    format!("cannot start threads: {error}. {}.", connection::THREAD_LIMITS)
+}
+
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
     let runtime = match connection::runtime() {
         Ok(runtime) => runtime,
         Err(error) => {
-            eprintln!("Error: cannot start threads: {error}");
+            eprintln!("Error: {}", cannot_start(error));
             return ExitCode::FAILURE;
         }
     };
-    match runtime.block_on(run(arguments)) {
+    let outcome = runtime.block_on(run(arguments));
+    runtime.block_on(connection::finish_writes());
+    match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if output::is_closed_pipe(error.as_ref()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("Error: {error}");
+            tell(format_args!("Error: {error}"));
             if error.is::<Cancelled>() {
                 std::process::exit(130); // Without waiting for the runtime's threads.
             }
@@ -109,7 +116,7 @@ fn main() -> ExitCode {
 async fn run(arguments: Arguments) -> Result<()> {
     let Arguments { tool, command, file, format, maxrows, memory, timeline, quiet, .. } = arguments;
     if !quiet {
-        connection::on_warning(|warning| eprintln!("Note: {warning}."));
+        connection::on_warning(|warning| tell(format_args!("Note: {warning}.")));
     }
     match tool {
         Some(Tool::Calibrate(calibrate)) => return calibrate.run().await,
@@ -117,6 +124,7 @@ async fn run(arguments: Arguments) -> Result<()> {
         Some(Tool::Worker(worker)) => return worker.run().await,
         None => {}
     }
+    signals::handle_termination().map_err(cannot_start)?;
     let printer = Printer { format, most_rows: maxrows, quiet };
     let session = Session::new(memory.limit, timeline.map(Picture::new), printer)?;
     #[cfg(feature = "cluster")]

@@ -1,6 +1,7 @@
 //! Results go to standard output; row counts and times to standard error.
 
 use std::error::Error;
+use std::fmt::Display;
 use std::io::{self, Write};
 use std::time::Duration;
 
@@ -89,15 +90,15 @@ impl Sink<'_> {
         }
         // A table that hides rows says so even when quiet.
         if format == Format::Table && self.rows > most_rows {
-            eprintln!(
+            tell(format_args!(
                 "{} row(s) fetched. (First {most_rows} shown; --maxrows changes that.)",
                 self.rows
-            );
+            ));
         } else if has_columns && !quiet {
-            eprintln!("{} row(s) fetched.", self.rows);
+            tell(format_args!("{} row(s) fetched.", self.rows));
         }
         if !quiet {
-            eprintln!("Elapsed {:.3} seconds.\n", elapsed.as_secs_f64());
+            tell(format_args!("Elapsed {:.3} seconds.\n", elapsed.as_secs_f64()));
         }
         Ok(())
     }
@@ -119,6 +120,11 @@ fn to_json(batch: &RecordBatch) -> Result<Vec<u8>> {
 
 fn print(bytes: &[u8]) -> io::Result<()> {
     io::stdout().write_all(bytes)
+}
+
+/// Writes a line to standard error. Unlike `eprintln!`, it does not panic if that has been closed.
+pub fn tell(line: impl Display) {
+    let _ = writeln!(io::stderr(), "{line}");
 }
 
 /// Whether the reader of the output has had enough, as `head` does.

@@ -14,8 +14,9 @@ use sortie::connection::{self, Connection};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::Result;
-use crate::output::Printer;
+use crate::output::{Printer, is_closed_pipe};
 use crate::picture::Picture;
+use crate::signals::until_terminated;
 
 /// Statements that end sooner show no progress.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -50,14 +51,18 @@ impl Session {
         let task = SpawnedTask::spawn(self.clone().run_each(sql.to_string()));
         tokio::select! {
             _ = interrupts.recv() => Err(Cancelled.into()),
-            outcome = task.join() => outcome.map_err(connection::describe_panic)?.map_err(with_advice),
+            outcome = until_terminated(task.join()) => outcome.map_err(connection::describe_panic)?.map_err(with_advice),
         }
     }
 
     async fn run_each(self, sql: String) -> Result<()> {
         for statement in self.connection.parse(&sql)? {
             self.picture.iter().for_each(|picture| picture.clear());
-            self.execute(statement).await?;
+            match self.execute(statement).await {
+                // The reader has had enough rows, but later statements may still write files.
+                Err(error) if is_closed_pipe(error.as_ref()) => {}
+                outcome => outcome?,
+            }
             self.picture.iter().try_for_each(|picture| picture.draw())?;
         }
         Ok(())
