@@ -42,7 +42,12 @@ async fn check(session: &Session, sql: &str, k: usize) -> Ran {
 }
 
 fn groups_read(ran: &Ran) -> usize {
-    assert!(ran.used_the_gpu() && ran.text().contains("only_for=[first"), "{}", ran.text());
+    assert!(ran.used_the_gpu(), "{}", ran.text());
+    groups_read_with_any_help(ran)
+}
+
+fn groups_read_with_any_help(ran: &Ran) -> usize {
+    assert!(ran.text().contains("only_for=[first"), "{}", ran.text());
     GROUPS - ran.metric("row_groups_pruned_top_k")
 }
 
@@ -108,7 +113,8 @@ async fn row_groups_that_the_device_cannot_judge_are_read() {
     // Arrow gives 0 for the one remainder that the device is in doubt about.
     let doubtful = "(id - 9223372036854775807 - 1) % (2 * id - 1)";
     let ran = check(&session, &format!("SELECT * FROM t ORDER BY {doubtful} DESC, id"), 2).await;
-    assert!(ran.metric("rows_evaluated_on_cpu") > 0 && groups_read(&ran) < GROUPS);
+    assert!(ran.metric("rows_evaluated_on_cpu") > 0 && ran.metric("cpu_fallbacks") == 0);
+    assert!(groups_read_with_any_help(&ran) < GROUPS);
 
     let ran = session.run("SELECT * FROM t WHERE abs(a) > 9 ORDER BY a LIMIT 2").await;
     assert!(!ran.text().contains("only_for"), "{}", ran.text());
