@@ -9,7 +9,7 @@
 //! | Sort, scan or search Arrow data without DataFusion | [`compute`] | |
 //!
 //! All features are on by default. It needs Linux, a GPU of compute capability 8.0 or later, and
-//! driver 580 or later. Without those a session is stock DataFusion, and says why through the `log`
+//! driver 550 or later. Without those a session is stock DataFusion, and says why through the `log`
 //! crate.
 
 #![deny(unsafe_code)]

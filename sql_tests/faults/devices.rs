@@ -41,8 +41,16 @@ fn no_device() {
 
 #[test]
 fn an_old_driver() {
-    let old = [("EMULATED_CUDA_VERSION", "12040")];
-    isolated("faults::devices::an_old_driver", &old, expect_cpu(&[], "supports CUDA 12.4"));
+    let old = [("EMULATED_CUDA_VERSION", "12020")];
+    isolated("faults::devices::an_old_driver", &old, expect_cpu(&[], "supports CUDA 12.2"));
+}
+
+#[test]
+fn driver_550_is_new_enough() {
+    let oldest = [("EMULATED_CUDA_VERSION", "12040")];
+    isolated("faults::devices::driver_550_is_new_enough", &oldest, async {
+        agrees_with_stock(&session("require"), SORT).await;
+    });
 }
 
 #[test]

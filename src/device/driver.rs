@@ -8,8 +8,9 @@ use cudarc::driver::sys::{self, CUresult};
 
 use crate::error::{Error, Result};
 
-/// The CUDA version that compiled the kernels. Drivers from 580 on support it.
-const CUDA_VERSION: i32 = 13_000;
+/// The least CUDA version that a driver must support: that of driver 550. Any driver for CUDA 12 runs
+/// machine code from nvcc 12.8, but older ones cannot decompress the fatbin.
+const CUDA_VERSION: i32 = 12_040;
 
 static COUNT: OnceLock<Result<usize, String>> = OnceLock::new();
 
@@ -118,8 +119,8 @@ fn start() -> Result<usize, String> {
     if version < CUDA_VERSION {
         let (major, minor) = (version / 1000, version % 1000 / 10);
         return Err(format!(
-            "the NVIDIA driver supports CUDA {major}.{minor}, and sortie needs 13.0 \
-             (driver 580 or later)"
+            "the NVIDIA driver supports CUDA {major}.{minor}, and sortie needs 12.4 \
+             (driver 550 or later)"
         ));
     }
     count.map(|count| count as usize).map_err(|error| error.to_string())
