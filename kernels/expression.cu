@@ -20,7 +20,6 @@ enum class Opcode : u32 {
   And,
   Or,
   IsDistinct,
-  OnlyIf,
   Compare,
   Require,
   NullUnless,
@@ -138,8 +137,6 @@ DEVICE Value apply(const Instruction& step, double new_nan, Value a, Value b, bo
       return {a.bits | b.bits, both || (a.bits | b.bits) != 0};
     case Opcode::IsDistinct:
       return Value::of(both ? compare(step.from, a.bits, b.bits) != 0 : a.valid != b.valid);
-    case Opcode::OnlyIf:
-      return b.bits != 0 ? a : Value{};
     default:
       return both ? apply_to_valid(step, new_nan, a.bits, b.bits, sure) : Value{};
   }

@@ -8,6 +8,7 @@ enum class LimbKind : u32 {
   Bit,        // One bit of a bitmap.
   Integer,    // `width` little-endian bytes at `offset`; `flip` takes care of a sign.
   Float,      // IEEE 754 total order.
+  Number,     // The same, but -0 is +0.
   Saturated,  // A signed integer of `stride` bytes, clamped to 64 bits.
   Bytes,      // Eight bytes from `offset` on, of a binary of `stride` bytes.
   Text,       // Eight bytes from `offset` on, of a string.
@@ -42,6 +43,8 @@ struct Limb {
         return load(value + offset);
       case LimbKind::Float:
         return in_total_order(load(value));
+      case LimbKind::Number:
+        return in_total_order(load(value) == 1ull << (8 * width - 1) ? 0 : load(value));
       case LimbKind::Saturated:
         return saturate(reinterpret_cast<const i64*>(value));
       case LimbKind::Bytes:

@@ -12,6 +12,7 @@ mod devices;
 mod expressions;
 mod faults;
 mod field;
+mod frames;
 mod groups;
 mod late_columns;
 mod narrowing;

@@ -1,5 +1,6 @@
 //! Windows and groups whose partitions outgrow the device.
 
+use crate::frames::Case;
 use crate::groups::random_groups;
 use crate::runs::{limited, merged_within};
 use crate::support::agrees_with_stock;
@@ -45,6 +46,20 @@ fn one_partition_of_twenty_times_the_smallest_limit() {
             "SELECT k, median(id), max(s) FROM t GROUP BY k ORDER BY k",
         ] {
             merged_within(&agrees_with_stock(&session, sql).await, 1024);
+        }
+    });
+}
+
+#[test]
+fn month_frames_move_backwards_from_slice_to_slice() {
+    alone("slices::month_frames_move_backwards_from_slice_to_slice", async {
+        let mut random = Random::new(3);
+        for ends in [[Some(-1), Some(0)], [Some(0), Some(1)], [None, Some(-1)], [Some(1), None]] {
+            let case = Case::of_months(&mut random, 5000, ends);
+            let (session, sql) = (limited(case.session(&mut random), 256), case.sql(1));
+            let ran = session.run_on_gpu(&sql).await;
+            merged_within(&ran, 256);
+            case.check(&ran, &sql);
         }
     });
 }

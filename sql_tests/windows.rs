@@ -1,5 +1,5 @@
-//! Seeded random windows, compared with stock DataFusion, or with a direct computation of each
-//! frame where stock is known to be wrong.
+//! Seeded random windows on the CPU and on the GPU, compared with stock DataFusion, or with a direct
+//! computation of each frame where stock is known to be wrong.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use datafusion::arrow::compute::{cast, concat_batches};
 use datafusion::arrow::datatypes::{DataType, Float64Type, Int64Type};
 
 use crate::support::random::{Random, encoded_and_nested_types, flat_types};
-use crate::support::{Session, agrees_with_stock};
+use crate::support::{Session, agrees_with_stock, assert_same};
 
 /// A table `t` with a skewed partition key `p`, an order key `k` with ties, and small numbers `n`.
 pub fn numbers(random: &mut Random, rows: usize, more: &[DataType]) -> (Session, RecordBatch) {
@@ -44,13 +44,17 @@ pub fn numbers(random: &mut Random, rows: usize, more: &[DataType]) -> (Session,
 }
 
 /// A valid frame's two ends, as offsets: `None` is unbounded.
-fn ends(random: &mut Random) -> [Option<i64>; 2] {
+pub fn ends(random: &mut Random) -> [Option<i64>; 2] {
     let mut offsets = [0; 2].map(|_| random.pick(&[-300, -7, -2, -1, 0, 0, 1, 3, 40]));
     offsets.sort();
     offsets.map(|offset| (random.below(4) != 0).then_some(offset))
 }
 
-fn frame(units: &str, [start, end]: [Option<i64>; 2], offset: impl Fn(i64) -> String) -> String {
+pub fn frame(
+    units: &str,
+    [start, end]: [Option<i64>; 2],
+    offset: impl Fn(i64) -> String,
+) -> String {
     let bound = |end: Option<i64>, side: &str| match end {
         None => format!("UNBOUNDED {side}"),
         Some(0) => "CURRENT ROW".to_string(),
@@ -59,7 +63,7 @@ fn frame(units: &str, [start, end]: [Option<i64>; 2], offset: impl Fn(i64) -> St
     format!("{units} BETWEEN {} AND {}", bound(start, "PRECEDING"), bound(end, "FOLLOWING"))
 }
 
-fn select(functions: &[&str], window: &str) -> String {
+pub fn select(functions: &[&str], window: &str) -> String {
     let columns: Vec<_> = functions
         .iter()
         .enumerate()
@@ -164,16 +168,27 @@ async fn range_offsets_over_numbers_dates_and_timestamps() {
 async fn rankings_over_every_key_type() {
     let mut random = Random::new(4);
     for data_type in flat_types().into_iter().chain(["Dictionary(Int32, Utf8)".parse().unwrap()]) {
+        // Stock tells -0 from +0.
+        let stock_key = if data_type.is_floating() {
+            "CASE WHEN c0 = 0 THEN abs(c0) ELSE c0 END"
+        } else {
+            "c0"
+        };
         let (session, _) = numbers(&mut random, 150, &[data_type]);
+        let check = async |sql: String| {
+            let expected = session.stock().run(&sql.replace("c0", stock_key)).await.rows();
+            assert_same(&session.run_on_gpu(&sql).await.rows(), &expected, &sql);
+            assert_same(&session.cpu().run(&sql).await.rows(), &expected, &sql);
+        };
         let by_peers = ["rank()", "dense_rank()", "percent_rank()", "cume_dist()"];
         let window = format!(
             "PARTITION BY p % 2 ORDER BY c0 {} ROWS UNBOUNDED PRECEDING",
             random.direction()
         );
-        agrees_with_stock(&session, &select(&by_peers, &window)).await;
+        check(select(&by_peers, &window)).await;
         session.set("datafusion.execution.target_partitions", 1);
         let by_rows = ["row_number()", "ntile(1)", "ntile(7)", "ntile(99999999999)"];
-        agrees_with_stock(&session, &select(&by_rows, "PARTITION BY c0 ORDER BY k, id")).await;
+        check(select(&by_rows, "PARTITION BY c0 ORDER BY k, id")).await;
     }
 }
 
@@ -265,7 +280,9 @@ async fn check_directly(
         let window =
             format!("PARTITION BY p ORDER BY id {}", frame("ROWS", ends, |n| n.to_string()));
         let sql = select(&calls.iter().map(String::as_str).collect::<Vec<_>>(), &window);
-        let results = floats(&session, &sql).await;
+        session.set("datafusion.execution.batch_size", random.pick(&[7, 8192]));
+        let mut results = floats(&session, &sql).await;
+        results.extend(floats(&session.cpu(), &sql).await);
 
         for (row, frame) in frames(&table, ends).into_iter().enumerate() {
             let frame: Vec<_> = frame
@@ -273,7 +290,7 @@ async fn check_directly(
                 .filter(|row| values.is_valid(*row))
                 .map(|row| values.value(row))
                 .collect();
-            for ((call, direct), result) in functions.iter().zip(&results) {
+            for ((call, direct), result) in functions.iter().cycle().zip(&results) {
                 let (found, expected) =
                     (result.is_valid(row).then(|| result.value(row)), direct(&frame));
                 let close = |(a, b): (f64, f64)| {
@@ -366,7 +383,7 @@ async fn a_mean_that_does_not_fit_is_an_error_as_on_the_cpu() {
         "SELECT avg('{}'::DECIMAL(38, 0) - id::DECIMAL(38, 0)) OVER (ORDER BY id) FROM t",
         "9".repeat(36)
     );
-    for session in [session.stock(), session] {
+    for session in [session.cpu(), session] {
         assert!(session.error(&sql).await.to_lowercase().contains("arithmetic overflow"));
     }
 }

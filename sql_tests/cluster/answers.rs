@@ -89,8 +89,8 @@ async fn filters_ignored_nulls_and_reversed_windows_with_and_without_a_gpu() {
         spread.coordinator.set("gpu.placement", placement);
         for functions in LOSSY {
             let ran = spread.check(&query(functions)).await;
-            let on_cpu =
-                ran.workers_with("BoundedWindowAggExec", |it| it.metric("output_rows") > 0);
+            let on_cpu = ran
+                .workers_with("CorrectedBoundedWindowAggExec", |it| it.metric("output_rows") > 0);
             assert_eq!(ran.ran_on_gpus("GpuWindowExec"), addresses(&workers[..with_gpu]));
             assert_eq!(on_cpu, addresses(&workers[with_gpu..]), "{}", ran.text());
         }

@@ -1,6 +1,6 @@
 //! A window function's frame, and the range of rows that it gives each row.
 
-use super::limbs::value_limbs;
+use super::limbs::{value_limbs, with_one_zero};
 use super::sort::SortKey;
 use crate::columns::Table;
 use crate::device::Stream;
@@ -19,7 +19,36 @@ pub enum Edge {
     Values {
         target: usize,
         preceding: bool,
+        /// How far a row's target can lie before an earlier row's, as at a month's end. It is 0
+        /// unless the key is a timestamp, and is in the key's units.
+        setback: u64,
     },
+}
+
+impl Edge {
+    pub fn needs_peers(self) -> bool {
+        matches!(self, Edge::Groups(_) | Edge::Values { .. })
+    }
+
+    /// How many of the `rows` beyond this edge of one frame a setback may bring within that of
+    /// another. `key_of` numbers those rows from the nearest on.
+    pub fn margin<E>(
+        self,
+        rows: usize,
+        key_of: impl Fn(usize) -> Result<Option<i64>, E>,
+    ) -> Result<usize, E> {
+        let (Edge::Values { setback: setback @ 1.., .. }, 1..) = (self, rows) else { return Ok(0) };
+        let Some(nearest) = key_of(0)? else { return Ok(0) };
+        let (mut within, mut beyond) = (1, rows);
+        while within < beyond {
+            let middle = within.midpoint(beyond);
+            match key_of(middle)?.is_some_and(|key| key.abs_diff(nearest) <= setback) {
+                true => within = middle + 1,
+                false => beyond = middle,
+            }
+        }
+        Ok(within)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -30,8 +59,7 @@ pub struct Frame {
 
 impl Frame {
     pub fn needs_peers(self) -> bool {
-        let by_peers = |edge| matches!(edge, Edge::Groups(_) | Edge::Values { .. });
-        by_peers(self.start) || by_peers(self.end)
+        self.start.needs_peers() || self.end.needs_peers()
     }
 
     /// The cheapest that serves its ranges.
@@ -56,11 +84,11 @@ impl Frame {
                 Edge::Unbounded => Bound::Rows(unbounded),
                 Edge::Rows(offset) => Bound::Rows(offset),
                 Edge::Groups(offset) => Bound::Groups(offset),
-                Edge::Values { target, preceding } => {
+                Edge::Values { target, preceding, .. } => {
                     let SortKey { column, options } = order_by[0];
                     let order = |column: usize| {
                         let limbs = value_limbs(&table.columns[column], options.descending);
-                        Order::new(stream, limbs, table.rows)
+                        Order::new(stream, with_one_zero(limbs), table.rows)
                     };
                     let (key, target) = (order(column)?, order(target)?);
                     Bound::Values { key, target, preceding, nulls_first: options.nulls_first }

@@ -109,3 +109,11 @@ pub fn value_limbs(column: &Column, descending: bool) -> Vec<Limb> {
     }
     limbs
 }
+
+/// `limbs` that read -0 as +0, to find the rows that are equal among sorted ones.
+pub fn with_one_zero(mut limbs: Vec<Limb>) -> Vec<Limb> {
+    for limb in limbs.iter_mut().filter(|limb| limb.kind == LimbKind::Float) {
+        limb.kind = LimbKind::Number;
+    }
+    limbs
+}

@@ -11,7 +11,7 @@ use arrow::datatypes::DataType;
 
 use super::gather::{Selection, take};
 use super::key::Key;
-use super::limbs::{is_all_of, limbs, value_limbs};
+use super::limbs::{is_all_of, limbs, value_limbs, with_one_zero};
 use super::radix_sort::radix_sort;
 use super::segmented_sort::segmented_sort;
 use super::threshold::candidates;
@@ -125,7 +125,7 @@ pub fn heads_of(
     keys: &[SortKey],
     coarser: Option<&Marks>,
 ) -> Result<Marks> {
-    let key = Order::new(stream, key_limbs(stream, table, keys)?, table.rows)?;
+    let key = Order::new(stream, with_one_zero(key_limbs(stream, table, keys)?), table.rows)?;
     stream.index_bits(&stream.mark_changes(&key, table.rows, coarser)?)
 }
 

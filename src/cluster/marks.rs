@@ -18,7 +18,7 @@ use datafusion::physical_expr::expressions::Literal;
 use datafusion::physical_plan::WindowExpr;
 use datafusion::physical_plan::windows::create_window_expr;
 
-use crate::operators::stock_window::{self, Called};
+use crate::corrections::windows::stock_window::{self, Called};
 use crate::operators::{Callee, Plan};
 
 /// Has the type of its first argument, and is taken out before it would be called.

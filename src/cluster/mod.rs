@@ -38,8 +38,9 @@ pub use self::coordinator::Cluster;
 use self::marks::Mark;
 pub use self::options::ClusterOptions;
 pub use self::worker::Worker;
+use crate::corrections::windows::Filtered;
 use crate::corrections::{Opaque, Verbatim};
-use crate::operators::{OnlyIf, Plan};
+use crate::operators::Plan;
 use crate::planner::SessionStateBuilderExt;
 
 /// `state` with the options of a cluster.
@@ -56,7 +57,7 @@ fn joining(state: SessionState) -> SessionStateBuilder {
 /// Adds the functions that plans call but SQL cannot. A plan that is sent has only their names.
 fn with_own_functions(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     let functions = [
-        ScalarUDF::from(OnlyIf::default()),
+        ScalarUDF::from(Filtered::default()),
         Mark::default().into(),
         Opaque::default().into(),
         Verbatim::default().into(),

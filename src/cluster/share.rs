@@ -29,7 +29,8 @@ use datafusion::physical_plan::{
 
 use super::node::{Node, Role};
 use super::{marks, rewrite};
-use crate::operators::{Expr, Plan, stock_window};
+use crate::corrections::windows::stock_window;
+use crate::operators::{Expr, Plan};
 use crate::planner::stages;
 
 #[derive(Debug)]

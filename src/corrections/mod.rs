@@ -25,11 +25,10 @@ mod subqueries;
 #[cfg(feature = "connection")]
 pub mod syntax;
 
-mod windows;
+pub mod windows;
 
 use datafusion::execution::SessionStateBuilder;
 
-pub use self::aggregates::uncorrected as uncorrected_aggregate;
 #[cfg(feature = "cluster")]
 pub use self::orderings::ForgetExec;
 pub use self::orderings::{Opaque, correct_cpu_sorts};
@@ -44,8 +43,9 @@ pub fn install(builder: &mut SessionStateBuilder) {
     subqueries::install(builder);
     simplifications::install(builder);
     aggregates::install(builder);
-    windows::install(builder);
     orderings::install(builder);
+    // No later rule may wrap the argument that reveals a window's FILTER.
+    windows::install(builder);
     parquet::install(builder);
     categories::install(builder);
 }

@@ -99,6 +99,14 @@ impl PhysicalRule {
         let rules = &mut builder.physical_optimizers().get_or_insert_default().rules;
         position.insert(rules, Arc::new(self), |rule| rule.name());
     }
+
+    /// Takes the place of DataFusion's rule of the same name.
+    pub fn replace(self, builder: &mut SessionStateBuilder) {
+        let rules = &mut builder.physical_optimizers().get_or_insert_default().rules;
+        if let Some(rule) = rules.iter_mut().find(|rule| rule.name() == self.0) {
+            *rule = Arc::new(self);
+        }
+    }
 }
 
 impl PhysicalOptimizerRule for PhysicalRule {

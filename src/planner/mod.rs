@@ -15,7 +15,6 @@ mod sorts;
 #[cfg(feature = "cluster")]
 pub mod stages;
 mod top_k;
-mod window_filters;
 mod windows;
 
 use std::sync::Arc;

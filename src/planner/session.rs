@@ -6,7 +6,6 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 
 use super::rules::GpuRule;
-use super::window_filters::InlineWindowFilters;
 use super::{GpuOptions, bfs};
 use crate::corrections;
 
@@ -57,7 +56,7 @@ impl SessionStateBuilderExt for SessionStateBuilder {
         }
         let late = position(rules, &["SanityCheckPlan"]).unwrap_or(rules.len());
         rules.insert(late, Arc::new(GpuRule::Late));
-        self.with_optimizer_rule(Arc::new(InlineWindowFilters))
+        self
     }
 }
 

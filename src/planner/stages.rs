@@ -14,13 +14,15 @@ use super::rules::GpuRule;
 use super::session::Rule;
 use super::{GpuOptions, Placement, Plan, SessionStateBuilderExt, array_sorts, groups};
 use crate::corrections::correct_cpu_sorts;
+use crate::corrections::windows::STAND_INS;
 
 /// `rules` with no GPU in them, and with `rule` where windows and groups were placed. `None` if they
 /// never were.
 pub fn in_place_of_gpu(rules: &[Rule], rule: Rule) -> Option<Vec<Rule>> {
     let mut rules = rules.to_vec();
     *rules.iter_mut().find(|rule| rule.name() == GpuRule::Early.name())? = rule;
-    rules.retain(|rule| rule.name() != GpuRule::Late.name());
+    // The process that runs a window corrects it, since stand-ins cannot be sent.
+    rules.retain(|rule| ![GpuRule::Late.name(), STAND_INS].contains(&rule.name()));
     Some(rules)
 }
 

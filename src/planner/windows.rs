@@ -17,9 +17,10 @@ use datafusion::physical_plan::{
 };
 
 use super::{Candidate, Expr, Plan, columns_of, pick};
+use crate::corrections::windows::stock_window::functions_of;
+use crate::corrections::windows::{WindowCall, is_builtin};
 use crate::error::Error;
-use crate::operators::stock_window::{Called, functions_of};
-use crate::operators::{Call, Callee, Query, SegmentedExec, Shape, is_builtin};
+use crate::operators::{Call, Callee, Query, SegmentedExec, Shape};
 
 pub fn is_stock(plan: &Plan) -> bool {
     functions_of(plan).is_some()
@@ -44,12 +45,13 @@ fn query(functions: &[Arc<dyn WindowExpr>], plan: &Plan, input: &Plan) -> Result
     let schema = plan.schema();
     let results = &schema.fields()[input.schema().fields().len()..];
     let calls = functions.iter().zip(results).map(|(function, result)| {
-        let (callee, arguments, ignore_nulls) = parts(function.as_ref())?;
+        let WindowCall { callee, arguments, filter, ignore_nulls, .. } =
+            call_of(function.as_ref())?;
         let frame = Some(Arc::clone(function.get_window_frame()));
         Ok(Call {
             callee,
             arguments,
-            filter: None,
+            filter,
             ignore_nulls,
             order_by: Vec::new(),
             frame,
@@ -95,34 +97,14 @@ fn reversed(query: &Query) -> Option<Query> {
     Some(query)
 }
 
-/// A function, its arguments, and whether it ignores nulls. DataFusion shows FILTER, IGNORE NULLS
-/// and reversal only in the last fields of its debug text, which no name or literal can follow.
-/// Any ending but the expected ones keeps the window on the CPU.
-fn parts(function: &dyn WindowExpr) -> Result<(Callee, Vec<Expr>, bool), Error> {
-    let unsupported = |what| Error::Unsupported(format!("the GPU has no window function {what}"));
-    let reversed = || unsupported("that DataFusion has reversed");
-    match Called::by(function).ok_or_else(|| unsupported("of this kind"))? {
-        Called::Function(call) => {
-            let text = format!("{call:?}");
-            let ends_with = |ignore_nulls: &bool| {
-                text.ends_with(&format!("is_reversed: false, ignore_nulls: {ignore_nulls} }}"))
-            };
-            let ignore_nulls = [false, true].into_iter().find(ends_with).ok_or_else(reversed)?;
-            // `lead` and `lag` give an untyped NULL the type of their default.
-            let typed = function.expressions();
-            let arguments = typed.iter().chain(&call.args()[typed.len()..]).cloned().collect();
-            Ok((Callee::WindowUDF(Arc::clone(call.fun())), arguments, ignore_nulls))
-        }
-        Called::Aggregate(call) if call.is_distinct() => Err(unsupported("with DISTINCT")),
-        Called::Aggregate(call) if call.is_reversed() => Err(reversed()),
-        Called::Aggregate(_) if !format!("{function:?}").ends_with("filter: None }") => {
-            Err(unsupported("with a FILTER that is constant, or over array_agg"))
-        }
-        Called::Aggregate(call) => {
-            let callee = Callee::AggregateUDF(Arc::new(call.fun().clone()));
-            Ok((callee, call.expressions(), call.ignore_nulls()))
-        }
-    }
+fn call_of(function: &dyn WindowExpr) -> Result<WindowCall, Error> {
+    let what = match WindowCall::of(function) {
+        None => "of this kind",
+        Some(call) if call.is_distinct => "with DISTINCT",
+        Some(call) if call.is_reversed => "that DataFusion has reversed",
+        Some(call) => return Ok(call),
+    };
+    Err(Error::Unsupported(format!("the GPU has no window function {what}")))
 }
 
 /// Moves comparisons of a rank with a constant into the GPU window below, so that only the rows

@@ -92,13 +92,6 @@ impl Term {
         self.data_type.is_string().then(|| self.test(Operation::StartsWith, prefix))?
     }
 
-    /// Null wherever `condition` is not true.
-    pub fn only_if(self, condition: Term) -> Option<Term> {
-        let (data_type, is_boolean) =
-            (self.data_type.clone(), condition.data_type == DataType::Boolean);
-        is_boolean.then(|| Term::apply(Operation::OnlyIf, &data_type, [self, condition]))
-    }
-
     /// An operation that gives a boolean from two values of one type, whatever a string's layout.
     fn test(self, operation: Operation, other: Term) -> Option<Term> {
         let (a, b) = (&self.data_type, &other.data_type);

@@ -15,7 +15,9 @@
 
 use std::ops::Range;
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, AsArray};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Int64Type};
 
 use super::partials::{KeysFrom, Partials, read_marks};
 use crate::algorithms::fold::Spans;
@@ -123,16 +125,31 @@ impl Summarizer {
         }
     }
 
-    /// The ends of the stretches that frames can take. Frames only move forward, so that of the
-    /// nearest row shows how far those beyond it reach.
+    /// The ends of the stretches that frames can take. The nearest row's frame shows how far those
+    /// beyond it reach, but for the margin by which an edge can move back.
     fn cuts(&self, stream: &Stream, partials: &Table, side: Side) -> Result<Vec<u32>> {
         let (rows, (partition, frames)) = (partials.rows, self.find_frames(stream, partials)?);
         let nearest = frames.read(stream, if let Side::Before = side { rows - 1 } else { 0 })?;
-        let (reach, furthest) = match (side, self.frame.start, self.frame.end) {
-            (Side::Before, Edge::Unbounded, _) => (nearest.end..rows, Some(0)),
-            (Side::Before, ..) => (nearest.start..rows, None),
-            (Side::After, _, Edge::Unbounded) => (0..nearest.start, Some(rows)),
-            (Side::After, ..) => (0..nearest.end, None),
+        let (edge, place, furthest) = match (side, self.frame.start, self.frame.end) {
+            (Side::Before, Edge::Unbounded, end) => (end, nearest.end, Some(0)),
+            (Side::Before, start, _) => (start, nearest.start, None),
+            (Side::After, start, Edge::Unbounded) => (start, nearest.start, Some(rows)),
+            (Side::After, _, end) => (end, nearest.end, None),
+        };
+        let key_of = |row: usize| {
+            let (_, key) =
+                partials.project([self.order_by[0].column]).read(stream, row..row + 1)?;
+            Result::<_>::Ok(
+                cast(&key[0], &DataType::Int64)?
+                    .as_primitive::<Int64Type>()
+                    .iter()
+                    .next()
+                    .flatten(),
+            )
+        };
+        let reach = match side {
+            Side::Before => place - edge.margin(place, |back| key_of(place - 1 - back))?..rows,
+            Side::After => 0..place + edge.margin(rows - place, |ahead| key_of(place + ahead))?,
         };
         let heads = read_marks(stream, partition.peers.as_ref(), rows)?;
         let heads = reach.clone().filter(|row| heads.value(*row));

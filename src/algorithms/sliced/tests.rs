@@ -105,7 +105,11 @@ fn random_framed(random: &mut StdRng) -> WindowFunction {
         0 => Edge::Rows(offset),
         1 => Edge::Groups(offset),
         _ if offset == 0 => Edge::Groups(0),
-        _ => Edge::Values { target: SHIFTED[usize::from(offset > 0)], preceding: offset < 0 },
+        _ => Edge::Values {
+            target: SHIFTED[usize::from(offset > 0)],
+            preceding: offset < 0,
+            setback: 0,
+        },
     });
     WindowFunction::Framed { start, end, aggregate: random_aggregate(random) }
 }

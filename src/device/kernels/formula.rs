@@ -71,8 +71,6 @@ pub enum Operation {
     Or,
     /// Never null.
     IsDistinct,
-    /// The first operand where the second is true, and null elsewhere.
-    OnlyIf,
     Compare(Outcomes),
     /// The first operand, which is in doubt unless the comparison holds.
     Require(Outcomes),

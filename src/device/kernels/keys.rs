@@ -11,6 +11,7 @@ pub enum LimbKind {
     Bit,
     Integer,
     Float,
+    Number,
     Saturated,
     Bytes,
     Text,

@@ -67,8 +67,7 @@ impl Program {
                 if matches!(operation, Operation::IsIdentical) && from.form == Form::Float {
                     from.form = Form::Unsigned;
                 }
-                self.makes_nulls |=
-                    matches!(operation, Operation::OnlyIf | Operation::NullUnless(_));
+                self.makes_nulls |= matches!(operation, Operation::NullUnless(_));
                 self.has_doubts |= may_doubt(*operation, operands);
                 encode(*operation)
             }
@@ -113,15 +112,14 @@ fn encode(operation: Operation) -> (u32, usize) {
         And => (8, 0),
         Or => (9, 0),
         IsDistinct => (10, 0),
-        OnlyIf => (11, 0),
-        Compare(outcomes) => (12, outcomes as usize),
-        IsIdentical => (12, Outcomes::Equal as usize),
-        Require(outcomes) => (13, outcomes as usize),
-        NullUnless(outcomes) => (14, outcomes as usize),
-        StartsWith => (15, 0),
-        Checked(arithmetic) => (16, arithmetic as usize),
-        Wrapping(arithmetic) => (17, arithmetic as usize),
-        DivideRounding => (18, 0),
+        Compare(outcomes) => (11, outcomes as usize),
+        IsIdentical => (11, Outcomes::Equal as usize),
+        Require(outcomes) => (12, outcomes as usize),
+        NullUnless(outcomes) => (13, outcomes as usize),
+        StartsWith => (14, 0),
+        Checked(arithmetic) => (15, arithmetic as usize),
+        Wrapping(arithmetic) => (16, arithmetic as usize),
+        DivideRounding => (17, 0),
         Widen => unreachable!("the stack holds every integer widened"),
     }
 }

@@ -12,7 +12,6 @@ use datafusion::physical_expr::expressions::{
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 
-use super::OnlyIf;
 use crate::algorithms::{Evaluation, Overflow, Term};
 use crate::columns::Carrier;
 use crate::corrections::{Opaque, Verbatim};
@@ -94,17 +93,13 @@ impl Compiler<'_> {
             self.term(negative.arg())?.negate()
         } else if let Some(test) = expr.downcast_ref::<IsNullExpr>() {
             Some(self.term(test.arg())?.test_for_null())
-        } else if let Some(test) = expr.downcast_ref::<IsNotNullExpr>() {
-            self.term(test.arg())?.test_for_null().not()
         } else if let Some(call) = ScalarFunctionExpr::try_downcast_func::<Opaque>(expr.as_ref()) {
             self.term(&call.args()[0])
         } else if let Some(call) = ScalarFunctionExpr::try_downcast_func::<Verbatim>(expr.as_ref())
         {
             self.term(call.args().first()?)
         } else {
-            let call = ScalarFunctionExpr::try_downcast_func::<OnlyIf>(expr.as_ref())?;
-            let [condition, value] = call.args() else { return None };
-            self.term(value)?.only_if(self.term(condition)?)
+            self.term(expr.downcast_ref::<IsNotNullExpr>()?.arg())?.test_for_null().not()
         }
     }
 

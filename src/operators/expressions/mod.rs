@@ -2,7 +2,6 @@
 
 mod compile;
 mod evaluator;
-mod only_if;
 
 use std::fmt;
 use std::sync::Arc;
@@ -22,7 +21,6 @@ use datafusion::physical_plan::{
 
 pub(super) use self::compile::{compile_filter, compile_projection};
 pub(super) use self::evaluator::Evaluator;
-pub use self::only_if::OnlyIf;
 use super::chunks::yields_chunks;
 use super::{Expr, Plan, SegmentedExec};
 

@@ -7,20 +7,20 @@ use datafusion::arrow::compute::SortOptions;
 use datafusion::arrow::datatypes::{DataType, Schema};
 use datafusion::common::ScalarValue;
 use datafusion::error::DataFusionError;
-use datafusion::logical_expr::{Operator, WindowFrame, WindowFrameBound, WindowFrameUnits};
+use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::PhysicalSortExpr;
 use datafusion::physical_expr::expressions::{BinaryExpr, Column, Literal, is_not_null};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
-use super::functions::{Meaning, is_builtin, meaning};
+use super::functions::{Meaning, meaning};
 use super::query::{Call, Output, Query, Shape};
-use super::shift::shifted;
 use crate::algorithms::{
-    Aggregate, Edge, Function, Groups, SortKey, Window, WindowFunction, WindowOutput,
+    Aggregate, Function, Groups, SortKey, Window, WindowFunction, WindowOutput,
 };
 use crate::columns::{Carrier, Carriers};
+use crate::corrections::windows::{edges_of, frame_of_shift, is_builtin};
 use crate::error::{Error, Result};
 use crate::operators::Expr;
 use crate::pipeline::{JobPlan, Work};
@@ -145,68 +145,21 @@ impl Compiler<'_> {
     }
 
     fn window_function(&mut self, call: &Call) -> Result<WindowFunction> {
-        let (start, end, aggregate) = match self.meaning(call)? {
+        let ([start, end], aggregate) = match self.meaning(call)? {
             Meaning::Ranking(ranking) => return Ok(WindowFunction::Ranking(ranking)),
-            // The nth row of all that follow, or of all that precede.
             Meaning::Shift { ahead, default } => {
-                let (start, end, n) = match ahead {
-                    1.. => (Edge::Rows(1), Edge::Unbounded, ahead),
-                    0 => (Edge::Rows(0), Edge::Rows(0), 1),
-                    _ => (Edge::Unbounded, Edge::Rows(-1), ahead),
-                };
-                (
-                    start,
-                    end,
-                    self.aggregate(
-                        call,
-                        Function::Nth(n),
-                        call.ignore_nulls && ahead != 0,
-                        default,
-                    )?,
-                )
+                let ((edges, n), skips_nulls) =
+                    (frame_of_shift(ahead), call.ignore_nulls && ahead != 0);
+                (edges, self.aggregate(call, Function::Nth(n), skips_nulls, default)?)
             }
             Meaning::Aggregate { function, skips_nulls } => {
                 let frame = call.frame.as_ref().expect("a window's calls have frames");
-                let (start, end) =
-                    (self.edge(frame, &frame.start_bound)?, self.edge(frame, &frame.end_bound)?);
-                (start, end, self.aggregate(call, function, skips_nulls, None)?)
+                let (order_by, schema) = (self.query.window_order(), self.schema);
+                let edges = edges_of(frame, order_by, schema, |target| Ok(self.column(target)?));
+                (edges.map_err(declined)?, self.aggregate(call, function, skips_nulls, None)?)
             }
         };
         Ok(WindowFunction::Framed { start, end, aggregate })
-    }
-
-    fn edge(&mut self, frame: &WindowFrame, bound: &WindowFrameBound) -> Result<Edge> {
-        let unsupported =
-            || Error::Unsupported(format!("the GPU has no frame {frame} over this key"));
-        let (offset, preceding) = match bound {
-            _ if bound.is_unbounded() => return Ok(Edge::Unbounded),
-            WindowFrameBound::CurrentRow if frame.units == WindowFrameUnits::Rows => {
-                return Ok(Edge::Rows(0));
-            }
-            WindowFrameBound::CurrentRow => return Ok(Edge::Groups(0)),
-            WindowFrameBound::Preceding(offset) => (offset, true),
-            WindowFrameBound::Following(offset) => (offset, false),
-        };
-        if frame.units == WindowFrameUnits::Range {
-            let [key] = self.query.window_order() else { return Err(unsupported()) };
-            let target = shifted(
-                &key.expr,
-                &self.type_of(&key.expr)?,
-                offset,
-                preceding == key.options.descending,
-            );
-            return Ok(Edge::Values {
-                target: self.column(&target.ok_or_else(unsupported)?)?,
-                preceding,
-            });
-        }
-        let ScalarValue::UInt64(Some(count)) = *offset else { return Err(unsupported()) };
-        let count = i64::try_from(count).unwrap_or(i64::MAX) * if preceding { -1 } else { 1 };
-        Ok(if frame.units == WindowFrameUnits::Rows {
-            Edge::Rows(count)
-        } else {
-            Edge::Groups(count)
-        })
     }
 
     fn groups(&mut self) -> Result<Groups> {

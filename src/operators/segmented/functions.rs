@@ -2,13 +2,11 @@
 
 use datafusion::arrow::datatypes::{DataType, IntervalUnit};
 use datafusion::common::ScalarValue;
-use datafusion::functions_aggregate::all_default_aggregate_functions;
-use datafusion::functions_window::all_default_window_functions;
 use datafusion::physical_expr::expressions::Literal;
 
-use super::query::{Call, Callee};
+use super::query::Call;
 use crate::algorithms::Function;
-use crate::corrections::uncorrected_aggregate;
+use crate::corrections::windows::integer_argument;
 use crate::device::kernels::{Quantile, Ranking};
 
 pub enum Meaning {
@@ -25,25 +23,11 @@ pub enum Meaning {
     },
 }
 
-/// Whether this is DataFusion's own function, and not a user's of the same name.
-pub fn is_builtin(callee: &Callee) -> bool {
-    match callee {
-        Callee::AggregateUDF(function) => {
-            all_default_aggregate_functions().contains(uncorrected_aggregate(function))
-        }
-        Callee::WindowUDF(function) => all_default_window_functions().contains(function),
-    }
-}
-
 /// What `call` computes from a first argument of `value_type`, if the device can.
 pub fn meaning(call: &Call, value_type: &DataType) -> Option<Meaning> {
     let literal =
         |position: usize| call.arguments.get(position)?.downcast_ref().map(Literal::value);
-    // DataFusion takes a null for 0.
-    let integer = |position| match literal(position)? {
-        null if null.is_null() => Some(0),
-        number => i64::try_from(number.cast_to(&DataType::Int64).ok()?).ok(),
-    };
+    let integer = |position| integer_argument(&call.arguments, position);
     let ranking = |ranking| Some(Meaning::Ranking(ranking));
     let keeping_nulls =
         |function| Some(Meaning::Aggregate { function, skips_nulls: call.ignore_nulls });

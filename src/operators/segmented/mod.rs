@@ -5,7 +5,6 @@ mod compile;
 mod functions;
 mod on_cpu;
 mod query;
-mod shift;
 
 use std::fmt;
 use std::ops::RangeInclusive;
@@ -29,7 +28,6 @@ use datafusion::physical_plan::{
 };
 
 use self::compile::{Compiled, compile};
-pub use self::functions::is_builtin;
 use self::on_cpu::on_cpu;
 use self::query::Output;
 pub use self::query::{Call, Callee, Query, Shape};

@@ -1,15 +1,15 @@
-//! The stock plan for a query, for when the GPU cannot finish it.
+//! The CPU's plan for a query, for when the GPU cannot finish it.
 
 use std::sync::Arc;
 
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::internal_err;
 use datafusion::error::Result;
+use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::LexOrdering;
 use datafusion::physical_expr::aggregate::AggregateExprBuilder;
 use datafusion::physical_expr::expressions::{BinaryExpr, lit};
-use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy};
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
@@ -17,7 +17,9 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::windows::create_window_expr;
 
 use super::query::{Callee, Output, Query, Shape};
-use crate::operators::{Plan, column_at, stock_window};
+use crate::corrections;
+use crate::corrections::windows::{stock_window, with_filter};
+use crate::operators::{Plan, column_at};
 
 /// Plans `query`, which is over the columns of `input`, as DataFusion would, with the output in the
 /// order that the GPU operator has declared.
@@ -50,7 +52,10 @@ pub fn on_cpu(query: &Query, input: Plan, config: &ConfigOptions) -> Result<Plan
     }
     let outputs = query.outputs.iter().map(|(output, field)| (find(output), field.name().clone()));
     let plan: Plan = Arc::new(ProjectionExec::try_new(outputs, plan)?);
-    PhysicalOptimizer::new().rules.iter().try_fold(plan, |plan, rule| rule.optimize(plan, config))
+    let mut session = SessionStateBuilder::new();
+    corrections::install(&mut session);
+    let rules = &session.physical_optimizers().get_or_insert_default().rules;
+    rules.iter().try_fold(plan, |plan, rule| rule.optimize(plan, config))
 }
 
 fn window(query: &Query, input: Plan) -> Result<Plan> {
@@ -58,7 +63,7 @@ fn window(query: &Query, input: Plan) -> Result<Plan> {
         create_window_expr(
             &call.callee,
             call.result.name().clone(),
-            &call.arguments,
+            &with_filter(&call.arguments, call.filter.as_ref(), &input.schema())?,
             &query.keys,
             query.window_order(),
             call.frame.clone().expect("a window's calls have frames"),
