@@ -9,8 +9,8 @@
 //! | Sort, scan or search Arrow data without DataFusion | [`compute`] | |
 //!
 //! All features are on by default. It needs Linux, a GPU of compute capability 8.0 or later, and
-//! driver 550 or later. Without those a session is stock DataFusion, and says why through the `log`
-//! crate.
+//! driver 550 or later. Without those a session runs on the CPU, and says why through the `log`
+//! crate. Either way it corrects the wrong answers that DataFusion is known to give.
 
 #![deny(unsafe_code)]
 #![warn(missing_docs, missing_debug_implementations, clippy::undocumented_unsafe_blocks)]

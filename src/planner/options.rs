@@ -20,7 +20,7 @@ pub enum Placement {
     /// As `Always`, but a sort, window, median, ordered aggregate, `array_sort` or `bfs` that would
     /// run on the CPU is an error that says why.
     Require,
-    /// Stock DataFusion.
+    /// Everything runs on the CPU, with the same answers.
     Never,
 }
 

@@ -13,12 +13,12 @@ pub type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
 
 /// Adds [`with_gpu`](Self::with_gpu) to DataFusion's [`SessionStateBuilder`].
 pub trait SessionStateBuilderExt: sealed::Sealed {
-    /// Lets the session's queries run on the GPU, and adds the `gpu.` options ([`GpuOptions`]) and
-    /// the table function `bfs`.
+    /// Lets the session's queries run on the GPU, corrects DataFusion's known wrong answers, and adds
+    /// the `gpu.` options ([`GpuOptions`]) and the table function `bfs`.
     ///
     /// Call it last. It keeps the rules and options that are there, but a later `with_config`,
     /// `with_query_planner` or `with_physical_optimizer_rules` would replace its own. The GPU is not touched until a query
-    /// needs it, and without one the session is stock DataFusion.
+    /// needs it, and without one the session runs on the CPU.
     ///
     /// ```
     /// use datafusion::execution::SessionStateBuilder;
