@@ -185,7 +185,7 @@ impl Trial {
         }
         subject.options.iter().for_each(|(key, value)| session.set(key, value));
         let stock = if let Source::SpilledLedger = subject.source { &roomy } else { &session };
-        let expected = stock.stock().run(subject.sql).await.rows();
+        let expected = stock.cpu().run(subject.sql).await.rows();
         Trial { session, expected, subject, spills, _files: files, _origin: roomy }
     }
 
