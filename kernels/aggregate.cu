@@ -24,7 +24,8 @@ KERNEL(THREADS) widen_unsigned(u32 count, const u64* values, Marks rows, Wide<2>
 // A value deviates from itself by zero, unless it is infinite or NaN.
 KERNEL(THREADS) lift_moments(u32 count, const double* values, Marks rows, Moments* states) {
   const u64 i = thread_in_grid();
-  if (i < count) states[i] = rows.has(u32(i)) ? Moments{1, values[i], values[i] - values[i]} : Moments{};
+  if (i < count)
+    states[i] = rows.has(u32(i)) ? Moments{1, values[i], values[i] - values[i]} : Moments{};
 }
 
 // Writes each marked position as itself, and NO_ROW for the others.
