@@ -19,7 +19,7 @@ from kronecker import write_graph
 
 sys.path.append(str(Path(__file__).parent.with_name("headline")))
 from check import digest  # noqa: E402
-from engines import Job, build_timer, run_datafusion  # noqa: E402
+from engines import Job, build_timer, run_sortie  # noqa: E402
 
 FAR_BEHIND = 1.3
 
@@ -73,7 +73,7 @@ def race(edges: Path, start: int, names: list[str], arguments: argparse.Namespac
     """Prints the times, and returns the queries that are worth another try."""
     sql = f"SELECT * FROM bfs('edges', 'src', 'dst', {start}, 'both')"
     job = Job({"edges": edges}, False, sql, 1 + arguments.runs, math.inf, True)
-    ours = run_datafusion(job, arguments.timer, arguments.set)
+    ours = run_sortie(job, arguments.timer, arguments.set)
     assert ours.result is not None
     warm, depth = statistics.median(ours.seconds[1:]), int(ours.result["depth"].to_numpy().max())
     print(f"  {ours.result.num_rows:,} vertices, to depth {depth}")

@@ -57,6 +57,7 @@ impl Session {
             .with_config(ours.config().clone().with_create_default_catalog_and_schema(false))
             .with_runtime_env(Arc::clone(ours.runtime_env()))
             .with_catalog_list(Arc::clone(ours.catalog_list()))
+            .with_table_functions(ours.table_functions().clone())
             .with_default_features();
         Session(SessionContext::new_with_state(state.build()))
     }

@@ -5,7 +5,7 @@ mod totals;
 corrected!(
     aggregates: distinct_bit_xor,
     extremes_dynamic_filter,
-    float_extremes,
+    float_extremes, nested_extremes,
     idle_order,
     linear_sums,
     lone_variance,

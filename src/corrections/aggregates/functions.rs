@@ -32,24 +32,25 @@ use super::edit_calls;
 use super::float_extremes::FloatExtremes;
 use super::lone_variance::LoneVariance;
 use super::mean_overflow::ExactMean;
+use super::nested_extremes::NestedExtremes;
 use super::quantiles::Quantiles;
 use super::sum_overflow::ExactSum;
 use crate::corrections::rules::{LogicalRule, Position};
 
 static CORRECTED: LazyLock<[Arc<AggregateUDF>; 9]> = LazyLock::new(|| {
-    let correct = |stock, correction: &'static dyn Correction| {
-        Arc::new(AggregateUDF::from(Corrected { stock, correction }))
+    let correct = |stock, corrections: &'static [&'static dyn Correction]| {
+        Arc::new(AggregateUDF::from(Corrected { stock, corrections }))
     };
     [
-        correct(sum::sum_udaf(), &ExactSum),
-        correct(average::avg_udaf(), &ExactMean),
-        correct(min_max::min_udaf(), &FloatExtremes),
-        correct(min_max::max_udaf(), &FloatExtremes),
-        correct(median::median_udaf(), &Quantiles),
-        correct(percentile_cont::percentile_cont_udaf(), &Quantiles),
-        correct(variance::var_pop_udaf(), &LoneVariance),
-        correct(stddev::stddev_pop_udaf(), &LoneVariance),
-        correct(bit_and_or_xor::bit_xor_udaf(), &DistinctBitXor),
+        correct(sum::sum_udaf(), &[&ExactSum]),
+        correct(average::avg_udaf(), &[&ExactMean]),
+        correct(min_max::min_udaf(), &[&FloatExtremes, &NestedExtremes]),
+        correct(min_max::max_udaf(), &[&FloatExtremes, &NestedExtremes]),
+        correct(median::median_udaf(), &[&Quantiles]),
+        correct(percentile_cont::percentile_cont_udaf(), &[&Quantiles]),
+        correct(variance::var_pop_udaf(), &[&LoneVariance]),
+        correct(stddev::stddev_pop_udaf(), &[&LoneVariance]),
+        correct(bit_and_or_xor::bit_xor_udaf(), &[&DistinctBitXor]),
     ]
 });
 
@@ -123,12 +124,13 @@ pub trait Correction: Debug + Sync {
 #[derive(Debug)]
 struct Corrected {
     stock: Arc<AggregateUDF>,
-    correction: &'static dyn Correction,
+    corrections: &'static [&'static dyn Correction],
 }
 
 impl Corrected {
     fn correction_for(&self, arguments: &[FieldRef]) -> Option<&dyn Correction> {
-        self.correction.applies_to(arguments.first()?.data_type()).then_some(self.correction)
+        let value_type = arguments.first()?.data_type();
+        self.corrections.iter().copied().find(|correction| correction.applies_to(value_type))
     }
 }
 

@@ -9,6 +9,7 @@ mod idle_order;
 mod linear_sums;
 mod lone_variance;
 mod mean_overflow;
+mod nested_extremes;
 pub mod one_zero;
 mod quantiles;
 mod repeated_keys;
