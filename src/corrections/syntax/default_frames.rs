@@ -1,5 +1,5 @@
 //! DataFusion gives a window the frame `ROWS` in place of `RANGE` if it takes the window's first key to
-//! be unique. After `GROUP BY id, day` it believes so of `id`, if that is a key of a joined table.
+//! be unique. It believes so of a table's key even after grouping sets have repeated that.
 
 use std::ops::ControlFlow;
 
@@ -7,8 +7,9 @@ use datafusion::sql::sqlparser::ast::{
     Expr, Function, GroupByExpr, Select, VisitMut, WindowFrame, WindowType, visit_expressions_mut,
 };
 
-pub fn has_several_group_keys(select: &Select) -> bool {
-    !matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.len() < 2)
+pub fn has_grouping_sets(select: &Select) -> bool {
+    let GroupByExpr::Expressions(keys, _) = &select.group_by else { return false };
+    keys.iter().any(|key| matches!(key, Expr::GroupingSets(_) | Expr::Rollup(_) | Expr::Cube(_)))
 }
 
 /// Spells out the standard's default frame in each ordered window of `clauses` that has none.

@@ -46,7 +46,7 @@ impl VisitorMut for Corrector {
     }
 
     fn post_visit_query(&mut self, query: &mut Query) -> Flow {
-        if query.body.as_select().is_some_and(default_frames::has_several_group_keys) {
+        if query.body.as_select().is_some_and(default_frames::has_grouping_sets) {
             default_frames::correct(&mut query.order_by);
         }
         self.0.leave();
@@ -59,7 +59,7 @@ impl VisitorMut for Corrector {
     }
 
     fn post_visit_select(&mut self, select: &mut Select) -> Flow {
-        if default_frames::has_several_group_keys(select) {
+        if default_frames::has_grouping_sets(select) {
             default_frames::correct(select);
         }
         // Every use has been replaced, and DataFusion would apply these to subqueries as well.
