@@ -68,12 +68,15 @@ fn with_gpu_keeps_what_is_there_and_installs_once() {
         assert_eq!(state.config().batch_size(), 77);
         state.physical_optimizers().iter().map(|rule| rule.name().to_string()).collect()
     };
-    let mut expected = names(builder());
+    let (mut expected, installed) = (names(builder()), names(builder().with_gpu()));
+    assert_eq!(names(builder().with_gpu().with_gpu()), installed);
     for (ours, before) in [("GpuWindowsAndGroups", "WindowTopN"), ("GpuSorts", "SanityCheckPlan")] {
         let place = expected.iter().position(|name| name == before).unwrap();
         expected.insert(place, ours.to_string());
     }
-    assert_eq!(names(builder().with_gpu().with_gpu()), expected);
+    let without_corrections: Vec<_> =
+        installed.iter().filter(|name| expected.contains(name)).collect();
+    assert_eq!(without_corrections, expected.iter().collect::<Vec<_>>());
 }
 
 #[tokio::test]
