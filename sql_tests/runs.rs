@@ -92,10 +92,10 @@ fn a_merge_leaves_room_for_the_operators_above() {
     alone("runs::a_merge_leaves_room_for_the_operators_above", async {
         let sql = "SELECT * FROM (SELECT * FROM t ORDER BY s, id LIMIT 5800) WHERE k > 9 ORDER BY k + 1, id";
         for _ in 0..3 {
-            merged_within(
-                &agrees_with_stock(&limited(ledger(6000, 3, 60, scattered), 256), sql).await,
-                256,
-            );
+            // In so little memory the CPU may evaluate a chunk's filter, but neither sort may move.
+            let ran = limited(ledger(6000, 3, 60, scattered), 256).check(sql).await;
+            assert_eq!(ran.metric("cpu_fallbacks"), 0, "{}", ran.text());
+            merged_within(&ran, 256);
         }
     });
 }

@@ -183,7 +183,7 @@ async fn no_rows_and_no_columns() {
             "SELECT count(*) FROM (SELECT 1 FROM t WHERE a >= 0 ORDER BY random() LIMIT 17)",
         )
         .await;
-    assert!(ran.text().contains("projection=[]"), "{}", ran.text());
+    assert!(ran.text().contains("ProjectionExec: expr=[]"), "{}", ran.text());
     assert_eq!(ran.ids(), [17]);
 }
 
