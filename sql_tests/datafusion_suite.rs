@@ -23,19 +23,19 @@ const fn floor(file: &'static str, answered: usize, on_gpu: usize) -> Floor {
 }
 
 const FLOORS: &[Floor] = &[
-    floor("window", 0, 0),
-    floor("order", 0, 0),
-    floor("topk", 0, 0),
-    floor("window_topn", 0, 0),
-    floor("qualify", 0, 0),
-    floor("distinct_on", 0, 0),
-    floor("limit", 0, 0),
-    floor("array/array_sort", 0, 0),
-    floor("window_limits", 0, 0),
-    floor("window_topk_pushdown", 0, 0),
-    floor("lead_lag_extreme_offsets", 0, 0),
-    floor("subquery_sort", 0, 0),
-    floor("negative_zero", 0, 0),
+    floor("window", 282, 265),
+    floor("order", 71, 61),
+    floor("topk", 10, 10),
+    floor("window_topn", 29, 29),
+    floor("qualify", 19, 19),
+    floor("distinct_on", 26, 26),
+    floor("limit", 43, 12),
+    floor("array/array_sort", 30, 5),
+    floor("window_limits", 30, 30),
+    floor("window_topk_pushdown", 2, 2),
+    floor("lead_lag_extreme_offsets", 6, 6),
+    floor("subquery_sort", 4, 4),
+    floor("negative_zero", 22, 2),
 ];
 
 /// Lines of `file:line reason`, for the records whose outcomes differ with good reason.
