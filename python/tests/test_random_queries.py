@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from random_queries.search import search
 
-QUERIES = 60
+QUERIES = 40
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])

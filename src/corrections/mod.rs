@@ -7,24 +7,16 @@
 //! A correction replaces only DataFusion's own rules and functions, never the embedder's.
 
 mod aggregates;
-
 mod categories;
-
+mod computed_keys;
 mod orderings;
-
 mod parquet;
-
 mod pass_through;
-
 mod rules;
-
 mod simplifications;
-
 mod subqueries;
-
 #[cfg(feature = "connection")]
 pub mod syntax;
-
 pub mod windows;
 
 use datafusion::execution::SessionStateBuilder;

@@ -39,7 +39,8 @@ class Expressions:
 
     def like(self, value: Value) -> str:
         """A column or a literal of the type of `value`."""
-        return self.column(value.type).sql if self.random.random() < 0.35 else self.literal(value)
+        column = self.random.random() < 0.35 and self.column(value.type)
+        return column.sql if column else self.literal(value)
 
     def value(self, depth: int = 1) -> Value:
         random, column = self.random, self.column()

@@ -13,7 +13,6 @@ use crate::support::{Session, assert_same};
 
 corrected!(windows: limits, nth_values, offset_literals, range_offsets, result_orderings);
 corrected!(windows: reversal, signed_zero, sliding_aggregates, sliding_floats, top_n);
-corrected!(windows: volatile_keys);
 
 /// DataFusion gets these right. They check that a FILTER survives its way to the GPU.
 #[test]

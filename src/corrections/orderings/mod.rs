@@ -8,6 +8,7 @@ mod narrow_dictionaries;
 mod nested_limits;
 mod opaque;
 mod top_k_bounds;
+mod unrecognized_keys;
 mod volatile_keys;
 
 use datafusion::common::tree_node::{TransformedResult, TreeNode};
@@ -24,6 +25,7 @@ pub fn install(builder: &mut SessionStateBuilder) {
     false_keys::install(builder);
     volatile_keys::install(builder);
     monotonic_expressions::install(builder);
+    unrecognized_keys::install(builder);
     nested_limits::install(builder);
     derived_properties::install(builder);
 }

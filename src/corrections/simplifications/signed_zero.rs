@@ -14,6 +14,7 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::functions::core::nullif::NullIfFunc;
 use datafusion::functions_nested::all_default_nested_functions;
 use datafusion::logical_expr::expr::{InList, ScalarFunction};
+use datafusion::logical_expr::expr_rewriter::normalize_col;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction};
 use datafusion::logical_expr::{
     BinaryExpr, Case, Expr, Filter, Join, LogicalPlan, Operator, ScalarUDF, binary_expr, lit, when,
@@ -142,7 +143,11 @@ fn search(call: &ScalarFunction, scope: &Scope) -> Option<Expr> {
 /// Keys that are no plain columns give DataFusion nothing to infer about the columns.
 fn mend_keys(plan: LogicalPlan) -> LogicalPlan {
     let LogicalPlan::Join(join) = plan else { return plan };
-    let positive = |key: &Expr, side| with_positive_zeros(key, &Scope::over(side));
+    let positive = |key: &Expr, side: &LogicalPlan| {
+        // DataFusion cannot plan a computed key that names a column without its table.
+        let key = normalize_col(key.clone(), side).unwrap_or_else(|_| key.clone());
+        with_positive_zeros(&key, &Scope::over(side))
+    };
     let on = join.on.iter().map(|(l, r)| (positive(l, &join.left), positive(r, &join.right)));
     LogicalPlan::Join(Join { on: on.collect(), ..join })
 }

@@ -23,7 +23,6 @@ mod sliding_aggregates;
 mod sliding_floats;
 pub mod stock_window;
 mod top_n;
-mod volatile_keys;
 
 use std::sync::Arc;
 
@@ -42,8 +41,6 @@ type Expr = Arc<dyn PhysicalExpr>;
 pub fn install(builder: &mut SessionStateBuilder) {
     LogicalRule("keep_exact_range_offsets", offset_literals::keep_exact)
         .add_to_analyzer(builder, Position::Before("type_coercion"));
-    LogicalRule("draw_window_keys_once", volatile_keys::draw_once)
-        .add_to_analyzer(builder, Position::Last);
     LogicalRule("reveal_window_filters", filters::reveal).add_to_optimizer(builder, Position::Last);
     PhysicalRule(STAND_INS, function::put_stand_ins).add(builder, Position::First);
     PhysicalRule("WindowTopN", top_n::where_sound).replace(builder);
