@@ -111,9 +111,12 @@ fn choose_devices(settings: &Settings, pacing: &Pacing) -> crate::Result<Vec<Res
             machine.devices_for(task, devices.len(), open, room as f64)
         }
     };
-    // A device that was not asked for by number may be busy, and is then passed over.
+    // The first device is open. Another that was not asked for by number may be busy, and is then
+    // passed over.
+    let is_usable =
+        |it: &Resources| it.device == first || settings.devices.is_some() || it.opened().is_ok();
     let devices = devices.into_iter().map(|device| settings.resources.on(device));
-    Ok(devices.filter(|it| settings.devices.is_some() || it.opened().is_ok()).take(count).collect())
+    Ok(devices.filter(is_usable).take(count).collect())
 }
 
 async fn wait_for_turn(job: &Job) -> Result<Ticket> {
