@@ -77,7 +77,9 @@ impl ExecutionPlan for ForgetExec {
     }
 
     fn try_swapping_with_projection(&self, projection: &ProjectionExec) -> Result<Option<Plan>> {
-        let swapped = self.input.try_swapping_with_projection(projection)?;
+        // The input expects a projection that stands directly on it.
+        let below = ProjectionExec::try_new(projection.expr().to_vec(), Arc::clone(&self.input))?;
+        let swapped = self.input.try_swapping_with_projection(&below)?;
         Ok(swapped.map(|input| ForgetExec::over(input, self.forgets)))
     }
 
