@@ -24,7 +24,13 @@ SESSIONS = {
     "GPU, 4 partitions": {"gpu.placement": "always", PARTITIONS: "4"} | SPLIT_FILES,
     "GPU in 64 KiB": {"gpu.placement": "always", PARTITIONS: "2", "gpu.memory_limit": "64K"},
 }
-REFUSALS = ["not implemented", "does not support", "Error during planning", "not supported"]
+REFUSALS = [
+    "not implemented",
+    "does not support",
+    "Error during planning",
+    "No function matches",
+    "not supported",
+]
 """A query may be refused in these words, if every session refuses it."""
 
 Answer = tuple[Counter[tuple[object, ...]], list[tuple[object, ...]]]

@@ -28,6 +28,7 @@ pub fn install(builder: &mut SessionStateBuilder) {
     unrecognized_keys::install(builder);
     nested_limits::install(builder);
     derived_properties::install(builder);
+    top_k_bounds::install(builder);
 }
 
 /// Corrects the sorts and merges of a finished plan. The GPU's sorts have neither fault, so this

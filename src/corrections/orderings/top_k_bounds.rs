@@ -3,20 +3,49 @@
 //!
 //! A float key is nudged towards the front before it is compared, so that both zeros pass. A top-k by
 //! a key that cannot be nudged becomes a full sort with a limit.
+//!
+//! DataFusion also adapts the bound to a scan's columns by replacing each key from the inside out, which
+//! garbles a key that holds another, as in `ORDER BY a + b, a`. Such a top-k keeps its bound to itself.
 
 use std::sync::Arc;
 
 use datafusion::arrow::compute::SortOptions;
 use datafusion::arrow::datatypes::{DataType, FieldRef};
-use datafusion::common::tree_node::Transformed;
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
+use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::Operator;
+use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::{BinaryExpr, lit};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::limit::LocalLimitExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 
-use crate::corrections::rules::Plan;
+use crate::corrections::rules::{PhysicalRule, Plan, Position};
+
+pub fn install(builder: &mut SessionStateBuilder) {
+    PhysicalRule("DetachGarbledBounds", detach)
+        .add(builder, Position::After("FilterPushdown(Post)"));
+}
+
+/// Gives such a top-k a new dynamic filter. The one that the scans hold then stays true.
+fn detach(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+    let visit = |node: Plan| match node.downcast_ref::<SortExec>() {
+        Some(sort) if sort.fetch().is_some() && holds_key_within_key(sort) => {
+            let detached = sort.with_fetch(None).with_fetch(sort.fetch());
+            Ok(Transformed::yes(Arc::new(detached) as Plan))
+        }
+        _ => Ok(Transformed::no(node)),
+    };
+    plan.transform_up(visit).data()
+}
+
+fn holds_key_within_key(sort: &SortExec) -> bool {
+    let is_key = |part: &PhysicalExprRef| Ok(sort.expr().iter().any(|key| *key.expr == **part));
+    let mut operands = sort.expr().iter().flat_map(|key| key.expr.children());
+    operands.any(|operand| operand.exists(is_key).unwrap_or(true))
+}
 
 pub fn correct(plan: Plan) -> Result<Transformed<Plan>> {
     let Some((sort, fetch)) = plan.downcast_ref::<SortExec>().zip(plan.fetch()) else {
@@ -27,9 +56,14 @@ pub fn correct(plan: Plan) -> Result<Transformed<Plan>> {
         let (data_type, expr) = (key.expr.data_type(&plan.schema())?, Arc::clone(&key.expr));
         let nudge = if key.options.descending { Operator::Plus } else { Operator::Minus };
         has_floats |= data_type.is_floating();
+        let can_nudge = !holds_key_within_key(sort);
         compared.push(match data_type {
-            DataType::Float32 => Arc::new(BinaryExpr::new(expr, nudge, lit(f32::MIN_POSITIVE))),
-            DataType::Float64 => Arc::new(BinaryExpr::new(expr, nudge, lit(f64::MIN_POSITIVE))),
+            DataType::Float32 if can_nudge => {
+                Arc::new(BinaryExpr::new(expr, nudge, lit(f32::MIN_POSITIVE)))
+            }
+            DataType::Float64 if can_nudge => {
+                Arc::new(BinaryExpr::new(expr, nudge, lit(f64::MIN_POSITIVE)))
+            }
             other if compares_as_it_sorts(&other, key.options) => expr,
             _ => {
                 let full_sort = Arc::new(sort.with_fetch(None));
