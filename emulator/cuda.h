@@ -94,6 +94,11 @@ T atomicOr(T* place, T value) {
 }
 
 template <class T>
+T atomicXor(T* place, T value) {
+  return replace<T>(place, *place ^ value);
+}
+
+template <class T>
 T atomicMax(T* place, T value) {
   return replace(place, greater(*place, value));
 }

@@ -15,7 +15,8 @@ enum class Fault : u32 { None, Utf8, ValueLength, Index, Deltas, Values, Levels,
 struct Outcome {
   u32 fault;
   u32 values;  // In a page with levels, the rows that are not null.
-  u64 uses_heap;
+  u32 uses_heap;
+  u32 remainder;    // It is zero if the page has no checksum, or matches it.
   u64 joined_size;  // What a page of DELTA_BYTE_ARRAY needs.
 
   DEVICE void report(Fault found) { atomicMax(&fault, u32(found)); }
@@ -70,10 +71,11 @@ struct Page {
   const u8* bytes;  // Decompressed.
   const u8* level_bytes;
   const u8* dictionary;
-  u8* out;         // From the page's first row on. A boolean takes a byte.
-  u32* validity;   // Of the column; zero at first.
-  const u8* heap;  // Of the column. It holds the bytes that views point to.
-  u8* joined;      // Where DELTA_BYTE_ARRAY puts its strings.
+  u8* out;           // From the page's first row on. A boolean takes a byte.
+  u32* validity;     // Of the column; zero at first.
+  const u8* heap;    // Of the column. It holds the bytes that views point to.
+  u8* joined;        // Where DELTA_BYTE_ARRAY puts its strings.
+  const u8* stored;  // What the checksum covers: the page as it lies in the file.
   u64 joined_size;
   u64 row_list, lengths;  // Where these begin in the batch's `lists`.
   u32 size, level_size, dictionary_length;
@@ -83,6 +85,7 @@ struct Page {
   Conversion conversion;
   u32 stored_width;  // Zero if each value has its own.
   u32 width, scale;
+  u32 stored_size, checksum;
   u32 padding;
   IndexRoom level_index, value_index;
 
@@ -97,7 +100,7 @@ struct Page {
     return Extent{bytes, size}.from(u32(front.bytes - bytes) + front.size);
   }
 };
-static_assert(sizeof(Page) == 10 * 8 + 12 * 4 + 2 * 12, "as `RawPage` in page.rs");
+static_assert(sizeof(Page) == 11 * 8 + 14 * 4 + 2 * 12, "as `RawPage` in page.rs");
 
 // A block's task: a tile of a page or packet. The tiles of each are listed in order.
 struct alignas(8) Task {

@@ -2,6 +2,7 @@
 #include "aggregate.cu"
 #include "bfs.cu"
 #include "bitmap.cu"
+#include "checksum.cu"
 #include "concat.cu"
 #include "decompress.cu"
 #include "deltas.cu"

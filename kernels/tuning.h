@@ -42,6 +42,7 @@ constexpr u32 WAYPOINT_BYTES = 16;
 constexpr u32 BYTE_TILE = 8192;
 constexpr u32 VALUE_TILE = 4096;
 constexpr u32 COPY_TILE = 32768;
+constexpr u32 CHECKSUM_TILE = 32768;
 constexpr u32 DELTA_THREADS = 512;
 constexpr u32 PARSE_BLOCKS_PER_SM = 5;
 constexpr u32 EXPAND_BLOCKS_PER_SM = 6;

@@ -37,6 +37,15 @@ mod operators;
 #[cfg(feature = "datafusion")]
 mod corrections;
 
+#[cfg(feature = "datafusion")]
+mod writer;
+
+#[cfg(feature = "datafusion")]
+mod files;
+
+#[cfg(feature = "datafusion")]
+mod tasks;
+
 pub mod compute;
 
 mod pipeline;

@@ -12,8 +12,9 @@ use datafusion::prelude::{SessionConfig, SessionContext};
 
 use super::table::random_table;
 use crate::cost::{Keys, Kind, Sample, Step, Task, Width};
-use crate::operators::{Plan, blocking, forecast_of};
+use crate::operators::{Plan, forecast_of};
 use crate::planner::{GpuOptions, Placement, SessionStateBuilderExt};
+use crate::tasks::blocking;
 
 pub const SIZES: [usize; 5] = [1 << 11, 1 << 14, 1 << 17, 1 << 20, 1 << 23];
 

@@ -42,7 +42,9 @@ pub fn accept(event: WorkerPlanRewriteEvent) -> Result<WorkerPlanRewriteEventRes
     // The library puts such a node back on top, made for whoever asks for the rows.
     let deals_out = event.plan.is::<RepartitionExec>() || event.plan.is::<BroadcastExec>();
     let stage = if deals_out { event.plan.children()[0] } else { &event.plan };
-    let placed = share::place(&correct_scans(Arc::clone(stage))?, event.session_config.options())?;
+    let runtime = event.session_config.get_extension().expect("a task's session has its runtime");
+    let placed =
+        share::place(&correct_scans(Arc::clone(stage), &runtime)?, event.session_config.options())?;
     let task = Task(LEASE.get());
     task.lease()?.plan.get_or_init(|| placed);
     Ok(WorkerPlanRewriteEventResponse::new(Node::like(stage, task, Vec::new())))

@@ -118,6 +118,7 @@ impl WorkerSessionBuilder for Sessions {
         *config.options_mut() = options::unpack(self.state.config_options(), &query.headers)?;
         config.options_mut().extensions.insert(distributed);
         config.set_distributed_worker_plan_rewrite_handler(task::accept);
+        config.set_extension(std::sync::Arc::clone(self.state.runtime_env()));
         calls::enable(&mut config, &self.token)?;
         let mut state = self.state.clone();
         *state.config_mut() = config;

@@ -7,6 +7,7 @@
 
 mod carrier;
 mod categories;
+mod compaction;
 mod elements;
 mod narrowing;
 mod null_slots;
@@ -19,6 +20,7 @@ mod table;
 
 pub use carrier::{Carrier, Carriers, batch_of, convert, holds, nameless, precision_and_scale};
 pub use categories::{CategorySource, ColumnCategories, is_ordered};
+pub use compaction::{bytes_of_rows, compacted};
 pub use narrowing::Narrowing;
 pub use null_slots::with_valid_null_slots;
 pub use parcel::{Parcel, ParcelColumn};

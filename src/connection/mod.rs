@@ -5,7 +5,6 @@ mod advice;
 mod case;
 mod csv;
 mod format;
-mod gate;
 mod hive;
 mod json;
 mod location;
@@ -13,7 +12,6 @@ mod names;
 mod process;
 mod reading;
 mod sample;
-mod sink;
 mod spills;
 mod stores;
 mod table;
@@ -35,17 +33,16 @@ use datafusion::sql::parser::{DFParserBuilder, Statement};
 use datafusion::sql::sqlparser::dialect::dialect_from_str;
 
 pub use self::advice::{THREAD_LIMITS, describe, describe_panic};
-pub use self::gate::finish_writes;
 use self::location::Location;
 use self::names::{ExternalTables, Lookup};
 pub use self::process::{on_warning, runtime};
-use self::sink::GuardSinks;
 use self::stores::Stores;
 use self::table::FileTable;
 use self::tables::Catalogs;
 pub use crate::columns::with_valid_null_slots;
 use crate::corrections::syntax;
 use crate::planner::SessionStateBuilderExt;
+pub use crate::writer::finish_writes;
 
 /// A session. Its clones share their tables and options.
 #[derive(Clone)]
@@ -73,7 +70,6 @@ impl Connection {
             .with_config(config.with_information_schema(true))
             .with_runtime_env(spills::with_nameless_files(&environment.build()?)?)
             .with_default_features()
-            .with_physical_optimizer_rule(Arc::new(GuardSinks))
             .with_gpu()
             .build();
         for format in ["PARQUET", "CSV", "JSON"] {

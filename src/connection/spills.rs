@@ -15,7 +15,7 @@ use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{DiskManager, SpillFile, SpillWriter, TempFileFactory};
 use futures::stream::{self, BoxStream, StreamExt};
 
-use crate::operators::blocking;
+use crate::tasks::blocking;
 
 const READ_BYTES: usize = 128 << 10;
 

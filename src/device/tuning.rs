@@ -37,6 +37,8 @@ pub const WAYPOINT_BYTES: usize = tuned("WAYPOINT_BYTES");
 pub const BYTE_TILE: usize = tuned("BYTE_TILE");
 pub const VALUE_TILE: usize = tuned("VALUE_TILE");
 pub const COPY_TILE: usize = tuned("COPY_TILE");
+/// The bytes whose checksum one block computes.
+pub const CHECKSUM_TILE: usize = tuned("CHECKSUM_TILE");
 pub const DELTA_THREADS: usize = tuned("DELTA_THREADS");
 /// The Zstandard blocks that one block of threads decodes, and the tiles of a page under way.
 pub const RELAY_JOBS: usize = tuned("RELAY_JOBS");

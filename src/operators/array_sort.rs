@@ -23,13 +23,13 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::metrics::GpuMetrics;
 use super::operator::Operator;
-use super::tasks::blocking;
 use super::{Expr, Plan, Settings};
 use crate::algorithms::SortKey;
 use crate::columns::{batch_of, nameless};
 use crate::device::Resources;
 use crate::error::Error;
 use crate::pipeline::{Intake, Job, JobPlan, Pacing, Work};
+use crate::tasks::blocking;
 
 /// The input is sorted in portions of about this many list elements, or as many rows.
 const PORTION: usize = 1 << 20;

@@ -14,10 +14,10 @@ use tokio::sync::SetOnce;
 use super::chunks::{Chunk, Chunks};
 use super::host::reserve;
 use super::metrics::GpuMetrics;
-use super::tasks::{blocking, join};
 use super::top_k_filter::TopKFilter;
 use crate::error::Error;
 use crate::pipeline::{Handover, Intake, Job, Team};
+use crate::tasks::{blocking, join};
 
 /// What the partitions' tasks share.
 pub struct Loader {

@@ -40,7 +40,6 @@ pub use parquet::{GpuParquetExec, ScanPolicy, StockScan, TopK};
 pub use segmented::{Call, Callee, Query, SegmentedExec, Shape};
 pub use settings::{Settings, refusal};
 pub use sort::GpuSortExec;
-pub use tasks::blocking;
 #[cfg(any(feature = "cluster", feature = "connection"))]
 pub use tasks::query_threads;
 pub use timeline::Timeline;

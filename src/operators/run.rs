@@ -27,12 +27,13 @@ use super::load::Loader;
 use super::metrics::GpuMetrics;
 use super::operator::Operator;
 use super::start::{Lead, Stay, start};
-use super::tasks::{blocking, stream_steps};
+use super::tasks::stream_steps;
 use super::trial::{Outcome, hold_trial};
 use super::{Plan, Settings, Verdict, forgo};
 use crate::columns::batch_of;
 use crate::cost::Task;
 use crate::pipeline::{Leftover, Portion, Portions, Team, Wish, Work};
+use crate::tasks::blocking;
 
 /// Builds the stock operators that do the same work on the given input.
 pub type OnCpu = Arc<dyn Fn(Plan) -> Result<Plan> + Send + Sync>;

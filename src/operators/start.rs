@@ -10,12 +10,12 @@ use datafusion::execution::TaskContext;
 
 use super::host::Runtime;
 use super::operator::{Operator, settings_of};
-use super::tasks::blocking;
 use super::timeline::{Timeline, Track};
 use super::{Plan, Settings};
 use crate::cost::{Kind, Machine, Task};
 use crate::device::{self, Resources};
 use crate::pipeline::{Job, Pacing, Team, Ticket};
+use crate::tasks::blocking;
 
 /// A job waits for a queue that does not move for as long as the CPU would take, up to this.
 const MOST_PATIENCE: f64 = 10.0;

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::runtime::SpawnedTask;
-use datafusion::error::{DataFusionError, Result};
+use datafusion::error::Result;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use tokio::sync::Semaphore;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use crate::cost::WRAPPERS;
 use crate::pipeline::IntoBatches;
+use crate::tasks::{blocking, join};
 
 /// A runtime to plan and run queries on.
 #[cfg(any(feature = "cluster", feature = "connection"))]
@@ -21,16 +22,6 @@ pub fn query_threads() -> std::io::Result<tokio::runtime::Runtime> {
     let affordable = crate::device::host::mappable_bytes() / (16 * cores.max(8));
     let stack_bytes = affordable.clamp(2 << 20, 256 << 20);
     tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(stack_bytes).build()
-}
-
-/// The outcome of `task`, which is aborted if this future is dropped. A panic in it passes on.
-pub async fn join<T: Send + 'static>(task: SpawnedTask<T>) -> Result<T> {
-    task.join_unwind().await.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))
-}
-
-/// Runs `work` on a thread that may block. Once begun it runs to its end, so keep it short.
-pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
-    join(SpawnedTask::spawn_blocking(work)).await
 }
 
 /// The items of an iterator that blocks, of which up to `tasks` are under way once it is polled. One

@@ -16,7 +16,7 @@ use tokio::sync::SetOnce;
 
 use super::Verdict;
 use super::chunks::{Chunk, Chunks};
-use super::tasks::join;
+use crate::tasks::join;
 
 #[derive(Clone, Copy)]
 pub enum Outcome {

@@ -1,17 +1,14 @@
 //! Drops on the host the rows that a top-k's k-th row so far rules out, which is cheaper than
 //! staging them.
 
-use std::sync::Arc;
-
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, Scalar};
+use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch, Scalar};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::kernels::cmp;
 use arrow::compute::{SortOptions, filter_record_batch};
-use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
 
 use crate::algorithms::SortKey;
-use crate::columns::batch_of;
+use crate::columns::{batch_of, compacted};
 
 /// The rows of `batch` that sort strictly before `bound`, which has one value for each key.
 pub fn rows_before(
@@ -36,11 +33,7 @@ pub fn rows_before(
     }
     let kept = filter_record_batch(&batch, &BooleanArray::new(kept, None))?;
     // A few rows must not keep whole pages of strings alive while they wait to go up.
-    let columns = kept.columns().iter().map(|array| match array.data_type() {
-        DataType::Utf8View => Arc::new(array.as_string_view().gc()) as ArrayRef,
-        DataType::BinaryView => Arc::new(array.as_binary_view().gc()),
-        _ => Arc::clone(array),
-    });
+    let columns = kept.columns().iter().map(compacted);
     batch_of(kept.schema_ref(), kept.num_rows(), columns.collect())
 }
 

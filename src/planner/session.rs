@@ -7,7 +7,7 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 
 use super::rules::GpuRule;
 use super::{GpuOptions, bfs};
-use crate::corrections;
+use crate::{corrections, writer};
 
 pub type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
 
@@ -49,6 +49,7 @@ impl SessionStateBuilderExt for SessionStateBuilder {
             return self;
         }
         corrections::install(&mut self);
+        writer::install(&mut self);
         let rules = &mut self.physical_optimizers().get_or_insert_default().rules;
         // With no rule after it that enforces requirements, a GPU window could break the plan.
         if let Some(early) = position(rules, &["WindowTopN", "EnsureRequirements"]) {

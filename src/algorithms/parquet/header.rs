@@ -11,6 +11,8 @@ pub struct Header {
     /// Of what follows the header, levels included.
     pub size: usize,
     pub compressed_size: usize,
+    /// The CRC-32 of what follows the header, as it is stored.
+    pub checksum: Option<u32>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -58,7 +60,8 @@ impl Header {
             },
             other => return Err(Damage(format!("a page is of the unknown type {other}"))),
         };
-        Ok(Header { kind, size: outer.get(2)?, compressed_size: outer.get(3)? })
+        let checksum = outer.0[4].map(|signed| signed as u32);
+        Ok(Header { kind, size: outer.get(2)?, compressed_size: outer.get(3)?, checksum })
     }
 }
 

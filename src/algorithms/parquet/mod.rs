@@ -4,6 +4,7 @@
 //! bytes --Pages::parse--> page list --(Pages::stage)--> upload --decode--> Table
 //! ```
 
+mod checksum;
 mod codecs;
 mod decode;
 mod header;
@@ -15,6 +16,7 @@ mod staging;
 mod tests;
 mod zstd;
 
+pub use checksum::verify_checksums;
 pub use decode::{BadChunk, Chunk, decode};
 pub use leaf::Leaf;
 pub use pages::Pages;

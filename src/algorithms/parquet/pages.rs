@@ -6,6 +6,7 @@ use parquet::basic::{Compression, Type};
 use parquet::file::metadata::ColumnChunkMetaData;
 
 use super::Damage;
+use super::checksum::Checksum;
 use super::codecs::{Body, GREATEST_RATIO};
 use super::header::{Header, Kind};
 use super::leaf::stored_width;
@@ -42,6 +43,7 @@ pub struct Page {
     pub body: Body,
     /// Of the body, decompressed.
     pub size: usize,
+    pub checksum: Option<Checksum>,
 }
 
 impl Pages {
@@ -139,6 +141,7 @@ impl Page {
             level_bytes,
             body: Body::new(compression, bytes, stored, size)?,
             size,
+            checksum: Checksum::of(header, start),
         };
         page.check_count(stored_width(chunk.column_descr())).map(|()| Some(page))
     }

@@ -151,7 +151,9 @@ pub fn place(
             cast = *from_dictionary;
         }
         let validity = column.validity.clone().filter(|_| !page.is_dictionary);
+        let checksum = page.checksum.clone();
         Ok(Page {
+            checksum: checksum.map(|it| (chunk.bytes.slice(it.stored), it.expected)),
             packets,
             nulls: validity.map(|bits| entry.nulls(&mut bytes, bits, &ones)),
             bytes,

@@ -6,6 +6,7 @@ use flate2::bufread::MultiGzDecoder;
 use parquet::basic::Compression;
 use parquet::file::metadata::ColumnChunkMetaData;
 
+use super::checksum::Checksum;
 use super::codecs::{Body, read_all};
 use super::pages::Page;
 use super::{Damage, Pages};
@@ -44,6 +45,9 @@ pub fn needs_staging(chunk: &ColumnChunkMetaData) -> bool {
 
 /// The work of staging one page, for any thread.
 pub struct Staging<'a> {
+    /// The device never sees these pages as they are stored, so the host verifies them.
+    checksum: Option<Checksum>,
+    chunk: &'a [u8],
     codec: Option<HostCodec>,
     body: &'a [u8],
     size: usize,
@@ -54,6 +58,7 @@ pub struct Staging<'a> {
 
 impl Staging<'_> {
     pub fn run(self) -> Result<(), Damage> {
+        self.checksum.map_or(Ok(()), |checksum| checksum.verify(self.chunk))?;
         let (body, rest) = self.out.split_at_mut(self.size);
         rest[..self.levels.len()].copy_from_slice(self.levels);
         match self.codec {
@@ -93,7 +98,8 @@ impl Pages {
             let staged_levels = end..end + page.level_bytes.len();
             let levels = mem::replace(&mut page.level_bytes, staged_levels);
             start += out.len();
-            Staging { codec, body: &bytes[body], size, levels: &bytes[levels], out }
+            let (checksum, body, levels) = (page.checksum.take(), &bytes[body], &bytes[levels]);
+            Staging { checksum, chunk: bytes, codec, body, size, levels, out }
         });
         let work = work.collect();
         (self, work)

@@ -34,15 +34,18 @@ enum Doubt {
 
 type Doubts = BTreeSet<Doubt>;
 
-/// `None` if the statistics can stay as they are. It reads up to `concurrency` footers at a time.
+/// `None` if the statistics can stay as they are. If they came from the files' footers, it reads up to
+/// `concurrency` of those at a time.
 pub async fn correct(
     config: &FileScanConfig,
-    source: &ParquetSource,
+    from_footers: bool,
     concurrency: usize,
 ) -> Option<FileScanConfig> {
+    let source = config.file_source.downcast_ref::<ParquetSource>()?;
     let columns = used_columns(config, source);
     let files = config.file_groups.iter().flat_map(FileGroup::iter);
-    let checks: Vec<_> = files.map(|file| doubts_about(file, source, &columns)).collect();
+    let checks: Vec<_> =
+        files.map(|file| doubts_about(file, source, from_footers, &columns)).collect();
     let doubts: Vec<_> = stream::iter(checks).buffered(concurrency).collect().await;
     if doubts.iter().all(Doubts::is_empty) && !file_order::is_in_question(config) {
         return None;
@@ -101,6 +104,7 @@ fn used_columns<'a>(config: &FileScanConfig, source: &'a ParquetSource) -> Vec<(
 async fn doubts_about(
     file: &PartitionedFile,
     source: &ParquetSource,
+    from_footers: bool,
     columns: &[(usize, &Field)],
 ) -> Doubts {
     if columns.is_empty() || !file.has_statistics() {
@@ -108,8 +112,9 @@ async fn doubts_about(
     }
     let floats = columns.iter().filter(|(_, it)| holds(it.data_type(), DataType::is_floating));
     let mut doubts: Doubts = floats.map(|(index, _)| Doubt::Nans(*index)).collect();
-    // A `ListingTable` always has a factory, so these statistics are the embedder's own.
-    let Some(factory) = source.parquet_file_reader_factory() else { return doubts };
+    let Some(factory) = source.parquet_file_reader_factory().filter(|_| from_footers) else {
+        return doubts;
+    };
     let hint = source.table_parquet_options().global.metadata_size_hint;
     let footer = match factory.create_reader(0, file.clone(), hint, &ExecutionPlanMetricsSet::new())
     {

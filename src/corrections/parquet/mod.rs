@@ -4,9 +4,12 @@
 mod bloom_zeros;
 mod file_order;
 mod file_statistics;
+mod file_versions;
 mod hidden_nans;
+mod int96;
 mod limit_pruning;
 mod operands;
+mod partition_filters;
 mod planner;
 mod row_group_statistics;
 mod unordered_casts;
@@ -27,6 +30,7 @@ pub use self::row_group_statistics::trustworthy;
 use super::rules::{PhysicalRule, Plan, Position};
 
 pub fn install(builder: &mut SessionStateBuilder) {
+    int96::install(builder);
     planner::install(builder);
     // A scan gets the query's conditions from the first of these, and dynamic filters from the second.
     for pushdown in ["FilterPushdown", "FilterPushdown(Post)"] {
@@ -34,7 +38,7 @@ pub fn install(builder: &mut SessionStateBuilder) {
             .add(builder, Position::After(pushdown));
         volatile_filters::install(builder, pushdown);
     }
-    PhysicalRule("correct_scans", |plan, _| correct_scans(plan))
+    PhysicalRule("correct_scans", |plan, _| correct_pruning(plan))
         .add(builder, Position::Before("SanityCheckPlan"));
 }
 
@@ -52,7 +56,17 @@ fn correct_predicates(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
 }
 
 /// Makes the corrections that a plan loses on its way to a cluster's worker.
-pub fn correct_scans(plan: Plan) -> Result<Plan> {
+#[cfg(feature = "cluster")]
+pub fn correct_scans(
+    plan: Plan,
+    runtime: &datafusion::execution::runtime_env::RuntimeEnv,
+) -> Result<Plan> {
+    correct_pruning(edit_scans(plan, |config, source| {
+        file_versions::with_checked_reader(config, source, runtime)
+    })?)
+}
+
+fn correct_pruning(plan: Plan) -> Result<Plan> {
     let plan =
         edit_scans(plan, |config, source| Ok(row_group_statistics::correct(config, source)))?;
     edit_scans(plan, |config, source| Ok(limit_pruning::correct(config, source)))

@@ -18,7 +18,7 @@ use datafusion::parquet::arrow::arrow_reader::ArrowReaderOptions;
 use datafusion::parquet::arrow::async_reader::AsyncFileReader;
 use datafusion::parquet::basic::SortOrder;
 use datafusion::parquet::errors::Result as ParquetResult;
-use datafusion::parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
+use datafusion::parquet::file::metadata::{ColumnChunkMetaData, PageIndexPolicy, ParquetMetaData};
 use datafusion::parquet::file::statistics::{Statistics, ValueStatistics};
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::utils::collect_columns;
@@ -27,10 +27,13 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::with_source;
+use crate::files::is_stock;
 
 pub fn correct(config: &FileScanConfig, source: &ParquetSource) -> Option<FileScanConfig> {
     let (predicate, inner) = (source.filter()?, source.parquet_file_reader_factory()?);
-    let factory = Arc::new(Factory { inner: Arc::clone(inner), predicate });
+    let wants_index =
+        source.table_parquet_options().global.enable_page_index && is_stock(inner.as_ref());
+    let factory = Arc::new(Factory { inner: Arc::clone(inner), predicate, wants_index });
     Some(with_source(config, source.clone().with_parquet_file_reader_factory(factory)))
 }
 
@@ -100,6 +103,8 @@ fn with_one_null(statistics: &Statistics) -> Statistics {
 struct Factory {
     inner: Arc<dyn ParquetFileReaderFactory>,
     predicate: PhysicalExprRef,
+    /// Whether to ask for the page index with the footer, so that both are cached.
+    wants_index: bool,
 }
 
 /// It prints as the factory within, since that is how the GPU's planner tells whose it is.
@@ -118,13 +123,15 @@ impl ParquetFileReaderFactory for Factory {
         metrics: &ExecutionPlanMetricsSet,
     ) -> Result<Box<dyn AsyncFileReader + Send>> {
         let inner = self.inner.create_reader(partition, file, footer_size_hint, metrics)?;
-        Ok(Box::new(Reader { inner, predicate: Arc::clone(&self.predicate) }))
+        let (predicate, wants_index) = (Arc::clone(&self.predicate), self.wants_index);
+        Ok(Box::new(Reader { inner, predicate, wants_index }))
     }
 }
 
 struct Reader {
     inner: Box<dyn AsyncFileReader + Send>,
     predicate: PhysicalExprRef,
+    wants_index: bool,
 }
 
 impl AsyncFileReader for Reader {
@@ -143,6 +150,11 @@ impl AsyncFileReader for Reader {
         &'a mut self,
         options: Option<&'a ArrowReaderOptions>,
     ) -> BoxFuture<'a, ParquetResult<Arc<ParquetMetaData>>> {
-        async move { trustworthy(self.inner.get_metadata(options).await?, &self.predicate) }.boxed()
+        let mut options = options.cloned().unwrap_or_default();
+        if self.wants_index {
+            options = options.with_page_index_policy(PageIndexPolicy::Optional);
+        }
+        async move { trustworthy(self.inner.get_metadata(Some(&options)).await?, &self.predicate) }
+            .boxed()
     }
 }

@@ -13,9 +13,10 @@ use datafusion::error::Result;
 use datafusion::physical_expr::expressions::Literal;
 
 use super::function::Kind;
-use super::operator::{Evaluator, compacted};
+use super::operator::Evaluator;
 use super::{WindowCall, integer_argument};
 use crate::algorithms::Edge;
+use crate::columns::compacted;
 
 /// `None` unless the built-in window function of `call` is one of these.
 pub fn kind_of(call: &WindowCall, result: &Field) -> Result<Option<Kind>> {
@@ -91,7 +92,7 @@ impl Evaluator for Nth {
             all.slice(if self.n > 0 { 0 } else { all.len() - kept }, kept)
         };
         let later = end_of(values[0].slice(rows.start, rows.len()));
-        *earlier = compacted(end_of(concat(&[earlier.as_ref(), later.as_ref()])?));
+        *earlier = compacted(&end_of(concat(&[earlier.as_ref(), later.as_ref()])?));
         Ok(())
     }
 }

@@ -75,6 +75,8 @@ pub struct Nulls {
 }
 
 pub struct Page {
+    /// The page as it lies in the file, and the CRC-32 that those bytes should have.
+    pub checksum: Option<(Buffer<u8>, u32)>,
     /// They fill `bytes`, unless it is filled already.
     pub packets: Vec<Packet>,
     pub bytes: Buffer<u8>,
@@ -107,6 +109,8 @@ pub enum Fault {
     Levels,
     #[error("a page does not decompress to its stated size")]
     Compression,
+    #[error("a page does not match its checksum")]
+    Checksum,
 }
 
 /// What the kernels found in a page.
@@ -115,7 +119,8 @@ pub enum Fault {
 pub struct Outcome {
     fault: u32,
     values: u32,
-    uses_heap: u64,
+    uses_heap: u32,
+    remainder: u32,
     /// The room that `Page::joined` needs.
     pub joined_size: u64,
 }
@@ -123,6 +128,9 @@ pub struct Outcome {
 impl Outcome {
     pub fn fault(&self) -> Option<Fault> {
         use Fault::*;
+        if self.remainder != 0 {
+            return Some(Checksum);
+        }
         let faults = [Utf8, ValueLength, Index, Deltas, Values, Levels, Compression];
         self.fault.checked_sub(1).map(|index| faults[index as usize])
     }
@@ -153,7 +161,7 @@ pub(super) struct RawPacket([u64; 2], [u32; 3], IndexRoom, ZstdRoom);
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub(super) struct RawPage([u64; 10], [u32; 12], [IndexRoom; 2]);
+pub(super) struct RawPage([u64; 11], [u32; 14], [IndexRoom; 2]);
 
 plain!(Outcome, RawPacket, RawPage);
 
@@ -214,6 +222,7 @@ impl Page {
             assert!(*levels != Levels::Bits || rows <= 8 * bytes.len(), "each row has a level");
         }
         let length = |bytes: &Option<Buffer<u8>>| bytes.as_ref().map_or(0, Buffer::len);
+        let (stored, checksum) = self.checksum.as_ref().map(|(bytes, crc)| (bytes, *crc)).unzip();
         let words = [
             stream.address(&self.bytes),
             stream.address_or_null(nulls.map(|nulls| &nulls.bytes)),
@@ -222,6 +231,7 @@ impl Page {
             stream.address_or_null(nulls.map(|nulls| &nulls.validity)),
             stream.address_or_null(self.heap.as_ref()),
             stream.address_or_null(self.joined.as_ref()),
+            stream.address_or_null(stored),
             length(&self.joined) as u64,
             room.row_list as u64,
             room.lengths as u64,
@@ -238,6 +248,8 @@ impl Page {
             count(cast.stored_width),
             count(cast.width),
             cast.scale,
+            stored.map_or(0, size),
+            checksum.unwrap_or(0),
             0,
         ];
         RawPage(words, numbers, [room.level_index, room.value_index])

@@ -1,5 +1,5 @@
-//! Launches `decompress.cu`, `zstd.cu`, `runs.cu`, `plain.cu` and `deltas.cu` over a batch of pages:
-//! one upload, each kernel at most once, and one wait.
+//! Launches `checksum.cu`, `decompress.cu`, `zstd.cu`, `runs.cu`, `plain.cu` and `deltas.cu` over a
+//! batch of pages: one upload, each kernel at most once, and one wait.
 
 use std::ops::Range;
 
@@ -10,7 +10,7 @@ use super::{Codec, Encoding, Levels, Outcome, Packet, Page};
 use crate::device::buffer::plain;
 use crate::device::launch::{Grid, count, launch};
 use crate::device::tuning::{
-    BYTE_TILE, COPY_TILE, SLICE_BYTES, THREADS, VALUE_TILE, WAYPOINT_BYTES,
+    BYTE_TILE, CHECKSUM_TILE, COPY_TILE, SLICE_BYTES, THREADS, VALUE_TILE, WAYPOINT_BYTES,
 };
 use crate::device::{Buffer, Plain, Stream};
 use crate::error::Result;
@@ -102,6 +102,10 @@ impl Plan {
     }
 
     fn add_page(&mut self, stream: &Stream, page: &Page) {
+        if let Some((stored, _)) = &page.checksum {
+            // The expected checksum counts as one more word.
+            self.add_work(Step::CheckPages, self.pages.len(), stored.len() / CHECKSUM_TILE + 1);
+        }
         page.packets.iter().for_each(|packet| self.add_packet(stream, packet));
         let room = if page.rows() > 0 { self.add_values(page) } else { PageRoom::default() };
         self.pages.push(page.raw(stream, &room));

@@ -6,6 +6,7 @@ use crate::device::tuning::{DELTA_THREADS, RELAY_JOBS, WARP, ZSTD_TILES_AT_ONCE}
 
 #[derive(Clone, Copy)]
 pub enum Step {
+    CheckPages,
     CopyPackets,
     IndexSnappy,
     ExpandSnappy,
@@ -26,7 +27,8 @@ pub enum Step {
 
 /// In the order of their launches and numbers: each step, its kernel, and whether its tiles wait
 /// for earlier ones of the same page.
-pub const STEPS: [(Step, &str, bool); 16] = [
+pub const STEPS: [(Step, &str, bool); 17] = [
+    (Step::CheckPages, "check_pages", false),
     (Step::CopyPackets, "copy_packets", false),
     (Step::IndexSnappy, "index_snappy", true),
     (Step::ExpandSnappy, "expand_snappy", true),

@@ -19,7 +19,7 @@ use futures::{TryStreamExt, stream};
 
 use crate::algorithms::{Direction, Search};
 use crate::columns::convert;
-use crate::operators::blocking;
+use crate::tasks::blocking;
 
 /// Beyond the hash table: an edge's ends and its places in two lists; and a vertex's offset, rank,
 /// label and place in the queue.

@@ -21,9 +21,10 @@ use super::compile::{compile_filter, compile_projection};
 use crate::algorithms::{Evaluated, Evaluation};
 use crate::columns::{Carriers, batch_of};
 use crate::operators::chunks::{Chunk, Chunks};
-use crate::operators::tasks::{blocking, stream_batches};
+use crate::operators::tasks::stream_batches;
 use crate::operators::{Expr, Plan, column_at};
 use crate::pipeline::Handover;
+use crate::tasks::blocking;
 
 #[derive(Clone)]
 pub struct Evaluator {

@@ -3,14 +3,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{Field, SchemaRef, TimeUnit};
+use datafusion::arrow::datatypes::{Field, SchemaRef};
+use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::common::{ScalarValue, config_err};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::FileSource;
-use datafusion::datasource::physical_plan::parquet::metadata::DFParquetMetadata;
 use datafusion::datasource::physical_plan::parquet::{
-    Int96Coercer, ParquetAccessPlan, apply_file_schema_type_coercions,
+    ParquetAccessPlan, apply_file_schema_type_coercions,
 };
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
@@ -26,17 +25,17 @@ use datafusion::physical_expr_adapter::{
 use datafusion::physical_plan::ExecutionPlan;
 
 use super::stock::StockScan;
-use super::store::{Reader, StoredFile, is_same_version};
 use crate::algorithms::parquet::Leaf;
 use crate::columns::Carrier;
 use crate::corrections::trustworthy;
+use crate::files::{FooterReader, Store, with_int96_unit};
 use crate::operators::Expr;
 use crate::pipeline::scan::File;
 
 pub struct OpenFile {
-    /// As it is now, and whole.
+    /// The whole file, whichever part of it the plan lists.
     pub listed: PartitionedFile,
-    pub reader: Reader,
+    pub reader: FooterReader,
     pub chunks: File,
     /// As the parquet crate would read it for this table.
     pub schema: SchemaRef,
@@ -61,15 +60,12 @@ impl OpenFile {
         shares: bool,
         context: &TaskContext,
     ) -> Result<OpenFile> {
-        let store = context.runtime_env().object_store(&stock.config().object_store_url)?;
-        let (stored, source) = StoredFile::current(store, &listed.object_meta.location).await?;
-        let mut listed = PartitionedFile { range: None, ..listed.clone() };
-        // DataFusion may have listed it long ago.
-        if !is_same_version(&listed.object_meta, &stored.meta) {
-            (listed.statistics, listed.arrow_schema) = (None, None);
-        }
-        listed.object_meta = stored.meta.clone();
-        let mut footer = read_footer(stock, &listed, &stored, context).await?;
+        let store = Store::at(&stock.config().object_store_url, &context.runtime_env())?;
+        let stored = store.planned(listed).await?;
+        let listed = PartitionedFile { range: None, ..listed.clone() };
+        let hint = stock.source().table_parquet_options().global.metadata_size_hint;
+        let hint = listed.metadata_size_hint.or(hint);
+        let mut footer = stored.footer(hint, PageIndexPolicy::Skip).await?;
         if let Some(predicate) = stock.source().filter() {
             footer = trustworthy(footer, &predicate)?;
         }
@@ -84,8 +80,8 @@ impl OpenFile {
         let columns = columns.collect::<Result<_>>()?;
 
         let (name, size) = (stored.meta.location.to_string(), stored.meta.size);
-        let chunks = File::new(name, size, Arc::clone(&footer), source, shares);
-        let reader = Reader { file: stored, footer };
+        let chunks = File::new(name, size, Arc::clone(&footer), stored.source(), shares);
+        let reader = FooterReader { file: stored, footer };
         Ok(OpenFile { listed, reader, chunks, schema, predicate, columns })
     }
 
@@ -94,30 +90,11 @@ impl OpenFile {
     }
 
     /// What a stock scan needs to read just this row group.
-    pub fn selecting(&self, row_group: usize) -> (PartitionedFile, Reader) {
+    pub fn selecting(&self, row_group: usize) -> (PartitionedFile, FooterReader) {
         let mut plan = ParquetAccessPlan::new_none(self.footer().num_row_groups());
         plan.scan(row_group);
         (self.listed.clone().with_extension(plan), self.reader.clone())
     }
-}
-
-async fn read_footer(
-    stock: &StockScan,
-    listed: &PartitionedFile,
-    StoredFile { store, meta, .. }: &StoredFile,
-    context: &TaskContext,
-) -> Result<Arc<ParquetMetaData>> {
-    // The cache goes by size and time alone, which a file that replaces another may keep.
-    let cache = context.runtime_env().cache_manager.get_file_metadata_cache();
-    if cache.get(&meta.location).is_some_and(|cached| !is_same_version(&cached.meta, meta)) {
-        cache.remove(&meta.location);
-    }
-    let hint = stock.source().table_parquet_options().global.metadata_size_hint;
-    let footer = DFParquetMetadata::new(store.as_ref(), meta)
-        .with_file_metadata_cache(Some(cache))
-        .with_metadata_size_hint(listed.metadata_size_hint.or(hint))
-        .with_page_index_policy(Some(PageIndexPolicy::Skip));
-    footer.fetch_metadata().await
 }
 
 fn physical_schema(
@@ -133,17 +110,7 @@ fn physical_schema(
     schema = apply_file_schema_type_coercions(table, &schema).map_or(schema, Arc::new);
 
     let options = &stock.source().table_parquet_options().global;
-    let unit = match options.coerce_int96.as_deref() {
-        None => return Ok(schema),
-        Some("s") => TimeUnit::Second,
-        Some("ms") => TimeUnit::Millisecond,
-        Some("us") => TimeUnit::Microsecond,
-        Some("ns") => TimeUnit::Nanosecond,
-        Some(other) => return config_err!("coerce_int96 must be s, ms, us or ns, not {other}"),
-    };
-    let coercer = Int96Coercer::new(footer.file_metadata().schema_descr(), &schema, &unit);
-    let coerced = coercer.with_timezone(options.coerce_int96_tz.as_deref().map(Arc::from)).coerce();
-    Ok(coerced.map_or(schema, Arc::new))
+    Ok(with_int96_unit(&schema, footer, options)?.map_or(schema, Arc::new))
 }
 
 pub fn partition_values(stock: &StockScan, file: &PartitionedFile) -> HashMap<String, ScalarValue> {

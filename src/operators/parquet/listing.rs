@@ -5,7 +5,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use datafusion::common::runtime::SpawnedTask;
-use datafusion::datasource::listing::{FileRange, PartitionedFile};
+use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::parquet::{ParquetAccessPlan, RowGroupAccessPlanFilter};
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
@@ -15,8 +15,8 @@ use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use super::GpuParquetExec;
 use super::file::{OpenFile, Origin};
 use super::on_cpu::panicked;
-use crate::operators::tasks::join;
 use crate::pipeline::scan::{ColumnChunk, size};
+use crate::tasks::join;
 
 #[derive(Clone)]
 pub struct RowGroup {
@@ -104,10 +104,8 @@ fn in_range(
         return Vec::new();
     }
     let mut kept = RowGroupAccessPlanFilter::new(kept.clone());
-    if let Some(FileRange { start, end }) = listed.range {
-        // The last part takes whatever the file has grown by since it was listed.
-        let end = if end as u64 >= listed.object_meta.size { i64::MAX } else { end };
-        kept.prune_by_range(file.footer().row_groups(), &FileRange { start, end });
+    if let Some(range) = &listed.range {
+        kept.prune_by_range(file.footer().row_groups(), range);
     }
     let row_group = |index| {
         let rows = size(file.footer().row_group(index).num_rows());

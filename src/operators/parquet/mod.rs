@@ -10,7 +10,6 @@ mod prune;
 mod scan;
 mod station;
 mod stock;
-mod store;
 mod survey;
 mod top_k;
 

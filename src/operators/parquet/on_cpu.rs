@@ -17,7 +17,7 @@ use super::listing::RowGroup;
 use super::stock::StockScan;
 use crate::columns::{Carrier, batch_of, nameless};
 use crate::error::Error;
-use crate::operators::tasks::join;
+use crate::tasks::join;
 
 /// These columns of one row group.
 pub fn read(

@@ -31,9 +31,9 @@ use crate::columns::Carriers;
 use crate::device::MAX_ROWS;
 use crate::error::Error;
 use crate::operators::chunks::{Chunk, Chunks, Demand};
-use crate::operators::tasks::{self, blocking};
 use crate::pipeline::Handover;
 use crate::pipeline::scan::{Fetched, Scanner};
+use crate::tasks::{self, blocking};
 
 pub struct Scan {
     plan: GpuParquetExec,

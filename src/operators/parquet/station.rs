@@ -14,8 +14,8 @@ use super::allowance::Allowance;
 use crate::device::Resources;
 use crate::operators::Timeline;
 use crate::operators::host::reserve;
-use crate::operators::tasks::blocking;
 use crate::pipeline::scan::{ScanShape, Scanner};
+use crate::tasks::blocking;
 
 pub struct Station {
     pub scanner: Scanner,

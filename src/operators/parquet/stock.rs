@@ -1,19 +1,17 @@
 //! The stock scan that `GpuParquetExec` stands for, which also reads whatever the GPU does not.
 
-use std::io::Write;
 use std::sync::Arc;
 
 use datafusion::datasource::listing::PartitionedFile;
-use datafusion::datasource::physical_plan::parquet::{ParquetAccessPlan, ParquetRowSelection};
 use datafusion::datasource::physical_plan::{
-    FileScanConfig, FileScanConfigBuilder, FileSource, ParquetFileReaderFactory, ParquetSource,
+    FileScanConfig, FileScanConfigBuilder, FileSource, ParquetSource,
 };
 use datafusion::datasource::source::{DataSource, DataSourceExec};
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::projection::{ProjectionExpr, ProjectionExprs};
 
-use super::store::Reader;
+use crate::files::{FooterReader, is_encrypted, is_stock, selects_rows};
 use crate::operators::Plan;
 
 #[derive(Clone, Debug)]
@@ -58,12 +56,8 @@ impl StockScan {
 
     /// What it takes to read these files, beyond their names and the object store.
     pub fn peculiarity(&self) -> Option<&'static str> {
-        let (source, options) = (self.source(), self.source().table_parquet_options());
-        let selects_rows = |file: &PartitionedFile| {
-            file.extensions.contains::<ParquetAccessPlan>()
-                || file.extensions.contains::<ParquetRowSelection>()
-        };
-        if options.crypto.file_decryption.is_some() || options.crypto.factory_id.is_some() {
+        let source = self.source();
+        if is_encrypted(source) {
             Some("the files are encrypted")
         } else if source.parquet_file_reader_factory().is_some_and(|it| !is_stock(it.as_ref())) {
             Some("the table has a file reader of its own")
@@ -104,7 +98,7 @@ impl StockScan {
     /// nothing pruned.
     pub fn read_exactly(
         &self,
-        (file, reader): (PartitionedFile, Reader),
+        (file, reader): (PartitionedFile, FooterReader),
         columns: &[usize],
         rows: usize,
         context: &Arc<TaskContext>,
@@ -130,13 +124,4 @@ impl StockScan {
 fn project(source: &ParquetSource, columns: Vec<ProjectionExpr>) -> Result<Arc<dyn FileSource>> {
     let projected = source.try_pushdown_projection(&ProjectionExprs::new(columns))?;
     Ok(projected.expect("a Parquet source takes any projection"))
-}
-
-/// Whether `factory` is one of DataFusion's, which read from the object store. It cannot be
-/// downcast, so this goes by the name that it prints.
-fn is_stock(factory: &dyn ParquetFileReaderFactory) -> bool {
-    let mut start = [0; 40];
-    let _ = write!(&mut start[..], "{factory:?}"); // Stops short of printing a whole cache.
-    let names = ["CachedParquetFileReaderFactory {", "DefaultParquetFileReaderFactory {"];
-    names.iter().any(|name| start.starts_with(name.as_bytes()))
 }

@@ -32,6 +32,7 @@ pub enum Source {
 }
 
 /// A scan may have more files than a process can keep open, so each read opens its own.
+#[derive(Clone)]
 pub struct Local {
     path: PathBuf,
     seen: Metadata,
@@ -42,16 +43,9 @@ pub fn changed() -> io::Error {
 }
 
 impl Source {
-    pub fn local(file: &fs::File, path: PathBuf) -> io::Result<Source> {
-        Ok(Source::Local(Local { path, seen: file.metadata()? }))
-    }
-
     fn version(&self) -> Option<String> {
         match self {
-            // A writer can set the time of modification back, but not that of the last change.
-            Source::Local(Local { seen, .. }) => {
-                Some(format!("{:?} {}.{}", stamp(seen), seen.ctime(), seen.ctime_nsec()))
-            }
+            Source::Local(local) => Some(local.version()),
             Source::Remote(remote) => remote.version(),
         }
     }
@@ -62,10 +56,25 @@ fn stamp(file: &Metadata) -> impl PartialEq + std::fmt::Debug + use<> {
 }
 
 impl Local {
+    /// The version of `file`, which is open and has this `path`.
+    pub fn new(file: &fs::File, path: PathBuf) -> io::Result<Local> {
+        Ok(Local { path, seen: file.metadata()? })
+    }
+
+    /// A writer can set the time of modification back, but not that of the last change.
+    pub fn version(&self) -> String {
+        format!("{:?} {}.{}", stamp(&self.seen), self.seen.ctime(), self.seen.ctime_nsec())
+    }
+
+    /// Fails unless what was just read from `file` is of this version.
+    pub fn check(&self, file: &fs::File) -> io::Result<()> {
+        if stamp(&file.metadata()?) == stamp(&self.seen) { Ok(()) } else { Err(changed()) }
+    }
+
     pub(super) fn read(&self, offset: u64, to: &mut [u8]) -> io::Result<()> {
         let file = fs::File::open(&self.path)?;
         let outcome = file.read_exact_at(to, offset);
-        if stamp(&file.metadata()?) == stamp(&self.seen) { outcome } else { Err(changed()) }
+        self.check(&file).and(outcome)
     }
 }
 

@@ -18,7 +18,7 @@ mod readers;
 mod scanner;
 mod sharing;
 
-pub use file::{ColumnChunk, File, Remote, Source, changed, size, upload_bytes};
+pub use file::{ColumnChunk, File, Local, Remote, Source, changed, size, upload_bytes};
 pub use scanner::{Fetched, Scanner};
 
 /// How a scan cuts and overlaps its work.

@@ -6,6 +6,8 @@ use rand::prelude::*;
 use super::files::{FORMS, File, codecs, encodings, pick};
 use super::streams::bare_page;
 use super::{decode_file, read_back, upload};
+use crate::device::kernels::{Fault, Page};
+use crate::device::tuning::CHECKSUM_TILE;
 use crate::testing;
 
 pub fn damage(random: &mut StdRng, bytes: &mut [u8]) {
@@ -82,5 +84,35 @@ fn utf8_is_checked_as_rust_checks_it() {
     let outcomes = stream.decode_pages(&pages.collect::<Vec<_>>()).unwrap();
     for (string, outcome) in strings.iter().zip(outcomes) {
         assert_eq!(outcome.fault().is_none(), str::from_utf8(string).is_ok(), "{string:x?}");
+    }
+}
+
+#[test]
+fn checksums_are_computed_as_zlib_computes_them() {
+    let (stream, mut random) = (testing::stream(), StdRng::seed_from_u64(3));
+    let around_tiles = [1, 2, 5].map(|tiles| tiles * CHECKSUM_TILE - 5..tiles * CHECKSUM_TILE + 6);
+    let sizes = (0..40).chain(1020..1030).chain(around_tiles.into_iter().flatten());
+    let mut pages = Vec::new();
+    for size in sizes {
+        let (mut bytes, mut crc) = (vec![0; size], flate2::Crc::new());
+        random.fill_bytes(&mut bytes);
+        crc.update(&bytes);
+        let mut add = |bytes: &[u8], expected| {
+            let stored = upload(&stream, bytes, size % 7);
+            let page = bare_page(&stream, &stored, 0);
+            pages.push(Page { checksum: Some((stored, expected)), ..page });
+        };
+        add(&bytes, crc.sum());
+        match bytes.choose_mut(&mut random) {
+            Some(byte) => {
+                *byte ^= 1 << random.random_range(0..8);
+                add(&bytes, crc.sum());
+            }
+            None => add(&bytes, 1),
+        }
+    }
+    for (index, outcomes) in stream.decode_pages(&pages).unwrap().chunks(2).enumerate() {
+        let faults = [outcomes[0].fault(), outcomes[1].fault()];
+        assert_eq!(faults, [None, Some(Fault::Checksum)], "page {index}");
     }
 }

@@ -12,6 +12,7 @@ use crate::testing;
 /// A page of `bytes` that has no nulls and no dictionary.
 pub fn bare_page(stream: &Stream, bytes: &Buffer<u8>, strings: usize) -> Page {
     Page {
+        checksum: None,
         packets: Vec::new(),
         bytes: bytes.clone(),
         nulls: None,

@@ -13,6 +13,7 @@ use datafusion::error::Result;
 use super::frames::Frames;
 use super::recipe::Recipe;
 use crate::algorithms::Edge;
+use crate::columns::compacted;
 
 /// Computes a function over frames. It sees only the rows that count, as its `values`.
 pub trait Evaluator: Send {
@@ -109,7 +110,7 @@ impl Lane {
             last_frame.map_or(Ok(head), |frame| self.first_needed(&columns, head, frame))?;
         self.evaluator.forget(&counted.values, counted.within(&(head..needed)))?;
         (self.rows, self.done) = (self.rows - needed, self.done - needed);
-        let rest = columns.iter().map(|column| compacted(column.slice(needed, self.rows)));
+        let rest = columns.iter().map(|column| compacted(&column.slice(needed, self.rows)));
         (self.pieces, self.kept) = (vec![rest.collect()], self.rows);
         Ok(())
     }
@@ -206,14 +207,4 @@ impl Results {
 
 fn joined(pieces: &[ArrayRef]) -> Result<ArrayRef> {
     Ok(concat(&pieces.iter().map(Arc::as_ref).collect::<Vec<_>>())?)
-}
-
-/// `array` with only its own strings. Views would else keep the buffers of every batch that they
-/// were ever joined with.
-pub fn compacted(array: ArrayRef) -> ArrayRef {
-    match array.data_type() {
-        DataType::Utf8View => Arc::new(array.as_string_view().gc()),
-        DataType::BinaryView => Arc::new(array.as_binary_view().gc()),
-        _ => array,
-    }
 }

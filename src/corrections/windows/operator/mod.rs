@@ -28,7 +28,7 @@ use datafusion::physical_plan::{
     PlanProperties, StatisticsArgs, WindowExpr, replace_children_if_necessary,
 };
 
-pub use self::lane::{Evaluator, compacted};
+pub use self::lane::Evaluator;
 use super::function::StandIn;
 use super::stock_window::{self, standard_of};
 use super::{Expr, signed_zero};

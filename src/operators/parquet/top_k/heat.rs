@@ -24,8 +24,8 @@ use crate::operators::chunks::{Chunk, Demand};
 use crate::operators::expressions::{compile_filter, compile_projection};
 use crate::operators::parquet::listing::RowGroup;
 use crate::operators::parquet::scan::{Portion, Scan};
-use crate::operators::tasks::blocking;
 use crate::operators::top_k_filter::TopKFilter;
+use crate::tasks::blocking;
 
 pub struct Heat {
     /// Those of the scan that it reads.

@@ -1,0 +1,13 @@
+//! Files in object stores, as readers and writers both see them: their versions, their names, and
+//! what a Parquet footer proves.
+
+mod footer;
+pub mod hive;
+pub mod names;
+mod reader;
+pub mod sort_order;
+mod stored;
+
+pub use self::footer::{arrow_schema, with_int96_unit, with_statistics};
+pub use self::reader::{CheckedReaders, FooterReader, is_encrypted, is_stock, selects_rows};
+pub use self::stored::{Store, StoredFile};

@@ -1,0 +1,105 @@
+//! What the names of files and folders say about their contents.
+
+use std::fmt;
+
+use datafusion::common::parsers::CompressionTypeVariant as Compression;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Format {
+    Parquet,
+    Csv,
+    Json,
+    Arrow,
+}
+
+impl Format {
+    /// The format that a name such as `parquet`, or an ending such as `jsonl`, stands for.
+    pub fn named(name: &str) -> Option<Format> {
+        Some(match name.to_lowercase().as_str() {
+            "parquet" | "parq" | "pq" => Format::Parquet,
+            "csv" | "tsv" => Format::Csv,
+            "json" | "jsonl" | "ndjson" => Format::Json,
+            "arrow" | "feather" => Format::Arrow,
+            _ => return None,
+        })
+    }
+}
+
+/// This is DataFusion's name for the format.
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Ending {
+    pub format: Option<Format>,
+    pub compression: Option<Compression>,
+    pub has_tabs: bool,
+}
+
+impl Ending {
+    /// The last ending that names a format counts, so that `log.csv.1.gz` is compressed CSV.
+    pub fn of(name: &str) -> Ending {
+        let name = name.to_lowercase();
+        let endings: Vec<_> = name.split('.').skip(1).collect();
+        let compression = endings.last().and_then(|ending| match *ending {
+            "gz" | "gzip" => Some(Compression::GZIP),
+            "bz2" => Some(Compression::BZIP2),
+            "xz" => Some(Compression::XZ),
+            "zst" | "zstd" => Some(Compression::ZSTD),
+            _ => None,
+        });
+        let known = endings.into_iter().rfind(|ending| Format::named(ending).is_some());
+        Ending {
+            format: known.and_then(Format::named),
+            compression,
+            has_tabs: known == Some("tsv"),
+        }
+    }
+}
+
+/// Writers keep markers, logs and unfinished work in files and folders with such names.
+pub fn is_hidden(name: &str) -> bool {
+    name.starts_with(['.', '_']) && !name.contains('=')
+}
+
+/// Whether a file of this name lies beside a table's data, and holds none of it.
+pub fn is_sidecar(name: &str) -> bool {
+    let name = name.to_lowercase();
+    let is_text = ["readme", "license", "licence"].contains(&name.split('.').next().unwrap_or(""));
+    let endings = [".md", ".crc", ".md5", ".sha1", ".sha256", "_$folder$"];
+    endings.iter().any(|ending| name.ends_with(ending))
+        || (is_text || is_hidden(&name)) && Ending::of(&name).format.is_none()
+}
+
+/// The table formats whose own records say which of a folder's files count.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum TableFormat {
+    Delta,
+    Iceberg,
+    Hudi,
+}
+
+impl TableFormat {
+    /// The format whose records include the file at this `path`.
+    pub fn of(path: &[&str]) -> Option<TableFormat> {
+        match path {
+            [.., "metadata", name] if name.contains(".metadata.json") => Some(TableFormat::Iceberg),
+            _ if path.contains(&"_delta_log") => Some(TableFormat::Delta),
+            _ if path.contains(&".hoodie") => Some(TableFormat::Hudi),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for TableFormat {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            TableFormat::Delta => "a Delta Lake table",
+            TableFormat::Iceberg => "an Apache Iceberg table",
+            TableFormat::Hudi => "an Apache Hudi table",
+        })
+    }
+}

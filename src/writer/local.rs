@@ -1,0 +1,162 @@
+//! A transaction on the local file system. Each file is written under a hidden name in its folder,
+//! and renamed.
+
+use std::collections::HashMap;
+use std::fs::{self, File, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::{Path as FsPath, PathBuf};
+
+use datafusion::error::Result;
+use datafusion::object_store::ObjectStore;
+use datafusion::object_store::local::LocalFileSystem;
+use datafusion::object_store::path::Path;
+use tempfile::{NamedTempFile, TempPath};
+
+use super::transaction::Transaction;
+
+/// Where `path` is on this machine, if `store` is its whole file system. A store cannot be downcast.
+pub fn on_disk(store: &dyn ObjectStore, path: &Path) -> Option<PathBuf> {
+    (store.to_string() == LocalFileSystem::new().to_string()).then(|| disk_path(path))
+}
+
+fn disk_path(path: &Path) -> PathBuf {
+    FsPath::new("/").join(path.as_ref())
+}
+
+pub struct LocalTransaction {
+    files: Vec<Staged>,
+    open: HashMap<usize, File>,
+    /// The folders that it made, each after its parent.
+    folders: Vec<PathBuf>,
+    /// The folder that holds all its files, and stays even if it becomes empty.
+    root: PathBuf,
+}
+
+struct Staged {
+    path: PathBuf,
+    /// `None` for a pipe or a device, which is written into directly.
+    hidden: Option<TempPath>,
+}
+
+impl LocalTransaction {
+    pub fn new(root: PathBuf) -> LocalTransaction {
+        LocalTransaction { files: Vec::new(), open: HashMap::new(), folders: Vec::new(), root }
+    }
+
+    fn stage(&mut self, path: &FsPath) -> io::Result<(File, Staged)> {
+        let old = fs::metadata(path).ok();
+        let is_descriptor = ["/dev/fd", "/dev/stderr", "/dev/stdout", "/proc"]
+            .iter()
+            .any(|it| path.starts_with(it));
+        if is_descriptor || old.as_ref().is_some_and(|it| !it.is_file()) {
+            let file = File::options().append(true).open(path)?;
+            return Ok((file, Staged { path: path.into(), hidden: None }));
+        }
+        // A link stays, and leads to the new file.
+        let path = if old.is_some() { path.canonicalize()? } else { path.into() };
+        self.make_folder(path.parent().unwrap_or(&path))?;
+        let mode = old.as_ref().map_or(Permissions::from_mode(0o666), |old| old.permissions());
+        let (file, hidden) = hidden_beside(&path, mode.clone())?.into_parts();
+        if old.is_some() {
+            file.set_permissions(mode)?;
+        }
+        Ok((file, Staged { path, hidden: Some(hidden) }))
+    }
+
+    fn make_folder(&mut self, folder: &FsPath) -> io::Result<()> {
+        let missing = Vec::from_iter(folder.ancestors().take_while(|it| !it.is_dir()));
+        self.folders.extend(missing.into_iter().rev().map(PathBuf::from));
+        fs::create_dir_all(folder)
+    }
+
+    /// Notes each rename in `done`, from its old name to its new one.
+    fn swap(
+        &self,
+        replaced: &[Path],
+        done: &mut Vec<(PathBuf, PathBuf)>,
+    ) -> io::Result<Vec<TempPath>> {
+        let mut rename = |from: &FsPath, to: &FsPath| {
+            fs::rename(from, to).map(|()| done.push((from.into(), to.into())))
+        };
+        for Staged { path, hidden } in &self.files {
+            let Some(hidden) = hidden else { continue };
+            // The old rows must not be gone from the disk before the new ones are on it.
+            let synced = if replaced.is_empty() { Ok(()) } else { File::open(hidden)?.sync_data() };
+            synced.and_then(|()| rename(hidden, path)).map_err(about("write", path))?;
+        }
+        let mut removed = Vec::new();
+        for path in replaced.iter().map(disk_path) {
+            let hide = || {
+                hidden_beside(&path, Permissions::from_mode(0o600))?
+                    .into_temp_path()
+                    .keep()
+                    .map_err(io::Error::from)
+            };
+            let hidden = hide().map_err(about("remove", &path))?;
+            rename(&path, &hidden)
+                .inspect_err(|_| _ = fs::remove_file(&hidden))
+                .map_err(about("remove", &path))?;
+            removed.push(hidden);
+        }
+        removed.into_iter().map(TempPath::try_from_path).collect()
+    }
+}
+
+/// Readers skip a name that starts with a dot, and `object_store` one that ends in `#0`.
+fn hidden_beside(path: &FsPath, mode: Permissions) -> io::Result<NamedTempFile> {
+    let folder = path.parent().unwrap_or(path);
+    let open =
+        |path: &FsPath| File::options().write(true).create_new(true).mode(mode.mode()).open(path);
+    tempfile::Builder::new().prefix(".sortie-").suffix("#0").make_in(folder, open)
+}
+
+fn about(action: &str, path: &FsPath) -> impl Fn(io::Error) -> io::Error {
+    move |cause| {
+        io::Error::new(cause.kind(), format!("cannot {action} {}: {cause}", path.display()))
+    }
+}
+
+impl Transaction for LocalTransaction {
+    fn most_open_files(&self) -> usize {
+        128
+    }
+
+    fn create(&mut self, path: Path) -> Result<usize> {
+        let path = disk_path(&path);
+        let (file, staged) = self.stage(&path).map_err(about("write", &path))?;
+        self.open.insert(self.files.len(), file);
+        self.files.push(staged);
+        Ok(self.files.len() - 1)
+    }
+
+    fn write(&mut self, file: usize, bytes: Vec<u8>) -> Result<()> {
+        Ok((&self.open[&file]).write_all(&bytes).map_err(about("write", &self.files[file].path))?)
+    }
+
+    fn close(&mut self, file: usize) -> Result<()> {
+        self.open.remove(&file);
+        Ok(())
+    }
+
+    fn commit(&mut self, replaced: &[Path]) -> Result<()> {
+        let mut done = Vec::new();
+        let undo = |done: &[(PathBuf, PathBuf)]| {
+            done.iter().rev().for_each(|(from, to)| _ = fs::rename(to, from))
+        };
+        drop(self.swap(replaced, &mut done).inspect_err(|_| undo(&done))?);
+        self.folders.clear();
+        for path in replaced.iter().map(disk_path) {
+            let mut emptied = path.ancestors().skip(1).take_while(|folder| *folder != self.root);
+            let _ = emptied.try_for_each(fs::remove_dir);
+        }
+        Ok(())
+    }
+}
+
+impl Drop for LocalTransaction {
+    fn drop(&mut self) {
+        self.files.clear();
+        self.folders.iter().rev().for_each(|folder| _ = fs::remove_dir(folder));
+    }
+}

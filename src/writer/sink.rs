@@ -1,0 +1,316 @@
+//! The sink, which joins the steps of a write.
+
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::compute::SortOptions;
+use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use datafusion::common::plan_err;
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::datasource::sink::{DataSink, DataSinkExec};
+use datafusion::error::Result;
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::LexOrdering;
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_plan::metrics::{
+    ExecutionPlanMetricsSet, MetricBuilder, MetricCategory, MetricsSet,
+};
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt, future, stream};
+use tokio::sync::{Semaphore, mpsc};
+
+use super::appender::{Job, Message};
+use super::budget::Budget;
+use super::chunks::{Chunk, Chunker, Size};
+use super::encoder::{Encoder, Encoding, IpcEncoder};
+use super::grouping::{Columns, Window, can_be_key};
+use super::parquet::{ColumnEncoder, Layout};
+use super::spill::Piece;
+use super::target::Target;
+use super::text::TextEncoder;
+use crate::columns::bytes_of_rows;
+use crate::tasks::{blocking, join};
+
+const WINDOWS_AT_ONCE: usize = 4;
+
+/// A file is at least so many chunks, and so exceeds its target size by only a part of it.
+const CHUNKS_PER_FILE: usize = 4;
+
+#[derive(Debug)]
+pub struct FileSink {
+    schema: SchemaRef,
+    target: Target,
+    encoding: Encoding,
+    columns: Arc<Columns>,
+    /// The columns by which the rows of each file are sorted.
+    order: Vec<(String, SortOptions)>,
+    metrics: ExecutionPlanMetricsSet,
+}
+
+impl FileSink {
+    /// A plan that writes `input`, whose columns are those of `schema`, in this `order`.
+    pub fn plan(
+        input: Arc<dyn ExecutionPlan>,
+        schema: SchemaRef,
+        order: Option<LexOrdering>,
+        target: Target,
+        encoding: Encoding,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let keys =
+            target.keys.iter().map(|key| schema.index_of(key)).collect::<Result<Vec<_>, _>>()?;
+        if let Some(key) =
+            keys.iter().map(|key| schema.field(*key)).find(|it| !can_be_key(it.data_type()))
+        {
+            return plan_err!(
+                "cannot partition by {}, whose type is {}",
+                key.name(),
+                key.data_type()
+            );
+        }
+        let all = 0..schema.fields().len();
+        let stored =
+            Vec::from_iter(all.filter(|index| target.stores_keys || !keys.contains(index)));
+        if stored.is_empty() {
+            return plan_err!(
+                "the files would have no columns. At least one must be no partition key"
+            );
+        }
+        let sorted = order
+            .iter()
+            .flatten()
+            .map_while(|it| Some((it.expr.downcast_ref::<Column>()?.index(), it.options)));
+        let sorted = sorted.filter(|(index, _)| !keys.contains(index));
+        let sorted = sorted
+            .map(|(index, direction)| (schema.field(index).name().clone(), direction))
+            .collect();
+        let (columns, metrics) =
+            (Arc::new(Columns { keys, stored }), ExecutionPlanMetricsSet::new());
+        let sink = FileSink { schema, target, encoding, columns, order: sorted, metrics };
+        Ok(Arc::new(DataSinkExec::new(input, Arc::new(sink), order.map(Into::into))))
+    }
+
+    async fn write<E: Encoder>(
+        &self,
+        encoder: E,
+        rows: SendableRecordBatchStream,
+        context: &Arc<TaskContext>,
+    ) -> Result<u64> {
+        let (store, format) =
+            (context.runtime_env().object_store(&self.target.url)?, self.encoding.format());
+        self.target.replaced(store.as_ref(), format).await?;
+        let (encoder, budget) = (Arc::new(encoder), Arc::new(Budget::reserve(context)));
+        let counter = |name, category| {
+            MetricBuilder::new(&self.metrics).with_category(category).global_counter(name)
+        };
+        let (file_rows, wanted) = (self.file_rows(context), encoder.chunk_size());
+        let file_share = self.target.file_bytes.unwrap_or(usize::MAX).div_ceil(CHUNKS_PER_FILE);
+        let limit = Size {
+            rows: wanted.rows.min(file_rows),
+            bytes: wanted.bytes.min(file_share).min(budget.chunk_bytes()),
+        };
+        let chunks = chunks(self.windows(rows, &budget), limit, &budget, context);
+        let (sender, messages) = mpsc::channel(1);
+        let threads = context.session_config().target_partitions();
+        let encoding =
+            encode_all(chunks, Arc::clone(&encoder), budget.encoding_bytes(), threads, sender);
+        let job = Job {
+            target: self.target.clone(),
+            format,
+            store,
+            context: Arc::clone(context),
+            budget: Arc::clone(&budget),
+            file_rows,
+            bytes_written: counter("bytes_written", MetricCategory::Bytes),
+        };
+        // The statement ends only after a rollback, and with the first cause.
+        let (encoded, appended) = future::join(encoding, job.run(encoder, messages)).await;
+        let written = encoded?;
+        appended?;
+        forget_listings(&context.runtime_env());
+        counter("rows_written", MetricCategory::Rows).add(written);
+        Ok(written as u64)
+    }
+
+    fn file_rows(&self, context: &TaskContext) -> usize {
+        let Target { is_folder, keys, file_bytes, .. } = &self.target;
+        let usual = context.session_config().options().execution.soft_max_rows_per_output_file;
+        if *is_folder && keys.is_empty() && file_bytes.is_none() { usual.get() } else { usize::MAX }
+    }
+
+    fn windows(
+        &self,
+        rows: SendableRecordBatchStream,
+        budget: &Budget,
+    ) -> BoxStream<'static, Result<Window>> {
+        let rows = rows.try_filter(|batch| future::ready(batch.num_rows() > 0));
+        if self.columns.keys.is_empty() {
+            let whole =
+                |batch| Window { groups: vec![(String::new(), vec![batch])], is_clustered: true };
+            return rows.map_ok(whole).boxed();
+        }
+        // The dictionaries of several batches may not fit into one.
+        let stored = self
+            .schema
+            .project(&self.columns.stored)
+            .unwrap_or_else(|_| self.schema.as_ref().clone());
+        let has_dictionary = stored
+            .flattened_fields()
+            .iter()
+            .any(|it| matches!(it.data_type(), DataType::Dictionary(..)));
+        let enough = if has_dictionary { 1 } else { budget.window_bytes() };
+        let next = move |mut rows: BoxStream<'static, Result<RecordBatch>>| async move {
+            let (mut batches, mut bytes) = (Vec::new(), 0);
+            while bytes < enough
+                && let Some(batch) = rows.try_next().await?
+            {
+                bytes += bytes_of_rows(&batch);
+                batches.push(batch);
+            }
+            Ok((!batches.is_empty()).then_some((batches, rows)))
+        };
+        let columns = Arc::clone(&self.columns);
+        let group = move |batches: Vec<RecordBatch>| {
+            let columns = Arc::clone(&columns);
+            async move { blocking(move || columns.group(&batches)).await? }
+        };
+        stream::try_unfold(rows.fuse().boxed(), next)
+            .map_ok(group)
+            .try_buffered(WINDOWS_AT_ONCE)
+            .boxed()
+    }
+}
+
+/// DataFusion would go on reading the files that it once found in a folder.
+pub fn forget_listings(runtime: &RuntimeEnv) {
+    if let Some(listings) = runtime.cache_manager.get_list_files_cache() {
+        listings.clear();
+    }
+}
+
+fn chunks(
+    windows: BoxStream<'static, Result<Window>>,
+    limit: Size,
+    budget: &Budget,
+    context: &TaskContext,
+) -> BoxStream<'static, Result<Chunk>> {
+    let (disk, most_waiting) =
+        (Arc::clone(&context.runtime_env().disk_manager), budget.waiting_bytes());
+    let next = move |state: Option<(BoxStream<'static, Result<Window>>, Chunker)>| {
+        let disk = Arc::clone(&disk);
+        async move {
+            let Some((mut windows, mut chunker)) = state else { return Result::<_>::Ok(None) };
+            let Some(window) = windows.try_next().await? else {
+                return Ok(Some((chunker.finish(), None)));
+            };
+            let chunks = chunker.push(window);
+            if chunker.must_spill(most_waiting) {
+                chunker = blocking(move || chunker.spill(&disk).map(|()| chunker)).await??;
+            }
+            Ok(Some((chunks, Some((windows, chunker)))))
+        }
+    };
+    let lists = stream::try_unfold(Some((windows, Chunker::new(limit))), next);
+    lists.map_ok(|chunks| stream::iter(chunks).map(Ok)).try_flatten().boxed()
+}
+
+/// Sends the chunks to the appender in their order, and counts their rows. It stops without an error
+/// if the appender has one.
+async fn encode_all<E: Encoder>(
+    mut chunks: BoxStream<'static, Result<Chunk>>,
+    encoder: Arc<E>,
+    most_bytes: usize,
+    threads: usize,
+    appender: mpsc::Sender<Message<E::Encoded>>,
+) -> Result<usize> {
+    let (memory, (started, mut tasks)) =
+        (Arc::new(Semaphore::new(most_bytes)), mpsc::channel(threads));
+    let start_all = async move {
+        let mut rows = 0;
+        while let Some(chunk) = chunks.try_next().await? {
+            rows += chunk.size.rows;
+            let share =
+                Arc::clone(&memory).acquire_many_owned(chunk.size.bytes.min(most_bytes) as u32);
+            let share = share.await.expect("it is never closed");
+            let _ =
+                started.send(SpawnedTask::spawn(encode(chunk, Arc::clone(&encoder), share))).await;
+        }
+        Result::<_>::Ok(rows)
+    };
+    let forward = async {
+        while let Some(task) = tasks.recv().await {
+            for message in join(task).await?? {
+                let _ = appender.send(message).await;
+            }
+        }
+        Ok(())
+    };
+    let all = std::pin::pin!(future::try_join(start_all, forward));
+    match future::select(all, std::pin::pin!(appender.closed())).await {
+        future::Either::Left((outcome, _)) => {
+            let (rows, ()) = outcome?;
+            let _ = appender.send(Message::Commit).await;
+            Ok(rows)
+        }
+        future::Either::Right(_) => Ok(0),
+    }
+}
+
+async fn encode<E: Encoder>(
+    Chunk { folder, pieces, size, is_last }: Chunk,
+    encoder: Arc<E>,
+    memory: tokio::sync::OwnedSemaphorePermit,
+) -> Result<Vec<Message<E::Encoded>>> {
+    let mut messages = Vec::new();
+    if size.rows > 0 {
+        let rows =
+            blocking(|| pieces.into_iter().map(Piece::load).collect::<Result<_>>()).await??;
+        let chunk = encoder.encode(rows).await?;
+        messages.push(Message::Append { folder: folder.clone(), rows: size.rows, chunk, memory });
+    }
+    messages.extend(is_last.then_some(Message::Close { folder }));
+    Ok(messages)
+}
+
+impl DisplayAs for FileSink {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "FileSink(format={}, url={})", self.encoding.format(), self.target.url)
+    }
+}
+
+#[async_trait]
+impl DataSink for FileSink {
+    fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        Some(self.metrics.clone_inner())
+    }
+
+    async fn write_all(
+        &self,
+        rows: SendableRecordBatchStream,
+        context: &Arc<TaskContext>,
+    ) -> Result<u64> {
+        let schema = Arc::new(self.schema.project(&self.columns.stored)?);
+        match &self.encoding {
+            Encoding::Parquet(options) => {
+                let layout = Layout::new(&schema, options, &self.order)?;
+                if !ColumnEncoder::suits(options) {
+                    return self.write(layout, rows, context).await;
+                }
+                let threads = context.session_config().target_partitions();
+                self.write(ColumnEncoder::new(layout, threads)?, rows, context).await
+            }
+            Encoding::Csv(options) => {
+                self.write(TextEncoder::csv(&schema, options)?, rows, context).await
+            }
+            Encoding::Json(options) => self.write(TextEncoder::json(options), rows, context).await,
+            Encoding::Arrow => self.write(IpcEncoder(schema), rows, context).await,
+        }
+    }
+}
