@@ -26,7 +26,10 @@ async fn a_table_is_replaced_in_one_step() {
     let threads = (0..8).map(|thread| {
         let (connection, file) = (connection.clone(), file.clone());
         tokio::spawn(async move {
-            let files = connection.open(&file, None, Default::default()).await.unwrap();
+            let files = connection
+                .open(std::slice::from_ref(&file), None, Default::default())
+                .await
+                .unwrap();
             for round in 0..8 {
                 let name = ["t", "s.t"][round % 2];
                 let definition = match thread % 4 {

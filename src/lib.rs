@@ -22,6 +22,9 @@
 #[doc(hidden)]
 pub mod connection;
 
+#[cfg(feature = "connection")]
+mod tables;
+
 #[cfg(feature = "cluster")]
 mod cluster;
 

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Connection", "Error", "Result", "__version__", "connect"]
 
+_Path = str | os.PathLike[str]
 _Value = str | int | float | bool
 _PREVIEW_ROWS = 10
 
@@ -59,7 +60,7 @@ class Connection:
     def register(
         self,
         name: str,
-        source: str | os.PathLike[str] | _ArrowStream,
+        source: _Path | Sequence[_Path] | _ArrowStream,
         /,
         *,
         format: str | None = None,
@@ -67,18 +68,19 @@ class Connection:
     ) -> None:
         """Makes `source` the table `name`, in place of any other.
 
-        A path or URL names a file, a folder or a pattern, which each query reads anew. `format` is
-        "parquet", "csv", "json" or "arrow" if the names do not tell, and `options` are DataFusion's
-        for that format, such as `delimiter=";"`.
+        A path or URL names a file, a folder or a pattern, which each query reads anew, and a list
+        names several. `format` is "parquet", "csv", "json" or "arrow" if the names do not tell, and
+        `options` are that format's, such as `delimiter=";"`.
 
         Anything with `__arrow_c_stream__` is read to its end now. Its buffers are shared, not
         copied, so do not change them afterwards.
         """
         if isinstance(source, str | os.PathLike):
+            source = [source]
+        if isinstance(source, list | tuple):
             settings = {f"format.{option}": _text(value) for option, value in options.items()}
-            self._native.register_files(
-                name, os.fspath(source), format and format.lower(), settings
-            )
+            paths = [os.fspath(path) for path in source]
+            self._native.register_files(name, paths, format and format.lower(), settings)
         elif not hasattr(source, "__arrow_c_stream__"):
             kind = type(source).__name__
             raise TypeError(f"expected a path or an object with __arrow_c_stream__, not {kind}")

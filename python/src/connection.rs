@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
+use datafusion::arrow::datatypes::Schema;
 use datafusion::catalog::MemTable;
 use datafusion::common::plan_datafusion_err;
 use datafusion::logical_expr::LogicalPlan;
@@ -12,7 +13,7 @@ use futures::TryStreamExt;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use sortie::Cluster;
-use sortie::connection::Connection as Session;
+use sortie::connection::{Connection as Session, own_metadata};
 
 use crate::query::{Query, collect};
 use crate::{capsule, tasks};
@@ -53,20 +54,29 @@ impl Connection {
         &self,
         py: Python,
         name: String,
-        location: String,
+        locations: Vec<String>,
         format: Option<String>,
         options: HashMap<String, String>,
     ) -> PyResult<()> {
         let session = self.0.clone();
         tasks::run(py, async move {
-            session.register(&name, session.open(&location, format.as_deref(), options).await?)
+            session.register(&name, session.open(&locations, format.as_deref(), options).await?)
         })
     }
 
     fn register_stream(&self, name: String, stream: &Bound<PyCapsule>) -> PyResult<()> {
         let (session, (schema, batches)) = (self.0.clone(), capsule::import(stream)?);
         tasks::run(stream.py(), async move {
-            let batches = batches.iter().flat_map(cut).collect();
+            let schema = Arc::new(Schema::clone(&schema).with_metadata(own_metadata(&schema)));
+            let relabel = |batch: RecordBatch| {
+                let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+                RecordBatch::try_new_with_options(
+                    Arc::clone(&schema),
+                    batch.columns().to_vec(),
+                    &rows,
+                )
+            };
+            let batches = batches.iter().flat_map(cut).map(relabel).collect::<Result<_, _>>()?;
             session.register(&name, Arc::new(MemTable::try_new(schema, vec![batches])?))
         })
     }

@@ -4,13 +4,9 @@ use std::error::Error;
 use std::fmt::Display;
 use std::iter::successors;
 
-use datafusion::common::SchemaError;
 use datafusion::error::DataFusionError;
 
-use super::format::Ending;
-
-pub const NAME_THE_FORMAT: &str = "If it is not Parquet, name one: in SQL with \
-    CREATE EXTERNAL TABLE t STORED AS CSV LOCATION '...', in Python with register(..., format='csv')";
+use crate::files::names::Ending;
 
 const CREDENTIALS: &str = "Credentials for S3 come from the environment: AWS_ACCESS_KEY_ID, \
     AWS_SECRET_ACCESS_KEY, AWS_REGION, and AWS_ENDPOINT_URL for a server other than Amazon's.";
@@ -18,13 +14,6 @@ const CREDENTIALS: &str = "Credentials for S3 come from the environment: AWS_ACC
 /// What to do if a thread cannot be started.
 pub const THREAD_LIMITS: &str = "Raise the limit on memory (ulimit -v) or on processes (ulimit -u), \
     or ask for fewer threads with TOKIO_WORKER_THREADS";
-
-pub fn how_to_set(option: &str, value: &str) -> String {
-    format!(
-        "Set that in SQL with CREATE EXTERNAL TABLE t STORED AS CSV LOCATION '...' \
-         OPTIONS ({option} '{value}'), or in Python with register(..., {option}='{value}')."
-    )
-}
 
 /// The message of `error`, with a remedy where one is known.
 pub fn describe(error: &DataFusionError) -> String {
@@ -47,9 +36,6 @@ pub fn describe(error: &DataFusionError) -> String {
     let is_from_s3 = says(&["necessary privileges", "valid authentication", "S3 error"]);
     if is_from_s3 && says(&["401", "403 ", "region"]) || says(&["namespace \"aws\""]) {
         format!("{text}\n{CREDENTIALS}")
-    } else if says(&["Error while parsing value"]) {
-        let remedy = how_to_set("schema_infer_max_rec", "1000000000");
-        format!("{text}\nThe first rows decided the column's type, but all of them can. {remedy}")
     } else if says(&["table function 'read_"]) || is_unquoted_file(&text) {
         format!("{text}\nA file is named in single quotes: FROM 'trips.parquet'.")
     } else {
@@ -60,7 +46,7 @@ pub fn describe(error: &DataFusionError) -> String {
 /// Whether `message` is about a table such as `trips.parquet`, which SQL takes for a schema's.
 fn is_unquoted_file(message: &str) -> bool {
     let table = message.split_once("table '").and_then(|(_, it)| it.strip_suffix("' not found"));
-    table.is_some_and(|name| Ending::of_name(name).format.is_some())
+    table.is_some_and(|name| Ending::of(name).format.is_some())
 }
 
 /// The message of a statement whose task panicked.
@@ -71,17 +57,6 @@ pub fn describe_panic(panic: impl Display) -> String {
         return format!("cannot start a thread: {panic}. {THREAD_LIMITS}.");
     }
     format!("a file is damaged, or this is a bug: {panic}")
-}
-
-/// The column or table that the planner did not find.
-pub fn unknown_name(error: &DataFusionError) -> Option<&str> {
-    match error.find_root() {
-        DataFusionError::SchemaError(error, _) => match &**error {
-            SchemaError::FieldNotFound { field, .. } => Some(&field.name),
-            _ => None,
-        },
-        error => unknown_table(error),
-    }
 }
 
 fn unknown_table(error: &DataFusionError) -> Option<&str> {

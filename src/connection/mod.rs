@@ -3,19 +3,12 @@
 
 mod advice;
 mod case;
-mod csv;
-mod format;
-mod hive;
-mod json;
-mod location;
+mod catalogs;
 mod names;
 mod process;
-mod reading;
-mod sample;
+mod relations;
 mod spills;
 mod stores;
-mod table;
-mod tables;
 mod target;
 
 use std::collections::{HashMap, VecDeque};
@@ -33,15 +26,15 @@ use datafusion::sql::parser::{DFParserBuilder, Statement};
 use datafusion::sql::sqlparser::dialect::dialect_from_str;
 
 pub use self::advice::{THREAD_LIMITS, describe, describe_panic};
-use self::location::Location;
-use self::names::{ExternalTables, Lookup};
+use self::catalogs::Catalogs;
+use self::names::ExternalTables;
 pub use self::process::{on_warning, runtime};
 use self::stores::Stores;
-use self::table::FileTable;
-use self::tables::Catalogs;
 pub use crate::columns::with_valid_null_slots;
 use crate::corrections::syntax;
 use crate::planner::SessionStateBuilderExt;
+pub use crate::tables::own_metadata;
+use crate::tables::{self, Definition};
 pub use crate::writer::finish_writes;
 
 /// A session. Its clones share their tables and options.
@@ -72,12 +65,12 @@ impl Connection {
             .with_default_features()
             .with_gpu()
             .build();
-        for format in ["PARQUET", "CSV", "JSON"] {
+        for format in ["ARROW", "CSV", "DELTA", "JSON", "NDJSON", "PARQUET"] {
             state.table_factories_mut().insert(format.to_string(), Arc::new(ExternalTables));
         }
         let catalogs = Catalogs::of(&state)?;
         let context = SessionContext::new_with_state(state);
-        context.register_catalog_list(Lookup::Paths.over(&context));
+        context.register_catalog_list(names::with_files(&context));
         Ok(Connection { context, catalogs })
     }
 
@@ -108,8 +101,9 @@ impl Connection {
         target::complete(&mut statement);
         let mut state = self.context.state();
         syntax::correct(&mut statement, &state.config_options().sql_parser)?;
-        state.register_catalog_list(Lookup::AnyName.over(&self.context));
-        self.execute(case::plan(&self.context, state, statement).await?).await
+        state.register_catalog_list(self.catalogs.without_files());
+        relations::resolve(&mut statement, &mut state).await?;
+        self.execute(state.statement_to_plan(statement).await?).await
     }
 
     async fn execute(&self, plan: LogicalPlan) -> Result<DataFrame> {
@@ -132,14 +126,17 @@ impl Connection {
         }
     }
 
-    /// The files at `location`, with the `format.` options of `CREATE EXTERNAL TABLE`.
+    /// The files at `locations`, with the `format.` options of `CREATE EXTERNAL TABLE`.
     pub async fn open(
         &self,
-        location: &str,
+        locations: &[String],
         format: Option<&str>,
         options: HashMap<String, String>,
     ) -> Result<Arc<dyn TableProvider>> {
-        let (state, location) = (self.context.state(), Location::parse(location)?);
-        Ok(Arc::new(FileTable::open(&state, location, format, options).await?))
+        tables::open(
+            &self.context.state(),
+            Definition { locations, format, options, statement: None },
+        )
+        .await
     }
 }

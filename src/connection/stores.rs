@@ -5,11 +5,12 @@ use std::sync::Arc;
 use datafusion::common::plan_err;
 use datafusion::error::Result;
 use datafusion::execution::object_store::{DefaultObjectStoreRegistry, ObjectStoreRegistry};
+use object_store::ObjectStore;
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
-use object_store::http::HttpBuilder;
-use object_store::{ClientOptions, ObjectStore};
 use parking_lot::Mutex;
 use url::{Position, Url};
+
+use crate::tables::web;
 
 #[derive(Debug, Default)]
 pub struct Stores(Mutex<DefaultObjectStoreRegistry>);
@@ -37,10 +38,7 @@ fn open(url: &Url) -> Result<Arc<dyn ObjectStore>> {
     let root = &url[..Position::BeforePath];
     Ok(match url.scheme() {
         "s3" | "s3a" => Arc::new(complete(AmazonS3Builder::from_env()).with_url(root).build()?),
-        scheme @ ("http" | "https") => {
-            let client = ClientOptions::new().with_allow_http(scheme == "http");
-            Arc::new(HttpBuilder::new().with_url(root).with_client_options(client).build()?)
-        }
+        "http" | "https" => Arc::new(web::store(root)?),
         scheme => return plan_err!("cannot reach {scheme}://, only s3://, https:// and http://"),
     })
 }

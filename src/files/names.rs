@@ -83,13 +83,15 @@ pub enum TableFormat {
 }
 
 impl TableFormat {
-    /// The format whose records include the file at this `path`.
-    pub fn of(path: &[&str]) -> Option<TableFormat> {
+    /// The format whose records include the file at this `path`, and how many of its folders lead to
+    /// the table.
+    pub fn of(path: &[&str]) -> Option<(TableFormat, usize)> {
+        let within = |folder, format| Some((format, path.iter().position(|it| *it == folder)?));
         match path {
-            [.., "metadata", name] if name.contains(".metadata.json") => Some(TableFormat::Iceberg),
-            _ if path.contains(&"_delta_log") => Some(TableFormat::Delta),
-            _ if path.contains(&".hoodie") => Some(TableFormat::Hudi),
-            _ => None,
+            [root @ .., "metadata", name] if name.contains(".metadata.json") => {
+                Some((TableFormat::Iceberg, root.len()))
+            }
+            _ => within("_delta_log", TableFormat::Delta).or(within(".hoodie", TableFormat::Hudi)),
         }
     }
 }

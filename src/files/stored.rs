@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{fmt, fs};
 
 use bytes::Bytes;
+use datafusion::common::runtime::SpawnedTask;
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::error::Result;
 use datafusion::execution::cache::cache_manager::{
@@ -20,14 +21,17 @@ use datafusion::object_store::{
     GetOptions, GetResult, GetResultPayload, OBJECT_STORE_COALESCE_DEFAULT, ObjectMeta,
     ObjectStore, ObjectStoreExt, coalesce_ranges,
 };
-use futures::FutureExt;
 use futures::future::BoxFuture;
+use futures::stream::{self, BoxStream};
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 
 use crate::pipeline::scan::{Local, Remote, Source, changed};
-use crate::tasks::blocking;
+use crate::tasks::{blocking, join};
 
 /// How often a web server is asked for a file's tag, to learn whether that varies by itself.
 const TAG_PROBES: usize = 4;
+
+const PART_BYTES: u64 = 4 << 20;
 
 /// An object store, with the session's cache for what is learned about its files.
 #[derive(Clone)]
@@ -44,7 +48,7 @@ impl Store {
     }
 
     /// The tag of a file on the web is unique only on its server, and may be no tag of its contents.
-    pub(super) fn is_web(&self) -> bool {
+    pub fn is_web(&self) -> bool {
         self.url.as_str().starts_with("http")
     }
 
@@ -125,6 +129,23 @@ impl StoredFile {
             local.check(&file).and(parts)
         };
         blocking(read).await?
+    }
+
+    /// All its bytes, in order.
+    pub fn stream(self: &Arc<Self>) -> BoxStream<'static, io::Result<Bytes>> {
+        let (file, size) = (Arc::clone(self), self.meta.size);
+        if self.store.is_web() {
+            let reply =
+                async move { io::Result::Ok(file.get(0..size).await?.into_stream().err_into()) };
+            return reply.try_flatten_stream().boxed();
+        }
+        let read = move |start: u64| {
+            let (file, range) = (Arc::clone(&file), start..size.min(start + PART_BYTES));
+            let task = SpawnedTask::spawn(async move { file.read(&[range]).await });
+            async move { Ok(join(task).await??.remove(0)) }
+        };
+        let at_once = if self.local.is_some() { 2 } else { 8 };
+        stream::iter((0..size).step_by(PART_BYTES as usize)).map(read).buffered(at_once).boxed()
     }
 
     async fn read_remote(&self, range: Range<u64>) -> io::Result<Bytes> {

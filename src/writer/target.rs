@@ -47,7 +47,7 @@ impl Target {
         let mut objection = None;
         while let Some(file) = files.try_next().await? {
             let path = Vec::from_iter(self.url.strip_prefix(&file.location).into_iter().flatten());
-            if let Some(table) = TableFormat::of(&path) {
+            if let Some((table, _)) = TableFormat::of(&path) {
                 return exec_err!(
                     "cannot write to {}: it holds {table}, whose records would not list the new files",
                     self.url

@@ -62,7 +62,9 @@ pub fn trustworthy(
     predicate: &PhysicalExprRef,
 ) -> ParquetResult<Arc<ParquetMetaData>> {
     let (read, leaves) = (collect_columns(predicate), footer.file_metadata().schema_descr());
-    let is_read = |leaf: &usize| read.iter().any(|it| it.name() == leaves.column(*leaf).name());
+    let is_read = |leaf: &usize| {
+        read.iter().any(|it| it.name().eq_ignore_ascii_case(leaves.column(*leaf).name()))
+    };
     let leaves: Vec<_> = (0..leaves.num_columns()).filter(is_read).collect();
     let misleads = |chunk: &ColumnChunkMetaData| omits_null_count(chunk) || has_false_bounds(chunk);
     if !footer.row_groups().iter().any(|it| leaves.iter().any(|leaf| misleads(it.column(*leaf)))) {

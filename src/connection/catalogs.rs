@@ -29,6 +29,10 @@ impl Catalogs {
         catalogs.adopt_new_schemas().map(|()| catalogs)
     }
 
+    pub fn without_files(&self) -> Arc<dyn CatalogProviderList> {
+        Arc::clone(&self.0)
+    }
+
     fn adopt_new_schemas(&self) -> Result<()> {
         for catalog in self.0.catalog_names().iter().filter_map(|name| self.0.catalog(name)) {
             for name in catalog.schema_names() {

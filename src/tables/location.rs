@@ -1,15 +1,19 @@
 //! Which files a name stands for: one file, a folder's, or those that match a pattern.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::path::{self, Path, PathBuf};
 
 use datafusion::common::{plan_datafusion_err, plan_err};
 use datafusion::datasource::listing::ListingTableUrl;
-use datafusion::error::{DataFusionError, Result};
+use datafusion::error::Result;
 use futures::TryStreamExt;
 use glob::{MatchOptions, Pattern};
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 use url::Url;
+
+use super::web;
+use crate::files::names::{TableFormat, is_hidden, is_sidecar};
 
 pub const WILDCARDS: [char; 3] = ['*', '?', '['];
 
@@ -34,7 +38,9 @@ impl Location {
         let (url, pattern) = match name.split_once("://") {
             None => local(name)?,
             Some(("file", path)) => local(path)?,
-            Some(("http" | "https", _)) => (Url::parse(name).map_err(|cause| bad(&cause))?, None),
+            Some(("http" | "https", _)) => {
+                (web::escape(Url::parse(name).map_err(|cause| bad(&cause))?), None)
+            }
             Some((scheme, path)) => {
                 let (bucket, key) = path.split_once('/').unwrap_or((path, ""));
                 let (key, pattern) = split_at_pattern(key);
@@ -45,26 +51,27 @@ impl Location {
                 (url, pattern)
             }
         };
-        if url.query().is_some() {
-            return Err(bad(&"a URL with a part after '?' is not supported"));
-        }
         let pattern = pattern.map(Pattern::new).transpose().map_err(|cause| bad(&cause.msg))?;
         Ok(Location { name: name.to_string(), base: ListingTableUrl::try_new(url, None)?, pattern })
     }
 
-    /// The files that are there now, by name. A name that is no file's may turn out to be a folder's.
-    pub async fn find(&mut self, store: &dyn ObjectStore) -> Result<Vec<ObjectMeta>> {
-        let files = self.list(store).await?;
-        if !files.is_empty() || self.base.is_collection() || self.base.scheme().starts_with("http")
+    /// A name that is no file's may turn out to be a folder's.
+    pub async fn find_folder(&mut self, store: &dyn ObjectStore) -> Result<()> {
+        if self.base.is_collection()
+            || !self.base.scheme().starts_with("s3")
+            || !self.list(store).await?.is_empty()
         {
-            return Ok(files);
+            return Ok(());
         }
         let mut folder = self.base.get_url().clone();
         folder.set_path(&format!("{}/", folder.path()));
-        self.base = ListingTableUrl::try_new(folder, None)?;
-        self.list(store).await
+        if store.list(Some(self.base.prefix())).try_next().await?.is_some() {
+            self.base = ListingTableUrl::try_new(folder, None)?;
+        }
+        Ok(())
     }
 
+    /// The data files that are there now, by name.
     pub async fn list(&self, store: &dyn ObjectStore) -> Result<Vec<ObjectMeta>> {
         let prefix = self.base.prefix();
         let is_shallow = |pattern: &str| !pattern.contains('/') && pattern != "**";
@@ -80,7 +87,27 @@ impl Location {
             }
             _ => store.list(Some(prefix)).try_collect().await?,
         };
+        let formats = files.iter().filter_map(|file| {
+            TableFormat::of(&self.path_to(file))
+                .map(|(format, root)| (format, self.path_to(file)[..root].join("/")))
+        });
+        let tables: HashMap<_, _> = formats.map(|(format, root)| (root, format)).collect();
         files.retain(|file| file.size > 0 && self.includes(file));
+        for (root, format) in tables {
+            let is_inside = |file: &ObjectMeta| {
+                root.is_empty() || self.path_to(file).join("/").starts_with(&format!("{root}/"))
+            };
+            if files.iter().any(is_inside) {
+                let remedy = if format == TableFormat::Delta {
+                    "Name that table's folder alone"
+                } else {
+                    "That format is not supported"
+                };
+                return plan_err!(
+                    "cannot read '{self}': it holds {format}, whose own records say which rows count. {remedy}"
+                );
+            }
+        }
         files.sort_by(|a, b| a.location.cmp(&b.location));
         Ok(files)
     }
@@ -90,26 +117,26 @@ impl Location {
     }
 
     fn includes(&self, file: &ObjectMeta) -> bool {
-        // Writers keep checksums, markers and unfinished work under such names.
-        let is_hidden = |name: &&str| name.starts_with(['.', '_']) && !name.contains('=');
         let path = self.path_to(file);
-        match &self.pattern {
-            Some(pattern) => pattern.matches_with(&path.join("/"), AS_IN_A_SHELL),
-            None => !path.iter().any(is_hidden),
-        }
+        let Some((name, folders)) = path.split_last() else { return false };
+        let Some(pattern) = &self.pattern else {
+            return !is_sidecar(name) && !path.iter().any(|it| is_hidden(it));
+        };
+        // A wildcard leads to no hidden folder or sidecar, but their names do.
+        let is_named = |part: &str| {
+            pattern.as_str().split('/').any(|it| it == part || it.starts_with(['.', '_']))
+        };
+        let is_asked_for = name
+            .rsplit_once('.')
+            .is_some_and(|(_, ending)| pattern.as_str().ends_with(&format!(".{ending}")));
+        pattern.matches_with(&path.join("/"), AS_IN_A_SHELL)
+            && folders.iter().all(|folder| !is_hidden(folder) || is_named(folder))
+            && (!is_sidecar(name) || is_asked_for || is_named(name))
     }
 
     /// The folders between the base and `file`, then its own name. Nothing if it is the base.
     pub fn path_to<'a>(&'a self, file: &'a ObjectMeta) -> Vec<&'a str> {
         self.base.strip_prefix(&file.location).into_iter().flatten().collect()
-    }
-
-    /// An error about one of its files.
-    pub fn error(&self, file: &ObjectMeta, cause: impl fmt::Display) -> DataFusionError {
-        match self.path_to(file).join("/").as_str() {
-            "" => plan_datafusion_err!("cannot read '{self}': {cause}"),
-            path => plan_datafusion_err!("cannot read {path} in '{self}': {cause}"),
-        }
     }
 }
 
