@@ -30,3 +30,4 @@ mod support;
 mod tables;
 mod top_k;
 mod windows;
+mod writing;

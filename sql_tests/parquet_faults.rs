@@ -155,8 +155,8 @@ fn cancelling_frees_everything() {
             session_of(&encode(&table(4000), row_groups_of(100)), "require").await;
         session.set("gpu.chunk_rows", 100);
         let gate = Gate::install(&session, "file://", LocalFileSystem::new());
-        gate.shut();
         let plan = session.plan(SORT).await.unwrap();
+        gate.shut();
         let mut batches = execute_stream(plan.clone(), session.0.task_ctx()).unwrap();
         tokio::select! {
             () = until(|| gate.reads() > 0 && emulator::allocated_bytes() > 0) => drop(batches),

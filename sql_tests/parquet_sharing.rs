@@ -41,6 +41,7 @@ async fn local() -> (Session, Arc<Gate>, Folder) {
     let gate = Gate::install(&session, "file://", LocalFileSystem::new());
     folder.write("t.parquet", &file(1));
     session.register_files(&folder.path()).await;
+    session.plan(FLAT).await.unwrap(); // The footer is then cached, and no gate holds it back.
     (session, gate, folder)
 }
 

@@ -98,3 +98,8 @@ fn whole_queries() {
         }
     });
 }
+
+#[test]
+fn names() {
+    check_sortie("../cases/names", |_| {});
+}

@@ -13,7 +13,6 @@ fn a_copy_keeps_its_order_in_bounded_memory() {
         let (sort, file) =
             ("SELECT * FROM t ORDER BY k DESC, id", folder.path() + "sorted.parquet");
         let session = spilling(&roomy, 4 << 20, u64::MAX);
-        // The writer holds a few row groups, in the third of the pool that runs leave free.
         let copy = format!("COPY ({sort}) TO '{file}' OPTIONS (max_row_group_size 50)");
         let ran = session.run_on_gpu(&copy).await;
         merged_within(&ran, 1024);

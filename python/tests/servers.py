@@ -17,6 +17,7 @@ from socketserver import BaseRequestHandler, TCPServer, ThreadingTCPServer
 from typing import TypeVar
 
 LOOPBACK = "127.0.0.1"
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 Server = TypeVar("Server", bound=TCPServer)
 
 
@@ -58,8 +59,14 @@ class SeaweedFS:
     def put(self, key: str, contents: bytes) -> None:
         """Goes round S3, to the file system behind it."""
         url = f"http://{LOOPBACK}:{self.ports['filer.port']}/buckets/{self.BUCKET}/{key}"
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        direct.open(urllib.request.Request(url, contents, method="PUT"), timeout=60).close()
+        DIRECT.open(urllib.request.Request(url, contents, method="PUT"), timeout=60).close()
+
+    def names(self, folder: str) -> list[str]:
+        """The entries of a folder in the file system behind S3, which has one for open uploads."""
+        url = f"http://{LOOPBACK}:{self.ports['filer.port']}/buckets/{self.BUCKET}/{folder}/"
+        request = urllib.request.Request(url, headers={"Accept": "application/json"})
+        with DIRECT.open(request, timeout=60) as reply:
+            return [entry["FullPath"] for entry in json.load(reply)["Entries"] or []]
 
 
 class Website(ThreadingHTTPServer):
@@ -72,6 +79,8 @@ class Website(ThreadingHTTPServer):
         self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.files: dict[str, bytes] = {}
         self.has_ranges = self.has_tags = True
+        self.tls, self.tag_varies = tls, False
+        self.pause = 0  # Seconds, before the last byte of each reply.
         self.ranges: list[range] = []
         self.open_requests: set[object] = set()
         self.most_at_once = 0
@@ -90,14 +99,17 @@ class Page(BaseHTTPRequestHandler):
         time.sleep(0.1)  # A distant server.
         site.most_at_once = max(site.most_at_once, len(site.open_requests))
         site.open_requests.remove(self)
-        self.wfile.write(self.start_reply())
+        body = self.start_reply()
+        self.wfile.write(body[:-1])
+        time.sleep(site.pause)
+        self.wfile.write(body[-1:])
 
     def start_reply(self) -> bytes:
         site, body = self.server, self.server.files.get(self.path, b"")
         wanted = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
         self.send_response(404 if not body else 206 if wanted and site.has_ranges else 200)
         if site.has_tags:
-            self.send_header("ETag", f'"{hash(body)}"')
+            self.send_header("ETag", f'"{time.time_ns() if site.tag_varies else hash(body)}"')
         if wanted and site.has_ranges:
             part = range(int(wanted[1]), int(wanted[2]) + 1)
             site.ranges.append(part)

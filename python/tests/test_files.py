@@ -1,35 +1,20 @@
-"""Folders, patterns, partitions, CSV and JSON."""
+"""Folders, patterns, partitions, and the columns of a table's files."""
 
-import bz2
 import gzip
-import json
-import lzma
 from collections.abc import Callable
-from datetime import date
+from datetime import date, datetime
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 import duckdb
+import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import sortie
-
-CSV = 'n,s\n2,"b, c"\n1,é\n'
-ROWS = [{"n": 1, "s": "é"}, {"n": 2, "s": "b, c"}]
-
-
-def write(name: str, contents: str | bytes | pa.Table) -> None:
-    Path(name).parent.mkdir(parents=True, exist_ok=True)
-    if isinstance(contents, pa.Table):
-        pq.write_table(contents, name)
-    else:
-        Path(name).write_bytes(contents.encode() if isinstance(contents, str) else contents)
-
-
-def read(con: sortie.Connection, table: str) -> Any:
-    return con.sql(f"SELECT * FROM {table} ORDER BY 1").to_arrow().to_pylist()
+from files import read, values, write
 
 
 def test_folders_and_patterns_find_just_their_files(con: sortie.Connection) -> None:
@@ -63,7 +48,7 @@ def test_each_query_sees_the_files_that_are_there(con: sortie.Connection) -> Non
     con.sql("INSERT INTO t VALUES (3)")
     Path("data/a.csv").unlink()
     assert read(con, "t") == [{"n": 2}, {"n": 3}]
-    with pytest.raises(sortie.Error, match="no file at 'data/a.csv' any more"):
+    with pytest.raises(sortie.Error, match="no table or file 'data/a.csv'"):
         read(con, "one")
 
 
@@ -103,86 +88,144 @@ def test_a_filter_finds_a_partition_whose_name_is_escaped(con: sortie.Connection
         assert con.sql(f"SELECT n FROM 'hive/' WHERE c = '{value}'").to_polars().rows() == [(n,)]
 
 
-def test_every_csv_file_of_a_table_is_looked_at(con: sortie.Connection) -> None:
-    write("d/1.csv", "n,s\n1,a\n")
-    write("d/2.csv", 'n,s\n007,"' + "5,b\n" * 300 + '"\n')
-    con.sql("SET datafusion.optimizer.repartition_file_min_size = 1")
-    assert [row["n"] for row in read(con, "'d/'")] == ["007", "1"]
-    con.register("t", "d/*.csv")
-    with pytest.raises(sortie.Error, match="cannot insert into the pattern"):
-        con.sql("INSERT INTO t VALUES ('1', 'a')")
-    write("d/3.csv", "s,n\n1,2\n")
-    with pytest.raises(sortie.Error, match="3.csv.*another header"):
-        read(con, "t")
+def test_a_declared_table_finds_all_its_files(con: sortie.Connection) -> None:
+    write("d/2024/c=R%26D/a.parquet", pa.table({"N": [1]}))
+    write("d/2025/01/c=x/b", pa.table({"n": [2]}))
+    con.sql("""CREATE EXTERNAL TABLE t (n BIGINT, c VARCHAR) STORED AS PARQUET
+        PARTITIONED BY (c) LOCATION 'd/'""")
+    assert read(con, "t") == [{"n": 1, "c": "R&D"}, {"n": 2, "c": "x"}]
+    assert values(con, "SELECT n FROM t WHERE c = 'R&D' AND n = 1") == [1]
+
+
+def test_a_folder_means_all_its_data_files(con: sortie.Connection) -> None:
+    for n, name in enumerate(["a.parquet", "b.parquet.snappy", "c.parquet.gzip", "000000_0"]):
+        write(f"mixed/{name}", pa.table({"n": [n]}))
+    for name in ["mixed/", "mixed/*"]:
+        assert values(con, f"SELECT n FROM '{name}' ORDER BY n") == [0, 1, 2, 3]
+    write("rot/log.csv", "n\n1\n")
+    write("rot/log.csv.1", "n\n2\n")
+    write("rot/log.csv.2.gz", gzip.compress(b"n\n3\n"))
+    assert values(con, "SELECT n FROM 'rot/log.csv*' ORDER BY n") == [1, 2, 3]
+
+
+def test_a_list_of_files_is_a_table(con: sortie.Connection) -> None:
+    for n in range(3):
+        write(f"{n}.parquet", pa.table({"n": [n]}))
+    con.register("t", ["0.parquet", Path("2.parquet"), "0.parquet"])
+    con.sql("CREATE EXTERNAL TABLE u STORED AS PARQUET LOCATION ('0.parquet', '2.parquet')")
+    for table in ["t", "u", "read_parquet(['0.parquet', '2.parquet'])"]:
+        assert values(con, f"SELECT n FROM {table} ORDER BY n") == [0, 2]
+    write("a.txt", "1;2\n")
+    query = "SELECT column_2 FROM read_csv('a.txt', delimiter => ';', has_header = false)"
+    assert values(con, query) == [2]
+    with pytest.raises(sortie.Error, match="no table or file '3.parquet'"):
+        con.register("t", ["0.parquet", "3.parquet"])
+
+
+MOMENT = datetime(2024, 1, 2, 3, 4, 5, 6)
 
 
 @pytest.mark.parametrize(
-    ("name", "contents"),
-    {
-        "t.csv": CSV,
-        "excel.CSV": "\ufeff" + CSV.replace("\n", "\r\n"),
-        "t.tsv": "n\ts\n2\tb, c\n1\té",
-        "t.csv.gz": gzip.compress(CSV.encode()),
-        "t.csv.bz2": bz2.compress(CSV.encode()),
-        "t.csv.zst": pa.compress(CSV.encode(), "zstd", asbytes=True),
-        "t.jsonl": "\n".join(map(json.dumps, ROWS)),
-        "t.ndjson.xz": lzma.compress("\n".join(map(json.dumps, ROWS)).encode()),
-        "array.json": json.dumps(ROWS, indent=2),
-        "no_ending": pa.Table.from_pylist(ROWS),
-    }.items(),
-    ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
-)
-def test_the_name_tells_the_format(con: sortie.Connection, name: str, contents: Any) -> None:
-    write(name, contents)
-    assert read(con, f"'{name}'") == ROWS
-
-
-@pytest.mark.parametrize(
-    ("contents", "option", "value", "expected"),
+    ("first", "second"),
     [
-        ("n;s\n2;b, c\n1;é\n", "delimiter", ";", ROWS),
-        ("n\ts\n2\tb, c\n1\té\n", "delimiter", r"\t", ROWS),
-        ("2,b\n2,b\n", "has_header", "false", [{"column_1": 2, "column_2": "b"}] * 2),
-        ("n,s\n1\n2,b\n", "truncated_rows", "true", [{"n": 1, "s": None}, {"n": 2, "s": "b"}]),
+        (pa.array([1], pa.int32()), pa.array([2**40])),
+        (pa.array([-1], pa.int8()), pa.array([2**32 - 1], pa.uint32())),
+        (pa.array([-1]), pa.array([2**64 - 1], pa.uint64())),
+        (pa.array([2]), pa.array([2.75])),
+        (pa.array([1.5], pa.float32()), pa.array([2.1])),
+        (pa.array([Decimal("1.25")]), pa.array([Decimal("1000.5")])),
+        (pa.array([7]), pa.array([Decimal("7.001")])),
+        (pa.array(["a"]), pa.array(["b"], pa.large_string())),
+        (pa.array(["a"]).dictionary_encode(), pa.array(["b"])),
+        (pa.array([MOMENT]), pa.array([MOMENT.replace(year=2025)], pa.timestamp("ns"))),
+        (pa.array([MOMENT], pa.timestamp("ns")), pa.array([MOMENT.replace(year=2025)])),
+    ],
+    ids=lambda array: str(array.type),
+)
+def test_types_are_widened_without_loss(con: sortie.Connection, first: Any, second: Any) -> None:
+    write("d/a.parquet", pa.table({"x": first}))
+    write("d/b.parquet", pa.table({"x": second}))
+    least, greatest = first[0].as_py(), second[0].as_py()
+    assert values(con, "SELECT x FROM 'd/' ORDER BY x") == [least, greatest]
+    assert values(con, "SELECT min(x) FROM 'd/'") == [least]
+    assert values(con, "SELECT max(x) FROM 'd/'") == [greatest]
+    for value in [least, greatest]:
+        assert values(con, f"SELECT x FROM 'd/' WHERE x = '{value}'") == [value]
+
+
+def test_columns_are_united_by_name(con: sortie.Connection) -> None:
+    required = pa.schema([pa.field("id", pa.int64(), False), pa.field("n", pa.int64(), False)])
+    write("d/a.parquet", pa.table({"ID": [1], "s": [{"a": 1}]}))
+    write("d/b.parquet", pa.table({"n": [7], "id": [2]}).select(["id", "n"]).cast(required))
+    write("d/c.parquet", pa.table({"s": [{"b": "x", "a": 2**40}], "Id": [3]}))
+    assert read(con, "'d/'") == [
+        {"ID": 1, "s": {"a": 1, "b": None}, "n": None},
+        {"ID": 2, "s": None, "n": 7},
+        {"ID": 3, "s": {"a": 2**40, "b": "x"}, "n": None},
+    ]
+    assert values(con, "SELECT n FROM 'd/' WHERE id = 2") == [7]
+    assert values(con, "SELECT count(id) * 10 + max(id) FROM 'd/'") == [33]
+
+
+@pytest.mark.parametrize("other", [pa.array(["x"]), pa.array([0.5])])
+def test_a_conflict_names_both_files(con: sortie.Connection, other: Any) -> None:
+    write("d/a.parquet", pa.table({"x": [2**53 + 1]}))
+    write("d/b.parquet", pa.table({"x": other}))
+    with pytest.raises(sortie.Error, match="column x") as error:
+        read(con, "'d/'")
+    assert "a.parquet" in str(error.value) and "b.parquet" in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "later"),
+    [
+        ("parquet", pa.table({"n": [1]}), pa.table({"n": [2.75]})),
+        ("csv", "n\n1\n", "n\n2.75\n"),
+        ("csv", "n\n1\n", "n\n007\n"),
+        ("json", '{"n": 1}', '{"n": 2.75}'),
+        ("json", '{"n": [{"m": 1}]}', '{"n": [{"m": 2.75}]}'),
     ],
 )
-def test_the_option_that_an_error_names_reads_the_file(
-    con: sortie.Connection, contents: str, option: str, value: str, expected: Any
-) -> None:
-    write("t.csv", contents)
-    table = "CREATE EXTERNAL TABLE t STORED AS CSV LOCATION 't.csv'"
-    for sql in ["SELECT * FROM 't.csv'", table]:
-        with pytest.raises(sortie.Error) as error:
-            con.sql(sql)
-        assert f"OPTIONS ({option} '{value}')" in str(error.value)
-    con.sql(f"{table} OPTIONS ({option} '{value}')")
-    con.register("u", "t.csv", **{option: value})
-    assert read(con, "t") == read(con, "u") == expected
+def test_a_later_file_must_fit(con: sortie.Connection, name: str, first: Any, later: Any) -> None:
+    write(f"d/a.{name}", first)
+    con.register("t", "d/")
+    write(f"d/b.{name}", later)
+    with pytest.raises(sortie.Error, match=f"b.{name}.*column n.*Define it anew"):
+        con.sql("SELECT * FROM t").to_arrow()
 
 
-def test_a_note_says_why_numbers_are_text(
-    con: sortie.Connection, caplog: pytest.LogCaptureFixture
-) -> None:
-    write("t.csv", "n,s\n9,a\nn/a,b\n10,3\n")
-    assert [row["n"] for row in read(con, "'t.csv'")] == ["10", "9", "n/a"]
-    assert caplog.messages == ['the CSV column "n" is text, since "n/a" is no number']
+def test_int96_keeps_its_whole_range(con: sortie.Connection) -> None:
+    moments = [datetime(1, 1, 1), MOMENT, datetime(9999, 12, 31)]
+    table = pa.table({"t": moments})
+    pq.write_table(table, "t.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    assert values(con, "SELECT t FROM 't.parquet' ORDER BY t") == moments
+    assert values(con, "SELECT t FROM 't.parquet' WHERE t > '9000-01-01'") == moments[2:]
 
 
-def test_no_value_is_lost_to_a_guessed_type(con: sortie.Connection) -> None:
-    write("t.csv", "n,zip,late\n" + "1,02134,\n" * 20_001 + "0,10001,here\n")
-    first = con.sql("SELECT * FROM 't.csv' WHERE n = 0 OR zip = '02134' ORDER BY n LIMIT 2")
-    assert first.to_polars().rows() == [(0, "10001", "here"), (1, "02134", None)]
-    write("t.json", '{"n": 1}\n' * 2000 + '{"n": 0.5, "late": true}\n')
-    assert read(con, "'t.json'")[0] == {"n": 0.5, "late": True}
+@pytest.mark.parametrize("query", ["SELECT sum(n) FROM t", "SELECT n FROM t ORDER BY n DESC"])
+def test_a_damaged_page_fails_its_checksum(con: sortie.Connection, query: str) -> None:
+    options = {"write_page_checksum": True, "compression": "none", "use_dictionary": False}
+    pq.write_table(pa.table({"n": range(1000)}), "t.parquet", **options)
+    con.register("t", "t.parquet")
+    assert sum(values(con, query)) == 499_500
+    damaged = bytearray(Path("t.parquet").read_bytes())
+    damaged[4000] ^= 1
+    write("t.parquet", bytes(damaged))
+    with pytest.raises(sortie.Error, match="column n of .*t.parquet.*checksum"):
+        values(con, query)
 
-    write("u.json", json.dumps([{"n": 1, "s": "]" * 1000}] * 2000 + [{"n": 0.5}], indent=1))
-    assert read(con, "'u.json'")[0] == {"n": 0.5, "s": None}
 
-    write("u.csv", "n\n" + "1\n" * 20_001 + "0.5\n")
-    with pytest.raises(sortie.Error, match="schema_infer_max_rec"):
-        read(con, "'u.csv'")
-    con.register("u", "u.csv", schema_infer_max_rec=10**9)
-    assert read(con, "u")[0] == {"n": 0.5}
+def test_the_index_of_pandas_does_not_outlive_its_rows(con: sortie.Connection) -> None:
+    frame = pd.DataFrame({"id": [0, 1, 2], "n": [30, 10, 20]}).set_index("id")
+    con.register("t", pa.Table.from_pandas(frame, preserve_index=True))
+    con.register("ranged", pd.DataFrame({"n": [30, 10, 20]}, index=range(5, 8)))
+    assert con.sql("SELECT * FROM t ORDER BY n").to_pandas()["id"].tolist() == [1, 2, 0]
+    assert con.sql("SELECT * FROM ranged ORDER BY n").to_pandas().index.tolist() == [0, 1, 2]
+    con.sql("COPY (SELECT * FROM ranged ORDER BY n) TO 'out.parquet'")
+    assert pq.read_schema("out.parquet").pandas_metadata is None
+
+
+ONE = pa.table({"n": [1]})
 
 
 @pytest.mark.parametrize(
@@ -192,20 +235,14 @@ def test_no_value_is_lost_to_a_guessed_type(con: sortie.Connection) -> None:
         ({}, "a[.csv", "cannot read 'a\\[.csv'"),
         ({}, "ftp://host/t.csv", "only s3://"),
         ({"t.csv": ""}, "t.csv", "is empty"),
-        ({"t.txt": CSV}, "t.txt", "STORED AS CSV"),
-        ({"t.csv": CSV.encode("utf-16")}, "t.csv", "not UTF-8"),
-        ({"t.csv": CSV.encode("latin-1")}, "t.csv", "not UTF-8"),
-        ({"t.csv": "Sales\n" + CSV}, "t.csv", "line 2 has 2 field.*title"),
-        ({"t.csv": "n,n\na,b\n"}, "t.csv", 'two columns are named "n"'),
-        ({"t.csv": 'n,s\n1,"5 inch\n2,b\n'}, "t.csv", "quote on line 2 is never closed"),
-        ({"t.csv": "name;price, eur\nx;1,5\n"}, "t.csv", "separated by ';'"),
-        ({"t.csv.gz": CSV}, "t.csv.gz", "cannot read 't.csv.gz'"),
-        ({"t.json": json.dumps(ROWS[0], indent=2)}, "t.json", "a line of its own"),
-        ({"t.json": json.dumps(ROWS)[:-1]}, "t.json", "does not end"),
-        ({"t.json": "[1, 2]"}, "t.json", "to be an object"),
-        ({"d/a.csv": CSV, "d/b.csv": "s,n\n3,4\n"}, "d/", "b.csv in 'd/'.*header differs"),
-        ({"d/a.csv": CSV, "d/b.json": "{}"}, "d/", "another kind"),
-        ({"d/a.csv": CSV, "d/k=1/b.csv": CSV}, "d/", "partition columns"),
+        ({"t.txt": "n,s\n1,a long line\n"}, "t.txt", "STORED AS CSV"),
+        ({"d/a.parquet": ONE, "d/notes.txt": "Some notes on trips"}, "d/", "notes.txt in 'd/'"),
+        ({"d/a.csv": "n\n1", "d/notes.txt": "Trips\nof May"}, "d/", "notes.txt.*none of the"),
+        ({"d/a.csv": "n\n1", "d/b.json": "{}"}, "d/", "another kind"),
+        ({"d/a.parquet": ONE, "d/k=1/b.parquet": ONE}, "d/", "partition columns"),
+        ({"d/data/a.parquet": ONE, "d/metadata/v1.metadata.json": "{}"}, "d/", "Iceberg"),
+        ({"d/a.parquet": ONE, "d/.hoodie/hoodie.properties": "a"}, "d/", "Hudi"),
+        ({"d/a.parquet": ONE, "d/.hoodie/hoodie.properties": "a"}, "d/*.parquet", "Hudi"),
     ],
 )
 def test_what_would_be_garbage_is_an_error(

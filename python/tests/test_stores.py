@@ -5,6 +5,7 @@ import os
 import ssl
 import subprocess
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 import sortie
 import trustme
+from deltalake import write_deltalake
 from servers import LOOPBACK, Relay, SeaweedFS, Website, serving, worker
 
 ROW_GROUPS, COLUMNS = 8, 4
@@ -153,12 +155,61 @@ def test_ranges_are_merged_and_asked_for_at_once(con: sortie.Connection, site: W
     assert sum(map(len, site.ranges)) < 1.5 * TABLE.nbytes and site.most_at_once >= ROW_GROUPS / 2
 
 
+@pytest.mark.parametrize("name", ["a%2Fb/t.parquet", "t.parquet?key=a%2Fb&v=2", "a//%7E.parquet"])
+def test_a_url_is_read_as_given(con: sortie.Connection, site: Website, name: str) -> None:
+    site.files = {f"/{name}": parquet(TABLE), "/t.csv?v=2": b"n\n1\n"}
+    check_sort(con, url(site, name))
+    assert con.sql(f"SELECT n FROM {url(site, 't.csv?v=2')}").to_polars().item() == 1
+
+
+def test_a_tag_that_varies_is_no_change(con: sortie.Connection, site: Website) -> None:
+    site.tag_varies = True
+    check_sort(con, url(site))
+
+
+def test_a_reply_may_take_over_half_a_minute(con: sortie.Connection, site: Website) -> None:
+    site.files["/t.csv"], site.has_tags = b"n\n1\n2\n", False
+    con.sql(f"CREATE EXTERNAL TABLE t (n INT) STORED AS CSV LOCATION {url(site, 't.csv')}")
+    site.pause = 31
+    assert con.sql("SELECT sum(n) FROM t").to_polars().item() == 3
+
+
+def test_two_servers_do_not_share_what_is_known_of_a_path(site: Website) -> None:
+    con = sortie.connect()
+    with serving(Website(site.tls)) as other:
+        for server, value in [(site, 1), (other, 2)]:
+            server.files["/t.parquet"], server.has_tags = parquet(pa.table({"n": [value]})), False
+            assert con.sql(f"SELECT max(n) FROM {url(server)}").to_polars().item() == value
+
+
+def test_a_copy_to_s3_is_all_or_nothing(s3: Relay, seaweed: SeaweedFS) -> None:
+    con = sortie.connect({"datafusion.execution.target_partitions": 1})
+    rows = "SELECT value / 60000 AS k, repeat(md5(value::TEXT), 8) AS s, 1 / (value - {}) AS n"
+    copy = f"""COPY ({rows} FROM range(120000)) TO 's3://bucket/out/' STORED AS CSV
+        PARTITIONED BY (k) OPTIONS (overwrite true)"""
+    con.sql(copy.format(-1))
+    with pytest.raises(sortie.Error, match="Divide by zero"):
+        con.sql(copy.format(119_999))
+    assert not seaweed.names(".uploads")
+    count = "SELECT count(*) FROM 's3://bucket/out/'"
+    assert con.sql(count).to_polars().item() == 120_000
+    con.sql(copy.format(-1).replace("120000", "10"))
+    assert con.sql(count).to_polars().item() == 10
+
+
+def test_a_delta_table_is_read_from_s3(con: sortie.Connection, s3: Relay, seaweed: SeaweedFS):
+    write_deltalake("delta", TABLE[:10])
+    write_deltalake("delta", TABLE, mode="overwrite")
+    for file in filter(Path.is_file, Path("delta").rglob("*")):
+        seaweed.put(str(file), file.read_bytes())
+    check_sort(con, "'s3://bucket/delta'")
+
+
 def test_https_says_what_is_wrong(con: sortie.Connection, site: Website) -> None:
     site.has_ranges = False
     for name, cause in [
         ("none.parquet", "no table or file"),
         ("t.parquet", "Range request not supported"),
-        ("t.parquet?version=2", "after '\\?'"),
     ]:
         with pytest.raises(sortie.Error, match=cause):
             con.sql(f"SELECT * FROM {url(site, name)}")

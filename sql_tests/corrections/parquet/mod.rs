@@ -1,6 +1,7 @@
 //! Parquet statistics and Bloom filters that are trusted for more than they say.
 
 mod pruning;
+mod versions;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -18,6 +19,7 @@ corrected!(
     file_order,
     hidden_nans,
     limit_pruning,
+    partition_filters,
     unordered_casts,
     volatile_filters,
 );
