@@ -121,7 +121,7 @@ fn bad_input_ends_the_run_with_its_cause() {
         (["-c", "SELECT * FROM 'overlong.parquet'"], "Error: "),
         (["-c", "SELEC 1"], "SELEC"),
         (["-c", "SELECT * FROM t.parquet"], "in single quotes"),
-        (["-c", "SELECT * FROM read_parquet('t.parquet')"], "in single quotes"),
+        (["-c", "SELECT * FROM read_csv_auto('t.csv')"], "in single quotes"),
         (
             ["-c", "SET gpu.profile = none; SELECT * FROM 't.parquet' ORDER BY n"],
             "Error: the profile",
@@ -234,12 +234,6 @@ fn reads_partitioned_folders_patterns_and_text_files() {
     }
 
     shell.write("t.csv", "n;s\n2;b\n1;a\n");
-    let refused = shell.pipe(&["-c", "SELECT * FROM 't.csv'"], "");
-    assert!(
-        refused.code == 1 && refused.err.contains("OPTIONS (delimiter ';')"),
-        "{}",
-        refused.err
-    );
     csv("CREATE EXTERNAL TABLE t STORED AS CSV LOCATION 't.csv' OPTIONS (delimiter ';');
          COPY (SELECT * FROM t ORDER BY n) TO 'u.csv'");
     assert_eq!(csv("SELECT * FROM 'u.csv'"), "n,s\n1,a\n2,b\n");

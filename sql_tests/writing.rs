@@ -4,10 +4,13 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use datafusion::arrow::datatypes::DataType;
+use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::object_store::memory::InMemory;
 use datafusion::physical_plan::execute_stream;
+use datafusion::prelude::SessionContext;
 use futures::StreamExt;
+use sortie::SessionStateBuilderExt;
 
 use crate::support::files::{Folder, Gate, until};
 use crate::support::random::Random;
@@ -138,8 +141,9 @@ async fn partitions_keep_their_rows_and_their_order_in_little_memory() {
         ["id % 300", "id / 500", "id / 700 % 3", "nullif(id * id % 7, 1)"].iter().enumerate()
     {
         let table = Random::new(seed as u64).table(&types, 6000);
-        let session =
-            session().with_runtime(RuntimeEnvBuilder::new().with_memory_limit(1 << 20, 1.0));
+        let runtime = RuntimeEnvBuilder::new().with_memory_limit(1 << 20, 1.0).build_arc().unwrap();
+        let state = SessionStateBuilder::new().with_default_features().with_runtime_env(runtime);
+        let session = Session(SessionContext::new_with_state(state.with_gpu().build()));
         let batches = (0..6000).step_by(250).map(|first| table.slice(first, 250)).collect();
         session.register("t", vec![batches]);
         session.set("datafusion.execution.target_partitions", 1);
@@ -151,7 +155,7 @@ async fn partitions_keep_their_rows_and_their_order_in_little_memory() {
         assert_eq!(session.0.runtime_env().memory_pool.reserved(), 0);
 
         let stock = session.stock();
-        stock.run("CREATE EXTERNAL TABLE out STORED AS PARQUET LOCATION 'memory:///out/'").await;
+        session.run("CREATE EXTERNAL TABLE out STORED AS PARQUET LOCATION 'memory:///out/'").await;
         let ids = stock.run("SELECT id FROM out").await.ids();
         let keys = stock.run("SELECT coalesce(k::BIGINT, -1) FROM out").await.ids();
         assert!(

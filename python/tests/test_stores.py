@@ -132,6 +132,7 @@ def test_a_dropped_connection_that_cannot_be_resumed_is_an_error(
     con: sortie.Connection, site: Website
 ) -> None:
     site.has_tags = False  # Nothing would tell that the rest is of the same file.
+    con.sql("SET datafusion.execution.parquet.metadata_size_hint = 20000")
     with serving(Relay(site.server_port)) as relay:
         con.sql(f"CREATE VIEW t AS SELECT * FROM {url(relay)}")
         relay.drops = 1000

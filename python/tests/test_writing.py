@@ -41,13 +41,14 @@ def test_others_read_our_partitions(con: sortie.Connection, key: str) -> None:
         "duckdb": pa.table(duckdb.read_parquet("out/*/*.parquet", hive_partitioning=True)),
     }
     for reader, found in readings.items():
-        assert found.sort_by("n").to_pylist() == table.to_pylist(), reader
+        assert sorted(found.to_pylist(), key=lambda row: row["n"]) == table.to_pylist(), reader
 
 
 @pytest.mark.parametrize("ending", ["csv", "csv.gz", "tsv.zst", "csv.bz2", "json.xz", "json.gz"])
 def test_others_read_our_text(con: sortie.Connection, ending: str) -> None:
     name, count = f"out.{ending}", 70_000  # More rows than one chunk has.
-    con.sql(f"COPY (SELECT value AS n, 'a,\"b' AS s FROM range({count})) TO '{name}'")
+    level = "OPTIONS (compression_level 1)"
+    con.sql(f"COPY (SELECT value AS n, 'a,\"b' AS s FROM range({count})) TO '{name}' {level}")
     if "json" in ending:
         frames = [pd.read_json(name, lines=True)]
     elif "zst" in ending:

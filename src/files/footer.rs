@@ -1,12 +1,15 @@
 //! The footer of one version of a Parquet file, and the schema and statistics in it.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{Schema, SchemaRef, TimeUnit};
 use datafusion::common::config::ParquetOptions;
 use datafusion::common::stats::{NdvFallback, Precision};
-use datafusion::common::{ColumnStatistics, ScalarValue, Statistics, config_err};
+use datafusion::common::{
+    ColumnStatistics, ScalarValue, Statistics, config_err, exec_datafusion_err,
+};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::parquet::metadata::{
     CachedParquetMetaData, DFParquetMetadata,
@@ -66,7 +69,7 @@ impl StoredFile {
             decoder.push_ranges(ranges, bytes)?;
             match decoder.try_decode()? {
                 DecodeResult::NeedsData(more) => ranges = more,
-                DecodeResult::Data(footer) => return Ok(footer),
+                DecodeResult::Data(footer) => return check_arrow_schema(&footer).map(|()| footer),
                 DecodeResult::Finished => unreachable!("the decoder gives its data first"),
             }
         }
@@ -88,6 +91,14 @@ impl StoredFile {
         schema.fields().hash(&mut columns);
         self.cached(&format!("statistics {}", columns.finish()), summarize).await
     }
+}
+
+/// Arrow panics on some damage to the schema that a footer carries for it.
+fn check_arrow_schema(footer: &ParquetMetaData) -> Result<()> {
+    let file = footer.file_metadata();
+    let convert = || parquet_to_arrow_schema(file.schema_descr(), file.key_value_metadata());
+    let outcome = catch_unwind(AssertUnwindSafe(convert));
+    outcome.map(drop).map_err(|_| exec_datafusion_err!("the Arrow schema in its footer is damaged"))
 }
 
 /// DataFusion gives NULL as the exact bound of a column that is stored as another type.

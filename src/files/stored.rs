@@ -1,6 +1,7 @@
 //! One version of a file in an object store. Every read checks that it still gets that version.
 
 use std::any::Any;
+use std::collections::HashMap;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::sync::Arc;
@@ -24,6 +25,7 @@ use datafusion::object_store::{
 use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
+use parking_lot::Mutex;
 
 use crate::pipeline::scan::{Local, Remote, Source, changed};
 use crate::tasks::{blocking, join};
@@ -80,7 +82,13 @@ impl Store {
     }
 
     fn file(&self, meta: ObjectMeta, local: Option<Local>) -> Arc<StoredFile> {
-        Arc::new(StoredFile { store: self.clone(), meta, local, tag_varies: false.into() })
+        Arc::new(StoredFile {
+            store: self.clone(),
+            meta,
+            local,
+            tag_varies: false.into(),
+            learned: Mutex::default(),
+        })
     }
 }
 
@@ -89,6 +97,8 @@ pub struct StoredFile {
     pub meta: ObjectMeta,
     pub(super) local: Option<Local>,
     tag_varies: AtomicBool,
+    /// What was learned about a file that cannot be cached for other queries.
+    learned: Mutex<HashMap<String, Arc<dyn Any + Send + Sync>>>,
 }
 
 impl StoredFile {
@@ -195,12 +205,19 @@ impl StoredFile {
         {
             return Ok(Arc::clone(value));
         }
+        if let Some(value) =
+            self.learned.lock().get(topic).and_then(|it| Arc::clone(it).downcast().ok())
+        {
+            return Ok(value);
+        }
         let (value, bytes) = learn.await?;
         let value = Arc::new(value);
         // With neither a tag nor a time, nothing would tell the next version from this one.
         if meta.e_tag.is_some() || meta.last_modified.timestamp() != 0 {
             let learned = Arc::new(Learned(Arc::clone(&value), bytes));
             self.store.cache.put(&key, CachedFileMetadataEntry::new(meta, learned));
+        } else {
+            self.learned.lock().insert(topic.to_string(), Arc::clone(&value) as _);
         }
         Ok(value)
     }

@@ -15,8 +15,10 @@ use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::projection::ProjectionExec;
 
 const FILE: &str = "__delta_file";
+const IS_LIVE: &str = "__delta_is_live";
 const ROW: &str = "__delta_row";
 
 /// Adds two last columns to a scan: the number of each row's file, and its number within that.
@@ -59,7 +61,17 @@ pub fn filter(
         ))
     };
     let arguments = [FILE, ROW].into_iter().map(argument).collect::<Result<_>>()?;
-    Ok(Arc::new(FilterExec::try_new(call("is_live", arguments, Arc::new(result), is_live), scan)?))
+    let columns = schema.fields().iter().enumerate().take(schema.fields().len() - 2);
+    let mut projection = Vec::from_iter(columns.map(|(index, it)| {
+        (Arc::new(Column::new(it.name(), index)) as PhysicalExprRef, it.name().clone())
+    }));
+    let flag = Arc::new(Column::new(IS_LIVE, projection.len()));
+    projection.push((call("is_live", arguments, Arc::new(result), is_live), IS_LIVE.to_string()));
+    // As a column of the scan, the flag can go to the GPU beside those that are decoded there.
+    let projection = ProjectionExec::try_new(projection, Arc::clone(&scan))?;
+    let flagged =
+        scan.try_swapping_with_projection(&projection)?.unwrap_or_else(|| Arc::new(projection));
+    Ok(Arc::new(FilterExec::try_new(flag, flagged)?))
 }
 
 /// `column`, which is a `stored` field, as the `wanted` one. A cast would match nested fields by name.

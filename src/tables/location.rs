@@ -9,6 +9,7 @@ use datafusion::datasource::listing::ListingTableUrl;
 use datafusion::error::Result;
 use futures::TryStreamExt;
 use glob::{MatchOptions, Pattern};
+use object_store::path::Path as StorePath;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 use url::Url;
 
@@ -75,6 +76,7 @@ impl Location {
     pub async fn list(&self, store: &dyn ObjectStore) -> Result<Vec<ObjectMeta>> {
         let prefix = self.base.prefix();
         let is_shallow = |pattern: &str| !pattern.contains('/') && pattern != "**";
+        let mut folders = Vec::new();
         let mut files = match &self.pattern {
             _ if !self.base.is_collection() => {
                 return match store.head(prefix).await {
@@ -83,15 +85,18 @@ impl Location {
                 };
             }
             Some(pattern) if is_shallow(pattern.as_str()) => {
-                store.list_with_delimiter(Some(prefix)).await?.objects
+                let found = store.list_with_delimiter(Some(prefix)).await?;
+                folders = found.common_prefixes;
+                found.objects
             }
             _ => store.list(Some(prefix)).try_collect().await?,
         };
-        let formats = files.iter().filter_map(|file| {
-            TableFormat::of(&self.path_to(file))
-                .map(|(format, root)| (format, self.path_to(file)[..root].join("/")))
-        });
-        let tables: HashMap<_, _> = formats.map(|(format, root)| (root, format)).collect();
+        let table_of = |path: &StorePath| {
+            let path = Vec::from_iter(self.base.strip_prefix(path)?);
+            TableFormat::of(&path).map(|(format, root)| (path[..root].join("/"), format))
+        };
+        let all = files.iter().map(|file| &file.location).chain(&folders);
+        let tables: HashMap<_, _> = all.filter_map(table_of).collect();
         files.retain(|file| file.size > 0 && self.includes(file));
         for (root, format) in tables {
             let is_inside = |file: &ObjectMeta| {

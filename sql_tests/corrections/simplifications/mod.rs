@@ -11,6 +11,7 @@ corrected!(simplifications:
     arithmetic_identities,
     case_branches,
     date_trunc,
+    distant_timestamps,
     filter_pushdown,
     function_shortcuts,
     in_lists,

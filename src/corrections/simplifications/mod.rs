@@ -3,6 +3,7 @@
 mod arithmetic_identities;
 mod case_branches;
 mod date_trunc;
+mod distant_timestamps;
 mod filter_pushdown;
 mod function_shortcuts;
 mod in_lists;
@@ -28,6 +29,7 @@ const MENDS: &[Mend] = &[
     arithmetic_identities::mend,
     case_branches::mend,
     date_trunc::mend,
+    distant_timestamps::mend,
     function_shortcuts::mend,
     in_lists::mend,
     lossy_casts::mend,

@@ -66,7 +66,6 @@ struct Input {
     text: Vec<u8>,
     line: usize,
     is_at_end: bool,
-    bytes_read: u64,
 }
 
 impl Input {
@@ -80,7 +79,7 @@ impl Input {
         }
         let wanted = BLOCK_BYTES.max(self.text.len());
         let count = self.reader.by_ref().take(wanted as u64).read_to_end(&mut self.text)?;
-        (self.is_at_end, self.bytes_read) = (count < wanted, self.bytes_read + count as u64);
+        self.is_at_end = count < wanted;
         Ok(())
     }
 
@@ -114,23 +113,24 @@ impl TextFile {
     ) -> Result<TextFile> {
         let compression =
             options.compression.or(ending.compression).unwrap_or(Compression::UNCOMPRESSED);
-        let stored =
-            Stored { parts: file.stream(), part: Bytes::new(), runtime: Handle::current() };
-        let reader = DecodeReaderBytesBuilder::new()
-            .encoding(options.encoding)
-            .utf8_passthru(true)
-            .strip_bom(true)
-            .build(FileCompressionType::from(compression).convert_read(stored)?);
-        let is_verbatim = !compression.is_compressed() && options.encoding.is_none();
-        let mut input = Input {
-            reader: Box::new(reader),
-            options,
-            text: Vec::new(),
-            line: 1,
-            is_at_end: false,
-            bytes_read: 0,
-        };
+        let mut parts = file.stream();
+        let part = parts.try_next().await?.unwrap_or_default();
+        let has_mark = encoding_rs::Encoding::for_bom(&part).is_some();
+        let stored = Stored { parts, part, runtime: Handle::current() };
+        let is_verbatim = !compression.is_compressed() && options.encoding.is_none() && !has_mark;
         let open = move || {
+            let reader = DecodeReaderBytesBuilder::new()
+                .encoding(options.encoding)
+                .utf8_passthru(true)
+                .strip_bom(true)
+                .build(FileCompressionType::from(compression).convert_read(stored)?);
+            let mut input = Input {
+                reader: Box::new(reader),
+                options,
+                text: Vec::new(),
+                line: 1,
+                is_at_end: false,
+            };
             let syntax = loop {
                 input.read_more()?;
                 if input.options.format == Format::Json {
@@ -144,14 +144,7 @@ impl TextFile {
                     break Syntax::Csv(dialect);
                 }
             };
-            let has_mark =
-                input.is_at_end && input.bytes_read != file.meta.size || input.text.is_empty();
-            Ok(TextFile {
-                syntax: Arc::new(syntax),
-                input,
-                nesting: Nesting::Start,
-                is_verbatim: is_verbatim && !has_mark,
-            })
+            Ok(TextFile { syntax: Arc::new(syntax), input, nesting: Nesting::Start, is_verbatim })
         };
         blocking(open).await?
     }
