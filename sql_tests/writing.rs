@@ -162,8 +162,7 @@ async fn partitions_keep_their_rows_and_their_order_in_little_memory() {
             (1..ids.len()).all(|at| keys[at - 1] != keys[at] || ids[at - 1] < ids[at]),
             "{key}"
         );
-        let compare =
-            |table: &str| format!("SELECT id, c0::TEXT, c1, c2::TEXT, k::BIGINT FROM {table}");
+        let compare = |table: &str| format!("SELECT id, c0, c1, c2, k::BIGINT FROM {table}");
         let mut sides = [
             stock.run(&compare("out")).await.rows(),
             stock.run(&compare(&format!("({rows})"))).await.rows(),

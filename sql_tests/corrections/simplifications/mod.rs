@@ -7,6 +7,12 @@ use tempfile::tempdir;
 
 use crate::support::Session;
 
+use std::sync::Arc;
+
+use datafusion::arrow::array::{DictionaryArray, Int8Array, RecordBatch, StringArray};
+
+use crate::support::Session;
+
 corrected!(simplifications:
     arithmetic_identities,
     case_branches,
@@ -43,4 +49,16 @@ async fn a_literal_finer_than_its_column_still_prunes() {
     let ran = session.run(&sql).await;
     assert_eq!(ran.metrics("output_rows").last(), Some(&10), "{}", ran.text());
     assert_eq!(ran.rows().len(), 5);
+}
+
+#[tokio::test]
+async fn dictionary_views() {
+    let values = Arc::new(StringArray::from(vec![None, Some("a")]));
+    let column = Arc::new(DictionaryArray::new(Int8Array::from(vec![0, 1]), values));
+    let table = RecordBatch::try_from_iter([("d", column as _)]).unwrap();
+    let session = Session::gpu();
+    session.register("t", vec![vec![table]]);
+    let count = "SELECT count(d::TEXT) FROM t";
+    assert_eq!(session.run(count).await.ids(), [1]);
+    assert_eq!(session.stock().run(count).await.ids(), [2], "the correction can be deleted");
 }

@@ -3,6 +3,7 @@
 mod arithmetic_identities;
 mod case_branches;
 mod date_trunc;
+mod dictionary_views;
 mod distant_timestamps;
 mod filter_pushdown;
 mod function_shortcuts;
@@ -29,6 +30,7 @@ const MENDS: &[Mend] = &[
     arithmetic_identities::mend,
     case_branches::mend,
     date_trunc::mend,
+    dictionary_views::mend,
     distant_timestamps::mend,
     function_shortcuts::mend,
     in_lists::mend,

@@ -20,7 +20,7 @@ use crate::files::StoredFile;
 use crate::files::names::{Ending, Format};
 use crate::tasks::blocking;
 
-const BLOCK_BYTES: usize = if cfg!(test) { 64 } else { 4 << 20 };
+const BLOCK_BYTES: usize = 4 << 20;
 const MOST_RECORD_BYTES: usize = 256 << 20;
 
 pub enum Syntax {

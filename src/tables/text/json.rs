@@ -85,21 +85,20 @@ fn object_length(text: &[u8]) -> Option<usize> {
 }
 
 pub fn survey(block: &Block) -> Result<Survey> {
-    let (mut parser, mut rows) = (serde_json::Deserializer::from_str(&block.text), 0);
-    let (mut shape, has_long_integers) =
-        (Shape::Object(Object::default()), LONG_INTEGER.is_match(&block.text));
-    while parser.end().is_err() {
-        Observer { shape: &mut shape, key: "", has_long_integers }
-            .deserialize(&mut parser)
-            .map_err(|error| {
-                let cause = error.to_string();
+    let (text, has_long_integers) = (&block.text, LONG_INTEGER.is_match(&block.text));
+    let (mut shape, mut rows, mut end) = (Shape::Object(Object::default()), 0, 0);
+    while let Some(start) = text[end..].find('{').map(|at| end + at) {
+        end = object_length(&text.as_bytes()[start..]).map_or(text.len(), |length| start + length);
+        let observer = Observer { shape: &mut shape, key: "", has_long_integers };
+        observer.deserialize(&mut serde_json::Deserializer::from_str(&text[start..end])).map_err(
+            |error| {
+                let (cause, line) =
+                    (error.to_string(), block.line_at(start) + error.line().max(1) - 1);
                 let cause =
                     cause.rsplit_once(" at line ").map_or(cause.as_str(), |(cause, _)| cause);
-                unreadable(format!(
-                    "{cause} on line {}",
-                    block.line + error.line().saturating_sub(1)
-                ))
-            })?;
+                unreadable(format!("{cause} on line {line}"))
+            },
+        )?;
         rows += 1;
     }
     let Shape::Object(columns) = shape else { unreachable!("an object stays one") };
