@@ -109,6 +109,8 @@ def test_deletion_vectors_hide_their_rows(con: sortie.Connection) -> None:
         "SELECT * FROM 'lake/d/id=1/'",
         "SELECT * FROM 'lake/'",
         "COPY (SELECT 1 AS n) TO 'lake/d/' STORED AS PARQUET OPTIONS (append true)",
+        "COPY (SELECT 1 AS n) TO 'lake/d/id=1/' STORED AS PARQUET OPTIONS (overwrite true)",
+        "INSERT INTO 'lake/d/' VALUES (1, 2)",
         "COPY (SELECT 1 AS n) TO 'lake/' STORED AS PARQUET OPTIONS (overwrite true)",
     ],
 )

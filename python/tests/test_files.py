@@ -103,6 +103,7 @@ def test_a_folder_means_all_its_data_files(con: sortie.Connection) -> None:
     for name in ["mixed/", "mixed/*"]:
         assert values(con, f"SELECT n FROM '{name}' ORDER BY n") == [0, 1, 2, 3]
     write("rot/log.csv", "n\n1\n")
+    write("rot/log.csv.bak", "n\n1\n")
     write("rot/log.csv.1", "n\n2\n")
     write("rot/log.csv.2.gz", gzip.compress(b"n\n3\n"))
     assert values(con, "SELECT n FROM 'rot/log.csv*' ORDER BY n") == [1, 2, 3]
@@ -238,6 +239,7 @@ ONE = pa.table({"n": [1]})
         ({"t.txt": "n,s\n1,a long line\n"}, "t.txt", "STORED AS CSV"),
         ({"d/a.parquet": ONE, "d/notes.txt": "Some notes on trips"}, "d/", "notes.txt in 'd/'"),
         ({"d/a.csv": "n\n1", "d/notes.txt": "Trips\nof May"}, "d/", "notes.txt.*none of the"),
+        ({"d/a.parquet": ONE, "d/b.parquet": ""}, "d/", "b.parquet in 'd/': it is empty"),
         ({"d/a.csv": "n\n1", "d/b.json": "{}"}, "d/", "another kind"),
         ({"d/a.parquet": ONE, "d/k=1/b.parquet": ONE}, "d/", "partition columns"),
         ({"d/data/a.parquet": ONE, "d/metadata/v1.metadata.json": "{}"}, "d/", "Iceberg"),

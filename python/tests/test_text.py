@@ -102,6 +102,7 @@ def test_the_option_that_an_error_names_reads_the_file(
         (["2024-02-29", "2023-02-29"], ["2024-02-29", "2023-02-29"]),
         (["2024-01-02", "2024-01-02T03:00:00+01:00"], [datetime(2024, 1, 2, h) for h in [0, 2]]),
         (["a;b", "c;d"], ["a;b", "c;d"]),
+        (["red;blue", "1;2"], ["red;blue", "1;2"]),
     ],
 )
 def test_a_type_loses_no_value(con: sortie.Connection, texts: list[str], expected: Any) -> None:
@@ -164,6 +165,11 @@ def test_random_files_read_as_python_wrote_them(con: sortie.Connection, seed: in
         assert con.sql(f"SELECT * FROM '{name}'").to_arrow().to_pylist() == rows
 
 
+def test_a_quote_within_a_value_is_part_of_it(con: sortie.Connection) -> None:
+    write("t.csv", 'n,s\n1, "Bob" said\n2, "\n3,5" nail\n')
+    assert values(con, "SELECT s FROM 't.csv'") == [' "Bob" said', ' "', '5" nail']
+
+
 def test_declared_columns_are_found_by_position(con: sortie.Connection) -> None:
     write("t.csv", "a,b\n1,2.50\nx,3\n")
     con.sql("CREATE EXTERNAL TABLE t (n INT, d DECIMAL(4, 2)) STORED AS CSV LOCATION 't.csv'")
@@ -177,6 +183,7 @@ def test_declared_columns_are_found_by_position(con: sortie.Connection) -> None:
     [
         ("t.csv", CSV.encode("utf-16-le"), "not UTF-8"),
         ("t.csv", "n,s\n1,a\n2,b,c\n", "line 3 has 3 field"),
+        ("t.csv", "name\nAlice\nSmith, John\nBob,3\n", "line 3 has 2 field"),
         ("t.csv", "n,n\na,b\n", 'two columns are named "n"'),
         ("t.csv", "n,,\na,b,c\n", "several columns have no name"),
         ("t.csv", "\n\n", "no rows"),

@@ -32,7 +32,7 @@ KEYS = {
 def test_others_read_our_partitions(con: sortie.Connection, key: str) -> None:
     table = pa.table({"n": range(4), key: KEYS[key]})
     con.register("t", table)
-    con.sql(f'COPY t TO \'out/\' STORED AS PARQUET PARTITIONED BY ("{key}")')
+    con.sql(f"COPY t TO 'out/' STORED AS PARQUET PARTITIONED BY (\"{key}\")")
     hive = ds.partitioning(table.select([key]).schema, flavor="hive")
     readings = {
         "sortie": con.sql("SELECT * FROM 'out/'").to_arrow(),
@@ -100,6 +100,21 @@ def test_insert_writes_the_table_s_format(con: sortie.Connection, name: str, con
     con.register("pattern", "d/*")
     with pytest.raises(sortie.Error, match="cannot insert into the pattern"):
         con.sql("INSERT INTO pattern VALUES (1, 'a')")
+
+
+@pytest.mark.parametrize("other", ["d/load.py", "d/export.csv.py", "d/Makefile", "elsewhere/b.csv"])
+def test_overwriting_removes_nothing_but_the_data(con: sortie.Connection, other: str) -> None:
+    con.sql("CREATE EXTERNAL TABLE t (n INT) STORED AS CSV LOCATION 'd/'")
+    con.sql("INSERT INTO t VALUES (1)")
+    write(other, "n\n2\n")
+    if other.startswith("elsewhere"):
+        Path("d/link").symlink_to("../elsewhere")
+    before = sorted(Path().rglob("*"))
+    copy = "COPY (VALUES (3)) TO 'd/' STORED AS CSV OPTIONS (overwrite true)"
+    for statement in ["INSERT OVERWRITE t VALUES (3)", copy]:
+        with pytest.raises(sortie.Error, match="overwriting removes"):
+            con.sql(statement)
+    assert sorted(Path().rglob("*")) == before
 
 
 def test_a_pipe_is_written_into_and_a_file_keeps_its_mode(con: sortie.Connection) -> None:

@@ -64,7 +64,7 @@ pub async fn resolve(statement: &mut Statement, state: &mut SessionState) -> Res
     }
     let tables = Arc::clone(state.catalog_list());
     state.register_catalog_list(Arc::new(DynamicFileCatalog::new(tables, Arc::new(Opened(files)))));
-    if folds { case::resolve(statement, &schemas) } else { Ok(()) }
+    if folds { case::resolve(statement, &schemas, state) } else { Ok(()) }
 }
 
 #[derive(Debug)]

@@ -2,7 +2,9 @@
 
 use datafusion::common::exec_err;
 use datafusion::error::Result;
-use datafusion::object_store::path::PathPart;
+use datafusion::object_store::ObjectStore;
+use datafusion::object_store::path::{Path, PathPart};
+use futures::StreamExt;
 use percent_encoding::percent_decode_str;
 
 const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
@@ -26,4 +28,17 @@ pub fn values(path: &[&str]) -> Vec<(String, Option<String>)> {
     pairs
         .map(|(column, value)| (unescape(column), (value != NULL).then(|| unescape(value))))
         .collect()
+}
+
+/// The folder of the Delta Lake table that `folder` is, or is a partition of.
+pub async fn delta_root(store: &dyn ObjectStore, folder: &Path) -> Option<Path> {
+    let mut parts = Vec::from_iter(folder.parts());
+    loop {
+        let folder = Path::from_iter(parts.clone());
+        // Whoever lists the folder itself reports any error in that.
+        if let Some(Ok(_)) = store.list(Some(&folder.clone().join("_delta_log"))).next().await {
+            return Some(folder);
+        }
+        parts.pop_if(|part| part.as_ref().contains('='))?;
+    }
 }

@@ -37,6 +37,8 @@ pub struct Ending {
     pub format: Option<Format>,
     pub compression: Option<Compression>,
     pub has_tabs: bool,
+    /// Whether only a codec or a number follows the format, unlike in `export.csv.py`.
+    pub is_plain: bool,
 }
 
 impl Ending {
@@ -51,10 +53,17 @@ impl Ending {
             "zst" | "zstd" => Some(Compression::ZSTD),
             _ => None,
         });
+        let is_codec =
+            |it: &str| ["gz", "gzip", "bz2", "xz", "zst", "zstd", "snappy", "lz4"].contains(&it);
+        let last = endings
+            .iter()
+            .rfind(|it| !is_codec(it) && !it.bytes().all(|byte| byte.is_ascii_digit()));
+        let is_plain = last.is_some_and(|it| Format::named(it).is_some());
         let known = endings.into_iter().rfind(|ending| Format::named(ending).is_some());
         Ending {
             format: known.and_then(Format::named),
             compression,
+            is_plain,
             has_tabs: known == Some("tsv"),
         }
     }
@@ -65,13 +74,22 @@ pub fn is_hidden(name: &str) -> bool {
     name.starts_with(['.', '_']) && !name.contains('=')
 }
 
-/// Whether a file of this name lies beside a table's data, and holds none of it.
+/// Whether a file of this name describes a table's data, or is a backup or an unfinished part of it.
 pub fn is_sidecar(name: &str) -> bool {
     let name = name.to_lowercase();
     let is_text = ["readme", "license", "licence"].contains(&name.split('.').next().unwrap_or(""));
-    let endings = [".md", ".crc", ".md5", ".sha1", ".sha256", "_$folder$"];
-    endings.iter().any(|ending| name.ends_with(ending))
+    let notes = [".md", ".crc", ".md5", ".sha1", ".sha256", "_$folder$"];
+    let copies = ["~", ".bak", ".orig", ".swp", ".tmp", ".part", ".inprogress", ".crdownload"];
+    notes.iter().chain(&copies).any(|ending| name.ends_with(ending))
         || (is_text || is_hidden(&name)) && Ending::of(&name).format.is_none()
+}
+
+/// Whether a file of this name is beyond doubt one of a table of this `format`, and so may be removed
+/// with its rows. Hive's have names such as `000000_0`.
+pub fn is_surely(format: Format, name: &str) -> bool {
+    let ending = Ending::of(name);
+    ending.is_plain && ending.format == Some(format)
+        || !name.contains('.') && name.starts_with(|first: char| first.is_ascii_digit())
 }
 
 /// The table formats whose own records say which of a folder's files count.

@@ -14,6 +14,7 @@ use datafusion::datasource::physical_plan::parquet::transform_schema_to_view;
 use datafusion::datasource::table_schema::TableSchema;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionState;
+use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::object_store::path::Path;
 use datafusion::physical_expr::expressions::Column;
@@ -27,7 +28,6 @@ use delta_kernel::table_features::ColumnMappingMode;
 use delta_kernel::{Engine, KernelResult, Snapshot, SnapshotRef};
 use delta_kernel_default_engine::DefaultEngineBuilder;
 use delta_kernel_default_engine::executor::tokio::TokioMultiThreadExecutor;
-use futures::StreamExt;
 use tokio::runtime::Handle;
 
 use super::Definition;
@@ -38,8 +38,8 @@ use super::location::Location;
 use super::parquet::ParquetReader;
 use super::reader::{Columns, format_options};
 use super::scan::{self, Scan};
-use crate::files::Store;
 use crate::files::names::Ending;
+use crate::files::{Store, hive};
 use crate::tasks::blocking;
 
 #[derive(Debug)]
@@ -169,19 +169,7 @@ async fn root_around(location: &Location, store: &Store) -> Result<Option<Path>>
     if !location.base.is_collection() || store.is_web() {
         return Ok(None);
     }
-    let mut parts = Vec::from_iter(location.base.prefix().parts());
-    loop {
-        let folder = Path::from_iter(parts.clone());
-        // Any error in listing the folder itself is reported later.
-        if let Some(Ok(_)) =
-            store.objects.list(Some(&folder.clone().join("_delta_log"))).next().await
-        {
-            return Ok(Some(folder));
-        }
-        if parts.pop_if(|part| part.as_ref().contains('=')).is_none() {
-            return Ok(None);
-        }
-    }
+    Ok(hive::delta_root(store.objects.as_ref(), location.base.prefix()).await)
 }
 
 impl Log {
@@ -294,6 +282,15 @@ impl TableProvider for DeltaTable {
         filters: &[&Expr],
     ) -> Result<Vec<TableProviderFilterPushDown>> {
         Ok(scan::pushdown(filters, &self.keys()?))
+    }
+
+    async fn insert_into(
+        &self,
+        _: &dyn Session,
+        _: Arc<dyn ExecutionPlan>,
+        _: InsertOp,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        plan_err!("cannot insert into '{}': a Delta Lake table can only be read", self.log.name)
     }
 
     async fn scan(

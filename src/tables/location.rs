@@ -14,7 +14,7 @@ use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 use url::Url;
 
 use super::web;
-use crate::files::names::{TableFormat, is_hidden, is_sidecar};
+use crate::files::names::{Format, TableFormat, is_hidden, is_sidecar};
 
 pub const WILDCARDS: [char; 3] = ['*', '?', '['];
 
@@ -97,7 +97,14 @@ impl Location {
         };
         let all = files.iter().map(|file| &file.location).chain(&folders);
         let tables: HashMap<_, _> = all.filter_map(table_of).collect();
-        files.retain(|file| file.size > 0 && self.includes(file));
+        // Writers leave empty files of text for no rows, but an empty Parquet file is a broken one.
+        let is_binary = |file: &ObjectMeta| {
+            file.location
+                .extension()
+                .and_then(Format::named)
+                .is_some_and(|it| matches!(it, Format::Parquet | Format::Arrow))
+        };
+        files.retain(|file| (file.size > 0 || is_binary(file)) && self.includes(file));
         for (root, format) in tables {
             let is_inside = |file: &ObjectMeta| {
                 root.is_empty() || self.path_to(file).join("/").starts_with(&format!("{root}/"))
@@ -161,7 +168,7 @@ fn local(name: &str) -> Result<(Url, Option<&str>)> {
     let (fixed, pattern) =
         if start.join(name).exists() { (name, None) } else { split_at_pattern(name) };
     let path = path::absolute(start.join(fixed))?;
-    Ok((file_url(&path, pattern.is_some() || path.is_dir())?, pattern))
+    Ok((file_url(&path, pattern.is_some() || name.ends_with('/') || path.is_dir())?, pattern))
 }
 
 fn file_url(path: &Path, is_folder: bool) -> Result<Url> {

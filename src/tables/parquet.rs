@@ -58,7 +58,7 @@ impl ParquetReader {
             let stored = file.pin(store).await?;
             Ok((self.contents(&stored).await.map_err(|cause| file.blame(cause))?, stored))
         };
-        let (all, mut union) = (each(files.iter().map(|file| read(file))).await?, Union::default());
+        let (all, mut union) = (each(files.iter().map(read)).await?, Union::default());
         for (file, (contents, _)) in files.iter().zip(&all) {
             union.add(contents.schema.fields(), &file.name).map_err(|cause| file.error(cause))?;
         }
@@ -85,12 +85,18 @@ impl ParquetReader {
             let mut fits =
                 widen(to, from).as_ref() == Some(to) || from.is_string() && holds_text(to);
             let gains_nulls = field.is_nullable() && !wanted.is_nullable();
-            if fits && (may_round(from, to) || gains_nulls) {
+            let gets_finer = matches!((from, to), (DataType::Timestamp(own, _), DataType::Timestamp(unit, _)) if own < unit);
+            if fits && (may_round(from, to) || gains_nulls || gets_finer) {
                 let statistics =
                     file.statistics(own, self.options.global.metadata_size_hint).await?;
                 let statistics = &statistics.column_statistics[column];
                 fits = (!gains_nulls || statistics.null_count.get_value() == Some(&0))
-                    && (!may_round(from, to) || is_exact_in_a_double(statistics));
+                    && (!may_round(from, to) || is_exact_in_a_double(statistics))
+                    && (!gets_finer
+                        || [&statistics.min_value, &statistics.max_value]
+                            .iter()
+                            .filter_map(|it| it.get_value())
+                            .all(|bound| bound.cast_to(to).is_ok()));
             }
             if !fits {
                 return Ok(Some((field.clone(), index)));
@@ -147,6 +153,13 @@ impl ParquetReader {
                     table.field(index),
                 )));
             }
+        }
+        let is_only_in_path =
+            |key: &str| table.fields().find(key).is_some() && own.fields().find(key).is_none();
+        if let Some((key, _)) = file.partition.iter().find(|(key, _)| is_only_in_path(key)) {
+            return Err(file.error(format!(
+                "its column {key} is in the name of its folder. Declare it in PARTITIONED BY"
+            )));
         }
         stored.pin(&mut listed);
         let renames = names(self.matching.renamed(own, table).fields()) != names(own.fields());

@@ -39,7 +39,7 @@ impl Partitions {
     }
 
     pub fn has(&self, name: &str) -> bool {
-        self.fields.iter().any(|field| field.name().eq_ignore_ascii_case(name))
+        self.fields.iter().any(|field| field.name() == name)
     }
 
     pub fn values(&self, file: &DataFile) -> Result<Vec<ScalarValue>> {

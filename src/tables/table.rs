@@ -238,7 +238,14 @@ impl TableProvider for FileTable {
             );
         }
         self.schema().logically_equivalent_names_and_types(&input.schema())?;
-        let files = self.list().await?;
+        let (files, keys) = (self.list().await?, names(&self.partitions.fields));
+        let differs = |file: &&DataFile| file.partition.len() != keys.len();
+        if let Some(file) = files.iter().find(differs).filter(|_| operation == InsertOp::Append) {
+            return plan_err!(
+                "cannot insert into '{folder}': {} lies under other partition columns than {keys:?}",
+                file.name
+            );
+        }
         let (encoding, ending) = self.reader.encoding(&self.locations.store, files.first()).await?;
         let replaced = match operation {
             InsertOp::Append => Vec::new(),
@@ -249,7 +256,7 @@ impl TableProvider for FileTable {
             url: folder.base.clone(),
             is_folder: true,
             ending,
-            keys: names(&self.partitions.fields).into_iter().map(String::from).collect(),
+            keys: keys.into_iter().map(String::from).collect(),
             stores_keys: state.config_options().execution.keep_partition_by_columns,
             file_bytes: None,
             existing: Existing::Replace(replaced),

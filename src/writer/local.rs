@@ -76,6 +76,16 @@ impl LocalTransaction {
         replaced: &[Path],
         done: &mut Vec<(PathBuf, PathBuf)>,
     ) -> io::Result<Vec<TempPath>> {
+        for path in replaced.iter().map(disk_path).filter(|path| path.starts_with(&self.root)) {
+            let mut folders = path.ancestors().skip(1).take_while(|folder| *folder != self.root);
+            if let Some(link) = folders.find(|folder| folder.is_symlink()) {
+                let cause = format!(
+                    "{} is a link, and overwriting removes nothing behind one",
+                    link.display()
+                );
+                return Err(io::Error::other(cause));
+            }
+        }
         let mut rename = |from: &FsPath, to: &FsPath| {
             fs::rename(from, to).map(|()| done.push((from.into(), to.into())))
         };

@@ -1,15 +1,12 @@
 //! Simplifications and scalar functions that change an expression's value.
 
+use std::sync::Arc;
+
+use datafusion::arrow::array::{DictionaryArray, Int8Array, RecordBatch, StringArray};
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use datafusion::prelude::{date_trunc as date_trunc_of, lit};
 use tempfile::tempdir;
-
-use crate::support::Session;
-
-use std::sync::Arc;
-
-use datafusion::arrow::array::{DictionaryArray, Int8Array, RecordBatch, StringArray};
 
 use crate::support::Session;
 

@@ -3,7 +3,9 @@
 use std::ops::ControlFlow;
 
 use datafusion::error::{DataFusionError, Result};
-use datafusion::sql::sqlparser::ast::{AccessExpr, Expr, Ident, Query, VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::ast::{
+    AccessExpr, Expr, Function, Ident, Query, VisitMut, VisitorMut,
+};
 
 use super::scope::{Column, Relation, Scope, spelling};
 use super::{Resolver, flow};
@@ -14,14 +16,19 @@ impl Resolver<'_> {
         self.walk(node, false)
     }
 
-    /// As `expressions`, but outside of functions an alias is found first.
+    /// As `expressions`, but outside of aggregates an alias is found first.
     pub(super) fn results(&mut self, node: &mut impl VisitMut) -> Result<()> {
         self.walk(node, true)
     }
 
+    fn aggregates(&self, call: &Function) -> bool {
+        call.over.is_some()
+            || self.state.aggregate_functions().contains_key(&call.name.to_string().to_lowercase())
+    }
+
     fn walk(&mut self, node: &mut impl VisitMut, prefers_aliases: bool) -> Result<()> {
         let mut walk =
-            Walk { resolver: self, prefers_aliases, queries: 0, functions: 0, fields: Vec::new() };
+            Walk { resolver: self, prefers_aliases, queries: 0, aggregates: 0, fields: Vec::new() };
         node.visit(&mut walk).break_value().map_or(Ok(()), Err)
     }
 
@@ -87,7 +94,7 @@ struct Walk<'r, 'a> {
     prefers_aliases: bool,
     /// How many queries deep the walk is. Those have been resolved as a whole.
     queries: usize,
-    functions: usize,
+    aggregates: usize,
     /// The expressions that name fields after a dot, and so no columns. They are only compared.
     fields: Vec<*const Expr>,
 }
@@ -110,7 +117,7 @@ impl VisitorMut for Walk<'_, '_> {
             _ if self.queries > 0 || self.fields.contains(&std::ptr::from_ref(expr)) => {
                 return ControlFlow::Continue(());
             }
-            Expr::Function(_) => self.functions += 1,
+            Expr::Function(call) if self.resolver.aggregates(call) => self.aggregates += 1,
             Expr::Lambda(lambda) => {
                 let columns =
                     lambda.params.iter().map(|it| Column::named(spelling(&it.name))).collect();
@@ -129,7 +136,7 @@ impl VisitorMut for Walk<'_, '_> {
             }
             _ => {}
         }
-        let prefers_aliases = self.prefers_aliases && self.functions == 0;
+        let prefers_aliases = self.prefers_aliases && self.aggregates == 0;
         flow(
             path_of(expr).map_or(Ok(()), |mut path| {
                 self.resolver.path(&mut path, prefers_aliases).map(drop)
@@ -140,7 +147,7 @@ impl VisitorMut for Walk<'_, '_> {
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<DataFusionError> {
         match expr {
             _ if self.queries > 0 || self.fields.contains(&std::ptr::from_ref(expr)) => {}
-            Expr::Function(_) => self.functions -= 1,
+            Expr::Function(call) if self.resolver.aggregates(call) => self.aggregates -= 1,
             Expr::Lambda(_) => drop(self.resolver.scopes.pop()),
             _ => {}
         }

@@ -4,6 +4,7 @@
 //! another spelling is replaced by that, in quotes. Names that a statement makes up stay folded.
 
 mod expressions;
+mod from;
 mod queries;
 mod scope;
 
@@ -12,6 +13,7 @@ use std::ops::ControlFlow;
 
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::error::Result;
+use datafusion::execution::SessionState;
 use datafusion::sql::parser::{CopyToSource, Statement};
 use datafusion::sql::sqlparser::ast::{
     self, AssignmentTarget, FromTable, Ident, ObjectName, TableObject, UpdateTableFromKind,
@@ -23,11 +25,11 @@ pub use self::scope::{respell, spelling};
 /// The columns of each table that a statement names, by the name as it is written there.
 pub type Schemas = HashMap<ObjectName, SchemaRef>;
 
-pub fn resolve(statement: &mut Statement, tables: &Schemas) -> Result<()> {
-    let mut resolver = Resolver { tables, scopes: Vec::new(), common_tables: Vec::new() };
+pub fn resolve(statement: &mut Statement, tables: &Schemas, state: &SessionState) -> Result<()> {
+    let mut resolver = Resolver { tables, state, scopes: Vec::new(), common_tables: Vec::new() };
     match statement {
         Statement::Statement(statement) => resolver.statement(statement),
-        Statement::Explain(explain) => resolve(&mut explain.statement, tables),
+        Statement::Explain(explain) => resolve(&mut explain.statement, tables, state),
         Statement::CopyTo(copy) => {
             let columns = match &mut copy.source {
                 CopyToSource::Query(query) => resolver.query(query)?,
@@ -49,6 +51,7 @@ pub fn resolve(statement: &mut Statement, tables: &Schemas) -> Result<()> {
 
 struct Resolver<'a> {
     tables: &'a Schemas,
+    state: &'a SessionState,
     /// The innermost stands last, in both.
     scopes: Vec<Scope>,
     common_tables: Vec<Relation>,

@@ -1,16 +1,21 @@
-//! The names in queries and their `FROM` clauses. Each function returns the columns of its result.
+//! The names in queries. Each function returns the columns of its result.
 
-use datafusion::error::Result;
+use std::ops::ControlFlow;
+
+use datafusion::error::{DataFusionError, Result};
 use datafusion::sql::sqlparser::ast::{
-    ExcludeSelectItem, Expr, Ident, JoinConstraint, JoinOperator, Query, Select, SelectItem,
-    SelectItemQualifiedWildcardKind, SetExpr, TableAlias, TableAliasColumnDef, TableFactor,
-    TableWithJoins, WildcardAdditionalOptions,
+    ExcludeSelectItem, Expr, PipeOperator, Query, Select, SelectItem,
+    SelectItemQualifiedWildcardKind, SetExpr, TableFactor, WildcardAdditionalOptions,
+    visit_expressions_mut,
 };
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::Parser;
 
+use super::Resolver;
 use super::expressions::path_of;
-use super::scope::{Column, Relation, Scope, last_part, spelling};
-use super::{Resolver, respell_columns};
-use crate::tables::find_name;
+use super::scope::{
+    Column, Relation, Scope, adopt_spellings, alias_for, aliased, last_part, spelling,
+};
 
 impl Resolver<'_> {
     pub(super) fn query(&mut self, query: &mut Query) -> Result<Vec<Column>> {
@@ -28,7 +33,16 @@ impl Resolver<'_> {
         }
         let columns = self.set(&mut query.body)?;
         self.results(&mut query.order_by)?;
-        self.expressions(&mut query.pipe_operators)?;
+        for stage in &mut query.pipe_operators {
+            self.results(stage)?;
+            if let PipeOperator::Select { exprs } | PipeOperator::Extend { exprs } = stage {
+                let aliases = exprs.iter().filter_map(|item| match item {
+                    SelectItem::ExprWithAlias { alias, .. } => Some(Column::named(spelling(alias))),
+                    _ => None,
+                });
+                self.scope().aliases.extend(aliases);
+            }
+        }
         self.scopes.pop();
         self.expressions(&mut query.limit_clause)?;
         self.common_tables.truncate(outer_tables);
@@ -43,14 +57,21 @@ impl Resolver<'_> {
             SetExpr::SetOperation { .. } => {
                 // A long chain of unions leans to the left, too deep for recursion.
                 let (mut first, mut others) = (body, Vec::new());
-                while let SetExpr::SetOperation { left, right, .. } = first {
-                    others.push(right);
+                while let SetExpr::SetOperation { left, right, set_quantifier, .. } = first {
+                    others.push((right, set_quantifier.to_string().ends_with("BY NAME")));
                     first = left;
                 }
-                let columns = self.set(first)?;
-                for other in others {
+                let mut columns = self.set(first)?;
+                for (other, is_by_name) in others.into_iter().rev() {
                     self.scopes.pop();
-                    self.set(other)?;
+                    let mut own = self.set(other)?;
+                    if is_by_name {
+                        let names = Vec::from_iter(columns.iter().map(|it| it.name.clone()));
+                        if adopt_spellings(&mut own, &names) {
+                            rename(other, &own)?;
+                        }
+                        columns.extend(own.into_iter().filter(|it| !names.contains(&it.name)));
+                    }
                 }
                 self.scopes.pop();
                 columns
@@ -58,6 +79,11 @@ impl Resolver<'_> {
             SetExpr::Insert(statement)
             | SetExpr::Update(statement)
             | SetExpr::Delete(statement) => self.statement(statement).map(|()| Vec::new())?,
+            SetExpr::Values(values) => {
+                self.expressions(values)?;
+                let width = values.rows.first().map_or(0, |row| row.len());
+                (1..=width).map(|number| Column::named(format!("column{number}"))).collect()
+            }
             other => self.expressions(other).map(|()| Vec::new())?,
         };
         let relations = vec![Relation { name: None, columns: columns.clone() }];
@@ -100,12 +126,21 @@ impl Resolver<'_> {
         self.expressions(&mut select.named_window)?;
         self.expressions(&mut select.distribute_by)?;
         self.results(&mut select.distinct)?;
+        self.expressions(&mut select.qualify)?;
+        // In HAVING, a column that is grouped by comes before an alias.
+        let mut grouped = Vec::new();
+        let _ = visit_expressions_mut(&mut select.group_by, |expr| {
+            grouped.extend(path_of(expr).and_then(|path| Some(path.last()?.value.to_lowercase())));
+            ControlFlow::<()>::Continue(())
+        });
+        let aliases = self.scope().aliases.clone();
+        self.scope().aliases.retain(|alias| !grouped.contains(&alias.name.to_lowercase()));
         self.results(&mut select.having)?;
-        self.results(&mut select.qualify)?;
+        self.scope().aliases = aliases;
         Ok(columns)
     }
 
-    fn scope(&mut self) -> &mut Scope {
+    pub(super) fn scope(&mut self) -> &mut Scope {
         self.scopes.last_mut().expect("a statement or a SELECT has opened one")
     }
 
@@ -117,108 +152,20 @@ impl Resolver<'_> {
             |expr: &mut Expr| path_of(expr).and_then(|path| path.last().map(|it| spelling(it)));
         Ok(found.unwrap_or_else(|| Column::named(unknown(expr).unwrap_or_default())))
     }
-
-    pub(super) fn from(&mut self, tables: &mut [TableWithJoins]) -> Result<Vec<Column>> {
-        Ok(tables.iter_mut().map(|table| self.joined(table)).collect::<Result<Vec<_>>>()?.concat())
-    }
-
-    pub(super) fn joined(&mut self, table: &mut TableWithJoins) -> Result<Vec<Column>> {
-        let mut columns = self.factor(&mut table.relation)?;
-        for join in &mut table.joins {
-            let mut right = self.factor(&mut join.relation)?;
-            let keys = match constraint_of(&mut join.join_operator) {
-                Some(JoinConstraint::Natural) => columns.iter().map(|it| it.name.clone()).collect(),
-                Some(JoinConstraint::Using(names)) => {
-                    respell_columns(&mut *names, &columns)?;
-                    names.iter_mut().filter_map(last_part).map(|it| spelling(it)).collect()
-                }
-                _ => Vec::new(),
-            };
-            self.respell_keys(&mut join.relation, &mut right, &keys);
-            self.expressions(&mut join.join_operator)?;
-            columns.extend(right.into_iter().filter(|it| !keys.contains(&it.name)));
-        }
-        Ok(columns)
-    }
-
-    /// DataFusion joins only columns of the same spelling. So those of the `right` table that are
-    /// like `keys` get theirs, through a list of aliases.
-    fn respell_keys(&mut self, right: &mut TableFactor, columns: &mut [Column], keys: &[String]) {
-        let (TableFactor::Table { alias, .. } | TableFactor::Derived { alias, .. }) = right else {
-            return;
-        };
-        let mut is_changed = false;
-        for key in keys {
-            let index = find_name(key, columns.iter().map(|it| it.name.as_str()));
-            if let Some(column) =
-                index.map(|index| &mut columns[index]).filter(|it| !keys.contains(&it.name))
-            {
-                (column.name, is_changed) = (key.clone(), true);
-            }
-        }
-        let number = self.scope().relations.len();
-        let Some(relation) = self.scope().relations.last_mut().filter(|_| is_changed) else {
-            return;
-        };
-        relation.columns = columns.to_vec();
-        let quoted = |name: &str| Ident::with_quote('"', name);
-        let name = quoted(relation.name.get_or_insert_with(|| format!("subquery_{number}")));
-        let define = |(column, number): (&Column, usize)| {
-            let name = if column.name.is_empty() {
-                quoted(&format!("column_{number}"))
-            } else {
-                quoted(&column.name)
-            };
-            TableAliasColumnDef { name, data_type: None }
-        };
-        *alias = Some(TableAlias {
-            explicit: true,
-            name,
-            columns: columns.iter().zip(1..).map(define).collect(),
-            at: None,
-        });
-    }
-
-    /// Adds its relations to the scope.
-    fn factor(&mut self, factor: &mut TableFactor) -> Result<Vec<Column>> {
-        let relation = match factor {
-            TableFactor::Table { name, alias, args: None, .. } => {
-                let columns = self.columns_of(name);
-                aliased(last_part(name).map(|it| spelling(it)), columns, alias.as_ref())
-            }
-            TableFactor::Derived { subquery, alias, .. } => {
-                aliased(None, self.query(subquery)?, alias.as_ref())
-            }
-            TableFactor::NestedJoin { table_with_joins, alias } => {
-                match (self.joined(table_with_joins)?, alias) {
-                    (columns, None) => return Ok(columns),
-                    (columns, alias) => aliased(None, columns, alias.as_ref()),
-                }
-            }
-            other => {
-                self.expressions(other)?;
-                let (TableFactor::Table { alias, .. }
-                | TableFactor::Function { alias, .. }
-                | TableFactor::UNNEST { alias, .. }) = other
-                else {
-                    return Ok(Vec::new());
-                };
-                aliased(None, Vec::new(), alias.as_ref())
-            }
-        };
-        self.scope().relations.push(relation.clone());
-        Ok(relation.columns)
-    }
 }
 
-fn aliased(name: Option<String>, mut columns: Vec<Column>, alias: Option<&TableAlias>) -> Relation {
-    let Some(alias) = alias else { return Relation { name, columns } };
-    columns.resize(columns.len().max(alias.columns.len()), Column::named(String::new()));
-    columns
-        .iter_mut()
-        .zip(&alias.columns)
-        .for_each(|(column, it)| column.name = spelling(&it.name));
-    Relation { name: Some(spelling(&alias.name)), columns }
+/// Puts `body` under a `SELECT` that gives its result these `columns`.
+fn rename(body: &mut SetExpr, columns: &[Column]) -> Result<()> {
+    let mut outer = Parser::new(&GenericDialect)
+        .try_with_sql("SELECT * FROM (SELECT 1)")
+        .and_then(|mut it| it.parse_select())
+        .map_err(|cause| DataFusionError::SQL(cause.into(), None))?;
+    if let TableFactor::Derived { subquery, alias, .. } = &mut outer.from[0].relation {
+        std::mem::swap(&mut *subquery.body, body);
+        *alias = Some(alias_for("renamed", columns));
+    }
+    *body = SetExpr::Select(Box::new(outer));
+    Ok(())
 }
 
 /// The columns of a `*` over these.
@@ -243,14 +190,4 @@ fn expand(
         columns.retain(|column| column.name != spelling(ident));
     }
     Ok(columns)
-}
-
-fn constraint_of(operator: &mut JoinOperator) -> Option<&mut JoinConstraint> {
-    use JoinOperator::*;
-    match operator {
-        Join(it) | Inner(it) | Left(it) | LeftOuter(it) | Right(it) | RightOuter(it)
-        | FullOuter(it) | Semi(it) | LeftSemi(it) | RightSemi(it) | Anti(it) | LeftAnti(it)
-        | RightAnti(it) => Some(it),
-        _ => None,
-    }
 }

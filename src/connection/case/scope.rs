@@ -3,7 +3,11 @@
 use datafusion::arrow::datatypes::{DataType, Fields};
 use datafusion::common::plan_err;
 use datafusion::error::Result;
-use datafusion::sql::sqlparser::ast::{Ident, ObjectName, ObjectNamePart};
+use datafusion::sql::sqlparser::ast::{
+    Ident, ObjectName, ObjectNamePart, TableAlias, TableAliasColumnDef,
+};
+
+use crate::tables::find_name;
 
 #[derive(Clone)]
 pub struct Column {
@@ -104,5 +108,52 @@ pub fn last_part(name: &mut ObjectName) -> Option<&mut Ident> {
     match name.0.last_mut()? {
         ObjectNamePart::Identifier(ident) => Some(ident),
         ObjectNamePart::Function(_) => None,
+    }
+}
+
+pub fn aliased(
+    name: Option<String>,
+    mut columns: Vec<Column>,
+    alias: Option<&TableAlias>,
+) -> Relation {
+    let Some(alias) = alias else { return Relation { name, columns } };
+    columns.resize(columns.len().max(alias.columns.len()), Column::named(String::new()));
+    columns
+        .iter_mut()
+        .zip(&alias.columns)
+        .for_each(|(column, it)| column.name = spelling(&it.name));
+    Relation { name: Some(spelling(&alias.name)), columns }
+}
+
+/// Spells each of `columns` that is like one of `names` as that, and tells whether any changed.
+pub fn adopt_spellings(columns: &mut [Column], names: &[String]) -> bool {
+    let mut is_changed = false;
+    for name in names {
+        let index = find_name(name, columns.iter().map(|it| it.name.as_str()));
+        if let Some(column) =
+            index.map(|index| &mut columns[index]).filter(|it| !names.contains(&it.name))
+        {
+            (column.name, is_changed) = (name.clone(), true);
+        }
+    }
+    is_changed
+}
+
+/// The alias that gives a table this `name` and these `columns`.
+pub fn alias_for(name: &str, columns: &[Column]) -> TableAlias {
+    let quoted = |name: &str| Ident::with_quote('"', name);
+    let define = |(column, number): (&Column, usize)| {
+        let name = if column.name.is_empty() {
+            quoted(&format!("column_{number}"))
+        } else {
+            quoted(&column.name)
+        };
+        TableAliasColumnDef { name, data_type: None }
+    };
+    TableAlias {
+        explicit: true,
+        name: quoted(name),
+        columns: columns.iter().zip(1..).map(define).collect(),
+        at: None,
     }
 }

@@ -59,7 +59,7 @@ impl Dialect {
         let skipped = lines.take(options.skipped_lines.unwrap_or(0)).map(<[u8]>::len).sum();
         let with = |delimiter| {
             let options = Arc::clone(options);
-            let dialect = Dialect {
+            let mut dialect = Dialect {
                 options,
                 delimiter,
                 names: Vec::new(),
@@ -67,7 +67,15 @@ impl Dialect {
                 has_title: skipped > 0,
                 first_row: 0,
             };
-            let sample = dialect.sample(start, skipped, is_whole);
+            let mut sample = dialect.sample(start, skipped, is_whole);
+            let header =
+                sample.rows.iter().find(|(_, row)| row.iter().skip(1).any(|it| !it.is_empty()));
+            if dialect.options.has_header
+                && header.is_some_and(|(_, row)| row.iter().skip(1).all(|it| it.starts_with(' ')))
+            {
+                dialect.is_padded = true;
+                sample = dialect.sample(start, skipped, is_whole);
+            }
             (dialect, sample)
         };
         let given = options.delimiter.or(ending.has_tabs.then_some(b'\t'));
@@ -96,13 +104,13 @@ impl Dialect {
         if let Some((other, its_sample)) =
             sniffed.or(rival).filter(|_| !sample.is_table()).map(with)
         {
-            let other = other.with_header(&its_sample, start);
+            let other = other.with_header(&its_sample, start, false);
             // A delimiter that leaves the header in one piece is a character of the values.
             if other.as_ref().map_or(its_sample.is_table(), |it| it.names.len() > 1) {
                 return other.map(Some);
             }
         }
-        usual.with_header(&sample, start).map(Some)
+        usual.with_header(&sample, start, true).map(Some)
     }
 
     pub fn quotes(&self) -> Quotes {
@@ -113,6 +121,7 @@ impl Dialect {
             escape: csv.escape,
             comment: csv.comment,
             terminator: csv.terminator,
+            is_padded: self.is_padded,
         }
     }
 
@@ -158,10 +167,18 @@ impl Dialect {
         }
     }
 
-    fn with_header(mut self, sample: &Sample, start: &[u8]) -> Result<Dialect, String> {
+    fn with_header(
+        mut self,
+        sample: &Sample,
+        start: &[u8],
+        is_usual: bool,
+    ) -> Result<Dialect, String> {
         let options = Arc::clone(&self.options);
-        let title = if options.has_header && options.skipped_lines.is_none() {
-            title_rows(sample, start)
+        let title = if options.has_header
+            && options.csv.has_header.is_none()
+            && options.skipped_lines.is_none()
+        {
+            title_rows(sample, start, is_usual)
         } else {
             0
         };
@@ -169,8 +186,6 @@ impl Dialect {
             return Err("it has no rows".into());
         };
         self.has_title |= title > 0;
-        self.is_padded = first.len() > 1
-            && first.iter().skip(1).all(|it| it.starts_with(' ') && options.has_header);
         if !options.has_header {
             self.names = (1..=first.len()).map(|number| format!("column_{number}")).collect();
             return Ok(Dialect { first_row: *offset, ..self });
@@ -208,9 +223,10 @@ pub fn past_line_ends(text: &[u8], offset: usize) -> usize {
     offset + text[offset..].iter().take_while(|it| matches!(it, b'\r' | b'\n')).count()
 }
 
-/// How many rows stand above the header. They hold at most a first field, and something must set them
-/// apart from the header of one column: an empty row, or figures under the names that follow them.
-fn title_rows(sample: &Sample, start: &[u8]) -> usize {
+/// How many rows stand above the header. They hold at most a first field, and two of three signs must
+/// tell them from the rows of one column: they are one line, an empty row follows them, and figures stand
+/// under the names that follow, which counts only if the delimiter `is_usual` and so was no guess itself.
+fn title_rows(sample: &Sample, start: &[u8], is_usual: bool) -> usize {
     let is_empty = |field: &str| field.trim().is_empty();
     let count = sample.rows.iter().take_while(|(_, row)| row.iter().skip(1).all(is_empty)).count();
     let (titles @ [.., (_, last)], [(offset, header), rows @ ..]) = sample.rows.split_at(count)
@@ -221,7 +237,9 @@ fn title_rows(sample: &Sample, start: &[u8]) -> usize {
     let is_apart =
         last.iter().all(is_empty) || line_breaks(gap) > 1 || titles[0].1[0].starts_with("sep=");
     let is_header = header.iter().filter(|name| !is_empty(name)).all(|name| !is_figure(name));
-    if is_header && (is_apart || figures_under(header, rows).is_some()) { count } else { 0 }
+    let is_one_line = titles.iter().filter(|(_, row)| !is_empty(&row[0])).count() <= 1;
+    let signs = [is_one_line, is_apart, is_usual && figures_under(header, rows).is_some()];
+    if is_header && signs.into_iter().filter(|sign| *sign).count() >= 2 { count } else { 0 }
 }
 
 fn is_figure(text: &str) -> bool {

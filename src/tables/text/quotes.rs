@@ -11,6 +11,8 @@ pub struct Quotes {
     pub escape: Option<u8>,
     pub comment: Option<u8>,
     pub terminator: Option<u8>,
+    /// Whether spaces may stand before an opening quote.
+    pub is_padded: bool,
 }
 
 impl Quotes {
@@ -26,7 +28,11 @@ impl Quotes {
             }
             let Some(quote) = quote else { return Ok(if is_last { text.len() } else { whole }) };
             let start = quote
-                - text[whole..quote].iter().rev().take_while(|it| self.is_padding(**it)).count();
+                - text[whole..quote]
+                    .iter()
+                    .rev()
+                    .take_while(|it| self.is_padded && self.is_padding(**it))
+                    .count();
             let is_comment = self.comment.is_some() && text.get(whole).copied() == self.comment;
             if is_comment || start > whole && !self.ends_field(text[start - 1]) {
                 outside = quote + 1;
