@@ -12,6 +12,7 @@ import pyarrow as pa
 import pytest
 import sortie
 from deltalake import DeltaTable, write_deltalake
+
 from files import read, values
 
 TABLE = pa.table({"id": [1, 2, 3], "n": [10, 20, 30]})

@@ -16,7 +16,7 @@ ROWS = pa.table({"ID": [1, 2, 3], "Name": [*"cba"], "Amt": [30, 20, 10], "Value"
         "SELECT name, -amt AS amt FROM t ORDER BY coalesce(amt, 0)",
         "SELECT name, -sum(amt) AS amt FROM t GROUP BY name ORDER BY sum(amt)",
         "SELECT id FROM t WHERE t.value IN (SELECT value FROM range(3)) ORDER BY id",
-        "SELECT name, amt * 2 AS amt FROM t UNION ALL BY NAME SELECT amt, name FROM t ORDER BY 2, 1",
+        "SELECT id, amt * 2 AS amt FROM t UNION ALL BY NAME SELECT amt, id FROM t ORDER BY 2, 1",
         "FROM t |> SELECT -amt AS amt |> WHERE amt < -10 |> ORDER BY amt",
     ],
 )

@@ -14,6 +14,7 @@ from typing import Any
 import pyarrow as pa
 import pytest
 import sortie
+
 from files import read, values, write
 
 CSV = 'n,s\n2,"b, c"\n1,é\n'

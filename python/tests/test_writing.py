@@ -18,6 +18,7 @@ import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 import pytest
 import sortie
+
 from files import read, values, write
 
 KEYS = {
