@@ -36,7 +36,7 @@ pub use self::scan::ScanOptions;
 pub use crate::algorithms::{ScanOperator, SortKey};
 use crate::device::{Resources, Stream};
 use crate::error::Result;
-use crate::pipeline::{Intake, Job, JobPlan, Pacing, machine};
+use crate::exec::{Shard, SinkPlan, Sizing, Uploader, machine};
 
 /// A device, and how much memory work on it may take. Its methods block until they are done, and
 /// may be called from several threads at once.
@@ -72,26 +72,26 @@ impl Gpu {
 
     fn load(
         &self,
-        plan: JobPlan,
+        plan: SinkPlan,
         batches: impl IntoIterator<Item = Result<RecordBatch, ArrowError>>,
         keys: &[SortKey],
-        shed: bool,
-    ) -> Result<Arc<Job>> {
-        let pacing = Pacing::plain(machine(self.resources.device, None)?, &plan);
-        let job = Job::start(Arc::new(plan), self.resources, pacing)?;
-        feed(&job, batches, keys, shed).map(|()| job)
+        compact: bool,
+    ) -> Result<Arc<Shard>> {
+        let sizing = Sizing::plain(machine(self.resources.device, None)?, &plan);
+        let shard = Shard::start(Arc::new(plan), self.resources, sizing)?;
+        feed(&shard, batches, keys, compact).map(|()| shard)
     }
 }
 
 fn feed(
-    job: &Arc<Job>,
+    shard: &Arc<Shard>,
     batches: impl IntoIterator<Item = Result<RecordBatch, ArrowError>>,
     keys: &[SortKey],
-    shed: bool,
+    compact: bool,
 ) -> Result<()> {
-    let batches = batches.into_iter().take_while(|_| job.plan.limit > 0);
-    let batches = batches.map(|batch| Ok(batch?.with_schema(job.plan.payload.schema.clone())?));
-    Intake::send_all(job, batches, &columns_of(keys), shed)
+    let batches = batches.into_iter().take_while(|_| shard.plan.limit > 0);
+    let batches = batches.map(|batch| Ok(batch?.with_schema(shard.plan.payload.schema.clone())?));
+    Uploader::send_all(shard, batches, &columns_of(keys), compact)
 }
 
 fn invalid(problem: String) -> crate::Error {

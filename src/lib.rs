@@ -51,7 +51,7 @@ mod tasks;
 
 pub mod compute;
 
-mod pipeline;
+mod exec;
 
 mod cost;
 

@@ -31,7 +31,7 @@ pub enum Function {
     Nth(i64),
     /// The values of each range must ascend.
     Quantile(Quantile),
-    /// As [`Carrier::Elements`](crate::columns::Carrier::Elements).
+    /// As [`ColumnEncoding::Elements`](crate::columns::Encoding::Elements).
     List,
     Join {
         separator: String,

@@ -1,4 +1,4 @@
-//! Joins tables into one, with a few launches per column however many tables there are.
+//! Concatenates tables into one, with a few launches per column however many tables there are.
 
 use crate::columns::{Column, Layout, Table};
 use crate::device::kernels::Piece;

@@ -6,7 +6,7 @@ use arrow::array::ArrayRef;
 
 use super::{Narrowed, concat};
 use crate::columns::{
-    Column, Cursor, Layout, Parcel, ParcelColumn, Regions, Table, VIEW_BYTES, upload_column,
+    Column, Cursor, Layout, PackedLayout, ParcelColumn, Regions, Table, VIEW_BYTES, upload_column,
 };
 use crate::device::kernels::{Batches, Strings};
 use crate::device::{Buffer, Stream};
@@ -58,9 +58,9 @@ pub fn pick(
 pub fn take(stream: &Stream, table: &Table, rows: &Buffer<u32>) -> Result<Table> {
     let batches = Batches { rows: rows.clone(), batch_rows: rows.len() };
     let gather = Gather::measure(stream, table, batches, |_| VIEW_BYTES)?;
-    let parcel = gather.parcel(0..1);
-    let block = stream.alloc(parcel.bytes)?;
-    Ok(Table { rows: rows.len(), columns: gather.fill(stream, 0..1, &parcel, &block)? })
+    let pack = gather.pack(0..1);
+    let block = stream.alloc(pack.bytes)?;
+    Ok(Table { rows: rows.len(), columns: gather.fill(stream, 0..1, &pack, &block)? })
 }
 
 /// A gather whose sizes are known, to be carried out a few batches at a time without allocating.
@@ -151,7 +151,7 @@ impl Gather {
     }
 
     /// How these batches will lie in one block of memory.
-    pub fn parcel(&self, batches: Range<usize>) -> Parcel {
+    pub fn pack(&self, batches: Range<usize>) -> PackedLayout {
         let (mut cursor, mut widened) = <(Cursor, Cursor)>::default();
         let rows = self.rows_of(batches.clone()).len();
         let narrowings =
@@ -179,7 +179,7 @@ impl Gather {
         let columns = columns.collect();
         // A narrowed column may have more padding than its widened one, by less than this.
         let slack = widened.end.min(Cursor::ALIGNMENT);
-        Parcel {
+        PackedLayout {
             columns,
             bytes: cursor.end,
             narrowed_bytes,
@@ -190,19 +190,19 @@ impl Gather {
         }
     }
 
-    /// Queues the kernels that write `parcel(batches)` to `block`, and returns where they write.
+    /// Queues the kernels that write `pack(batches)` to `block`, and returns where they write.
     pub fn fill(
         &self,
         stream: &Stream,
         batches: Range<usize>,
-        parcel: &Parcel,
+        pack: &PackedLayout,
         block: &Buffer<u8>,
     ) -> Result<Vec<Column>> {
         let tiles = self.batches.tiles_per_batch();
         let tiles = batches.start * tiles..batches.end * tiles;
         let rows = self.batches.rows.slice(self.rows_of(batches));
         let batches = Batches { rows, ..self.batches };
-        let columns = self.sources.iter().zip(&parcel.columns).map(|(source, planned)| {
+        let columns = self.sources.iter().zip(&pack.columns).map(|(source, planned)| {
             let out = planned.regions.locate(&planned.data_type, block);
             source.gather(stream, &batches, tiles.clone(), &out).map(|()| out)
         });

@@ -10,7 +10,6 @@ mod gather;
 mod groups;
 mod integer_sums;
 mod key;
-mod leaders;
 mod limbs;
 mod narrow;
 #[cfg(feature = "datafusion")]
@@ -21,6 +20,7 @@ mod segmented_sort;
 mod sliced;
 mod sort;
 mod threshold;
+mod top_keys;
 mod window;
 
 pub use aggregate::{Aggregate, Function};
@@ -30,9 +30,9 @@ pub use expressions::{Evaluated, Evaluation, Overflow, Term};
 pub use frame::Edge;
 pub use gather::{Gather, Selection, take};
 pub use groups::Groups;
-pub use leaders::{Contest, Leaders};
 pub use narrow::{Narrowed, narrow};
 pub use scan::{Scan, ScanOperator};
 pub use sliced::{Segmented, Sliced};
 pub use sort::{SortKey, in_order, sorted_rows, sorted_segments};
+pub use top_keys::{KeySelection, TopKeys};
 pub use window::{Window, WindowFunction, WindowOutput};

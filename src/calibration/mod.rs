@@ -12,7 +12,7 @@ use datafusion::error::Result;
 
 use self::samples::{SIZES, Sampler};
 use crate::cost::{Direction, Machine, Profile, Sample, fit};
-use crate::pipeline::{Saved, machine, measure_hardware};
+use crate::exec::{Saved, machine, measure_hardware};
 use crate::tasks::blocking;
 
 /// A profile of this machine and one of its GPUs, as `sortie calibrate` makes it. It displays as a

@@ -11,7 +11,7 @@ use datafusion::physical_plan::collect;
 use datafusion::prelude::{SessionConfig, SessionContext};
 
 use super::table::random_table;
-use crate::cost::{Keys, Kind, Sample, Step, Task, Width};
+use crate::cost::{Keys, Kind, Sample, Step, Width, Workload};
 use crate::operators::{Plan, forecast_of};
 use crate::planner::{GpuOptions, Placement, SessionStateBuilderExt};
 use crate::tasks::blocking;
@@ -82,11 +82,11 @@ impl Sampler {
             let gpu = session(Placement::Require, chunk_rows)?;
             run(&gpu, sql).await?; // Loads the kernels and grows the pools.
             let (seconds, plan) = median_run(&gpu, sql).await?;
-            let (task, sample) = gpu_sample(seconds, &plan)?;
+            let (workload, sample) = gpu_sample(seconds, &plan)?;
             self.samples.push(sample);
             if on_cpu {
                 let (seconds, _) = median_run(&stock, sql).await?;
-                self.samples.push(Sample::Cpu { task, seconds });
+                self.samples.push(Sample::Cpu { workload, seconds });
                 on_cpu = seconds < LONG;
             }
             self.remaining.extend((seconds < LONG).then_some((sql, chunk_rows, on_cpu)));
@@ -113,7 +113,7 @@ async fn median_run(session: &SessionContext, sql: &str) -> Result<(f64, Plan)> 
     Ok(runs.swap_remove((runs.len() - 1) / 2))
 }
 
-fn gpu_sample(seconds: f64, plan: &Plan) -> Result<(Task, Sample)> {
+fn gpu_sample(seconds: f64, plan: &Plan) -> Result<(Workload, Sample)> {
     let mut found = None;
     plan.apply(|node| {
         found = forecast_of(node).zip(node.metrics());
@@ -124,13 +124,16 @@ fn gpu_sample(seconds: f64, plan: &Plan) -> Result<(Task, Sample)> {
     let stage = |name| metrics.sum_by_name(name).map_or(0, |time| time.as_usize()) as f64 / 1e9;
     let (upload, device) = (stage("upload_time"), stage("device_time"));
     let stages = [upload, device, seconds - upload - device];
-    Ok((forecast.task.clone(), Sample::Gpu { task: forecast.task, pace: forecast.pace, stages }))
+    Ok((
+        forecast.workload.clone(),
+        Sample::Gpu { workload: forecast.workload, pace: forecast.pace, stages },
+    ))
 }
 
 /// Rows of two integers by one of them, in a partition for each core.
-pub fn plain_sort(cores: f64) -> Task {
+pub fn plain_sort(cores: f64) -> Workload {
     let width = Width { columns: 2.0, strings: 0.0, texts: 0.0, bytes: 16.0 };
     let keys = Keys { count: 1.0, texts: 0.0, bits: 32.0 };
     let step = Step { kind: Kind::Sort, keys, input: width, output: width, kept: 1.0 };
-    Task { sources: cores, partitions: cores, ..Task::of(vec![step], 0.0) }
+    Workload { sources: cores, partitions: cores, ..Workload::of(vec![step], 0.0) }
 }

@@ -1,29 +1,31 @@
 //! Arrow's layouts on the device, and the ways up and down.
 //!
 //! ```text
-//! RecordBatch --carrier--> flat columns --staging--> Table --gather--> Parcel --wrap--> arrays
+//! RecordBatch --encoding--> flat columns --staging--> Table --gather--> Pack --wrap--> arrays
 //!                                                      `------- read_back (slow) ------> arrays
 //! ```
 
-mod carrier;
 mod categories;
 mod compaction;
 mod elements;
+mod encoding;
 mod narrowing;
 mod null_slots;
-mod parcel;
+mod pack;
 mod pieces;
 mod read_back;
 mod regions;
 mod staging;
 mod table;
 
-pub use carrier::{Carrier, Carriers, batch_of, convert, holds, nameless, precision_and_scale};
 pub use categories::{CategorySource, ColumnCategories, is_ordered};
 pub use compaction::{bytes_of_rows, compacted};
+pub use encoding::{
+    ColumnEncoding, DeviceSchema, batch_of, convert, holds, nameless, precision_and_scale,
+};
 pub use narrowing::Narrowing;
 pub use null_slots::with_valid_null_slots;
-pub use parcel::{Parcel, ParcelColumn};
+pub use pack::{PackedLayout, ParcelColumn};
 pub use pieces::{Assembly, Piece, buffers_of};
 pub use regions::{Cursor, Regions};
 pub use staging::{Footprint, Slab, upload_column};

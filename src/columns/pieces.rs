@@ -62,7 +62,7 @@ impl Assembly {
 
     /// The table, for work that is queued on `stream` from now on.
     pub fn finish(mut self, stream: &Stream) -> Result<Table> {
-        stream.follow(&self.arrived)?;
+        stream.wait_event(&self.arrived)?;
         for (column, moves) in self.table.columns.iter_mut().zip(&self.moves) {
             if column.heap.as_ref().is_none_or(Buffer::is_empty) {
                 continue;

@@ -24,7 +24,7 @@ pub enum Layout {
 }
 
 impl Layout {
-    /// `None` for dictionaries and nested types, which need a [`Carrier`](super::Carrier).
+    /// `None` for dictionaries and nested types, which need a [`ColumnEncoding`](super::Encoding).
     pub fn of(data_type: &DataType) -> Option<Layout> {
         use DataType::*;
         Some(match data_type {
@@ -38,7 +38,7 @@ impl Layout {
         })
     }
 
-    /// For a type that has been through a carrier.
+    /// For a type that has been through a encoding.
     pub fn of_flat(data_type: &DataType) -> Layout {
         Self::of(data_type).expect("carriers yield only flat types")
     }

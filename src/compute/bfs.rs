@@ -7,7 +7,7 @@ use super::{Gpu, invalid};
 use crate::algorithms::{Direction, Search};
 use crate::columns::convert;
 use crate::error::Result;
-use crate::pipeline::{JobPlan, starts_for};
+use crate::exec::{SinkPlan, starts_for};
 
 /// How [`Gpu::bfs`] searches. By default it follows edges from source to target, to any depth.
 #[derive(Clone, Debug, Default)]
@@ -66,7 +66,7 @@ impl Gpu {
         }
         let field = |name, ids: &dyn Array| Field::new(name, ids.data_type().clone(), true);
         let starts = starts_for([&field("sources", sources), &field("targets", targets)], starts)?;
-        // A job needs rows, and loops do no harm.
+        // A shard needs rows, and loops do no harm.
         let ends = if sources.is_empty() { [starts.as_ref(); 2] } else { [sources, targets] };
         let [sources, targets] =
             ends.map(|ids| convert(&make_array(ids.to_data()), starts.data_type()));
@@ -74,7 +74,7 @@ impl Gpu {
 
         let max_depth = options.max_depth.unwrap_or(usize::MAX);
         let search = Search { starts, direction: options.direction, max_depth };
-        let plan = JobPlan::search(edges.schema(), search, false)?;
+        let plan = SinkPlan::search(edges.schema(), search, false)?;
         self.load(plan, [Ok(edges)], &[], false)?.finish_to_batch()
     }
 }

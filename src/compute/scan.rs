@@ -9,7 +9,7 @@ use super::{Gpu, ScanOperator, checked, invalid};
 use crate::algorithms::Scan;
 use crate::device::kernels::Prefixes;
 use crate::error::Result;
-use crate::pipeline::{JobPlan, Work};
+use crate::exec::{SinkPlan, Work};
 
 /// Which prefixes [`Gpu::scan`] gives. By default, each row's is over all rows up to and including
 /// itself.
@@ -62,13 +62,13 @@ impl Gpu {
     ) -> Result<ArrayRef> {
         let column = ("", make_array(values.to_data()), true);
         let batch = RecordBatch::try_from_iter_with_nullable([column])?;
-        let (plan, data_type) = (JobPlan::new(batch.schema(), &[], None)?, values.data_type());
-        let carrier = &plan.payload.columns[0];
+        let (plan, data_type) = (SinkPlan::new(batch.schema(), &[], None)?, values.data_type());
+        let encoding = &plan.payload.columns[0];
         let is_defined = match operator {
             ScanOperator::Sum => {
                 data_type.is_integer() || data_type.is_decimal() || *data_type == DataType::Float64
             }
-            ScanOperator::Min | ScanOperator::Max => carrier.keeps_order(),
+            ScanOperator::Min | ScanOperator::Max => encoding.keeps_order(),
             ScanOperator::BitAnd | ScanOperator::BitOr | ScanOperator::BitXor => {
                 data_type.is_integer()
             }
@@ -80,9 +80,10 @@ impl Gpu {
             Some(offsets) => checked(offsets, values.len())?.to_vec(),
             None => vec![0, values.len() as u32],
         };
-        let null = carrier.flatten(&new_null_array(data_type, 1))?;
+        let null = encoding.flatten(&new_null_array(data_type, 1))?;
         let scan = Scan { operator, prefixes: options.prefixes, offsets, null };
-        let job = self.load(plan.with_work(Work::Scan(Arc::new(scan))), [Ok(batch)], &[], false)?;
-        Ok(Arc::clone(job.finish_to_batch()?.column(0)))
+        let shard =
+            self.load(plan.with_work(Work::Scan(Arc::new(scan))), [Ok(batch)], &[], false)?;
+        Ok(Arc::clone(shard.finish_to_batch()?.column(0)))
     }
 }

@@ -10,7 +10,9 @@ use arrow::error::ArrowError;
 use super::{Gpu, SortKey, checked, columns_of, feed, invalid};
 use crate::columns::ColumnCategories;
 use crate::error::Result;
-use crate::pipeline::{Job, JobPlan, Pacing, Portion, Team, Unlimited, Wish, Work, machine};
+use crate::exec::{
+    OutputTarget, Shard, SinkOutput, SinkPlan, SinkState, Sizing, Unlimited, Work, machine,
+};
 
 /// The rows in each batch of a sorted stream.
 const BATCH_ROWS: usize = 8192;
@@ -98,21 +100,23 @@ impl Gpu {
     ) -> Result<Box<dyn RecordBatchReader + Send>> {
         let schema = input.schema();
         let plan = sort_plan(schema.clone(), keys, limit)?;
-        let pacing = Pacing::plain(machine(self.resources.device, None)?, &plan);
-        let team = Team::start(Arc::new(plan), &[self.resources], pacing, Arc::new(Unlimited))?;
+        let sizing = Sizing::plain(machine(self.resources.device, None)?, &plan);
+        let sink =
+            SinkState::start(Arc::new(plan), &[self.resources], sizing, Arc::new(Unlimited))?;
         let categories = ColumnCategories::of(&schema);
         let input =
             input.map(|batch| batch.and_then(|batch| categories.note(&batch).map(|()| batch)));
-        feed(&team.jobs[0], input, keys, true)?;
-        let portions = team.finish(Wish { on_device: false, batch_rows: BATCH_ROWS })?;
-        let batches = portions.flat_map(|portion| match portion.and_then(Portion::into_batches) {
-            Ok(Portion::Nothing) => Vec::new(),
-            Ok(Portion::Host(batches)) => batches.into_iter().map(Ok).collect(),
-            Ok(Portion::Device(_)) => unreachable!("the rows are wished for on the host"),
-            Ok(Portion::Rest { reason: error, .. }) | Err(error) => {
-                vec![Err(ArrowError::ExternalError(Box::new(error)))]
-            }
-        });
+        feed(&sink.shards[0], input, keys, true)?;
+        let portions = sink.finish(OutputTarget { on_device: false, batch_rows: BATCH_ROWS })?;
+        let batches =
+            portions.flat_map(|portion| match portion.and_then(SinkOutput::into_batches) {
+                Ok(SinkOutput::Pending) => Vec::new(),
+                Ok(SinkOutput::Host(batches)) => batches.into_iter().map(Ok).collect(),
+                Ok(SinkOutput::Device(_)) => unreachable!("the rows are wished for on the host"),
+                Ok(SinkOutput::Remainder { reason: error, .. }) | Err(error) => {
+                    vec![Err(ArrowError::ExternalError(Box::new(error)))]
+                }
+            });
         let batches = batches.map(move |batch| categories.restore(batch?));
         Ok(Box::new(RecordBatchIterator::new(batches, schema)))
     }
@@ -171,17 +175,17 @@ impl Gpu {
         batch: RecordBatch,
         keys: &[SortKey],
         offsets: &[u32],
-    ) -> Result<Arc<Job>> {
+    ) -> Result<Arc<Shard>> {
         let work = Work::SortSegments(checked(offsets, batch.num_rows())?.into());
         self.load(sort_plan(batch.schema(), keys, None)?.with_work(work), [Ok(batch)], keys, false)
     }
 }
 
-fn sort_plan(schema: SchemaRef, keys: &[SortKey], limit: Option<usize>) -> Result<JobPlan> {
+fn sort_plan(schema: SchemaRef, keys: &[SortKey], limit: Option<usize>) -> Result<SinkPlan> {
     if keys.is_empty() {
         return Err(invalid("a sort needs at least one key".to_string()));
     }
-    JobPlan::by_columns(schema, keys, limit)
+    SinkPlan::by_columns(schema, keys, limit)
 }
 
 fn with_categories_of(input: &RecordBatch, sorted: RecordBatch) -> Result<RecordBatch> {

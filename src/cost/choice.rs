@@ -1,6 +1,6 @@
 //! GPU or CPU.
 
-use super::{Machine, Task};
+use super::{Machine, Workload};
 
 /// How much faster the GPU must look, since leaving a query as it was is the smaller mistake.
 const MARGIN: f64 = 1.1;
@@ -19,13 +19,13 @@ impl Estimate {
 }
 
 impl Machine {
-    pub fn estimate(&self, task: &Task) -> Estimate {
-        Estimate { rows: task.rows, gpu: self.on_gpu(task), cpu: self.on_cpu(task) }
+    pub fn estimate(&self, workload: &Workload) -> Estimate {
+        Estimate { rows: workload.rows, gpu: self.on_gpu(workload), cpu: self.on_cpu(workload) }
     }
 
     /// The estimate for about the fewest rows, up to `most`, with which the GPU wins.
-    pub fn break_even(&self, task: &Task, most: f64) -> Option<Estimate> {
-        let at = |rows: f64| self.estimate(&task.with_rows(rows.round()));
+    pub fn break_even(&self, workload: &Workload, most: f64) -> Option<Estimate> {
+        let at = |rows: f64| self.estimate(&workload.with_rows(rows.round()));
         let (mut losing, mut winning) = (1.0, Some(at(most)).filter(Estimate::favours_gpu)?);
         while winning.rows > 1.2 * losing + 1.0 {
             match at((losing * winning.rows).sqrt().ceil().min(winning.rows - 1.0)) {

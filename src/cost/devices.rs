@@ -1,41 +1,41 @@
-//! A task over several devices, each with its own link: a share goes up and is sorted, all but a
+//! A workload over several devices, each with its own link: a share goes up and is sorted, all but a
 //! part of it is swapped, and what a device then has is merged and comes down.
 //!
 //! No profile has measured two devices. So peers are taken to be as far apart as the host is, and
 //! all links together to move no more than the host's own copies read and write.
 
 use super::overlap::fastest;
-use super::{Kind, Machine, Task};
+use super::{Kind, Machine, Workload};
 
 /// A device holds its own share until every device has merged what it was sent.
 const SWAPPING_COPIES: f64 = 1.75;
 
 impl Machine {
     /// As [`Self::stages`], for devices like this one that all have their contexts.
-    pub fn stages_on(&self, task: &Task, devices: usize) -> [f64; 3] {
-        let alone = self.stages(task, &self.pace(task));
+    pub fn stages_on(&self, workload: &Workload, devices: usize) -> [f64; 3] {
+        let alone = self.stages(workload, &self.pace(workload));
         if devices == 1 {
             return alone;
         }
-        let (link, step, devices) = (&self.profile.link, task.steps[0], devices as f64);
-        let share = Task {
-            sources: (task.sources / devices).max(1.0),
-            ..task.with_rows(task.rows / devices)
+        let (link, step, devices) = (&self.profile.link, workload.steps[0], devices as f64);
+        let share = Workload {
+            sources: (workload.sources / devices).max(1.0),
+            ..workload.with_rows(workload.rows / devices)
         };
         let [upload, work, download] = self.stages(&share, &self.pace(&share));
         let host_bandwidth = self.profile.host.total_copy_bandwidth;
-        let (bytes, (rows_out, width)) = (task.rows * step.input.bytes, task.result());
+        let (bytes, (rows_out, width)) = (workload.rows * step.input.bytes, workload.result());
         let leaving = bytes * (devices - 1.0) / devices;
 
         // Rows that are on the first device already must leave it over its one link.
-        let upload = match task.starts_on_device {
+        let upload = match workload.starts_on_device {
             true => upload + leaving / link.down.bandwidth,
             false => {
-                (upload * (devices / task.busy_sources()).max(1.0)).max(bytes / host_bandwidth)
+                (upload * (devices / workload.busy_sources()).max(1.0)).max(bytes / host_bandwidth)
             }
         };
         let sort = step.as_sort();
-        let local_sort = self.work(&Task { steps: vec![sort], ends_on_device: true, ..share });
+        let local_sort = self.work(&Workload { steps: vec![sort], ends_on_device: true, ..share });
         let pivots = devices * step.keys.count * 4.0 * self.profile.units.round_trip;
         let swap = link.up.against(leaving / devices, &link.down, leaving / devices);
         let download = download.max(alone[2].min(rows_out * width.bytes / (2.0 * host_bandwidth)));
@@ -44,26 +44,26 @@ impl Machine {
 
     /// How many of up to `most` devices to use, if the first `open` of them have their contexts,
     /// and each has `room` bytes.
-    pub fn devices_for(&self, task: &Task, most: usize, open: usize, room: f64) -> usize {
+    pub fn devices_for(&self, workload: &Workload, most: usize, open: usize, room: f64) -> usize {
         let time = |devices: &usize| {
             let contexts = devices.saturating_sub(open) as f64 * self.profile.host.context;
             let copies = if *devices > 1 { SWAPPING_COPIES } else { 1.0 };
             let count = *devices as f64;
-            let stages = if task.device_bytes() * copies / count <= room {
-                self.stages_on(task, *devices)
+            let stages = if workload.device_bytes() * copies / count <= room {
+                self.stages_on(workload, *devices)
             } else {
-                let weight = self.run_weight(task, room / 2.0);
-                let runs = task.rows * task.steps[0].row_weight() / weight;
+                let weight = self.run_weight(workload, room / 2.0);
+                let runs = workload.rows * workload.steps[0].row_weight() / weight;
                 self.stages_in_runs(
-                    task,
+                    workload,
                     weight,
-                    &self.slicing(task, runs, room / 2.0, count),
+                    &self.slicing(workload, runs, room / 2.0, count),
                     count,
                 )
             };
             contexts + stages.iter().sum::<f64>()
         };
-        match task.steps[0].kind {
+        match workload.steps[0].kind {
             Kind::Window { partitioned: false, .. } => 1,
             _ => fastest(1..=most, time),
         }
@@ -83,11 +83,11 @@ mod tests {
     }
 
     /// Four columns by three keys, from batches in host memory.
-    fn sort_of(rows: f64) -> Task {
+    fn sort_of(rows: f64) -> Workload {
         let width = Width { columns: 4.0, bytes: 36.0, ..Width::default() };
         let keys = Keys { count: 3.0, texts: 0.0, bits: 64.0 };
         let step = Step { kind: Kind::Sort, keys, input: width, output: width, kept: 1.0 };
-        Task { sources: 16.0, ..Task::of(vec![step], rows) }
+        Workload { sources: 16.0, ..Workload::of(vec![step], rows) }
     }
 
     /// With `--nocapture`, it prints the table of docs/large-inputs.md.

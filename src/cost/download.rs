@@ -1,10 +1,10 @@
-//! The way down: a parcel is gathered on the device, crosses the link, is widened and wrapped on
+//! The way down: a pack is gathered on the device, crosses the link, is widened and wrapped on
 //! the host, and goes to the consumer batch by batch.
 
 use super::overlap::{enough_in_flight, fastest, overlapped};
-use super::{Machine, Profile, Task};
+use super::{Machine, Profile, Workload};
 
-/// The parcels that are wrapped at once, each on a thread, if nothing in them is narrowed.
+/// The packs that are wrapped at once, each on a thread, if nothing in them is narrowed.
 pub const WRAPPERS: usize = 4;
 /// More would only wait for the host's memory.
 const MOST_WRAPPERS: usize = 32;
@@ -14,7 +14,7 @@ const MOVED_PER_COPIED: f64 = 2.5;
 const NARROWING_MARGIN: f64 = 0.9;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Parcels {
+pub struct BlockSizing {
     pub bytes: f64,
     pub in_flight: usize,
     /// With two, the copies have a stream of their own, and overlap the gathers.
@@ -30,30 +30,34 @@ pub struct Narrowable {
 }
 
 impl Machine {
-    pub fn parcels(&self, task: &Task) -> Parcels {
-        let (bytes, Narrowable { wide, narrow }) = (task.result().1.bytes, task.narrowable);
+    pub fn packs(&self, workload: &Workload) -> BlockSizing {
+        let (bytes, Narrowable { wide, narrow }) = (workload.result().1.bytes, workload.narrowable);
         let growth = if wide > 0.0 { bytes / (bytes - wide + narrow) } else { 1.0 };
         let sizes = self.chunk_sizes(&self.profile.link.down).map(|on_link| on_link * growth);
-        fastest(sizes.map(|bytes| self.parcels_of(task, bytes)), |p| self.download(task, p))
+        fastest(sizes.map(|bytes| self.packs_of(workload, bytes)), |p| self.download(workload, p))
     }
 
-    /// The host memory that narrowed parcels would take. `None` if even columns that shrink to a
+    /// The host memory that narrowed packs would take. `None` if even columns that shrink to a
     /// quarter would gain too little to be worth measuring them.
-    pub fn room_to_narrow(&self, task: &Task) -> Option<f64> {
-        let bytes = task.result().1.bytes;
+    pub fn room_to_narrow(&self, workload: &Workload) -> Option<f64> {
+        let bytes = workload.result().1.bytes;
         let narrowable = Narrowable { wide: bytes / 2.0, narrow: bytes / 8.0 };
-        let parcels = self.parcels(&Task { narrowable, ..task.clone() });
-        let room = (parcels.in_flight + parcels.wrappers) as f64
-            * parcels.bytes.max(task.batch_rows * bytes);
-        (self.columns_to_narrow(task, &[narrowable]).0 > 0).then_some(room)
+        let packs = self.packs(&Workload { narrowable, ..workload.clone() });
+        let room = (packs.in_flight + packs.wrappers) as f64
+            * packs.bytes.max(workload.batch_rows * bytes);
+        (self.columns_to_narrow(workload, &[narrowable]).0 > 0).then_some(room)
     }
 
     /// How many of `columns`, of which those that shrink most come first, should come down narrowed,
     /// and their sum. Each relieves the link and burdens the host's memory, until the two are level.
-    pub fn columns_to_narrow(&self, task: &Task, columns: &[Narrowable]) -> (usize, Narrowable) {
+    pub fn columns_to_narrow(
+        &self,
+        workload: &Workload,
+        columns: &[Narrowable],
+    ) -> (usize, Narrowable) {
         let seconds = |narrowable| {
-            let task = Task { narrowable, ..task.clone() };
-            self.download(&task, &self.parcels(&task))
+            let workload = Workload { narrowable, ..workload.clone() };
+            self.download(&workload, &self.packs(&workload))
         };
         let (mut best, mut sum) = ((0, Narrowable::default()), Narrowable::default());
         let mut least = NARROWING_MARGIN * seconds(sum);
@@ -67,62 +71,62 @@ impl Machine {
         best
     }
 
-    /// The best way to bring down parcels of this size.
-    pub fn parcels_of(&self, task: &Task, bytes: f64) -> Parcels {
-        let (count, stages) = self.parcel(task, bytes);
+    /// The best way to bring down packs of this size.
+    pub fn packs_of(&self, workload: &Workload, bytes: f64) -> BlockSizing {
+        let (count, stages) = self.pack(workload, bytes);
         let in_flight = enough_in_flight(&stages[..3]).min(count as usize);
-        // Parcels are delivered in order, so with one for each core, all would wait for the slowest.
-        let wideners = if task.narrowable.wide > 0.0 { 2 * self.cores as usize } else { 0 };
+        // Packs are delivered in order, so with one for each core, all would wait for the slowest.
+        let wideners = if workload.narrowable.wide > 0.0 { 2 * self.cores as usize } else { 0 };
         let wrappers = wideners.clamp(WRAPPERS, MOST_WRAPPERS);
-        let candidates = [1, 2].map(|streams| Parcels { bytes, in_flight, streams, wrappers });
-        fastest(candidates, |parcels| self.pipeline(count, stages, parcels))
+        let candidates = [1, 2].map(|streams| BlockSizing { bytes, in_flight, streams, wrappers });
+        fastest(candidates, |packs| self.pipeline(count, stages, packs))
     }
 
-    pub(super) fn download(&self, task: &Task, parcels: &Parcels) -> f64 {
-        let (count, stages) = self.parcel(task, parcels.bytes);
-        let sending = self.pipeline(count, stages, parcels).max(self.by_memory(task));
-        let seconds = self.measure_ranges(task) + sending;
-        if task.ends_on_device { 0.0 } else { seconds }
+    pub(super) fn download(&self, workload: &Workload, packs: &BlockSizing) -> f64 {
+        let (count, stages) = self.pack(workload, packs.bytes);
+        let sending = self.pipeline(count, stages, packs).max(self.by_memory(workload));
+        let seconds = self.measure_ranges(workload) + sending;
+        if workload.ends_on_device { 0.0 } else { seconds }
     }
 
     /// A narrowed byte is written by the link and read by a core, on top of the result's own bytes.
-    fn by_memory(&self, task: &Task) -> f64 {
-        let ((rows, width), narrow) = (task.result(), task.narrowable.narrow);
+    fn by_memory(&self, workload: &Workload) -> f64 {
+        let ((rows, width), narrow) = (workload.result(), workload.narrowable.narrow);
         let bandwidth = MOVED_PER_COPIED * self.profile.host.total_copy_bandwidth;
         if narrow > 0.0 { rows * (width.bytes + 2.0 * narrow) / bandwidth } else { 0.0 }
     }
 
-    fn measure_ranges(&self, task: &Task) -> f64 {
-        let (step, rows) = task.stages().last().expect("a task has a step");
+    fn measure_ranges(&self, workload: &Workload) -> f64 {
+        let (step, rows) = workload.stages().last().expect("a task has a step");
         let Profile { device, units, .. } = &*self.profile;
         let seconds = step.output.columns * (units.launch + units.round_trip)
             + rows * step.output.bytes / device.bandwidth;
-        if task.narrowable.wide > 0.0 { seconds } else { 0.0 }
+        if workload.narrowable.wide > 0.0 { seconds } else { 0.0 }
     }
 
-    /// A parcel is in flight until a thread has taken it up and launched another.
-    fn pipeline(&self, count: f64, stages: [f64; 5], parcels: &Parcels) -> f64 {
+    /// A pack is in flight until a thread has taken it up and launched another.
+    fn pipeline(&self, count: f64, stages: [f64; 5], packs: &BlockSizing) -> f64 {
         let ([gather, copy, relaunch, wrap, deliver], units) = (stages, &self.profile.units);
-        let landing = match parcels.streams {
-            1 => overlapped(&[gather + copy, relaunch], count, parcels.in_flight),
-            _ => overlapped(&[gather, copy, relaunch], count, parcels.in_flight) + units.stream,
+        let landing = match packs.streams {
+            1 => overlapped(&[gather + copy, relaunch], count, packs.in_flight),
+            _ => overlapped(&[gather, copy, relaunch], count, packs.in_flight) + units.stream,
         };
-        let wrappers = self.cores.clamp(1.0, parcels.wrappers as f64);
+        let wrappers = self.cores.clamp(1.0, packs.wrappers as f64);
         let host = (relaunch + wrap + deliver) / wrappers;
         let by_host = gather + copy + relaunch + (count - 1.0) * host.max(deliver);
         units.output + landing.max(by_host) + wrap + deliver
     }
 
-    /// How many parcels of whole batches there are, and what each takes in each stage.
-    fn parcel(&self, task: &Task, bytes: f64) -> (f64, [f64; 5]) {
+    /// How many packs of whole batches there are, and what each takes in each stage.
+    fn pack(&self, workload: &Workload, bytes: f64) -> (f64, [f64; 5]) {
         let Profile { link, units, .. } = &*self.profile;
         let ((step, input_rows), (rows, width)) =
-            (task.stages().last().expect("a task has a step"), task.result());
-        let batches = (bytes / (task.batch_rows.min(rows) * width.bytes)).floor().max(1.0);
-        let count = (task.batches(rows) / batches).ceil().max(1.0);
+            (workload.stages().last().expect("a task has a step"), workload.result());
+        let batches = (bytes / (workload.batch_rows.min(rows) * width.bytes)).floor().max(1.0);
+        let count = (workload.batches(rows) / batches).ceil().max(1.0);
         let rows = rows / count;
-        let (batches, buffers) = (task.batches(rows), width.columns + width.texts);
-        let Narrowable { wide, narrow } = task.narrowable;
+        let (batches, buffers) = (workload.batches(rows), width.columns + width.texts);
+        let Narrowable { wide, narrow } = workload.narrowable;
         let stages = [
             self.gather(step, input_rows, rows),
             link.down.among(rows * (width.bytes - wide + narrow), &link.up, self.neighbours),

@@ -2,33 +2,35 @@
 
 use std::sync::Arc;
 
-use super::{Machine, Pace, Profile, Task};
+use super::{Machine, Pace, Profile, Workload};
 
 /// How hard a unit is pulled toward its default, which decides those that no sample tells apart.
 const PRIOR_WEIGHT: f64 = 0.1;
 
-/// A task that has run in a warm process.
+/// A workload that has run in a warm process.
 #[derive(Clone, Debug)]
 pub enum Sample {
-    Gpu { task: Task, pace: Pace, stages: [f64; 3] },
-    Cpu { task: Task, seconds: f64 },
+    Gpu { workload: Workload, pace: Pace, stages: [f64; 3] },
+    Cpu { workload: Workload, seconds: f64 },
 }
 
 impl Sample {
     /// How many times too long the prediction is.
     pub fn ratio(&self, machine: &Machine) -> f64 {
         match self {
-            Sample::Gpu { task, pace, stages } => {
-                machine.stages(task, pace).iter().sum::<f64>() / stages.iter().sum::<f64>()
+            Sample::Gpu { workload, pace, stages } => {
+                machine.stages(workload, pace).iter().sum::<f64>() / stages.iter().sum::<f64>()
             }
-            Sample::Cpu { task, seconds } => machine.on_cpu(task) / seconds,
+            Sample::Cpu { workload, seconds } => machine.on_cpu(workload) / seconds,
         }
     }
 
     /// Its error in all, and a part of that of each stage, which tells the units apart.
     fn misfit(&self, machine: &Machine) -> f64 {
-        let Sample::Gpu { task, pace, stages } = self else { return penalty(self.ratio(machine)) };
-        let predicted = machine.stages(task, pace);
+        let Sample::Gpu { workload, pace, stages } = self else {
+            return penalty(self.ratio(machine));
+        };
+        let predicted = machine.stages(workload, pace);
         let [sum, measured] = [predicted, *stages].map(|stages| stages.iter().sum::<f64>());
         let by_stage = predicted.iter().zip(stages).map(|(own, of)| own * penalty(own / of));
         penalty(sum / measured) + by_stage.sum::<f64>() / sum

@@ -1,10 +1,10 @@
-//! A task on the GPU, stage by stage. A sort is a barrier: the last row up may be the first one
+//! A workload on the GPU, stage by stage. A sort is a barrier: the last row up may be the first one
 //! down, so chunks overlap within the upload and within the download, and the stages add up.
 
 use std::iter::successors;
 use std::sync::Arc;
 
-use super::{Direction, Parcels, Profile, Task};
+use super::{BlockSizing, Direction, Profile, Workload};
 
 /// No copy holds the link for longer, so that another query's copy soon has its turn.
 const LONGEST_COPY: f64 = 0.5e-3;
@@ -19,15 +19,15 @@ pub struct Machine {
     pub cores: f64,
     pub has_context: bool,
     pub free_pinned_bytes: f64,
-    /// Other jobs on the device.
+    /// Other sinks on the device.
     pub neighbours: f64,
 }
 
-/// How a task's rows cross the link.
+/// How a workload's rows cross the link.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Pace {
     pub slab_bytes: f64,
-    pub parcels: Parcels,
+    pub packs: BlockSizing,
 }
 
 impl Machine {
@@ -42,45 +42,48 @@ impl Machine {
         Machine { neighbours: 0.0, ..self }
     }
 
-    /// What each of so many equal jobs has of it. They all go the same way at once, which is
+    /// What each of so many equal sinks has of it. They all go the same way at once, which is
     /// like twice as many that do not.
-    pub fn shared_by(self, jobs: f64) -> Machine {
+    pub fn shared_by(self, sinks: f64) -> Machine {
         Machine {
-            cores: self.cores / jobs,
-            neighbours: self.neighbours + 2.0 * (jobs - 1.0),
+            cores: self.cores / sinks,
+            neighbours: self.neighbours + 2.0 * (sinks - 1.0),
             ..self
         }
     }
 
-    pub fn pace(&self, task: &Task) -> Pace {
-        Pace { slab_bytes: self.slab_bytes(task), parcels: self.parcels(task) }
+    pub fn pace(&self, workload: &Workload) -> Pace {
+        Pace { slab_bytes: self.slab_bytes(workload), packs: self.packs(workload) }
     }
 
     /// The upload with any setting up, the work on the device, and the download.
-    pub fn stages(&self, task: &Task, pace: &Pace) -> [f64; 3] {
-        let staged =
-            if task.starts_on_device { 0.0 } else { task.rows * task.steps[0].input.bytes };
+    pub fn stages(&self, workload: &Workload, pace: &Pace) -> [f64; 3] {
+        let staged = if workload.starts_on_device {
+            0.0
+        } else {
+            workload.rows * workload.steps[0].input.bytes
+        };
         let slabs = staged / pace.slab_bytes;
-        let mut upload = self.upload(task, pace.slab_bytes);
-        if let Some(reading) = &task.reading {
+        let mut upload = self.upload(workload, pace.slab_bytes);
+        if let Some(reading) = &workload.reading {
             upload = (upload + self.scan_on_cpu(reading)).min(self.warm().scan_on_gpu(reading));
         }
         [
-            self.context() + self.pinning(task, pace) + upload,
-            self.work(task) + slabs * self.profile.units.freed_slab,
-            self.download(task, &pace.parcels),
+            self.context() + self.pinning(workload, pace) + upload,
+            self.work(workload) + slabs * self.profile.units.freed_slab,
+            self.download(workload, &pace.packs),
         ]
     }
 
-    pub fn on_gpu(&self, task: &Task) -> f64 {
-        self.stages(task, &self.pace(task)).iter().sum()
+    pub fn on_gpu(&self, workload: &Workload) -> f64 {
+        self.stages(workload, &self.pace(workload)).iter().sum()
     }
 
     /// For the slabs, or for a result that the caller keeps.
-    pub fn pinned_bytes(&self, task: &Task, pace: &Pace) -> f64 {
-        let (rows, width) = task.result();
-        let slabs = if task.starts_on_device { 0.0 } else { 2.0 * task.busy_sources() };
-        let result = if task.ends_on_device { 0.0 } else { rows * width.bytes };
+    pub fn pinned_bytes(&self, workload: &Workload, pace: &Pace) -> f64 {
+        let (rows, width) = workload.result();
+        let slabs = if workload.starts_on_device { 0.0 } else { 2.0 * workload.busy_sources() };
+        let result = if workload.ends_on_device { 0.0 } else { rows * width.bytes };
         result.max(slabs * pace.slab_bytes)
     }
 
@@ -88,8 +91,8 @@ impl Machine {
         if self.has_context { 0.0 } else { self.profile.host.context }
     }
 
-    fn pinning(&self, task: &Task, pace: &Pace) -> f64 {
-        let lacking = self.pinned_bytes(task, pace) - self.free_pinned_bytes;
+    fn pinning(&self, workload: &Workload, pace: &Pace) -> f64 {
+        let lacking = self.pinned_bytes(workload, pace) - self.free_pinned_bytes;
         let pinning = if lacking > 0.0 { lacking.max(SMALLEST_GROWTH) } else { 0.0 };
         pinning / self.profile.host.pin_bandwidth
     }

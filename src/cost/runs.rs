@@ -1,4 +1,4 @@
-//! A task that does not fit its device, in two passes. In each, both ways of the link are busy:
+//! A workload that does not fit its device, in two passes. In each, both ways of the link are busy:
 //!
 //! ```text
 //! forming   input up | sort | run down
@@ -8,7 +8,7 @@
 use std::iter::successors;
 
 use super::overlap::{fastest, overlapped};
-use super::{Kind, Machine, Profile, Step, Task};
+use super::{Kind, Machine, Profile, Step, Workload};
 
 /// What sorting takes for each row: two copies of its word and its number, and marks for ties.
 pub(super) const SORTING_BYTES: f64 = 32.0;
@@ -58,47 +58,50 @@ impl Step {
 impl Machine {
     /// The weight of a run, with `room` bytes on the device. Lighter ones start the download
     /// sooner, and make more pieces to merge.
-    pub fn run_weight(&self, task: &Task, room: f64) -> f64 {
+    pub fn run_weight(&self, workload: &Workload, room: f64) -> f64 {
         fastest(halvings(room / FORMING_COPIES), |weight| {
-            let slicing = self.slicing(task, task.weight() / weight, room, 1.0);
-            self.stages_in_runs(task, *weight, &slicing, 1.0).iter().sum()
+            let slicing = self.slicing(workload, workload.weight() / weight, room, 1.0);
+            self.stages_in_runs(workload, *weight, &slicing, 1.0).iter().sum()
         })
     }
 
     /// How to merge so many runs, with `room` bytes on each of so many devices.
-    pub fn slicing(&self, task: &Task, runs: f64, room: f64, devices: f64) -> Slicing {
-        let step = &task.steps[0];
+    pub fn slicing(&self, workload: &Workload, runs: f64, room: f64, devices: f64) -> Slicing {
+        let step = &workload.steps[0];
         let in_flight = 1.0 + (step.output.bytes * step.kept / step.row_weight()).max(1.0);
         let candidates = (0..=MOST_DEPTH).flat_map(|depth| {
             let heaviest = HEAVIEST.min(room / (step.working_copies() + depth as f64 * in_flight));
             halvings(heaviest).map(move |weight| Slicing { weight, heaviest, depth })
         });
-        fastest(candidates, |slicing| self.merging(task, runs, slicing, devices))
+        fastest(candidates, |slicing| self.merging(workload, runs, slicing, devices))
     }
 
     /// As [`Self::stages`]. The work on the device is part of the two passes.
     pub fn stages_in_runs(
         &self,
-        task: &Task,
+        workload: &Workload,
         run_weight: f64,
         slicing: &Slicing,
         devices: f64,
     ) -> [f64; 3] {
-        let runs = (task.weight() / run_weight).ceil().max(1.0);
-        let lacking = task.rows * task.steps[0].input.bytes - self.free_pinned_bytes;
+        let runs = (workload.weight() / run_weight).ceil().max(1.0);
+        let lacking = workload.rows * workload.steps[0].input.bytes - self.free_pinned_bytes;
         let pinning = lacking.max(0.0) / self.profile.host.pin_bandwidth;
-        let forming = self.forming(task, runs, devices);
-        [pinning + forming, 0.0, self.merging(task, runs, slicing, devices)]
+        let forming = self.forming(workload, runs, devices);
+        [pinning + forming, 0.0, self.merging(workload, runs, slicing, devices)]
     }
 
-    fn forming(&self, task: &Task, runs: f64, devices: f64) -> f64 {
-        let (link, step) = (&self.profile.link, task.steps[0]);
+    fn forming(&self, workload: &Workload, runs: f64, devices: f64) -> f64 {
+        let (link, step) = (&self.profile.link, workload.steps[0]);
         let sort = step.as_sort();
-        let run =
-            Task { steps: vec![sort], ends_on_device: true, ..task.with_rows(task.rows / runs) };
+        let run = Workload {
+            steps: vec![sort],
+            ends_on_device: true,
+            ..workload.with_rows(workload.rows / runs)
+        };
         let bytes = run.rows * step.input.bytes;
         let stages = [
-            self.upload(task, self.slab_bytes(task)) * devices / runs,
+            self.upload(workload, self.slab_bytes(workload)) * devices / runs,
             self.work(&run),
             link.down.against(bytes, &link.up, bytes),
         ];
@@ -106,13 +109,13 @@ impl Machine {
     }
 
     /// One thread queues the copies, waits for the kernels and wraps the batches of all devices.
-    fn merging(&self, task: &Task, runs: f64, slicing: &Slicing, devices: f64) -> f64 {
-        let (Profile { link, units, .. }, step) = (&*self.profile, &task.steps[0]);
-        let slices = (task.weight() / slicing.weight).ceil().max(1.0);
-        let slice = Task {
+    fn merging(&self, workload: &Workload, runs: f64, slicing: &Slicing, devices: f64) -> f64 {
+        let (Profile { link, units, .. }, step) = (&*self.profile, &workload.steps[0]);
+        let slices = (workload.weight() / slicing.weight).ceil().max(1.0);
+        let slice = Workload {
             starts_on_device: true,
             ends_on_device: true,
-            ..task.with_rows(task.rows / slices)
+            ..workload.with_rows(workload.rows / slices)
         };
         let (rows, width) = slice.result();
         let (up, down) = (slice.rows * step.input.bytes, rows * width.bytes);
@@ -127,7 +130,7 @@ impl Machine {
     }
 }
 
-impl Task {
+impl Workload {
     fn weight(&self) -> f64 {
         self.rows * self.steps[0].row_weight()
     }

@@ -1,24 +1,24 @@
 //! DataFusion's own operators, on the cores that there are.
 
-use super::{Kind, Machine, Step, Task};
+use super::{Kind, Machine, Step, Workload};
 
 /// Stock operators spend much on each partition or group. Keys such as ids are nearly all distinct
 /// in a small input, which is where the choice is close, so they are taken to be up to this many.
 const MOST_SEGMENTS: f64 = 100_000.0;
 
 impl Machine {
-    pub fn on_cpu(&self, task: &Task) -> f64 {
-        let (units, mut parts) = (&self.profile.units, task.busy_sources());
-        let steps = task.stages().map(|(step, rows)| {
+    pub fn on_cpu(&self, workload: &Workload) -> f64 {
+        let (units, mut parts) = (&self.profile.units, workload.busy_sources());
+        let steps = workload.stages().map(|(step, rows)| {
             let before = parts;
             parts = match step.kind {
-                Kind::Window { partitioned: true, .. } | Kind::Groups { .. } => task.partitions,
+                Kind::Window { partitioned: true, .. } | Kind::Groups { .. } => workload.partitions,
                 _ => 1.0,
             };
             let starting = units.stock_start + units.stock_partition * before.max(parts);
             starting + self.stock_step(step, rows, before, parts)
         });
-        steps.sum::<f64>() + task.reading.map_or(0.0, |reading| self.scan_on_cpu(&reading))
+        steps.sum::<f64>() + workload.reading.map_or(0.0, |reading| self.scan_on_cpu(&reading))
     }
 
     /// The rows arrive in `before` partitions, and leave in `after`.

@@ -97,11 +97,11 @@ fn machine(profile: Profile) -> Machine {
     Machine { profile, cores: 16.0, has_context: false, free_pinned_bytes: 0.0, neighbours: 0.0 }
 }
 
-fn sort(rows: f64, columns: f64) -> Task {
+fn sort(rows: f64, columns: f64) -> Workload {
     let width = Width { columns, strings: 0.0, texts: 0.0, bytes: 8.0 * columns };
     let keys = Keys { count: 1.0, texts: 0.0, bits: 32.0 };
     let step = Step { kind: Kind::Sort, keys, input: width, output: width, kept: 1.0 };
-    Task { sources: 16.0, partitions: 16.0, ..Task::of(vec![step], rows) }
+    Workload { sources: 16.0, partitions: 16.0, ..Workload::of(vec![step], rows) }
 }
 
 #[test]
@@ -131,10 +131,13 @@ fn errors_of_a_fit(seed: u64) -> Vec<f64> {
     let (truth, assumed) = (machine(truth).warm(), machine(Profile::default()).warm());
     let samples_at = |sizes: &[f64]| -> Vec<_> {
         let tasks = sizes.iter().flat_map(|rows| [sort(*rows, 1.0), sort(*rows, 6.0)]);
-        let both = tasks.flat_map(|task| {
-            let (pace, seconds) = (assumed.pace(&task), truth.on_cpu(&task));
-            let stages = truth.stages(&task, &pace);
-            [Sample::Gpu { task: task.clone(), pace, stages }, Sample::Cpu { task, seconds }]
+        let both = tasks.flat_map(|workload| {
+            let (pace, seconds) = (assumed.pace(&workload), truth.on_cpu(&workload));
+            let stages = truth.stages(&workload, &pace);
+            [
+                Sample::Gpu { workload: workload.clone(), pace, stages },
+                Sample::Cpu { workload, seconds },
+            ]
         });
         both.collect()
     };
@@ -156,7 +159,7 @@ fn results_are_narrowed_only_where_the_cores_outrun_the_link() {
         "the host's memory is the limit"
     );
     assert_eq!(many.room_to_narrow(&sort(1e4, 2.0)), None);
-    assert_eq!(many.room_to_narrow(&Task { ends_on_device: true, ..large }), None);
+    assert_eq!(many.room_to_narrow(&Workload { ends_on_device: true, ..large }), None);
 }
 
 #[test]
@@ -165,7 +168,7 @@ fn a_total_does_not_pay_for_a_context_where_a_running_sum_does() {
         let kind =
             Kind::Window { partitioned: false, rankings: 0.0, scans: 1.0, trees: 0.0, are_totals };
         let step = Step { kind, keys: Keys::default(), ..sort(0.0, 4.0).steps[0] };
-        machine(Profile::default()).estimate(&Task { steps: vec![step], ..sort(1e7, 4.0) })
+        machine(Profile::default()).estimate(&Workload { steps: vec![step], ..sort(1e7, 4.0) })
     };
     assert!(window(false).favours_gpu() && !window(true).favours_gpu());
 }

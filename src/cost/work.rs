@@ -1,7 +1,7 @@
 //! The work on the device, as the launches and round trips of `algorithms/`.
 
 use super::kernels::Kernel;
-use super::{Keys, Kind, Machine, Room, Step, Task, Width};
+use super::{Keys, Kind, Machine, Room, Step, Width, Workload};
 use crate::device::tuning::{DIGIT_BITS, RADIX_BLOCKS_PER_SM, RADIX_THREADS, radix_tile};
 
 /// Ties are refined for at most this many words.
@@ -17,15 +17,17 @@ impl Step {
 }
 
 impl Machine {
-    pub(super) fn work(&self, task: &Task) -> f64 {
-        let first = &task.steps[0];
-        let join = match first.kind {
-            _ if task.starts_on_device => self.join(&first.input, task.rows, task.sources),
+    pub(super) fn work(&self, workload: &Workload) -> f64 {
+        let first = &workload.steps[0];
+        let concatenate = match first.kind {
+            _ if workload.starts_on_device => {
+                self.concatenate(&first.input, workload.rows, workload.sources)
+            }
             Kind::TopK(_) => 0.0,
-            _ => self.join(&first.input, task.rows, task.batches(task.rows)),
+            _ => self.concatenate(&first.input, workload.rows, workload.batches(workload.rows)),
         };
-        let steps = task.stages().enumerate().map(|(number, (step, rows))| {
-            let hands_over = task.ends_on_device || number + 1 < task.steps.len();
+        let steps = workload.stages().enumerate().map(|(number, (step, rows))| {
+            let hands_over = workload.ends_on_device || number + 1 < workload.steps.len();
             let rows_out = step.rows_out(rows);
             let output = match hands_over {
                 true => self.gather(step, rows, rows_out) + self.measure_strings(step, rows_out),
@@ -33,7 +35,7 @@ impl Machine {
             };
             self.step(step, rows) + output
         });
-        join + steps.sum::<f64>() * (1.0 + self.neighbours / 2.0)
+        concatenate + steps.sum::<f64>() * (1.0 + self.neighbours / 2.0)
     }
 
     fn step(&self, step: &Step, rows: f64) -> f64 {
@@ -73,18 +75,18 @@ impl Machine {
     }
 
     /// How many levels of a search take the GPU as long as the CPU takes for all of it.
-    pub fn affordable_levels(&self, task: &Task) -> usize {
-        (USUAL_LEVELS + self.on_cpu(task) / self.profile.units.searched_level) as usize
+    pub fn affordable_levels(&self, workload: &Workload) -> usize {
+        (USUAL_LEVELS + self.on_cpu(workload) / self.profile.units.searched_level) as usize
     }
 
     /// A top-k cuts `rows` back to k, and reads the k-th.
     pub(super) fn shed(&self, step: &Step, rows: f64) -> f64 {
         let reading = 2.0 * step.keys.count * self.profile.units.round_trip;
         let cut = self.sort(&step.keys, rows) + self.gather(step, rows, step.rows_out(rows));
-        self.join(&step.input, rows, 2.0) + cut + reading
+        self.concatenate(&step.input, rows, 2.0) + cut + reading
     }
 
-    fn join(&self, width: &Width, rows: f64, pieces: f64) -> f64 {
+    fn concatenate(&self, width: &Width, rows: f64, pieces: f64) -> f64 {
         let (units, buffers) = (&self.profile.units, width.columns + width.texts);
         match pieces > 1.0 {
             true => {

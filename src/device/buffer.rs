@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use cudarc::driver::sys;
 use parking_lot::Mutex;
 
-use super::heap::Carving;
+use super::heap::SubAllocation;
 use super::stream::Stream;
 use crate::error::Result;
 
@@ -49,9 +49,9 @@ struct Allocation {
     address: u64,
     bytes: usize,
     /// If it is one, its block counts against the limit in its place.
-    carving: Option<Carving>,
-    home: Stream,
-    guests: Mutex<Vec<Stream>>,
+    suballocation: Option<SubAllocation>,
+    owner: Stream,
+    users: Mutex<Vec<Stream>>,
 }
 
 impl<T: Plain> Buffer<T> {
@@ -94,8 +94,8 @@ impl<T: Plain> Buffer<T> {
     }
 
     /// The stream that allocated it.
-    pub(super) fn home(&self) -> &Stream {
-        &self.allocation.home
+    pub(super) fn owner(&self) -> &Stream {
+        &self.allocation.owner
     }
 
     pub(super) fn is_aligned_to(&self, bytes: usize) -> bool {
@@ -107,9 +107,9 @@ impl Stream {
     /// Allocates `len` elements that hold garbage.
     pub fn alloc<T: Plain>(&self, len: usize) -> Result<Buffer<T>> {
         let (bytes, usage) = ((len * size_of::<T>()).next_multiple_of(PADDING), self.usage());
-        let carving = self.carve(bytes)?;
-        let address = match &carving {
-            Some(carving) => carving.address(),
+        let suballocation = self.suballocate(bytes)?;
+        let address = match &suballocation {
+            Some(suballocation) => suballocation.address(),
             None if bytes == 0 => 0,
             None => {
                 self.charge(bytes)?;
@@ -117,8 +117,8 @@ impl Stream {
             }
         };
         usage.peak.fetch_max(usage.held.fetch_add(bytes, Relaxed) + bytes, Relaxed);
-        let (home, guests) = (self.clone(), Mutex::default());
-        let allocation = Arc::new(Allocation { address, bytes, carving, home, guests });
+        let (owner, users) = (self.clone(), Mutex::default());
+        let allocation = Arc::new(Allocation { address, bytes, suballocation, owner, users });
         Ok(Buffer { allocation, offset: 0, len, element: PhantomData })
     }
 
@@ -177,10 +177,10 @@ impl Stream {
     /// The buffer's address, for work on this stream that is queued before the buffer is dropped.
     pub(super) fn address<T>(&self, buffer: &Buffer<T>) -> u64 {
         let allocation = &buffer.allocation;
-        if allocation.home.raw() != self.raw() {
-            let mut guests = allocation.guests.lock();
-            if guests.iter().all(|guest| guest.raw() != self.raw()) {
-                guests.push(self.clone());
+        if allocation.owner.raw() != self.raw() {
+            let mut users = allocation.users.lock();
+            if users.iter().all(|user| user.raw() != self.raw()) {
+                users.push(self.clone());
             }
         }
         allocation.address + buffer.offset as u64
@@ -193,16 +193,16 @@ impl Stream {
 
 impl Allocation {
     fn free(&mut self) -> Result<()> {
-        let (home, guests) = (&self.home, self.guests.get_mut());
-        if let Some(carving) = self.carving.take() {
-            return carving.give_back(home.gpu(), guests.iter().chain([home]));
+        let (owner, users) = (&self.owner, self.users.get_mut());
+        if let Some(suballocation) = self.suballocation.take() {
+            return suballocation.give_back(owner.gpu(), users.iter().chain([owner]));
         }
-        let followed = guests.iter().try_for_each(|guest| {
-            guest.record().and_then(|event| home.follow(&event)).or_else(|_| guest.synchronize())
+        let followed = users.iter().try_for_each(|user| {
+            user.record().and_then(|event| owner.wait_event(&event)).or_else(|_| user.synchronize())
         });
         // SAFETY: no buffer is left, and the free follows all work that used the address.
-        let freed = followed.and_then(|()| unsafe { home.give_to_pool(self.address) });
-        home.refund(self.bytes);
+        let freed = followed.and_then(|()| unsafe { owner.give_to_pool(self.address) });
+        owner.refund(self.bytes);
         freed
     }
 }
@@ -214,6 +214,6 @@ impl Drop for Allocation {
         {
             log::debug!("device memory could not be freed: {error}");
         }
-        self.home.usage().held.fetch_sub(self.bytes, Relaxed);
+        self.owner.usage().held.fetch_sub(self.bytes, Relaxed);
     }
 }

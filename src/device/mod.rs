@@ -2,7 +2,7 @@
 //!
 //! No function here lets a copy touch host memory that has been freed or lent out. Device memory is
 //! not Rust's, and the layers above keep three rules about its contents. The host's safety rests on
-//! those too, since `Parcel::unpack` makes Arrow arrays of downloaded bytes, and validates them only
+//! those too, since `PackedLayout::unpack` makes Arrow arrays of downloaded bytes, and validates them only
 //! under `debug_assertions`.
 //!
 //! 1. A list of row numbers names only rows of the columns that it is used with.

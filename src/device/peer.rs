@@ -29,7 +29,7 @@ impl Stream {
     /// Queues a copy of `from`, which is on any device, to new memory on this one. Where this one
     /// cannot reach that, the host stages the bytes, and waits for them.
     pub fn fetch<T: Plain>(&self, from: &Buffer<T>) -> Result<Buffer<T>> {
-        let (to, source, gpu) = (self.alloc(from.len())?, from.home().gpu(), self.gpu());
+        let (to, source, gpu) = (self.alloc(from.len())?, from.owner().gpu(), self.gpu());
         if from.is_empty() {
             return Ok(to);
         }
@@ -48,8 +48,8 @@ impl Stream {
     }
 
     fn stage(&self, from: &Buffer<u8>, to: &Buffer<u8>) -> Result<()> {
-        let (source, mut going_up) = (from.home().sibling()?, None);
-        source.follow(&self.record()?)?;
+        let (source, mut going_up) = (from.owner().sibling()?, None);
+        source.wait_event(&self.record()?)?;
         for start in (0..from.len()).step_by(STAGING_BYTES) {
             let bytes = start..from.len().min(start + STAGING_BYTES);
             let memory = source.host_buffer(bytes.len())?;

@@ -201,7 +201,7 @@ impl Stream {
     }
 
     /// Holds back work queued from now on until `event` has passed. The host does not wait.
-    pub fn follow(&self, event: &Event) -> Result<()> {
+    pub fn wait_event(&self, event: &Event) -> Result<()> {
         // SAFETY: both handles are live; the driver keeps what it needs of the event.
         let wait = || unsafe { sys::cuStreamWaitEvent(self.raw(), event.handle.0, 0) };
         self.gpu().call("cuStreamWaitEvent", wait)

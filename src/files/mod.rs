@@ -6,8 +6,10 @@ pub mod hive;
 pub mod names;
 mod reader;
 pub mod sort_order;
+mod source;
 mod stored;
 
 pub use self::footer::{arrow_schema, with_int96_unit, with_statistics};
 pub use self::reader::{CheckedReaders, FooterReader, is_encrypted, is_stock, selects_rows};
+pub use self::source::{Local, Source};
 pub use self::stored::{Store, StoredFile};

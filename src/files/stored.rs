@@ -27,7 +27,7 @@ use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 use parking_lot::Mutex;
 
-use crate::pipeline::scan::{Local, Remote, Source, changed};
+use super::source::{Local, Remote, Source, changed};
 use crate::tasks::{blocking, join};
 
 /// How often a web server is asked for a file's tag, to learn whether that varies by itself.

@@ -28,7 +28,7 @@ use crate::algorithms::SortKey;
 use crate::columns::{batch_of, nameless};
 use crate::device::Resources;
 use crate::error::Error;
-use crate::pipeline::{Intake, Job, JobPlan, Pacing, Work};
+use crate::exec::{Shard, SinkPlan, Sizing, Uploader, Work};
 use crate::tasks::blocking;
 
 /// The input is sorted in portions of about this many list elements, or as many rows.
@@ -70,7 +70,7 @@ impl GpuArraySortExec {
             }
         };
         let elements = nameless([item.data_type().clone()]);
-        let operator = match JobPlan::by_columns(elements, &[SortKey { column: 0, options }], None)
+        let operator = match SinkPlan::by_columns(elements, &[SortKey { column: 0, options }], None)
         {
             Ok(plan) => Operator::new("GpuArraySortExec", plan, settings),
             Err(reason) => return Ok(Err(reason)),
@@ -144,20 +144,20 @@ impl GpuArraySortExec {
             }
         }
         let plan =
-            JobPlan::clone(&self.operator.plan).with_work(Work::SortSegments(offsets.into()));
+            SinkPlan::clone(&self.operator.plan).with_work(Work::SortSegments(offsets.into()));
         let settings = &self.operator.settings;
-        let pacing = Pacing::plain(settings.machine()?, &plan);
+        let sizing = Sizing::plain(settings.machine()?, &plan);
         let resources = Resources { name: self.operator.name, ..settings.resources };
-        let job = Job::start(Arc::new(plan), resources, pacing)?;
-        metrics.measure(&metrics.device_time, &job.stream, || {
+        let shard = Shard::start(Arc::new(plan), resources, sizing)?;
+        metrics.measure(&metrics.device_time, &shard.stream, || {
             let batches = portion.iter().map(|(_, lists)| {
                 Ok(RecordBatch::try_new(
-                    Arc::clone(&job.plan.payload.schema),
+                    Arc::clone(&shard.plan.payload.schema),
                     vec![elements(lists)],
                 )?)
             });
-            Intake::send_all(&job, batches, &[0], false)?;
-            Ok(Arc::clone(job.finish_to_batch()?.column(0)))
+            Uploader::send_all(&shard, batches, &[0], false)?;
+            Ok(Arc::clone(shard.finish_to_batch()?.column(0)))
         })
     }
 }

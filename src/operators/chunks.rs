@@ -21,52 +21,52 @@ use tokio::sync::SetOnce;
 use super::expressions::Evaluator;
 use super::tasks::stream_batches;
 use super::{BfsExec, EvaluateExec, GpuParquetExec, GpuSortExec, Plan, SegmentedExec};
-use crate::pipeline::{Handover, Shares};
+use crate::exec::{DeviceBatch, Shares};
 
 /// Any chunk may be on the host, since the operator that yields it may have moved to the CPU.
-pub enum Chunk {
+pub enum Batch {
     Host(RecordBatch),
-    Device(Handover),
+    Device(DeviceBatch),
 }
 
-impl Chunk {
+impl Batch {
     pub fn rows(&self) -> usize {
         match self {
-            Chunk::Host(batch) => batch.num_rows(),
-            Chunk::Device(rows) => rows.rows(),
+            Batch::Host(batch) => batch.num_rows(),
+            Batch::Device(rows) => rows.rows(),
         }
     }
 
     pub fn record_output(&self, metrics: &BaselineMetrics) {
         match self {
-            Chunk::Host(batch) => drop(batch.record_output(metrics)),
-            Chunk::Device(rows) => metrics.record_output(rows.rows()),
+            Batch::Host(batch) => drop(batch.record_output(metrics)),
+            Batch::Device(rows) => metrics.record_output(rows.rows()),
         }
     }
 }
 
-pub type Chunks = BoxStream<'static, Result<Chunk>>;
+pub type BatchStream = BoxStream<'static, Result<Batch>>;
 
 /// Where the consumer of an operator would like its rows.
 #[derive(Clone)]
 pub enum Destination {
     Host,
-    Device(Demand),
+    Device(Consumer),
 }
 
 /// A consumer's wish for device chunks, which ends if it moves to the CPU. It still takes them then,
 /// the slow way.
 #[derive(Clone, Default)]
-pub struct Demand {
+pub struct Consumer {
     end: Arc<SetOnce<()>>,
     shares: Arc<OnceLock<Shares>>,
     /// Which of the consumer's inputs it is of.
     source: usize,
 }
 
-impl Demand {
-    pub fn of_source(&self, source: usize) -> Demand {
-        Demand { source, ..self.clone() }
+impl Consumer {
+    pub fn of_source(&self, source: usize) -> Consumer {
+        Consumer { source, ..self.clone() }
     }
 
     /// Tells the inputs which devices the consumer has chosen.
@@ -106,7 +106,7 @@ pub fn takes_chunks(plan: &Plan) -> bool {
 
 /// Whether `plan`, if its one child gives it device chunks, can pass device chunks on.
 pub fn passes_chunks(plan: &Plan) -> bool {
-    plan.is::<EvaluateExec>() || only_deals(plan) || Evaluator::of(plan).is_some()
+    plan.is::<EvaluateExec>() || is_round_robin(plan) || Evaluator::of(plan).is_some()
 }
 
 /// Whether `plan` gives device chunks to a consumer that asks for them.
@@ -120,17 +120,17 @@ pub fn execute(
     partition: usize,
     context: &Arc<TaskContext>,
     destination: Destination,
-) -> Result<Chunks> {
-    if let Destination::Device(demand) = destination
+) -> Result<BatchStream> {
+    if let Destination::Device(consumer) = destination
         && let Some(source) = source_of(plan)
     {
-        return source(partition, context, &demand);
+        return source(partition, context, &consumer);
     }
-    Ok(plan.execute(partition, Arc::clone(context))?.map_ok(Chunk::Host).boxed())
+    Ok(plan.execute(partition, Arc::clone(context))?.map_ok(Batch::Host).boxed())
 }
 
 /// Executes a partition for a consumer on the device.
-type Source<'a> = Box<dyn Fn(usize, &Arc<TaskContext>, &Demand) -> Result<Chunks> + 'a>;
+type Source<'a> = Box<dyn Fn(usize, &Arc<TaskContext>, &Consumer) -> Result<BatchStream> + 'a>;
 
 /// `None` unless `plan` is a GPU operator, or passes on the chunks of one.
 fn source_of(plan: &Plan) -> Option<Source<'_>> {
@@ -155,7 +155,7 @@ fn source_of(plan: &Plan) -> Option<Source<'_>> {
         }));
     }
     let [input] = plan.children()[..] else { return None };
-    if only_deals(plan) {
+    if is_round_robin(plan) {
         let (source, partitions) =
             (source_of(input)?, input.output_partitioning().partition_count());
         return Some(Box::new(move |partition, context, to| {
@@ -175,7 +175,7 @@ fn source_of(plan: &Plan) -> Option<Source<'_>> {
 
 /// Whether `plan` may give any row to any of its partitions. Device chunks pass it by, and each of
 /// the input's partitions goes whole to one of its own.
-pub fn only_deals(plan: &Plan) -> bool {
+pub fn is_round_robin(plan: &Plan) -> bool {
     let is_round_robin = |repartition: &RepartitionExec| {
         matches!(repartition.partitioning(), Partitioning::RoundRobinBatch(_))
             && !repartition.preserve_order()
@@ -185,14 +185,14 @@ pub fn only_deals(plan: &Plan) -> bool {
 
 /// The rows of `chunks`, as a stock operator takes them.
 pub fn to_host(
-    chunks: Chunks,
+    chunks: BatchStream,
     schema: SchemaRef,
     context: &TaskContext,
 ) -> SendableRecordBatchStream {
     let batch_rows = context.session_config().batch_size();
     let batches = chunks.map_ok(move |chunk| match chunk {
-        Chunk::Host(batch) => stream::iter([Ok(batch)]).left_stream(),
-        Chunk::Device(rows) => stream_batches(rows.read_back(batch_rows)).boxed().right_stream(),
+        Batch::Host(batch) => stream::iter([Ok(batch)]).left_stream(),
+        Batch::Device(rows) => stream_batches(rows.read_back(batch_rows)).boxed().right_stream(),
     });
     Box::pin(RecordBatchStreamAdapter::new(schema, batches.try_flatten()))
 }

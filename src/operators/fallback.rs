@@ -16,21 +16,21 @@ use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
-use super::chunks::{Chunk, Chunks, to_host};
+use super::chunks::{Batch, BatchStream, to_host};
 use super::tasks::stream_batches;
-use crate::pipeline::Leftover;
+use crate::exec::Leftover;
 
 /// A plan with a partition for each of `unread`, among which `taken` is dealt out. Each partition
 /// must then be in all the `orders`.
 pub fn replay(
     schema: SchemaRef,
     taken: Vec<Leftover>,
-    unread: Vec<Chunks>,
+    unread: Vec<BatchStream>,
     orders: Vec<LexOrdering>,
 ) -> Result<Arc<dyn ExecutionPlan>> {
     let mut hands: Vec<_> = unread.iter().map(|_| Vec::new()).collect();
     for (i, rows) in taken.into_iter().enumerate() {
-        hands[i % unread.len()].push(stream_batches(rows).map_ok(Chunk::Host).boxed());
+        hands[i % unread.len()].push(stream_batches(rows).map_ok(Batch::Host).boxed());
     }
     let partitions = hands.into_iter().zip(unread).map(|(hand, unread)| {
         let chunks = Mutex::new(Some(stream::iter(hand).flatten().chain(unread).boxed()));
@@ -42,7 +42,7 @@ pub fn replay(
 
 struct Replay {
     schema: SchemaRef,
-    chunks: Mutex<Option<Chunks>>,
+    chunks: Mutex<Option<BatchStream>>,
 }
 
 impl fmt::Debug for Replay {

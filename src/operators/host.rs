@@ -15,7 +15,7 @@ use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, MetricB
 use parking_lot::Mutex;
 
 use crate::error::{Bytes, Error, Result};
-use crate::pipeline::{Host, Lease, Spilled};
+use crate::exec::{Host, Lease, Spilled};
 
 /// Runs are spilled once less than this part of the pool is free: it is for transfers, and for the
 /// other operators.

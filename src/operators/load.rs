@@ -11,17 +11,17 @@ use futures::future::{Either, select, try_join_all};
 use futures::{StreamExt, stream};
 use tokio::sync::SetOnce;
 
-use super::chunks::{Chunk, Chunks};
+use super::chunks::{Batch, BatchStream};
 use super::host::reserve;
 use super::metrics::GpuMetrics;
 use super::top_k_filter::TopKFilter;
 use crate::error::Error;
-use crate::pipeline::{Handover, Intake, Job, Team};
+use crate::exec::{DeviceBatch, Shard, SinkState, Uploader};
 use crate::tasks::{blocking, join};
 
 /// What the partitions' tasks share.
 pub struct Loader {
-    pub team: Arc<Team>,
+    pub sink: Arc<SinkState>,
     pub keys: Vec<Arc<dyn PhysicalExpr>>,
     pub filter: Option<Arc<TopKFilter>>,
     pub metrics: GpuMetrics,
@@ -31,12 +31,12 @@ pub struct Loader {
 
 impl Loader {
     /// Returns what is left of each input, which is nothing unless there is an obstacle. Every row
-    /// that can be in the result is then either in the team or in one of these.
+    /// that can be in the result is then either in the sink or in one of these.
     pub async fn load(
         self: &Arc<Self>,
-        inputs: Vec<Chunks>,
+        inputs: Vec<BatchStream>,
         memory: &MemoryReservation,
-    ) -> Result<Vec<Chunks>> {
+    ) -> Result<Vec<BatchStream>> {
         let tasks = inputs.into_iter().enumerate().map(|(source, input)| {
             let task = SpawnedTask::spawn(Arc::clone(self).feed(source, input, memory.new_empty()));
             async { join(task).await? }
@@ -47,88 +47,89 @@ impl Loader {
     async fn feed(
         self: Arc<Self>,
         source: usize,
-        input: Chunks,
+        input: BatchStream,
         memory: MemoryReservation,
-    ) -> Result<Chunks> {
+    ) -> Result<BatchStream> {
         let mut input = input.fuse();
-        let mut intake = Intake::new(Arc::clone(self.team.job_for(source, 0)), source);
+        let mut uploader = Uploader::new(Arc::clone(self.sink.shard_for(source, 0)), source);
         let (mut rows_taken, mut stranded) = (0, None);
         // The obstacle comes first, so it wins over an input that is always ready.
         while let Either::Right((chunk, _)) = select(pin!(self.obstacle.wait()), input.next()).await
         {
             let chunk = chunk.transpose()?;
-            rows_taken += chunk.as_ref().map_or(0, Chunk::rows);
+            rows_taken += chunk.as_ref().map_or(0, Batch::rows);
             match chunk {
-                Some(Chunk::Host(batch)) => {
+                Some(Batch::Host(batch)) => {
                     let keys = self
                         .keys
                         .iter()
                         .map(|key| key.evaluate(&batch)?.into_array(batch.num_rows()));
-                    intake.push(&batch, &keys.collect::<Result<Vec<_>>>()?)?;
-                    if intake.host_bytes() > memory.size() {
-                        self.note(reserve(&memory, intake.host_bytes()))?;
+                    uploader.push(&batch, &keys.collect::<Result<Vec<_>>>()?)?;
+                    if uploader.host_bytes() > memory.size() {
+                        self.note(reserve(&memory, uploader.host_bytes()))?;
                     }
                 }
-                Some(Chunk::Device(rows)) => {
+                Some(Batch::Device(rows)) => {
                     // A source's rows keep their order, whichever way they come.
-                    intake = self.advance_while(intake, |intake| !intake.is_empty()).await?;
-                    let (loader, job) = (Arc::clone(&self), Arc::clone(&intake.job));
-                    stranded = blocking(move || loader.receive(&job, source, rows)).await??;
+                    uploader =
+                        self.advance_while(uploader, |uploader| !uploader.is_empty()).await?;
+                    let (loader, shard) = (Arc::clone(&self), Arc::clone(&uploader.shard));
+                    stranded = blocking(move || loader.receive(&shard, source, rows)).await??;
                 }
-                None if intake.is_empty() => break,
-                None => intake = self.advance(intake).await?,
+                None if uploader.is_empty() => break,
+                None => uploader = self.advance(uploader).await?,
             }
-            intake = self.advance_while(intake, Intake::is_full).await?;
+            uploader = self.advance_while(uploader, Uploader::is_full).await?;
 
-            let job = self.team.job_for(source, rows_taken);
-            if !Arc::ptr_eq(job, &intake.job) {
-                intake = self.advance_while(intake, |intake| !intake.is_empty()).await?;
-                if intake.is_empty() {
-                    intake = Intake::new(Arc::clone(job), source);
+            let shard = self.sink.shard_for(source, rows_taken);
+            if !Arc::ptr_eq(shard, &uploader.shard) {
+                uploader = self.advance_while(uploader, |uploader| !uploader.is_empty()).await?;
+                if uploader.is_empty() {
+                    uploader = Uploader::new(Arc::clone(shard), source);
                 }
             }
         }
-        let unsent = intake.into_batches()?.into_iter().map(Chunk::Host).chain(stranded);
+        let unsent = uploader.into_batches()?.into_iter().map(Batch::Host).chain(stranded);
         Ok(stream::iter(unsent.map(Ok)).chain(input).boxed())
     }
 
     async fn advance_while(
         self: &Arc<Self>,
-        mut intake: Intake,
-        is_due: fn(&Intake) -> bool,
-    ) -> Result<Intake> {
-        while is_due(&intake) && !self.obstacle.initialized() {
-            intake = self.advance(intake).await?;
+        mut uploader: Uploader,
+        is_due: fn(&Uploader) -> bool,
+    ) -> Result<Uploader> {
+        while is_due(&uploader) && !self.obstacle.initialized() {
+            uploader = self.advance(uploader).await?;
         }
-        Ok(intake)
+        Ok(uploader)
     }
 
-    async fn advance(self: &Arc<Self>, mut intake: Intake) -> Result<Intake> {
+    async fn advance(self: &Arc<Self>, mut uploader: Uploader) -> Result<Uploader> {
         let loader = Arc::clone(self);
         let send = move || {
-            let (job, more_to_come) = (Arc::clone(&intake.job), intake.is_full());
-            let sent = loader.metrics.count(&job.stream, || {
-                intake.advance()?;
-                if more_to_come { job.shed() } else { Ok(()) }
+            let (shard, more_to_come) = (Arc::clone(&uploader.shard), uploader.is_full());
+            let sent = loader.metrics.count(&shard.stream, || {
+                uploader.advance()?;
+                if more_to_come { shard.compact() } else { Ok(()) }
             });
             loader.note(sent)?;
-            loader.publish_bound(&job).map(|()| intake)
+            loader.publish_bound(&shard).map(|()| uploader)
         };
         blocking(send).await?
     }
 
-    /// Gives `rows` back if the job does not take them. Waits for the device.
-    fn receive(&self, job: &Job, source: usize, rows: Handover) -> Result<Option<Chunk>> {
-        if self.obstacle.initialized() || self.note(job.receive(source, &rows))?.is_none() {
-            return Ok(Some(Chunk::Device(rows)));
+    /// Gives `rows` back if the shard does not take them. Waits for the device.
+    fn receive(&self, shard: &Shard, source: usize, rows: DeviceBatch) -> Result<Option<Batch>> {
+        if self.obstacle.initialized() || self.note(shard.receive(source, &rows))?.is_none() {
+            return Ok(Some(Batch::Device(rows)));
         }
         drop(rows);
-        self.note(self.metrics.count(&job.stream, || job.shed_when_due()))?;
-        self.publish_bound(job).map(|()| None)
+        self.note(self.metrics.count(&shard.stream, || shard.compact_when_due()))?;
+        self.publish_bound(shard).map(|()| None)
     }
 
-    fn publish_bound(&self, job: &Job) -> Result<()> {
-        match (&self.filter, job.bound()) {
+    fn publish_bound(&self, shard: &Shard) -> Result<()> {
+        match (&self.filter, shard.bound()) {
             (Some(filter), Some(bound)) => filter.publish(&bound),
             _ => Ok(()),
         }

@@ -9,7 +9,7 @@ use datafusion::physical_plan::metrics::{
 };
 
 use crate::device::Stream;
-use crate::pipeline::Team;
+use crate::exec::SinkState;
 
 #[derive(Clone)]
 pub struct GpuMetrics {
@@ -75,16 +75,16 @@ impl GpuMetrics {
         self.count(stream, work)
     }
 
-    /// As [`Self::measure`], on all the devices of `team`.
-    pub fn measure_all<T>(&self, time: &Time, team: &Team, work: impl FnOnce() -> T) -> T {
-        let outcome = self.measure(time, &team.jobs[0].stream, work);
-        team.jobs[1..].iter().for_each(|job| self.count(&job.stream, || ()));
+    /// As [`Self::measure`], on all the devices of `sink`.
+    pub fn measure_all<T>(&self, time: &Time, sink: &SinkState, work: impl FnOnce() -> T) -> T {
+        let outcome = self.measure(time, &sink.shards[0].stream, work);
+        sink.shards[1..].iter().for_each(|shard| self.count(&shard.stream, || ()));
         outcome
     }
 
-    pub fn count_team(&self, team: &Team) {
-        self.runs.add(team.run_count.load(Relaxed));
-        self.devices.set_max(team.jobs.len());
+    pub fn count_sink(&self, sink: &SinkState) {
+        self.runs.add(sink.run_count.load(Relaxed));
+        self.devices.set_max(sink.shards.len());
     }
 
     /// Runs `work`, and takes over the counts of what `stream` has moved.

@@ -4,6 +4,7 @@ mod array_sort;
 mod bfs;
 mod chart;
 mod chunks;
+mod decision;
 mod expressions;
 mod fallback;
 mod host;
@@ -21,7 +22,6 @@ mod tasks;
 mod timeline;
 mod top_k_filter;
 mod trial;
-mod verdict;
 
 use std::sync::Arc;
 
@@ -32,18 +32,18 @@ use datafusion::physical_plan::ExecutionPlan;
 
 pub use array_sort::GpuArraySortExec;
 pub use bfs::BfsExec;
-pub use chunks::{only_deals, passes_chunks, takes_chunks};
+pub use chunks::{is_round_robin, passes_chunks, takes_chunks};
+pub use decision::{Decision, note_lost_speedup};
 pub use expressions::EvaluateExec;
 pub use on_cpu::OnCpuExec;
 pub use operator::{forecast_of, settings_of};
-pub use parquet::{GpuParquetExec, ScanPolicy, StockScan, TopK};
+pub use parquet::{ParquetScan as GpuParquetExec, ScanPolicy, StockScan, TopK};
 pub use segmented::{Call, Callee, Query, SegmentedExec, Shape};
 pub use settings::{Settings, refusal};
 pub use sort::GpuSortExec;
 #[cfg(any(feature = "cluster", feature = "connection"))]
 pub use tasks::query_threads;
 pub use timeline::Timeline;
-pub use verdict::{Verdict, forgo};
 
 pub type Expr = Arc<dyn PhysicalExpr>;
 pub type Plan = Arc<dyn ExecutionPlan>;

@@ -10,15 +10,15 @@ use parking_lot::Mutex;
 
 use super::metrics::GpuMetrics;
 use super::top_k_filter::TopKFilter;
-use super::{BfsExec, Expr, GpuSortExec, Plan, SegmentedExec, Settings, Verdict, refusal};
+use super::{BfsExec, Decision, Expr, GpuSortExec, Plan, SegmentedExec, Settings, refusal};
 use crate::error::Error;
-use crate::pipeline::{Forecast, JobPlan};
+use crate::exec::{Forecast, SinkPlan};
 
 /// Clones share the metrics.
 #[derive(Clone)]
 pub struct Operator {
     pub name: &'static str,
-    pub plan: Arc<JobPlan>,
+    pub plan: Arc<SinkPlan>,
     pub settings: Settings,
     /// The values of the plan's keys.
     pub keys: Vec<Expr>,
@@ -28,7 +28,7 @@ pub struct Operator {
     pub metrics: ExecutionPlanMetricsSet,
     /// Why it moved to the CPU while it ran.
     pub fell_back: Arc<OnceLock<String>>,
-    /// For the last job that it finished.
+    /// For the last shard that it finished.
     pub forecast: Arc<Mutex<Option<Forecast>>>,
 }
 
@@ -49,7 +49,7 @@ pub fn forecast_of(plan: &Plan) -> Option<Forecast> {
 }
 
 impl Operator {
-    pub fn new(name: &'static str, plan: JobPlan, settings: Settings) -> Operator {
+    pub fn new(name: &'static str, plan: SinkPlan, settings: Settings) -> Operator {
         let (metrics, fell_back, forecast) = Default::default();
         Operator {
             name,
@@ -72,8 +72,8 @@ impl Operator {
         f: &mut fmt::Formatter,
     ) -> fmt::Result {
         let fell_back = self.fell_back.get().map(|reason| format!("moved_to_cpu=[{reason}]"));
-        let verdict = self.settings.verdict.as_ref().map(Verdict::to_string);
-        write_line(self.name, details.into_iter().chain([verdict, fell_back]), format, f)
+        let decision = self.settings.decision.as_ref().map(Decision::to_string);
+        write_line(self.name, details.into_iter().chain([decision, fell_back]), format, f)
     }
 
     /// Reports a move to the CPU, or refuses it if the GPU is required.

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use datafusion::arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
 
-use super::Verdict;
+use super::Decision;
 use crate::cost::Machine;
 use crate::device::Resources;
 use crate::error::Error;
-use crate::pipeline::machine;
+use crate::exec::machine;
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -23,10 +23,10 @@ pub struct Settings {
     /// Whether it is an error to move to the CPU.
     pub required: bool,
     pub profile: Option<Arc<Path>>,
-    /// Of each job's input; 0 if there is no estimate.
+    /// Of each shard's input; 0 if there is no estimate.
     pub expected_rows: usize,
     /// Under `auto`.
-    pub verdict: Option<Verdict>,
+    pub decision: Option<Decision>,
 }
 
 impl Settings {

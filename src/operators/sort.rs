@@ -18,14 +18,14 @@ use datafusion::physical_plan::{
     PlanProperties, StatisticsArgs, apply_expression_roots,
 };
 
-use super::chunks::{Chunks, Destination, to_host, yields_chunks};
+use super::chunks::{BatchStream, Destination, to_host, yields_chunks};
 use super::operator::Operator;
 use super::top_k_filter::TopKFilter;
 use super::{EvaluateExec, Settings, TopK};
 use crate::corrections::correct_cpu_sorts;
 use crate::cost::Step;
 use crate::error::Error;
-use crate::pipeline::{JobPlan, KeySource};
+use crate::exec::{KeySource, SinkPlan};
 
 /// What to sort by, and how much of the result is wanted.
 #[derive(Clone, Debug)]
@@ -75,11 +75,14 @@ impl GpuSortExec {
             let column = key.expr.downcast_ref().map(Column::index);
             Ok(KeySource { column, data_type: key.expr.data_type(&schema)?, options: key.options })
         });
-        let plan =
-            match JobPlan::new(input.schema(), &keys.collect::<Result<Vec<_>>>()?, stock.fetch()) {
-                Ok(plan) => plan,
-                Err(reason) => return Ok(Err(reason)),
-            };
+        let plan = match SinkPlan::new(
+            input.schema(),
+            &keys.collect::<Result<Vec<_>>>()?,
+            stock.fetch(),
+        ) {
+            Ok(plan) => plan,
+            Err(reason) => return Ok(Err(reason)),
+        };
         let dynamic_filter = stock.dynamic_expressions_produced().pop();
         let sort = Sort {
             keys: stock.expr().clone(),
@@ -117,7 +120,7 @@ impl GpuSortExec {
         input: Arc<dyn ExecutionPlan>,
         sort: Sort,
         settings: Settings,
-        plan: JobPlan,
+        plan: SinkPlan,
     ) -> Result<GpuSortExec> {
         let properties = Arc::clone(sort.on_cpu(Arc::clone(&input))?.properties());
         // One partition's bound says nothing of what another needs.
@@ -158,7 +161,7 @@ impl GpuSortExec {
         partition: usize,
         context: &Arc<TaskContext>,
         destination: Destination,
-    ) -> Result<Chunks> {
+    ) -> Result<BatchStream> {
         if self.sort.fetch == Some(0) {
             return Ok(Box::pin(futures::stream::empty()));
         }

@@ -1,4 +1,4 @@
-//! Starts an operator's jobs, and waits for their turn at the devices' memory.
+//! Starts an operator's shards, and waits for their turn at the devices' memory.
 
 use std::iter::once;
 use std::sync::Arc;
@@ -12,12 +12,12 @@ use super::host::Runtime;
 use super::operator::{Operator, settings_of};
 use super::timeline::{Timeline, Track};
 use super::{Plan, Settings};
-use crate::cost::{Kind, Machine, Task};
+use crate::cost::{Kind, Machine, Workload};
 use crate::device::{self, Resources};
-use crate::pipeline::{Job, Pacing, Team, Ticket};
+use crate::exec::{Permit, Shard, SinkState, Sizing};
 use crate::tasks::blocking;
 
-/// A job waits for a queue that does not move for as long as the CPU would take, up to this.
+/// A shard waits for a queue that does not move for as long as the CPU would take, up to this.
 const MOST_PATIENCE: f64 = 10.0;
 /// A cancelled query holds a thread for no longer.
 const NAP: Duration = Duration::from_millis(20);
@@ -38,9 +38,9 @@ impl Lead {
 
 /// What an operator holds while it is on its devices.
 pub struct Stay {
-    /// One for each job. An operator above another takes them once it has its rows.
-    pub tickets: Vec<Ticket>,
-    /// That of the first job.
+    /// One for each shard. An operator above another takes them once it has its rows.
+    pub permits: Vec<Permit>,
+    /// That of the first shard.
     pub track: Option<Arc<Track>>,
 }
 
@@ -49,10 +49,10 @@ pub async fn start(
     operator: &Operator,
     partition: usize,
     context: &Arc<TaskContext>,
-    task: Task,
+    workload: Workload,
     lead: Lead,
     began: Instant,
-) -> Result<crate::Result<(Arc<Team>, Stay)>> {
+) -> Result<crate::Result<(Arc<SinkState>, Stay)>> {
     let Operator { name, plan, settings, metrics, .. } = operator.clone();
     let (host, context) =
         (Runtime::new(name, context.runtime_env(), &metrics, partition), Arc::clone(context));
@@ -63,24 +63,25 @@ pub async fn start(
         let resources = Resources { name, ..settings.resources.opened()? };
         let settings = Settings { resources, ..settings };
         let machine = Machine { has_context, ..settings.machine()? };
-        let pacing = Pacing::new(machine, task, settings.chunk_rows);
-        let team = Team::start(plan, &choose_devices(&settings, &pacing)?, pacing, Arc::new(host))?;
+        let sizing = Sizing::new(machine, workload, settings.chunk_rows);
+        let sink =
+            SinkState::start(plan, &choose_devices(&settings, &sizing)?, sizing, Arc::new(host))?;
         let tracks =
-            team.jobs.iter().map(|job| Timeline::follow(&context, name, began, &job.stream));
+            sink.shards.iter().map(|shard| Timeline::follow(&context, name, began, &shard.stream));
         let track = tracks.collect::<crate::Result<Vec<_>>>()?.swap_remove(0);
-        Ok((Arc::new(team), track))
+        Ok((Arc::new(sink), track))
     };
-    let (team, track) = match if is_quick { open() } else { blocking(open).await? } {
+    let (sink, track) = match if is_quick { open() } else { blocking(open).await? } {
         Ok(opened) => opened,
         Err(error) => return Ok(Err(error)),
     };
-    let mut tickets = Vec::new();
+    let mut permits = Vec::new();
     if lead == Lead::First {
-        tickets.push(wait_for_turn(&team.jobs[0]).await?);
+        permits.push(wait_for_turn(&sink.shards[0]).await?);
         // It waits for no further turn while it has one.
-        tickets.extend(team.jobs[1..].iter().map(|job| job.take_ticket()));
+        permits.extend(sink.shards[1..].iter().map(|shard| shard.take_permit()));
     }
-    Ok(Ok((team, Stay { tickets, track })))
+    Ok(Ok((sink, Stay { permits, track })))
 }
 
 /// Whether each device that it may use has its context.
@@ -94,21 +95,21 @@ fn are_open(settings: &Settings) -> bool {
 }
 
 /// The first few of the devices that it may use. A top-k has one bound, and a search one graph.
-fn choose_devices(settings: &Settings, pacing: &Pacing) -> crate::Result<Vec<Resources>> {
-    let Pacing { machine, task, .. } = pacing;
+fn choose_devices(settings: &Settings, sizing: &Sizing) -> crate::Result<Vec<Resources>> {
+    let Sizing { machine, workload, .. } = sizing;
     let first = settings.resources.device;
     let is_another = |device: &usize| *device != first && device::probe(*device).is_ok();
     let devices = match &settings.devices {
         Some(listed) => listed.to_vec(),
         None => once(first).chain((0..device::device_count()?).filter(is_another)).collect(),
     };
-    let count = match task.steps[0].kind {
+    let count = match workload.steps[0].kind {
         Kind::TopK(_) | Kind::Search { .. } => 1,
         _ if settings.spreads || devices.len() == 1 => devices.len(),
         _ => {
-            let room = pacing.open_stream(settings.resources)?.memory_limit();
+            let room = sizing.open_stream(settings.resources)?.memory_limit();
             let open = devices.iter().take_while(|device| device::is_open(**device)).count();
-            machine.devices_for(task, devices.len(), open, room as f64)
+            machine.devices_for(workload, devices.len(), open, room as f64)
         }
     };
     // The first device is open. Another that was not asked for by number may be busy, and is then
@@ -119,16 +120,16 @@ fn choose_devices(settings: &Settings, pacing: &Pacing) -> crate::Result<Vec<Res
     Ok(devices.filter(is_usable).take(count).collect())
 }
 
-async fn wait_for_turn(job: &Job) -> Result<Ticket> {
-    let patience = job.pacing.machine.on_cpu(&job.pacing.task).min(MOST_PATIENCE);
-    let mut ticket = job.take_ticket();
-    let (mut ahead, mut moved) = (ticket.wait(Duration::ZERO), Instant::now());
+async fn wait_for_turn(shard: &Shard) -> Result<Permit> {
+    let patience = shard.sizing.machine.on_cpu(&shard.sizing.workload).min(MOST_PATIENCE);
+    let mut permit = shard.take_permit();
+    let (mut ahead, mut moved) = (permit.wait(Duration::ZERO), Instant::now());
     while ahead > 0 && moved.elapsed().as_secs_f64() < patience {
         let before = ahead;
-        (ahead, ticket) = blocking(move || (ticket.wait(NAP), ticket)).await?;
+        (ahead, permit) = blocking(move || (permit.wait(NAP), permit)).await?;
         if ahead < before {
             moved = Instant::now();
         }
     }
-    Ok(ticket)
+    Ok(permit)
 }

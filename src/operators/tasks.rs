@@ -10,7 +10,7 @@ use tokio::sync::Semaphore;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use crate::cost::WRAPPERS;
-use crate::pipeline::IntoBatches;
+use crate::exec::IntoBatches;
 use crate::tasks::{blocking, join};
 
 /// A runtime to plan and run queries on.
@@ -75,6 +75,6 @@ async fn take_steps<Item: Send + 'static>(
 pub fn stream_batches<Rows: IntoBatches>(
     steps: impl Iterator<Item = crate::Result<Rows>> + Send + 'static,
 ) -> impl Stream<Item = Result<RecordBatch>> + Send {
-    let parcels = stream_steps(steps, WRAPPERS, Rows::into_batches);
-    parcels.map_ok(|batches| stream::iter(batches.into_iter().map(Ok))).try_flatten()
+    let packs = stream_steps(steps, WRAPPERS, Rows::into_batches);
+    packs.map_ok(|batches| stream::iter(batches.into_iter().map(Ok))).try_flatten()
 }

@@ -14,8 +14,8 @@ use futures::future::{Either, select, try_join_all};
 use futures::{StreamExt, stream};
 use tokio::sync::SetOnce;
 
-use super::Verdict;
-use super::chunks::{Chunk, Chunks};
+use super::Decision;
+use super::chunks::{Batch, BatchStream};
 use crate::tasks::join;
 
 #[derive(Clone, Copy)]
@@ -53,16 +53,16 @@ struct Trial {
     early_end: SetOnce<Outcome>,
 }
 
-/// Reads all `inputs` at once until `verdict` is settled, and gives them back as they were.
+/// Reads all `inputs` at once until `decision` is settled, and gives them back as they were.
 pub async fn hold_trial(
-    inputs: Vec<Chunks>,
-    verdict: &Verdict,
+    inputs: Vec<BatchStream>,
+    decision: &Decision,
     memory: &MemoryReservation,
-) -> Result<(Outcome, Vec<Chunks>)> {
-    let enough = match verdict {
-        Verdict::Gpu(_) => return Ok((Outcome::LargeEnough, inputs)),
-        Verdict::Trial { break_even, .. } => Some(break_even.rows as usize),
-        Verdict::WithScan(_) => None,
+) -> Result<(Outcome, Vec<BatchStream>)> {
+    let enough = match decision {
+        Decision::Gpu(_) => return Ok((Outcome::LargeEnough, inputs)),
+        Decision::Trial { break_even, .. } => Some(break_even.rows as usize),
+        Decision::WithScan(_) => None,
     };
     let trial = Arc::new(Trial { enough, rows: AtomicUsize::new(0), early_end: SetOnce::new() });
     let tasks = inputs.into_iter().map(|input| {
@@ -75,17 +75,21 @@ pub async fn hold_trial(
 }
 
 impl Trial {
-    /// The buffered rows count against the pool only until the verdict: whoever takes them next
+    /// The buffered rows count against the pool only until the decision: whoever takes them next
     /// counts them again.
-    async fn buffer(self: Arc<Self>, input: Chunks, memory: MemoryReservation) -> Result<Chunks> {
+    async fn buffer(
+        self: Arc<Self>,
+        input: BatchStream,
+        memory: MemoryReservation,
+    ) -> Result<BatchStream> {
         let (mut input, mut buffered) = (input.fuse(), Vec::new());
         while let Either::Right((Some(chunk), _)) =
             select(pin!(self.early_end.wait()), input.next()).await
         {
             let chunk = chunk?;
             let outcome = match &chunk {
-                Chunk::Host(batch) => self.count(batch, &memory),
-                Chunk::Device(_) => Some(Outcome::LargeEnough),
+                Batch::Host(batch) => self.count(batch, &memory),
+                Batch::Device(_) => Some(Outcome::LargeEnough),
             };
             buffered.push(Ok(chunk));
             outcome.map(|outcome| self.early_end.set(outcome)); // The first one stands.

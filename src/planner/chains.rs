@@ -9,7 +9,7 @@ use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 
-use super::placement::{Placer, Ruling};
+use super::placement::{Choice, Placer};
 use super::{Plan, groups, past, windows};
 use crate::cost::Step;
 use crate::operators::GpuSortExec;
@@ -35,7 +35,7 @@ impl Chain {
     }
 
     /// By the members that the GPU supports, if there are any. The step of one is `known`.
-    pub fn judge(&self, placer: &Placer, known: (&Plan, Step)) -> Result<Option<Ruling>> {
+    pub fn judge(&self, placer: &Placer, known: (&Plan, Step)) -> Result<Option<Choice>> {
         let steps = self.0.iter().rev().map(|member| match Arc::ptr_eq(member, known.0) {
             true => Ok(Some(known.1)),
             false => step_of(member, placer),

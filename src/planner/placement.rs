@@ -9,10 +9,10 @@ use datafusion::physical_plan::ExecutionPlanProperties;
 use super::scans::reading_below;
 use super::size::Size;
 use super::{GpuOptions, Placement, Plan};
-use crate::cost::{Machine, Step, Task};
+use crate::cost::{Machine, Step, Workload};
 use crate::device::{self, Resources};
 use crate::error::Error;
-use crate::operators::{OnCpuExec, Settings, Verdict, forgo, refusal};
+use crate::operators::{Decision, OnCpuExec, Settings, note_lost_speedup, refusal};
 
 /// The most that an operator buffers on the host before it knows where it will run.
 const LONGEST_TRIAL_BYTES: f64 = (1 << 30) as f64;
@@ -24,12 +24,12 @@ pub struct Placer<'a> {
 }
 
 #[derive(Clone)]
-pub enum Ruling {
+pub enum Choice {
     Gpu(Settings),
     /// With the work, if the CPU is merely faster at it.
     Cpu {
         reason: String,
-        outrun: Option<Task>,
+        outrun: Option<Workload>,
     },
 }
 
@@ -52,7 +52,7 @@ impl Placer<'_> {
             required: self.options.placement == Placement::Require,
             profile: self.options.profile.as_deref().map(Arc::from),
             expected_rows: 0,
-            verdict: None,
+            decision: None,
         }
     }
 
@@ -71,79 +71,87 @@ impl Placer<'_> {
         }
     }
 
-    /// Where a chain of `steps` runs over `input`, of which each of so many `jobs` takes a share.
+    /// Where a chain of `steps` runs over `input`, of which each of so many `sinks` takes a share.
     /// The driver starts only for work that is sure to need it, since that takes longer than a
     /// small query.
-    pub fn judge(&self, steps: Vec<Step>, input: &Plan, jobs: usize) -> Result<Ruling> {
-        let size = Size::of(input)?.shared_by(jobs);
-        let task = Task {
+    pub fn judge(&self, steps: Vec<Step>, input: &Plan, sinks: usize) -> Result<Choice> {
+        let size = Size::of(input)?.shared_by(sinks);
+        let workload = Workload {
             batch_rows: self.config.execution.batch_size.get() as f64,
-            sources: (input.output_partitioning().partition_count() / jobs).max(1) as f64,
+            sources: (input.output_partitioning().partition_count() / sinks).max(1) as f64,
             partitions: self.config.execution.target_partitions as f64,
             reading: if self.is_auto() { reading_below(input)? } else { None },
-            ..Task::of(steps, size.estimate.or(size.most).unwrap_or(0) as f64)
+            ..Workload::of(steps, size.estimate.or(size.most).unwrap_or(0) as f64)
         };
-        let settings = Settings { expected_rows: task.rows as usize, ..self.settings() };
-        let weigh = || -> Result<Ruling> {
-            let machine = settings.machine()?.alone().shared_by(jobs as f64);
-            Ok(weigh(&machine, &task, size, settings.clone()))
+        let settings = Settings { expected_rows: workload.rows as usize, ..self.settings() };
+        let weigh = || -> Result<Choice> {
+            let machine = settings.machine()?.alone().shared_by(sinks as f64);
+            Ok(weigh(&machine, &workload, size, settings.clone()))
         };
         let (was_informed, is_weighed) =
             (device::has_started(), self.is_auto() && !input.boundedness().is_unbounded());
-        let ruling = if is_weighed { weigh()? } else { Ruling::Gpu(settings.clone()) };
-        let Ruling::Gpu(Settings { verdict, .. }) = &ruling else { return Ok(ruling) };
-        if matches!(verdict, Some(Verdict::Trial { .. } | Verdict::WithScan(_)))
+        let choice = if is_weighed { weigh()? } else { Choice::Gpu(settings.clone()) };
+        let Choice::Gpu(Settings { decision, .. }) = &choice else { return Ok(choice) };
+        if matches!(decision, Some(Decision::Trial { .. } | Decision::WithScan(_)))
             && !was_informed
             && device::is_installed()
         {
-            return Ok(ruling);
+            return Ok(choice);
         }
         match self.objection(input) {
             Some(reason) => Ok(self.against(&reason)),
             None if is_weighed && !was_informed => weigh(),
-            None => Ok(ruling),
+            None => Ok(choice),
         }
     }
 
-    fn against(&self, reason: &Error) -> Ruling {
+    fn against(&self, reason: &Error) -> Choice {
         if let (Error::NoGpu(_), false) = (reason, self.options.placement == Placement::Require) {
             static SAID: Once = Once::new();
             SAID.call_once(|| log::warn!("{reason}; queries run on the CPU"));
         }
-        Ruling::Cpu { reason: reason.to_string(), outrun: None }
+        Choice::Cpu { reason: reason.to_string(), outrun: None }
     }
 
     /// Leaves `plan` on the CPU with a note of the reason, or refuses to if the GPU is required.
-    pub fn leave_on_cpu(&self, plan: &Plan, reason: String, outrun: Option<Task>) -> Result<Plan> {
+    pub fn leave_on_cpu(
+        &self,
+        plan: &Plan,
+        reason: String,
+        outrun: Option<Workload>,
+    ) -> Result<Plan> {
         if self.options.placement == Placement::Require {
             return Err(refusal(plan.name(), &Error::Unsupported(reason)));
         }
-        if let Some(task) = outrun {
-            forgo(&self.settings(), &task)?;
+        if let Some(workload) = outrun {
+            note_lost_speedup(&self.settings(), &workload)?;
         }
         Ok(Arc::new(OnCpuExec { input: Arc::clone(plan), reason }))
     }
 }
 
 /// An estimate of the rows counts only where no trial could settle the matter.
-fn weigh(machine: &Machine, task: &Task, size: Size, settings: Settings) -> Ruling {
-    let on_gpu = |verdict| Ruling::Gpu(Settings { verdict: Some(verdict), ..settings });
-    let longest_trial = LONGEST_TRIAL_BYTES / task.steps[0].input.bytes.max(1.0);
+fn weigh(machine: &Machine, workload: &Workload, size: Size, settings: Settings) -> Choice {
+    let on_gpu = |decision| Choice::Gpu(Settings { decision: Some(decision), ..settings });
+    let longest_trial = LONGEST_TRIAL_BYTES / workload.steps[0].input.bytes.max(1.0);
     let most = size.most.map_or(longest_trial, |most| longest_trial.min(most as f64));
     // A trial counts only rows that a scan has left to the CPU.
-    let from_host = Task { reading: None, ..task.clone() };
+    let from_host = Workload { reading: None, ..workload.clone() };
     if !size.is_exact
         && let Some(break_even) = machine.break_even(&from_host, most)
     {
-        return on_gpu(Verdict::Trial { break_even, chain: Arc::new(from_host) });
+        return on_gpu(Decision::Trial { break_even, chain: Arc::new(from_host) });
     }
-    let task = if size.estimate.is_some() { task.clone() } else { task.with_rows(most) };
-    match machine.estimate(&task) {
-        estimate if !estimate.favours_gpu() => Ruling::Cpu {
+    let workload =
+        if size.estimate.is_some() { workload.clone() } else { workload.with_rows(most) };
+    match machine.estimate(&workload) {
+        estimate if !estimate.favours_gpu() => Choice::Cpu {
             reason: estimate.as_objection(machine),
-            outrun: size.estimate.map(|_| task),
+            outrun: size.estimate.map(|_| workload),
         },
-        estimate if !size.is_exact && task.reading.is_some() => on_gpu(Verdict::WithScan(estimate)),
-        estimate => on_gpu(Verdict::Gpu(estimate)),
+        estimate if !size.is_exact && workload.reading.is_some() => {
+            on_gpu(Decision::WithScan(estimate))
+        }
+        estimate => on_gpu(Decision::Gpu(estimate)),
     }
 }

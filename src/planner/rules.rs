@@ -16,14 +16,14 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 
 use super::chains::Chain;
-use super::placement::{Placer, Ruling};
+use super::placement::{Choice, Placer};
 use super::{
     Candidate, GpuOptions, Placement, Plan, array_sorts, bfs, expressions, groups, past, scans,
     sorts, top_k, windows,
 };
 use crate::corrections::correct_cpu_sorts;
-use crate::cost::{Kind, Step, Task};
-use crate::operators::{GpuSortExec, OnCpuExec, SegmentedExec, Verdict};
+use crate::cost::{Kind, Step, Workload};
+use crate::operators::{Decision, GpuSortExec, OnCpuExec, SegmentedExec};
 
 /// A stock window that streams has so many rows out before a GPU window has its first.
 const SHORT_LIMIT: usize = 100_000;
@@ -78,7 +78,7 @@ struct Pass<'a> {
     /// From the root to the node in hand, as they were before this pass.
     path: Vec<Plan>,
     /// The last one that was judged.
-    chain: Option<(Chain, Ruling)>,
+    chain: Option<(Chain, Choice)>,
 }
 
 impl TreeNodeRewriter for Pass<'_> {
@@ -112,9 +112,9 @@ impl Pass<'_> {
         let Some(candidate) = windows::candidate(plan).or_else(groups) else { return Ok(None) };
         let input = Arc::clone(&candidate.input);
         let Ok(gpu) = self.compile(candidate) else { return Ok(None) };
-        let Ruling::Gpu(settings) = self.judge_chain(gpu.step(), &input)? else { return Ok(None) };
+        let Choice::Gpu(settings) = self.judge_chain(gpu.step(), &input)? else { return Ok(None) };
         let may_use_cpu =
-            matches!(settings.verdict, Some(Verdict::Trial { .. } | Verdict::WithScan(_)));
+            matches!(settings.decision, Some(Decision::Trial { .. } | Decision::WithScan(_)));
         let uses_order = |above: &Plan| above.is::<SortExec>() || windows::is_stock(above);
         let promises_order = !may_use_cpu || self.above().any(uses_order);
         Ok(Some(Arc::new(gpu.placed(settings, promises_order))))
@@ -154,15 +154,18 @@ impl Pass<'_> {
     }
 
     /// Why the early pass left a window or GROUP BY, with its work if the CPU is merely faster.
-    fn why_left(&self, Candidate { query, input }: Candidate) -> Result<(String, Option<Task>)> {
+    fn why_left(
+        &self,
+        Candidate { query, input }: Candidate,
+    ) -> Result<(String, Option<Workload>)> {
         let input = past_enforcement(&input);
         let step = match self.compile(Candidate { query, input: Arc::clone(&input) }) {
             Ok(gpu) => gpu.step(),
             Err(reason) => return Ok((reason, None)),
         };
         Ok(match self.placer.judge(vec![step], &input, 1)? {
-            Ruling::Cpu { reason, outrun } => (reason, outrun),
-            Ruling::Gpu(_) => (OUTWEIGHED.to_string(), None),
+            Choice::Cpu { reason, outrun } => (reason, outrun),
+            Choice::Gpu(_) => (OUTWEIGHED.to_string(), None),
         })
     }
 
@@ -185,16 +188,16 @@ impl Pass<'_> {
         Ok(gpu)
     }
 
-    /// The ruling on the chain that the node in hand is part of.
-    fn judge_chain(&mut self, step: Step, input: &Plan) -> Result<Ruling> {
+    /// The choice on the chain that the node in hand is part of.
+    fn judge_chain(&mut self, step: Step, input: &Plan) -> Result<Choice> {
         let original = self.path.last().expect("the node in hand is on the path");
         let is_known = self.chain.as_ref().is_some_and(|(chain, _)| chain.holds(original));
         if self.placer.is_auto() && !is_known {
             let chain = Chain::through(&self.path);
-            self.chain = chain.judge(&self.placer, (original, step))?.map(|ruling| (chain, ruling));
+            self.chain = chain.judge(&self.placer, (original, step))?.map(|choice| (chain, choice));
         }
         match &self.chain {
-            Some((_, ruling)) => Ok(ruling.clone()),
+            Some((_, choice)) => Ok(choice.clone()),
             None => self.placer.judge(vec![step], input, 1),
         }
     }

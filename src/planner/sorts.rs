@@ -13,7 +13,7 @@ use datafusion::physical_plan::{
 
 use super::Plan;
 use super::chains::past_links;
-use super::placement::{Placer, Ruling};
+use super::placement::{Choice, Placer};
 use crate::operators::{GpuSortExec, settings_of};
 
 /// `path` leads from the root to where `plan` stands.
@@ -34,17 +34,17 @@ pub fn place(plan: &Plan, sort: &SortExec, path: &[Plan], placer: &Placer) -> Re
     };
     let parent = path.iter().rev().skip(1).find(|above| !above.is::<ProjectionExec>());
     let is_merged = parent.is_some_and(|parent| parent.is::<SortPreservingMergeExec>());
-    let jobs = if is_merged { 1 } else { plan.output_partitioning().partition_count() };
-    let ruling = match settings_of(&past_links(uncoalesced)) {
-        Some(chain) => Ruling::Gpu(chain.clone()),
-        None => placer.judge(vec![gpu.step()], uncoalesced, jobs)?,
+    let sinks = if is_merged { 1 } else { plan.output_partitioning().partition_count() };
+    let choice = match settings_of(&past_links(uncoalesced)) {
+        Some(chain) => Choice::Gpu(chain.clone()),
+        None => placer.judge(vec![gpu.step()], uncoalesced, sinks)?,
     };
-    match ruling {
-        Ruling::Gpu(settings) => {
+    match choice {
+        Choice::Gpu(settings) => {
             let gpu = Arc::new(gpu.with_settings(settings));
             replace_children_if_necessary(gpu, vec![Arc::clone(uncoalesced)]).map(Some)
         }
-        Ruling::Cpu { reason, outrun } => placer.leave_on_cpu(plan, reason, outrun).map(Some),
+        Choice::Cpu { reason, outrun } => placer.leave_on_cpu(plan, reason, outrun).map(Some),
     }
 }
 

@@ -10,7 +10,7 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::replace_children_if_necessary;
 
 use super::Plan;
-use crate::operators::{GpuParquetExec, GpuSortExec, TopK, only_deals};
+use crate::operators::{GpuParquetExec, GpuSortExec, TopK, is_round_robin};
 
 /// Comes once the sorts have absorbed their merges, and before filters and projections are replaced.
 pub fn place(plan: Plan) -> Result<Plan> {
@@ -40,7 +40,7 @@ fn tell_below(plan: &Plan, top_k: TopK) -> Result<Option<Plan>> {
         };
         top_k.conditions.push(Arc::clone(filter.predicate()));
         tell_below(input, top_k)?
-    } else if only_deals(input) {
+    } else if is_round_robin(input) {
         tell_below(input, top_k)?
     } else {
         None

@@ -28,8 +28,8 @@ pub struct Evaluation {
 /// What became of a table.
 pub enum Evaluated<Rows = Table> {
     /// `None` if no row is left.
-    Sure(Option<Rows>),
-    InDoubt,
+    Done(Option<Rows>),
+    NeedsHost,
 }
 
 impl Evaluation {
@@ -73,10 +73,10 @@ impl Evaluation {
             table.columns.push(evaluate(stream, program, &table, data_type.clone(), &doubt)?);
         }
         if self.programs().any(|program| program.has_doubts) && stream.read(&doubt)?[0] != 0 {
-            return Ok(Evaluated::InDoubt);
+            return Ok(Evaluated::NeedsHost);
         }
         let table = table.project(self.outputs.iter().copied());
-        Ok(Evaluated::Sure(match kept {
+        Ok(Evaluated::Done(match kept {
             Some(rows) if rows.is_empty() => None,
             Some(rows) if rows.len() < table.rows => Some(take(stream, &table, &rows)?),
             _ => Some(table),

@@ -19,13 +19,13 @@ use datafusion::physical_plan::{
     PlanProperties, execute_stream,
 };
 
-use super::chunks::{Chunks, Destination, to_host};
+use super::chunks::{BatchStream, Destination, to_host};
 use super::operator::{Operator, write_line};
 use super::{Expr, Plan, Settings};
 use crate::algorithms::Search;
 use crate::cost::Step;
 use crate::device::kernels::Report;
-use crate::pipeline::{JobPlan, Work};
+use crate::exec::{SinkPlan, Work};
 
 const LEVEL_METRICS: [&str; 4] =
     ["scan_free_levels", "single_scan_levels", "double_scan_levels", "reuse_levels"];
@@ -55,7 +55,7 @@ impl BfsExec {
 
     pub fn on_gpu(&self, settings: Settings) -> Result<BfsExec> {
         let operator =
-            Operator::new("GpuBfsExec", self.plan(settings.verdict.is_some())?, settings);
+            Operator::new("GpuBfsExec", self.plan(settings.decision.is_some())?, settings);
         Ok(BfsExec { metrics: operator.metrics.clone(), operator: Some(operator), ..self.clone() })
     }
 
@@ -63,8 +63,8 @@ impl BfsExec {
         Ok(self.plan(false)?.step())
     }
 
-    fn plan(&self, may_give_up: bool) -> crate::Result<JobPlan> {
-        JobPlan::search(self.input.schema(), self.search.clone(), may_give_up)
+    fn plan(&self, may_give_up: bool) -> crate::Result<SinkPlan> {
+        SinkPlan::search(self.input.schema(), self.search.clone(), may_give_up)
     }
 
     /// `operator` is its own.
@@ -73,7 +73,7 @@ impl BfsExec {
         operator: &Operator,
         context: &Arc<TaskContext>,
         destination: Destination,
-    ) -> Result<Chunks> {
+    ) -> Result<BatchStream> {
         let search = self.search.clone();
         let on_cpu = Arc::new(move |input| Ok(Arc::new(BfsExec::new(input, search.clone())) as _));
         let sources = 0..self.input.output_partitioning().partition_count();

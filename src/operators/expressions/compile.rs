@@ -13,7 +13,7 @@ use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 
 use crate::algorithms::{Evaluation, Overflow, Term};
-use crate::columns::Carrier;
+use crate::columns::ColumnEncoding;
 use crate::corrections::{Opaque, Verbatim};
 use crate::device::kernels::{Arithmetic, Outcomes};
 use crate::operators::Expr;
@@ -64,12 +64,12 @@ impl Compiler<'_> {
             return None;
         }
         if let Some(column) = expr.downcast_ref::<Column>() {
-            let carrier = carrier_of(&column.data_type(self.schema).ok()?)?;
-            return Term::column(column.index(), carrier.flat_type());
+            let encoding = encoding_of(&column.data_type(self.schema).ok()?)?;
+            return Term::column(column.index(), encoding.flat_type());
         }
         if let Some(literal) = expr.downcast_ref::<Literal>() {
             let value = literal.value().to_array().ok()?;
-            return Term::constant(&carrier_of(value.data_type())?.flatten(&value).ok()?);
+            return Term::constant(&encoding_of(value.data_type())?.flatten(&value).ok()?);
         }
         // DataFusion would have folded it unless it fails, and has rules of its own for scalars.
         if collect_columns(expr).is_empty() {
@@ -164,8 +164,8 @@ impl Compiler<'_> {
 }
 
 /// `None` unless the device holds the values themselves.
-fn carrier_of(data_type: &DataType) -> Option<Carrier> {
-    Carrier::payload(data_type).ok().filter(Carrier::keeps_order)
+fn encoding_of(data_type: &DataType) -> Option<ColumnEncoding> {
+    ColumnEncoding::payload(data_type).ok().filter(ColumnEncoding::keeps_order)
 }
 
 /// What a LIKE pattern asks a string to begin with, if that is all it asks.

@@ -19,11 +19,11 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::compile::{compile_filter, compile_projection};
 use crate::algorithms::{Evaluated, Evaluation};
-use crate::columns::{Carriers, batch_of};
-use crate::operators::chunks::{Chunk, Chunks};
+use crate::columns::{DeviceSchema, batch_of};
+use crate::exec::DeviceBatch;
+use crate::operators::chunks::{Batch, BatchStream};
 use crate::operators::tasks::stream_batches;
 use crate::operators::{Expr, Plan, column_at};
-use crate::pipeline::Handover;
 use crate::tasks::blocking;
 
 #[derive(Clone)]
@@ -37,7 +37,7 @@ struct Steps {
     predicate: Option<Expr>,
     /// The output's columns, for the host.
     columns: Vec<Expr>,
-    output: Arc<Carriers>,
+    output: Arc<DeviceSchema>,
     /// What the device computes.
     computed: Vec<Expr>,
 }
@@ -57,7 +57,7 @@ impl Evaluator {
             columns: picked.iter().map(|index| column_at(&input, *index)).collect(),
             on_device: compile_filter(filter.predicate(), picked, &input)?,
             predicate: Some(Arc::clone(filter.predicate())),
-            output: Arc::new(Carriers::new(plan.schema()).ok()?),
+            output: Arc::new(DeviceSchema::new(plan.schema()).ok()?),
             computed: vec![Arc::clone(filter.predicate())],
         }))
     }
@@ -86,7 +86,7 @@ impl Evaluator {
             on_device,
             predicate: None,
             columns,
-            output: Arc::new(Carriers::new(output).ok()?),
+            output: Arc::new(DeviceSchema::new(output).ok()?),
             computed,
         }))
     }
@@ -99,7 +99,12 @@ impl Evaluator {
         &self.steps.computed
     }
 
-    pub fn apply(&self, chunks: Chunks, partition: usize, context: &TaskContext) -> Chunks {
+    pub fn apply(
+        &self,
+        chunks: BatchStream,
+        partition: usize,
+        context: &TaskContext,
+    ) -> BatchStream {
         let metric = || MetricBuilder::new(&self.metrics).with_type(MetricType::Summary);
         let task = Task {
             steps: Arc::clone(&self.steps),
@@ -110,7 +115,7 @@ impl Evaluator {
         let output = chunks.and_then(move |chunk| task.clone().evaluate(chunk)).try_flatten();
         // A projection may share its metrics with the operator that it is part of.
         let kept = self.steps.predicate.as_ref().map(|_| metric().output_rows(partition));
-        let count = move |chunk: &Chunk| kept.iter().for_each(|kept| kept.add(chunk.rows()));
+        let count = move |chunk: &Batch| kept.iter().for_each(|kept| kept.add(chunk.rows()));
         output.inspect_ok(count).boxed()
     }
 }
@@ -125,51 +130,51 @@ struct Task {
 }
 
 impl Task {
-    async fn evaluate(self, chunk: Chunk) -> Result<Chunks> {
-        let just = |chunk: Option<Chunk>| Ok(stream::iter(chunk.map(Ok)).boxed());
+    async fn evaluate(self, chunk: Batch) -> Result<BatchStream> {
+        let just = |chunk: Option<Batch>| Ok(stream::iter(chunk.map(Ok)).boxed());
         let rows = match (chunk, self.steps.on_device.only_picks()) {
-            (Chunk::Host(batch), _) => return just(Some(self.on_host(batch)?)),
-            (Chunk::Device(rows), Some(columns)) => {
-                return just(Some(Chunk::Device(
+            (Batch::Host(batch), _) => return just(Some(self.on_host(batch)?)),
+            (Batch::Device(rows), Some(columns)) => {
+                return just(Some(Batch::Device(
                     rows.project(columns, Arc::clone(&self.steps.output)),
                 )));
             }
-            (Chunk::Device(rows), None) => rows,
+            (Batch::Device(rows), None) => rows,
         };
         let steps = Arc::clone(&self.steps);
         let (outcome, rows) = blocking(move || (steps.on_device(&rows), rows)).await?;
         match outcome {
-            Ok(Evaluated::Sure(result)) => {
+            Ok(Evaluated::Done(result)) => {
                 self.rows_on_gpu.add(rows.rows());
-                just(result.map(Chunk::Device))
+                just(result.map(Batch::Device))
             }
             Err(error) if !error.allows_fallback() => Err(error.into()),
-            Ok(Evaluated::InDoubt) | Err(_) => {
+            Ok(Evaluated::NeedsHost) | Err(_) => {
                 let batches = stream_batches(rows.read_back(self.batch_rows));
                 Ok(batches.map(move |batch| self.on_host(batch?)).boxed())
             }
         }
     }
 
-    fn on_host(&self, mut batch: RecordBatch) -> Result<Chunk> {
+    fn on_host(&self, mut batch: RecordBatch) -> Result<Batch> {
         let Steps { predicate, columns, output, .. } = &*self.steps;
         self.rows_on_cpu.add(batch.num_rows());
         if let Some(predicate) = predicate {
             batch = batch_filter(&batch, predicate)?;
         }
         let columns = evaluate_expressions_to_arrays(columns, &batch)?;
-        Ok(Chunk::Host(batch_of(&output.schema, batch.num_rows(), columns)?))
+        Ok(Batch::Host(batch_of(&output.schema, batch.num_rows(), columns)?))
     }
 }
 
 impl Steps {
     /// On a stream of its own, so that a wait for these rows is no wait for later ones.
-    fn on_device(&self, rows: &Handover) -> crate::Result<Evaluated<Handover>> {
+    fn on_device(&self, rows: &DeviceBatch) -> crate::Result<Evaluated<DeviceBatch>> {
         let stream = rows.side_stream()?;
-        let hand_over = |table| Handover::new(&stream, Arc::clone(&self.output), table);
+        let to_batch = |table| DeviceBatch::new(&stream, Arc::clone(&self.output), table);
         Ok(match self.on_device.run(&stream, || rows.table_on(&stream))? {
-            Evaluated::Sure(table) => Evaluated::Sure(table.map(hand_over).transpose()?),
-            Evaluated::InDoubt => Evaluated::InDoubt,
+            Evaluated::Done(table) => Evaluated::Done(table.map(to_batch).transpose()?),
+            Evaluated::NeedsHost => Evaluated::NeedsHost,
         })
     }
 }

@@ -2,12 +2,12 @@
 
 use super::file::Origin;
 use super::listing::RowGroup;
-use super::survey::Survey;
+use super::scan_size::ScanSize;
 
 /// A value may take many times its bytes in the file once it is decoded, so it weighs at least this.
 const LEAST_BYTES_PER_VALUE: usize = 1;
 
-pub struct Batch {
+pub struct RowGroupBatch {
     pub row_groups: Vec<RowGroup>,
     /// Whether the GPU decodes each of the columns that are read.
     pub on_gpu: Vec<bool>,
@@ -19,21 +19,21 @@ pub fn cut(
     columns: &[usize],
     most_bytes: usize,
     most_rows: usize,
-) -> Vec<Batch> {
+) -> Vec<RowGroupBatch> {
     let weigh = |row_group| {
-        let survey = Survey::of([row_group], columns);
-        let bytes = (survey.upload_bytes.max(survey.uncompressed_bytes / 4)
-            + survey.cpu_column_bytes)
-            .max(survey.rows * columns.len() * LEAST_BYTES_PER_VALUE);
+        let scan_size = ScanSize::of([row_group], columns);
+        let bytes = (scan_size.upload_bytes.max(scan_size.uncompressed_bytes / 4)
+            + scan_size.cpu_column_bytes)
+            .max(scan_size.rows * columns.len() * LEAST_BYTES_PER_VALUE);
         (bytes as f64 / most_bytes.max(1) as f64)
-            .max(survey.rows as f64 / most_rows as f64)
+            .max(scan_size.rows as f64 / most_rows as f64)
             .min(1.0)
     };
     let weights: Vec<_> = row_groups.iter().map(weigh).collect();
     let total: f64 = weights.iter().sum();
     let share = total / total.ceil();
 
-    let (mut batches, mut before, mut current) = (Vec::<Batch>::new(), 0.0, 0);
+    let (mut batches, mut before, mut current) = (Vec::<RowGroupBatch>::new(), 0.0, 0);
     for (row_group, weight) in row_groups.iter().zip(weights) {
         let is_on_gpu = |column: &usize| {
             matches!(row_group.file.columns[*column], Origin::Gpu(_)) && row_group.is_whole()
@@ -45,7 +45,7 @@ pub fn cut(
             Some(last) if number == current && last.on_gpu == on_gpu => {
                 last.row_groups.push(row_group.clone());
             }
-            _ => batches.push(Batch { row_groups: vec![row_group.clone()], on_gpu }),
+            _ => batches.push(RowGroupBatch { row_groups: vec![row_group.clone()], on_gpu }),
         }
         (before, current) = (before + weight, number);
     }

@@ -26,11 +26,11 @@ use datafusion::physical_plan::ExecutionPlan;
 
 use super::stock::StockScan;
 use crate::algorithms::parquet::Leaf;
-use crate::columns::Carrier;
+use crate::columns::ColumnEncoding;
 use crate::corrections::trustworthy;
 use crate::files::{FooterReader, Store, with_int96_unit};
 use crate::operators::Expr;
-use crate::pipeline::scan::File;
+use crate::operators::parquet::io::File;
 
 pub struct OpenFile {
     /// The whole file, whichever part of it the plan lists.
@@ -161,10 +161,10 @@ fn origin(expr: &Expr, wanted: &Field, schema: &SchemaRef, footer: &ParquetMetaD
         && let Some((leaf, stored)) = parquet_column(leaves, schema, column.name())
         && stored.data_type() == wanted.data_type()
         && (wanted.is_nullable() || !stored.is_nullable())
-        && let Ok(carrier) = Carrier::payload(stored.data_type())
-        && carrier.keeps_order()
+        && let Ok(encoding) = ColumnEncoding::payload(stored.data_type())
+        && encoding.keeps_order()
         && let Some(row_group) = footer.row_groups().first()
-        && Leaf::new(row_group.column(leaf), &carrier.flat_type()).is_some()
+        && Leaf::new(row_group.column(leaf), &encoding.flat_type()).is_some()
     {
         return Origin::Gpu(leaf);
     }

@@ -12,10 +12,10 @@ use datafusion::execution::TaskContext;
 use datafusion::parquet::file::metadata::RowGroupMetaData;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
-use super::GpuParquetExec;
+use super::ParquetScan;
 use super::file::{OpenFile, Origin};
 use super::on_cpu::panicked;
-use crate::pipeline::scan::{ColumnChunk, size};
+use crate::operators::parquet::io::{ColumnChunk, size};
 use crate::tasks::join;
 
 #[derive(Clone)]
@@ -47,7 +47,7 @@ impl RowGroup {
 /// Reads the footers and prunes, on a task for each file. One that several partitions share is
 /// opened once.
 pub async fn list_row_groups(
-    plan: &GpuParquetExec,
+    plan: &ParquetScan,
     context: &Arc<TaskContext>,
 ) -> Result<Vec<Vec<RowGroup>>> {
     let key = |file: &PartitionedFile| (file.path().clone(), file.partition_values.clone());
@@ -80,7 +80,7 @@ pub async fn list_row_groups(
 }
 
 async fn open_and_prune(
-    plan: &GpuParquetExec,
+    plan: &ParquetScan,
     listed: &PartitionedFile,
     context: &TaskContext,
 ) -> Result<Option<(Arc<OpenFile>, ParquetAccessPlan)>> {

@@ -1,16 +1,17 @@
-//! `GpuParquetExec`: a Parquet scan whose pages go to the device as they are, and are decoded there.
+//! `ParquetScan`: a Parquet scan whose pages go to the device as they are, and are decoded there.
 
-mod allowance;
 mod batches;
+mod budget;
+mod device_scan;
 mod file;
+mod io;
 mod listing;
 mod metrics;
 mod on_cpu;
 mod prune;
 mod scan;
-mod station;
+mod scan_size;
 mod stock;
-mod survey;
 mod top_k;
 
 use std::fmt;
@@ -33,10 +34,10 @@ use tokio::sync::OnceCell;
 
 use self::metrics::ScanMetrics;
 use self::prune::Pruner;
-use self::scan::Scan;
+use self::scan::ScanState;
 pub use self::stock::StockScan;
 pub use self::top_k::TopK;
-use super::chunks::{Chunk, Chunks, Demand};
+use super::chunks::{Batch, BatchStream, Consumer};
 use super::{Expr, Plan, Settings};
 
 const NAME: &str = "GpuParquetExec";
@@ -51,25 +52,25 @@ pub struct ScanPolicy {
 
 /// Has the partitions of the stock scan, each with the rows of its own files in their order.
 #[derive(Clone)]
-pub struct GpuParquetExec {
+pub struct ParquetScan {
     stock: Arc<StockScan>,
     settings: Settings,
     policy: ScanPolicy,
     /// Only these of its rows are wanted, though it may give others.
     top_k: Option<TopK>,
     metrics: Arc<ScanMetrics>,
-    /// The partitions' streams own it until each has its [`Scan`], so a plan that has run holds
+    /// The partitions' streams own it until each has its [`ScanState`], so a plan that has run holds
     /// nothing. A partition that is executed after that starts a scan of its own.
     running: Arc<Mutex<Weak<Started>>>,
 }
 
-type Started = OnceCell<Option<Arc<Scan>>>;
+type Started = OnceCell<Option<Arc<ScanState>>>;
 
-impl GpuParquetExec {
+impl ParquetScan {
     /// `stock` has no objection.
-    pub fn new(stock: StockScan, settings: Settings, policy: ScanPolicy) -> GpuParquetExec {
+    pub fn new(stock: StockScan, settings: Settings, policy: ScanPolicy) -> ParquetScan {
         let metrics = Arc::new(ScanMetrics::new(stock.projection().len()));
-        GpuParquetExec {
+        ParquetScan {
             stock: Arc::new(stock),
             settings,
             policy,
@@ -80,11 +81,11 @@ impl GpuParquetExec {
     }
 
     /// `None` if the top-k depends on a volatile column, which each pass would draw anew.
-    pub fn with_top_k(&self, top_k: TopK) -> Option<GpuParquetExec> {
+    pub fn with_top_k(&self, top_k: TopK) -> Option<ParquetScan> {
         let exprs = top_k.keys.iter().map(|key| &key.expr).chain(&top_k.conditions);
         let is_drawn = |column: Column| is_volatile(&self.stock.projection()[column.index()].expr);
         let is_stable = !exprs.flat_map(collect_columns).any(is_drawn);
-        is_stable.then(|| GpuParquetExec { top_k: Some(top_k), ..self.clone() })
+        is_stable.then(|| ParquetScan { top_k: Some(top_k), ..self.clone() })
     }
 
     fn pruner(&self) -> Pruner<'_> {
@@ -100,31 +101,31 @@ impl GpuParquetExec {
     pub(super) fn scan(
         &self,
         context: &Arc<TaskContext>,
-    ) -> impl Future<Output = Result<Option<Arc<Scan>>>> + use<> {
+    ) -> impl Future<Output = Result<Option<Arc<ScanState>>>> + use<> {
         let mut running = self.running.lock();
         let started = running.upgrade().unwrap_or_default();
         *running = Arc::downgrade(&started);
         let (plan, context) = (self.clone(), Arc::clone(context));
-        async move { started.get_or_try_init(|| Scan::start(plan, context)).await.cloned() }
+        async move { started.get_or_try_init(|| ScanState::start(plan, context)).await.cloned() }
     }
 
     pub(super) fn execute_chunks(
         &self,
         partition: usize,
         context: &Arc<TaskContext>,
-        demand: Demand,
-    ) -> Chunks {
+        consumer: Consumer,
+    ) -> BatchStream {
         let (scan, plan, context) = (self.scan(context), self.clone(), Arc::clone(context));
         let chunks = async move {
             let Some(scan) = scan.await? else {
-                return Ok(plan.read_on_cpu(partition, &context)?.map_ok(Chunk::Host).boxed());
+                return Ok(plan.read_on_cpu(partition, &context)?.map_ok(Batch::Host).boxed());
             };
-            let partitions = scan.wanted(&demand).await?;
-            let portions = scan.read(partitions, partition, plan.all_columns(), demand)?;
+            let partitions = scan.wanted(&consumer).await?;
+            let portions = scan.read(partitions, partition, plan.all_columns(), consumer)?;
             Result::<_>::Ok(portions.map_ok(|portion| portion.chunks).try_flatten().boxed())
         };
         let baseline = self.metrics.gpu.baseline.clone();
-        let count = move |chunk: &Chunk| chunk.record_output(&baseline);
+        let count = move |chunk: &Batch| chunk.record_output(&baseline);
         stream::once(chunks).try_flatten().inspect_ok(count).boxed()
     }
 
@@ -138,13 +139,13 @@ impl GpuParquetExec {
     }
 }
 
-impl fmt::Debug for GpuParquetExec {
+impl fmt::Debug for ParquetScan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct(self.name()).field("stock", &self.stock).finish()
     }
 }
 
-impl DisplayAs for GpuParquetExec {
+impl DisplayAs for ParquetScan {
     fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
         if format == DisplayFormatType::TreeRender {
             return self.stock.0.fmt_as(format, f);
@@ -156,7 +157,7 @@ impl DisplayAs for GpuParquetExec {
     }
 }
 
-impl ExecutionPlan for GpuParquetExec {
+impl ExecutionPlan for ParquetScan {
     fn name(&self) -> &str {
         NAME
     }
@@ -185,7 +186,7 @@ impl ExecutionPlan for GpuParquetExec {
     }
 
     fn reset_state(self: Arc<Self>) -> Result<Plan> {
-        Ok(Arc::new(GpuParquetExec { running: Arc::default(), ..Self::clone(&self) }))
+        Ok(Arc::new(ParquetScan { running: Arc::default(), ..Self::clone(&self) }))
     }
 
     /// Rows that are wanted on the host are best decoded there.

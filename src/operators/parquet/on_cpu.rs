@@ -15,7 +15,7 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::listing::RowGroup;
 use super::stock::StockScan;
-use crate::columns::{Carrier, batch_of, nameless};
+use crate::columns::{ColumnEncoding, batch_of, nameless};
 use crate::error::Error;
 use crate::tasks::join;
 
@@ -78,7 +78,8 @@ pub async fn read_flat(
 }
 
 fn flatten(batch: &RecordBatch) -> Result<RecordBatch> {
-    let flatten = |array: &ArrayRef| Ok(Carrier::payload(array.data_type())?.flatten(array)?);
+    let flatten =
+        |array: &ArrayRef| Ok(ColumnEncoding::payload(array.data_type())?.flatten(array)?);
     let columns = batch.columns().iter().map(flatten).collect::<Result<Vec<_>>>()?;
     let schema = nameless(columns.iter().map(|array| array.data_type().clone()));
     Ok(batch_of(&schema, batch.num_rows(), columns)?)

@@ -21,89 +21,89 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use tokio::sync::OnceCell;
 
-use super::allowance::Grant;
-use super::batches::{Batch, cut};
+use super::batches::{RowGroupBatch, cut};
+use super::budget::BudgetPermit;
+use super::device_scan::{DeviceScan, DeviceScans, ScanConfig};
 use super::listing::{RowGroup, list_row_groups};
-use super::station::{Blueprint, Station, Stations};
-use super::survey::{Advice, Survey};
-use super::{GpuParquetExec, on_cpu};
-use crate::columns::Carriers;
+use super::scan_size::{ScanCost, ScanSize};
+use super::{ParquetScan, on_cpu};
+use crate::columns::DeviceSchema;
 use crate::device::MAX_ROWS;
 use crate::error::Error;
-use crate::operators::chunks::{Chunk, Chunks, Demand};
-use crate::pipeline::Handover;
-use crate::pipeline::scan::{Fetched, Scanner};
+use crate::exec::DeviceBatch;
+use crate::operators::chunks::{Batch, BatchStream, Consumer};
+use crate::operators::parquet::io::{Fetched, Scanner};
 use crate::tasks::{self, blocking};
 
-pub struct Scan {
-    plan: GpuParquetExec,
+pub struct ScanState {
+    plan: ParquetScan,
     context: Arc<TaskContext>,
     /// The row groups of each partition that pruning has left, in order.
     partitions: Vec<Vec<RowGroup>>,
     /// Those of them that a top-k needs.
     narrowed: OnceCell<Vec<Vec<RowGroup>>>,
-    stations: Stations,
+    device_scans: DeviceScans,
     has_left_gpu: AtomicBool,
 }
 
 /// All the wanted rows of some row groups, in order.
-pub struct Portion {
+pub struct ScannedRows {
     pub row_groups: Vec<RowGroup>,
     /// One device chunk if it `is_on_device`. Otherwise nothing is read until they are polled.
-    pub chunks: Chunks,
+    pub chunks: BatchStream,
     pub is_on_device: bool,
 }
 
 /// Some of the scan's columns.
 struct Projection {
     columns: Vec<usize>,
-    carriers: Arc<Carriers>,
+    encodings: Arc<DeviceSchema>,
 }
 
 /// How, where and for whom a batch is read.
-struct Order {
+struct ReadRequest {
     projection: Arc<Projection>,
-    station: Arc<Station>,
-    demand: Demand,
+    device_scan: Arc<DeviceScan>,
+    consumer: Consumer,
 }
 
-impl Scan {
+impl ScanState {
     /// Steps 1 and 2. `None` if the stock scan should do all the work.
     pub(super) async fn start(
-        plan: GpuParquetExec,
+        plan: ParquetScan,
         context: Arc<TaskContext>,
-    ) -> Result<Option<Arc<Scan>>> {
+    ) -> Result<Option<Arc<ScanState>>> {
         let (metrics, resources) = (Arc::clone(&plan.metrics), plan.settings.resources);
         let started = Instant::now();
         let partitions = list_row_groups(&plan, &context).await?;
         metrics.pruning.metadata_load_time.add_elapsed(started);
 
-        let survey = Survey::of(partitions.iter().flatten(), &plan.all_columns());
-        let advice = Advice::new(&survey, &plan.settings)?;
-        let estimate = plan.policy.weighs.then(|| advice.estimate(survey.rows));
+        let scan_size = ScanSize::of(partitions.iter().flatten(), &plan.all_columns());
+        let scan_cost = ScanCost::new(&scan_size, &plan.settings)?;
+        let estimate = plan.policy.weighs.then(|| scan_cost.estimate(scan_size.rows));
         let objection = match estimate.filter(|estimate| !estimate.favours_gpu()) {
-            _ if survey.values == 0 => {
+            _ if scan_size.values == 0 => {
                 Some("there is nothing that the GPU could decode".to_string())
             }
-            estimate => estimate.map(|estimate| estimate.as_objection(&advice.machine)),
+            estimate => estimate.map(|estimate| estimate.as_objection(&scan_cost.machine)),
         };
         if let Some(objection) = objection {
             metrics.left_gpu.get_or_init(|| objection);
             return Ok(None);
         }
 
-        let (shape, predicted_seconds) = advice.shape(&resources);
+        let (shape, predicted_seconds) = scan_cost.shape(&resources);
         metrics.gpu.predict(predicted_seconds);
-        let blueprint = Blueprint {
+        let config = ScanConfig {
             resources,
             shape,
-            upload_bytes: survey.upload_bytes,
+            upload_bytes: scan_size.upload_bytes,
             context: Arc::clone(&context),
             began: started,
             predicted_seconds,
         };
-        let stations = match Stations::open(blueprint).await? {
-            Ok(stations) => stations,
+        let device_scans = match DeviceScans::open(config).await? {
+            Ok(device_scans) => device_scans,
             Err(reason) if reason.allows_fallback() => {
                 metrics.left_gpu.get_or_init(|| reason.to_string());
                 return Ok(None);
@@ -111,15 +111,22 @@ impl Scan {
             Err(error) => return Err(error.into()),
         };
         let (narrowed, has_left_gpu) = Default::default();
-        Ok(Some(Arc::new(Scan { plan, context, partitions, narrowed, stations, has_left_gpu })))
+        Ok(Some(Arc::new(ScanState {
+            plan,
+            context,
+            partitions,
+            narrowed,
+            device_scans,
+            has_left_gpu,
+        })))
     }
 
     /// The row groups that each partition is to give. Below a top-k, the first to ask reads the keys.
-    pub async fn wanted(self: &Arc<Self>, demand: &Demand) -> Result<&[Vec<RowGroup>]> {
+    pub async fn wanted(self: &Arc<Self>, consumer: &Consumer) -> Result<&[Vec<RowGroup>]> {
         let Some(top_k) = &self.plan.top_k else { return Ok(&self.partitions) };
         let narrow = async || {
             let count = |partitions: &[Vec<RowGroup>]| partitions.iter().flatten().count();
-            let kept = top_k.narrow(self, &self.plan, self.partitions.clone(), demand).await?;
+            let kept = top_k.narrow(self, &self.plan, self.partitions.clone(), consumer).await?;
             self.plan.metrics.pruned_by_top_k.add(count(&self.partitions) - count(&kept));
             Result::<_>::Ok(kept)
         };
@@ -127,32 +134,34 @@ impl Scan {
     }
 
     /// These of the scan's columns, for those row groups of one of `partitions` that a dynamic filter
-    /// does not rule out meanwhile. A reader that pauses holds only the few portions ahead of it.
+    /// does not rule out meanwhile. A reader that pauses holds only the few batches ahead of it.
     pub fn read(
         self: &Arc<Self>,
         partitions: &[Vec<RowGroup>],
         partition: usize,
         columns: Vec<usize>,
-        demand: Demand,
-    ) -> Result<BoxStream<'static, Result<Portion>>> {
-        let shape = self.stations.blueprint.shape;
+        consumer: Consumer,
+    ) -> Result<BoxStream<'static, Result<ScannedRows>>> {
+        let shape = self.device_scans.config.shape;
         let most_rows = self.plan.settings.chunk_rows.unwrap_or(MAX_ROWS);
         let batches = cut(&partitions[partition], &columns, shape.batch_bytes, most_rows);
-        let carriers = Arc::new(Carriers::new(Arc::new(self.plan.schema().project(&columns)?))?);
-        let (scan, projection) = (Arc::clone(self), Arc::new(Projection { columns, carriers }));
+        let encodings =
+            Arc::new(DeviceSchema::new(Arc::new(self.plan.schema().project(&columns)?))?);
+        let (scan, projection) = (Arc::clone(self), Arc::new(Projection { columns, encodings }));
         let mut rows_before = 0;
         // In order, so that no batch waits for memory that a later one of its partition holds.
         let granted = stream::iter(batches).then(move |batch| {
-            let device = demand.device_for(rows_before);
+            let device = consumer.device_for(rows_before);
             rows_before += batch.row_groups.iter().map(|row_group| row_group.rows).sum::<usize>();
-            let (scan, projection, demand) =
-                (Arc::clone(&scan), Arc::clone(&projection), demand.clone());
+            let (scan, projection, consumer) =
+                (Arc::clone(&scan), Arc::clone(&projection), consumer.clone());
             async move {
-                let station = scan.stations.on(device).await?;
-                let Projection { columns, carriers } = &*projection;
-                let grant =
-                    demand.while_it_lasts(station.allowance.grant(&batch, columns, carriers)).await;
-                Ok((scan, batch, grant, Order { projection, station, demand }))
+                let device_scan = scan.device_scans.on(device).await?;
+                let Projection { columns, encodings } = &*projection;
+                let grant = consumer
+                    .while_it_lasts(device_scan.budget.grant(&batch, columns, encodings))
+                    .await;
+                Ok((scan, batch, grant, ReadRequest { projection, device_scan, consumer }))
             }
         });
         let portions = granted.map_ok(|(scan, batch, grant, order)| {
@@ -165,13 +174,13 @@ impl Scan {
 
     async fn read_batch(
         self: Arc<Self>,
-        Batch { row_groups, on_gpu }: Batch,
-        grant: Option<Grant>,
-        order: Order,
-    ) -> Result<Portion> {
-        let _turn = order.station.turns.acquire().await.expect("it is never closed");
-        let batch = Arc::new(Batch { row_groups: self.recheck(&row_groups), on_gpu });
-        if order.demand.has_ended() {
+        RowGroupBatch { row_groups, on_gpu }: RowGroupBatch,
+        grant: Option<BudgetPermit>,
+        order: ReadRequest,
+    ) -> Result<ScannedRows> {
+        let _turn = order.device_scan.turns.acquire().await.expect("it is never closed");
+        let batch = Arc::new(RowGroupBatch { row_groups: self.recheck(&row_groups), on_gpu });
+        if order.consumer.has_ended() {
             self.leave_gpu("its consumer has moved to the CPU");
         }
         let is_for_gpu = !batch.row_groups.is_empty() && batch.on_gpu.contains(&true);
@@ -179,13 +188,13 @@ impl Scan {
             match self.decode(&batch, &order).await? {
                 Ok(rows) => {
                     let decoded = grant.decoded;
-                    let chunks = stream::iter([Ok(Chunk::Device(rows))]);
+                    let chunks = stream::iter([Ok(Batch::Device(rows))]);
                     let chunks = chunks
                         .inspect(move |_| {
                             let _until_the_end = &decoded;
                         })
                         .boxed();
-                    return Ok(Portion {
+                    return Ok(ScannedRows {
                         row_groups: batch.row_groups.clone(),
                         chunks,
                         is_on_device: true,
@@ -201,9 +210,9 @@ impl Scan {
             scan.plan.metrics.on_cpu.add(&projection.columns);
             on_cpu::read(&scan.plan.stock, &row_group, &projection.columns, &scan.context)
         });
-        Ok(Portion {
+        Ok(ScannedRows {
             row_groups: batch.row_groups.clone(),
-            chunks: batches.map_ok(Chunk::Host).boxed(),
+            chunks: batches.map_ok(Batch::Host).boxed(),
             is_on_device: false,
         })
     }
@@ -225,9 +234,9 @@ impl Scan {
     /// The inner error is the GPU's.
     async fn decode(
         &self,
-        batch: &Arc<Batch>,
-        Order { projection, station, .. }: &Order,
-    ) -> Result<crate::Result<Handover>> {
+        batch: &Arc<RowGroupBatch>,
+        ReadRequest { projection, device_scan, .. }: &ReadRequest,
+    ) -> Result<crate::Result<DeviceBatch>> {
         let columns = |on_gpu: bool| -> Vec<usize> {
             let columns = projection.columns.iter().zip(&batch.on_gpu);
             columns.filter(|(_, place)| **place == on_gpu).map(|(column, _)| *column).collect()
@@ -237,14 +246,15 @@ impl Scan {
             let _timer = metrics.cpu_columns_time.timer();
             on_cpu::read_flat(&self.plan.stock, &batch.row_groups, &on_cpu, &self.context).await
         };
-        let fetched = self.fetch(&station.scanner, &batch.row_groups, &on_gpu);
+        let fetched = self.fetch(&device_scan.scanner, &batch.row_groups, &on_gpu);
         let (fetched, from_host) = join(fetched, from_host).await;
-        let (from_host, station, counts) = (from_host?, Arc::clone(station), Arc::clone(metrics));
-        let (batch, carriers) = (Arc::clone(batch), Arc::clone(&projection.carriers));
+        let (from_host, device_scan, counts) =
+            (from_host?, Arc::clone(device_scan), Arc::clone(metrics));
+        let (batch, encodings) = (Arc::clone(batch), Arc::clone(&projection.encodings));
         let decode = move || {
-            let scanner = &station.scanner;
+            let scanner = &device_scan.scanner;
             counts.bytes_shared.add(scanner.bytes_shared.swap(0, Relaxed));
-            let decode = || scanner.decode(&carriers, &batch.on_gpu, &fetched?, from_host);
+            let decode = || scanner.decode(&encodings, &batch.on_gpu, &fetched?, from_host);
             counts.gpu.measure(&counts.gpu.device_time, scanner.stream(), decode)
         };
         Ok(blocking(decode).await?.inspect(|_| {

@@ -1,4 +1,4 @@
-//! The stock scan that `GpuParquetExec` stands for, which also reads whatever the GPU does not.
+//! The stock scan that `ParquetScan` stands for, which also reads whatever the GPU does not.
 
 use std::sync::Arc;
 

@@ -19,18 +19,18 @@ use super::query::{Call, Output, Query, Shape};
 use crate::algorithms::{
     Aggregate, Function, Groups, SortKey, Window, WindowFunction, WindowOutput,
 };
-use crate::columns::{Carrier, Carriers};
+use crate::columns::{ColumnEncoding, DeviceSchema};
 use crate::corrections::windows::{edges_of, frame_of_shift, is_builtin};
 use crate::error::{Error, Result};
+use crate::exec::{SinkPlan, Work};
 use crate::operators::Expr;
-use crate::pipeline::{JobPlan, Work};
 
 pub struct Compiled {
     /// Computes the device's columns from the input.
     pub source: Arc<dyn ExecutionPlan>,
     /// The query over those columns.
     pub query: Query,
-    pub plan: JobPlan,
+    pub plan: SinkPlan,
 }
 
 /// Every error is a reason to stay on the CPU.
@@ -47,13 +47,13 @@ pub fn compile(query: &Query, input: &Arc<dyn ExecutionPlan>) -> Result<Compiled
         }
         Shape::Groups => Work::Groups(Arc::new(compiler.groups()?)),
     };
-    let carriers = query.outputs.iter().map(|(output, field)| match *output {
-        Output::Call(call) => result_carrier(&query.calls[call]),
-        Output::Input(_) => Carrier::payload(field.data_type()),
+    let encodings = query.outputs.iter().map(|(output, field)| match *output {
+        Output::Call(call) => result_encoding(&query.calls[call]),
+        Output::Input(_) => ColumnEncoding::payload(field.data_type()),
     });
     let fields: Vec<_> = query.outputs.iter().map(|(_, field)| Arc::clone(field)).collect();
     let schema = Arc::new(Schema::new_with_metadata(fields, input.schema().metadata().clone()));
-    let output = Carriers { columns: carriers.collect::<Result<_>>()?, schema };
+    let output = DeviceSchema { columns: encodings.collect::<Result<_>>()?, schema };
 
     let name = |column| format!("column {column}");
     let on_columns = |expr: &Expr| {
@@ -62,7 +62,7 @@ pub fn compile(query: &Query, input: &Arc<dyn ExecutionPlan>) -> Result<Compiled
     let query = query.map_exprs(on_columns).map_err(declined)?;
     let columns = compiler.columns.into_iter().enumerate().map(|(i, expr)| (expr, name(i)));
     let source = Arc::new(ProjectionExec::try_new(columns, Arc::clone(input)).map_err(declined)?);
-    let plan = JobPlan::new(source.schema(), &[], None)?.with_work(work).with_output(output);
+    let plan = SinkPlan::new(source.schema(), &[], None)?.with_work(work).with_output(output);
     Ok(Compiled { source, query, plan })
 }
 
@@ -70,12 +70,12 @@ fn declined(error: DataFusionError) -> Error {
     Error::Unsupported(error.strip_backtrace())
 }
 
-fn result_carrier(call: &Call) -> Result<Carrier> {
+fn result_encoding(call: &Call) -> Result<ColumnEncoding> {
     match call.result.data_type() {
         DataType::List(item) if call.callee.name() == "array_agg" => {
-            Ok(Carrier::Elements(Box::new(Carrier::payload(item.data_type())?)))
+            Ok(ColumnEncoding::Elements(Box::new(ColumnEncoding::payload(item.data_type())?)))
         }
-        other => Carrier::payload(other),
+        other => ColumnEncoding::payload(other),
     }
 }
 
@@ -105,7 +105,7 @@ impl Compiler<'_> {
     fn keys(&mut self, keys: &[PhysicalSortExpr]) -> Result<Vec<SortKey>> {
         let key = |PhysicalSortExpr { expr, options }: &PhysicalSortExpr| {
             let data_type = self.type_of(expr)?;
-            if !Carrier::payload(&data_type)?.keeps_order() {
+            if !ColumnEncoding::payload(&data_type)?.keeps_order() {
                 return Err(Error::Unsupported(format!("only ORDER BY takes keys of {data_type}")));
             }
             Ok(SortKey { column: self.column(expr)?, options: *options })
@@ -208,7 +208,7 @@ impl Compiler<'_> {
     ) -> Result<Aggregate> {
         let (value, result_type) = (&call.arguments[0], call.result.data_type());
         let value_type = self.type_of(value)?;
-        let is_flat = Carrier::payload(&value_type)?.keeps_order();
+        let is_flat = ColumnEncoding::payload(&value_type)?.keeps_order();
         let keeps_type = matches!(function, Function::Nth(_));
         if (matches!(function, Function::Min | Function::Max) && !is_flat)
             || (keeps_type && value_type != *result_type)
@@ -236,9 +236,9 @@ impl Compiler<'_> {
             (Function::List, _) => Arc::new(LargeBinaryArray::new_null(1)),
             (_, Some(default)) => {
                 let default = default.cast_to(result_type).and_then(|default| default.to_array());
-                result_carrier(call)?.flatten(&default.map_err(declined)?)?
+                result_encoding(call)?.flatten(&default.map_err(declined)?)?
             }
-            (_, None) => result_carrier(call)?.flatten(&new_null_array(result_type, 1))?,
+            (_, None) => result_encoding(call)?.flatten(&new_null_array(result_type, 1))?,
         };
         Ok(Aggregate {
             function,

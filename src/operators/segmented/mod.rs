@@ -31,7 +31,7 @@ use self::compile::{Compiled, compile};
 use self::on_cpu::on_cpu;
 use self::query::Output;
 pub use self::query::{Call, Callee, Query, Shape};
-use super::chunks::{Chunks, Destination, passes_chunks, to_host};
+use super::chunks::{BatchStream, Destination, passes_chunks, to_host};
 use super::operator::Operator;
 use super::{EvaluateExec, Expr, Plan, Settings};
 use crate::cost::Step;
@@ -93,7 +93,7 @@ impl SegmentedExec {
     /// and reports to the same metrics. What they compute from a window's input is then computed
     /// before that goes up, so that the operator above need not fetch the rows to compute it.
     pub(super) fn fused_with_projections(plan: &Plan) -> Option<SegmentedExec> {
-        Self::fused(plan).filter(|fused| fused.operator.plan.hands_over())
+        Self::fused(plan).filter(|fused| fused.operator.plan.can_stay_on_device())
     }
 
     fn fused(plan: &Plan) -> Option<SegmentedExec> {
@@ -163,7 +163,7 @@ impl SegmentedExec {
         &self,
         context: &Arc<TaskContext>,
         destination: Destination,
-    ) -> Result<Chunks> {
+    ) -> Result<BatchStream> {
         let ((source, query), config) =
             (self.source.clone(), Arc::clone(context.session_config().options()));
         let source = self.device_source().map_or(source, |source| Arc::new(source));

@@ -13,7 +13,7 @@ use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlanBuilder, ident};
 
 use super::Reached;
 use crate::algorithms::{Direction, Search};
-use crate::pipeline::starts_for;
+use crate::exec::starts_for;
 
 const USAGE: &str = "bfs('table', 'source', 'target', start or [starts] [, direction [, depth]])";
 

@@ -15,7 +15,7 @@ use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{Expr, LogicalPlan, TableType};
 use datafusion::physical_plan::ExecutionPlanProperties;
 
-use super::placement::{Placer, Ruling};
+use super::placement::{Choice, Placer};
 use super::{Plan, pick};
 use crate::algorithms::Search;
 use crate::operators::{BfsExec, settings_of};
@@ -31,8 +31,8 @@ pub fn place(plan: &Plan, placer: &Placer) -> Result<Option<Plan>> {
         return Ok(None);
     };
     match placer.judge(vec![search.step()?], plan.children()[0], 1)? {
-        Ruling::Gpu(settings) => Ok(Some(Arc::new(search.on_gpu(settings)?))),
-        Ruling::Cpu { reason, outrun } => placer.leave_on_cpu(plan, reason, outrun).map(Some),
+        Choice::Gpu(settings) => Ok(Some(Arc::new(search.on_gpu(settings)?))),
+        Choice::Cpu { reason, outrun } => placer.leave_on_cpu(plan, reason, outrun).map(Some),
     }
 }
 

@@ -1,18 +1,18 @@
 //! A scan below a top-k reads most of its columns only for the row groups that hold a kept row.
 //!
-//! A *heat* reads the columns of the first key, and of any filter between, and finds the k-th row by
-//! that key. Only row groups with a row that reaches it go on. If ties leave many, another heat adds
+//! A *key pass* reads the columns of the first key, and of any filter between, and finds the k-th row by
+//! that key. Only row groups with a row that reaches it go on. If ties leave many, another key pass adds
 //! the next key. The scan then reads what is left as usual, and the top-k does all of its own work.
 //!
-//! Where statistics show clear favourites, a heat of just those comes first. Its k-th row goes to
+//! Where statistics show clear seed row groups, a key pass of just those comes first. Its k-th row goes to
 //! the dynamic filter, which rules out most others unread.
 //!
 //! No bound is published for floats, so there values alone decide, and a NaN counts like any other.
 //! A row group that the device has not examined always goes on.
 
-mod favourites;
-mod heat;
-mod standings;
+mod candidates;
+mod key_pass;
+mod seeds;
 
 use std::fmt;
 use std::sync::Arc;
@@ -22,17 +22,17 @@ use datafusion::physical_expr::PhysicalSortExpr;
 use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_plan::ExecutionPlan;
 
-use self::favourites::favourites;
-use self::heat::Heat;
-use super::GpuParquetExec;
+use self::key_pass::KeyPass;
+use self::seeds::seeds;
+use super::ParquetScan;
 use super::listing::RowGroup;
-use super::scan::Scan;
-use super::survey::Survey;
+use super::scan::ScanState;
+use super::scan_size::ScanSize;
 use crate::operators::Expr;
-use crate::operators::chunks::Demand;
+use crate::operators::chunks::Consumer;
 use crate::operators::top_k_filter::TopKFilter;
 
-/// A heat is held if it is expected to save this share of the bytes.
+/// A key pass is held if it is expected to save this share of the bytes.
 const LEAST_SHARE_SAVED: f64 = 0.2;
 
 /// And under `auto` this many, which the link would carry in the time that it idles between passes.
@@ -59,32 +59,32 @@ impl TopK {
     /// Those of each partition's row groups that may hold one of its rows.
     pub(super) async fn narrow(
         &self,
-        scan: &Arc<Scan>,
-        plan: &GpuParquetExec,
+        scan: &Arc<ScanState>,
+        plan: &ParquetScan,
         mut partitions: Vec<Vec<RowGroup>>,
-        demand: &Demand,
+        consumer: &Consumer,
     ) -> Result<Vec<Vec<RowGroup>>> {
         let (schema, all) = (plan.schema(), plan.all_columns());
         let fewest = if plan.policy.weighs { FEWEST_BYTES_SAVED } else { 0.0 };
         if self.filter.is_some()
-            && let Some(favourites) = favourites(self, &partitions, &schema)
-            && let Some(heat) = Heat::new(self, 1, &schema)
+            && let Some(seeds) = seeds(self, &partitions, &schema)
+            && let Some(key_pass) = KeyPass::new(self, 1, &schema)
         {
-            heat.hold(scan, &[favourites], demand).await?;
+            key_pass.run(scan, &[seeds], consumer).await?;
             partitions = partitions.iter().map(|row_groups| scan.recheck(row_groups)).collect();
         }
         for key_count in 1..=self.keys.len() {
-            let Some(heat) = Heat::new(self, key_count, &schema) else { break };
-            let [some, all] = [&heat.columns, &all].map(|columns| {
-                let survey = Survey::of(partitions.iter().flatten(), columns);
-                (survey.upload_bytes + survey.cpu_column_bytes) as f64
+            let Some(key_pass) = KeyPass::new(self, key_count, &schema) else { break };
+            let [some, all] = [&key_pass.columns, &all].map(|columns| {
+                let scan_size = ScanSize::of(partitions.iter().flatten(), columns);
+                (scan_size.upload_bytes + scan_size.cpu_column_bytes) as f64
             });
             // The share of the row groups that hold one of k rows, if those lie anywhere.
             let hit = 1.0 - (-(self.k as f64) / partitions.iter().flatten().count() as f64).exp();
             if (1.0 - hit) * all - some <= fewest.max(LEAST_SHARE_SAVED * all) {
                 break;
             }
-            partitions = heat.hold(scan, &partitions, demand).await?;
+            partitions = key_pass.run(scan, &partitions, consumer).await?;
         }
         Ok(partitions)
     }

@@ -1,0 +1,83 @@
+//! Shards take turns at a device's memory, in the order of their arrival.
+//!
+//! A permit claims what its shard is expected to need. It is advice: each allocation still answers to
+//! the limit, and a shard that has waited long enough goes ahead regardless.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex};
+
+/// A shard that needs no more than this part of the limit waits for no other.
+const SMALL_PART: usize = 32;
+
+static CLAIMS: Mutex<Vec<Claim>> = Mutex::new(Vec::new());
+static LEAVING: Condvar = Condvar::new();
+
+#[derive(Clone, Copy, PartialEq)]
+struct Claim {
+    number: u64,
+    device: usize,
+    bytes: usize,
+}
+
+pub fn permits_on(device: usize) -> usize {
+    CLAIMS.lock().iter().filter(|claim| claim.device == device).count()
+}
+
+pub struct Permit {
+    claim: Claim,
+    limit: usize,
+}
+
+impl Permit {
+    pub fn take(device: usize, bytes: usize, limit: usize) -> Permit {
+        static NUMBERS: AtomicU64 = AtomicU64::new(0);
+        let claim =
+            Claim { number: NUMBERS.fetch_add(1, Relaxed), device, bytes: bytes.min(limit) };
+        CLAIMS.lock().push(claim);
+        Permit { claim, limit }
+    }
+
+    /// Waits up to `longest` for this shard's turn. Returns how many shards it must still wait behind,
+    /// which is none once its claim and all earlier ones fit together.
+    pub fn wait(&self, longest: Duration) -> usize {
+        let mut claims = CLAIMS.lock();
+        LEAVING.wait_while_for(&mut claims, |claims| self.ahead(claims) > 0, longest);
+        self.ahead(&claims)
+    }
+
+    fn ahead(&self, claims: &[Claim]) -> usize {
+        let earlier = claims.iter().take_while(|claim| **claim != self.claim);
+        let earlier = earlier.filter(|claim| claim.device == self.claim.device);
+        let claimed =
+            earlier.clone().fold(self.claim.bytes, |sum, claim| sum.saturating_add(claim.bytes));
+        let is_small = self.claim.bytes <= self.limit / SMALL_PART;
+        if is_small || claimed <= self.limit { 0 } else { earlier.count() }
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        CLAIMS.lock().retain(|claim| *claim != self.claim);
+        LEAVING.notify_all();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn large_shards_go_in_order_and_small_ones_at_once() {
+        let unused_device = 77;
+        let take = |bytes| Permit::take(unused_device, bytes, 1000);
+        let [first, second, third, small] = [600, 5000, 300, 20].map(take);
+        let ahead = |permit: &Permit| permit.wait(Duration::ZERO);
+        assert_eq!([&first, &second, &third, &small].map(ahead), [0, 1, 2, 0]);
+        drop(first);
+        assert_eq!([&second, &third].map(ahead), [0, 1]);
+        std::thread::spawn(|| drop(second));
+        assert_eq!((third.wait(Duration::from_secs(60)), permits_on(unused_device)), (0, 2));
+    }
+}

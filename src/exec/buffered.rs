@@ -1,0 +1,101 @@
+//! The rows that a shard has on its device.
+
+use std::collections::VecDeque;
+
+use crate::columns::Table;
+use crate::cost::weight;
+
+const PADDING: usize = 64;
+
+pub struct BufferedTable {
+    pub source: usize,
+    pub table: Table,
+    pub bytes: usize,
+    /// Whether it is concatenated to no other: it shares its heaps, or is concatenated and tagged already.
+    pub is_apart: bool,
+}
+
+impl BufferedTable {
+    pub fn new(source: usize, table: Table) -> BufferedTable {
+        // A small batch is mostly padding.
+        let bytes = table.bytes() + table.columns.len() * PADDING;
+        BufferedTable { source, bytes, table, is_apart: false }
+    }
+
+    pub fn weight(&self) -> usize {
+        weight(self.table.rows, self.bytes)
+    }
+
+    /// Splits off about `wanted` of its weight, if that leaves any rows.
+    fn split_front(&mut self, wanted: usize) -> Option<BufferedTable> {
+        let all = self.table.rows;
+        let share = |of: usize, part: usize, whole: usize| {
+            (of as u128 * part as u128 / whole as u128) as usize
+        };
+        let rows = share(all, wanted, self.weight().max(1));
+        let rows = (rows / Table::CUT_ROWS).max(1) * Table::CUT_ROWS;
+        (self.weight() > wanted && rows < all).then(|| {
+            let (table, bytes) = (self.table.slice(0..rows), share(self.bytes, rows, all));
+            (self.table, self.bytes) = (self.table.slice(rows..all), self.bytes - bytes);
+            self.is_apart = true;
+            BufferedTable { table, bytes, ..*self }
+        })
+    }
+}
+
+/// In the order of their arrival.
+#[derive(Default)]
+pub struct Buffered {
+    parts: VecDeque<BufferedTable>,
+    pub rows: usize,
+    pub bytes: usize,
+    pub arrived_at_last_compaction: usize,
+}
+
+impl Buffered {
+    pub fn only(table: Table) -> Buffered {
+        let mut buffered = Buffered::default();
+        buffered.push(BufferedTable::new(0, table));
+        buffered
+    }
+
+    pub fn weight(&self) -> usize {
+        weight(self.rows, self.bytes)
+    }
+
+    pub fn parts(&self) -> &VecDeque<BufferedTable> {
+        &self.parts
+    }
+
+    /// Lower sources first.
+    pub fn by_source(&self) -> Vec<&BufferedTable> {
+        let mut parts: Vec<_> = self.parts.iter().collect();
+        parts.sort_by_key(|part| part.source);
+        parts
+    }
+
+    pub fn push(&mut self, part: BufferedTable) {
+        (self.rows, self.bytes) = (self.rows + part.table.rows, self.bytes + part.bytes);
+        self.parts.push_back(part);
+    }
+
+    /// Gives up the earliest rows, up to about this weight. There are some.
+    pub fn take_front(&mut self, wanted: usize) -> Buffered {
+        let mut front = Buffered::default();
+        if let Some(part) = self.parts[0].split_front(wanted).or_else(|| self.parts.pop_front()) {
+            front.push(part);
+        }
+        while let Some(part) = self.parts.pop_front_if(|part| {
+            let together = weight(front.rows + part.table.rows, front.bytes + part.bytes);
+            together <= wanted && !part.is_apart && !front.parts[0].is_apart
+        }) {
+            front.push(part);
+        }
+        (self.rows, self.bytes) = (self.rows - front.rows, self.bytes - front.bytes);
+        front
+    }
+
+    pub fn put_back(&mut self, front: Buffered) {
+        std::mem::replace(self, front).parts.into_iter().for_each(|part| self.push(part));
+    }
+}

@@ -1,0 +1,47 @@
+//! Moves an operator's rows up, through the device and down, overlapping what can overlap.
+//!
+//! ```text
+//! source 0 --Uploader---.                               .--> Download: gather | copy | wrap
+//! source 1 --Uploader---+--> Shard: concatenate, work  ---+
+//! Device batch -----------'                               `--> Device batch, to the next operator
+//! ```
+//!
+//! A [`SinkState`] has a shard for each device, and turns to runs if the rows do not fit.
+//!
+//! Nothing here knows DataFusion or an async runtime. Functions that may wait for the device say so.
+
+mod admission;
+mod buffered;
+mod describe;
+mod device_batch;
+mod download;
+mod exchange;
+mod measure;
+mod output;
+mod overflow;
+mod plan;
+mod profiles;
+mod runs;
+mod search;
+mod shard;
+mod shares;
+mod sieve;
+mod sink;
+mod sizing;
+mod splitters;
+mod uploader;
+
+pub use admission::Permit;
+pub use device_batch::{DeviceBatch, Leftover};
+pub use download::{Download, DownloadedBlock, IntoBatches};
+pub use measure::measure_hardware;
+pub use output::{OutputTarget, SinkOutput, SinkOutputs};
+pub use plan::{KeySource, SinkPlan, Work};
+pub use profiles::{Saved, machine};
+pub use runs::{Host, Lease, Spilled, Unlimited};
+pub use search::starts_for;
+pub use shard::Shard;
+pub use shares::Shares;
+pub use sink::SinkState;
+pub use sizing::{Forecast, Sizing};
+pub use uploader::Uploader;

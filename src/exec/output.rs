@@ -1,0 +1,43 @@
+//! A result on its way to its consumer.
+
+use arrow::array::RecordBatch;
+
+use super::{DeviceBatch, DownloadedBlock, IntoBatches, Leftover};
+use crate::error::{Error, Result};
+
+/// How the consumer would like the result.
+#[derive(Clone, Copy)]
+pub struct OutputTarget {
+    pub on_device: bool,
+    pub batch_rows: usize,
+}
+
+/// Some of a result.
+pub enum SinkOutput<Rows = DownloadedBlock> {
+    /// Work was done that has no output yet. It is a chance to cancel.
+    Pending,
+    Host(Rows),
+    Device(DeviceBatch),
+    /// The last: the first `wanted` rows of what the CPU makes of `rows`.
+    Remainder {
+        reason: Error,
+        rows: Vec<Leftover>,
+        wanted: usize,
+    },
+}
+
+/// Each step may wait for a device.
+pub type SinkOutputs = Box<dyn Iterator<Item = Result<SinkOutput>> + Send>;
+
+impl SinkOutput {
+    pub fn into_batches(self) -> Result<SinkOutput<Vec<RecordBatch>>> {
+        Ok(match self {
+            SinkOutput::Pending => SinkOutput::Pending,
+            SinkOutput::Host(rows) => SinkOutput::Host(rows.into_batches()?),
+            SinkOutput::Device(rows) => SinkOutput::Device(rows),
+            SinkOutput::Remainder { reason, rows, wanted } => {
+                SinkOutput::Remainder { reason, rows, wanted }
+            }
+        })
+    }
+}

@@ -1,0 +1,68 @@
+//! The devices of a merge, the memory that it reserves on them, and the slices that this allows.
+
+use super::{Run, RunStore};
+use crate::cost::{Slicing, Workload};
+use crate::device::{Reservation, Stream};
+use crate::error::Result;
+use crate::exec::{Forecast, Shard, SinkState};
+
+/// Of a device's free memory. The rest is for the operator above, and for other queries.
+const DEVICE_PART: f64 = 0.7;
+/// Of the host's budget, which slices pass through on their way from files and to the consumer.
+const HOST_PART: f64 = 0.2;
+/// All slices have one size, so a device with less than this part of another's room sits out.
+const LEAST_PART: f64 = 0.25;
+
+/// One device's streams.
+#[derive(Clone)]
+pub struct DeviceStreams {
+    pub kernels: Stream,
+    pub link: Stream,
+    /// For results that another operator keeps, which no reservation of this one should cover.
+    pub exit: Stream,
+}
+
+pub struct MergeStreams {
+    pub lanes: Vec<DeviceStreams>,
+    pub reservations: Vec<Reservation>,
+    pub slicing: Slicing,
+    pub forecast: Forecast,
+}
+
+impl MergeStreams {
+    pub fn reserve(sink: &SinkState, store: &RunStore, runs: &[Run]) -> Result<MergeStreams> {
+        let (workload, run_weight) =
+            sink.shards.iter().find_map(|shard| shard.spill_plan()).expect("it has runs");
+        let (workload, machine) = (sink.whole(Workload::clone(workload)), &sink.sizing.machine);
+
+        // Windows and groups carry their state from slice to slice, and so stay on one device.
+        let is_one_lane = store.plan.segmented().is_some();
+        let free = |shard: &Shard| {
+            let shards_on_device = if is_one_lane { 1 } else { shard.sizing.shards_on_device };
+            shard.stream.free_bytes() as f64 * DEVICE_PART / shards_on_device as f64
+        };
+        let mut devices: Vec<_> =
+            sink.shards.iter().map(|shard| (free(shard), &shard.stream)).collect();
+        devices.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let least = devices[0].0 * LEAST_PART;
+        devices.retain(|(free, _)| *free >= least);
+        devices.truncate(if is_one_lane { 1 } else { usize::MAX });
+
+        let count = devices.len() as f64;
+        let on_host = store.host.limit() as f64 * HOST_PART / count;
+        let mut room = devices[devices.len() - 1].0.min(on_host) as usize;
+        let (mut lanes, mut reservations) = (Vec::new(), Vec::new());
+        for (_, exit) in devices {
+            let reservation = Reservation::beside(exit)?;
+            room = reservation.grow_to(room);
+            let kernels = reservation.stream.clone();
+            lanes.push(DeviceStreams { link: kernels.sibling()?, kernels, exit: exit.clone() });
+            reservations.push(reservation);
+        }
+
+        let slicing = machine.slicing(&workload, runs.len() as f64, room as f64, count);
+        let stages = machine.stages_in_runs(&workload, *run_weight as f64, &slicing, count);
+        let forecast = Forecast { stages, ..sink.sizing.forecast(workload) };
+        Ok(MergeStreams { lanes, reservations, slicing, forecast })
+    }
+}

@@ -1,0 +1,218 @@
+//! The result of work on runs. Each step queues a slice's upload, works on the slice before it,
+//! and waits for the download of the one before that. So a reader that pauses stops them all.
+//!
+//! The device memory is reserved first. If a slice still does not fit, the merge gives up overlap,
+//! then halves its slices, and in the end leaves the rows that have no output yet to the CPU.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use arrow::error::ArrowError;
+
+use super::lanes::{DeviceStreams, MergeStreams};
+use super::passes::Passes;
+use super::{Lease, Run, RunStore};
+use crate::algorithms::{Selection, Sliced, take};
+use crate::cost::BlockSizing;
+use crate::device::Reservation;
+use crate::error::{Error, Result};
+use crate::exec::{DeviceBatch, Download, OutputTarget, SinkOutput};
+
+/// A result that is handed over leaves this part of the memory limit free, for its consumer's work.
+const CONSUMER_PART: usize = 8;
+
+pub struct Merge {
+    passes: Passes,
+    /// The next slice, unless `sliced` keeps count.
+    next: usize,
+    /// For windows and groups.
+    sliced: Option<Sliced>,
+    /// The rows that a top-k has yet to give.
+    wanted: usize,
+    outlet: Outlet,
+    outgoing: VecDeque<Outgoing>,
+    /// How many results may be outgoing while another is made.
+    depth: usize,
+    has_ended: bool,
+    _memory: (Vec<Reservation>, Lease),
+}
+
+/// Where results go.
+struct Outlet {
+    store: Arc<RunStore>,
+    target: OutputTarget,
+    packs: BlockSizing,
+}
+
+enum Outgoing {
+    Host(Box<Download>),
+    Device(DeviceBatch),
+}
+
+impl Merge {
+    /// `runs` is left as it is after an error that allows the CPU to take over.
+    pub fn start(
+        store: &Arc<RunStore>,
+        runs: &mut Vec<Run>,
+        lanes: MergeStreams,
+        target: OutputTarget,
+    ) -> Result<Merge> {
+        let MergeStreams { lanes, reservations, slicing, forecast } = lanes;
+        let (step, packs) = (&forecast.workload.steps[0], forecast.pace.packs);
+        let slice_bytes =
+            (slicing.heaviest * step.input.bytes.max(1.0) / step.row_weight()) as usize;
+        let depth = slicing.depth * lanes.len();
+        let transfers = store.host.lease(2 * (depth + 1) * slicing.weight as usize)?;
+        Ok(Merge {
+            passes: Passes::new(Arc::clone(store), std::mem::take(runs), lanes, slicing)?,
+            next: 0,
+            sliced: store.plan.segmented().map(|work| Sliced::new(work, slice_bytes)),
+            wanted: store.plan.limit,
+            outlet: Outlet { store: Arc::clone(store), target, packs },
+            outgoing: VecDeque::new(),
+            depth,
+            has_ended: false,
+            _memory: (reservations, transfers),
+        })
+    }
+
+    /// `None` at the end. After a failure to allocate, nothing has changed.
+    fn produce(&mut self) -> Result<Option<Outgoing>> {
+        let (slices, outlet) = (&mut self.passes.slices, &self.outlet);
+        let lane = slices.lane_of(self.next).clone();
+        let output = match &mut self.sliced {
+            Some(sliced) => {
+                let mut get = |number| {
+                    let Some(sorted) = slices.get(number, usize::MAX)? else { return Ok(None) };
+                    let table = outlet.store.untagged(&sorted.table);
+                    Selection { table, ..sorted }.into_table(&lane.kernels).map(Some)
+                };
+                let output = sliced.next(&lane.kernels, &mut get, |it| outlet.send(&lane, &it))?;
+                self.next = sliced.earliest();
+                output
+            }
+            None if self.wanted == 0 => None,
+            None => {
+                let Some(sorted) = slices.get(self.next, self.wanted)? else { return Ok(None) };
+                let table = sorted.table.project(0..outlet.store.plan.payload.columns.len());
+                let result = Selection { table, ..sorted };
+                let output = outlet.send(&lane, &result)?;
+                (self.next, self.wanted) = (self.next + 1, self.wanted - result.len());
+                Some(output)
+            }
+        };
+        slices.release_before(self.next);
+        Ok(output)
+    }
+
+    /// `None` if it is worth trying again, or else what is left for the CPU.
+    fn give_way(&mut self, reason: Error) -> Result<Option<SinkOutput>> {
+        if !reason.allows_fallback() {
+            return Err(reason);
+        }
+        if let Some(fewer) = self.outgoing.len().checked_sub(1) {
+            self.depth = fewer;
+            return Ok(None);
+        }
+        let (store, is_last) = (&self.outlet.store, self.passes.is_last());
+        if reason.is_over_limit() && self.passes.slices.stop_looking_ahead() {
+            self.depth = 0;
+            return Ok(None);
+        }
+        if reason.is_over_limit() && self.sliced.as_mut().is_some_and(Sliced::shorten_steps) {
+            return Ok(None);
+        }
+        let mut buffered = None;
+        if let Some(sliced) = self.sliced.as_ref().filter(|_| is_last) {
+            let Some(remainder) = sliced.remainder() else { return Err(half_out(&reason)) };
+            (buffered, self.next) = remainder;
+        }
+        if reason.is_over_limit() && self.passes.slices.lighten_from(self.next) {
+            self.sliced.iter_mut().for_each(Sliced::halve);
+            return Ok(None);
+        }
+        let (stream, batch_rows) =
+            (&self.passes.slices.lane_of(0).kernels, self.outlet.target.batch_rows);
+        let mut rows =
+            DeviceBatch::leftovers(stream, &store.plan.payload, buffered.iter(), batch_rows)?;
+        rows.extend(self.passes.leave_from(self.next, batch_rows));
+        (self.sliced, self.has_ended) = (None, true);
+        Ok(Some(SinkOutput::Remainder { reason, rows, wanted: self.wanted }))
+    }
+
+    /// Does the next piece of work. Returns anything that should be reported at once.
+    fn work(&mut self) -> Result<Option<SinkOutput>> {
+        if !self.passes.is_last() {
+            self.next = self.passes.step(self.next)?;
+            return Ok(Some(SinkOutput::Pending));
+        }
+        let output = self.produce()?;
+        self.has_ended = output.is_none();
+        self.outgoing.extend(output);
+        Ok(None)
+    }
+
+    fn step(&mut self) -> Result<Option<SinkOutput>> {
+        loop {
+            let has_room = !self.has_ended && self.outgoing.len() <= self.depth;
+            let output = match self.outgoing.pop_front() {
+                Some(Outgoing::Device(rows)) => Some(SinkOutput::Device(rows)),
+                Some(Outgoing::Host(mut download)) if !has_room => {
+                    let Some(pack) = download.next() else { continue };
+                    self.outgoing.push_front(Outgoing::Host(download));
+                    Some(SinkOutput::Host(pack?))
+                }
+                None if self.has_ended => return Ok(None),
+                front => {
+                    front.into_iter().for_each(|front| self.outgoing.push_front(front));
+                    self.work().or_else(|error| self.give_way(error))?
+                }
+            };
+            if output.is_some() {
+                return Ok(output);
+            }
+        }
+    }
+}
+
+fn half_out(reason: &Error) -> Error {
+    Error::Arrow(ArrowError::MemoryError(format!(
+        "a window cannot go on on the GPU: {reason}. The CPU cannot take over in the middle of a \
+         partition. Raise gpu.memory_limit, or run `SET gpu.placement = never`."
+    )))
+}
+
+impl Iterator for Merge {
+    type Item = Result<SinkOutput>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        // Rows after a gap must not follow an error.
+        self.step()
+            .inspect_err(|_| (self.has_ended, self.outgoing) = (true, VecDeque::new()))
+            .transpose()
+    }
+}
+
+impl Outlet {
+    /// A result stays on the device if that is wished for and its consumer would still have room.
+    fn send(
+        &self,
+        DeviceStreams { kernels, exit, .. }: &DeviceStreams,
+        result: &Selection,
+    ) -> Result<Outgoing> {
+        let output = Arc::clone(&self.store.plan.output);
+        let bytes = result.table.bytes() / result.table.rows.max(1) * result.len();
+        if self.target.on_device && bytes + exit.memory_limit() / CONSUMER_PART <= exit.free_bytes()
+        {
+            let rows = result.rows(kernels)?;
+            exit.wait_event(&kernels.record()?)?;
+            match take(exit, &result.table, &rows) {
+                Err(error) if error.is_over_limit() => {}
+                table => return DeviceBatch::new(exit, output, table?).map(Outgoing::Device),
+            }
+        }
+        let packs = BlockSizing { in_flight: usize::MAX, streams: 2, ..self.packs };
+        Download::of(kernels, output, result, self.target.batch_rows, packs)
+            .map(|download| Outgoing::Host(Box::new(download)))
+    }
+}

@@ -1,0 +1,103 @@
+//! Sorted rows that wait on the host.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt64Array};
+use arrow::compute::take;
+
+use super::RunStore;
+use super::block::Block;
+use crate::columns::Piece;
+use crate::cost::weight;
+use crate::error::Result;
+use crate::exec::splitters::{MarkedSpans, Span};
+use crate::exec::{Download, Leftover};
+
+/// Finer spans make slices more even, and let more runs be merged at once.
+const SPANS_IN_A_SLICE: usize = 512;
+/// Below this, the marks would be a notable part of the run.
+const LIGHTEST_SPAN: usize = 1 << 10;
+
+#[derive(Default)]
+pub struct Run {
+    pub rows: usize,
+    /// The most by which a cut can miss the place that the marks promise: a span, less its mark.
+    pub blur: usize,
+    pub marks: Vec<MarkedSpans>,
+    /// Each with its rows. Those that have been merged are gone.
+    blocks: VecDeque<(Range<usize>, Block)>,
+}
+
+impl Run {
+    /// Waits for more rows, which are to be cut into slices of about `slice_weight`.
+    pub fn extend(
+        &mut self,
+        store: &RunStore,
+        download: Download,
+        slice_weight: usize,
+    ) -> Result<()> {
+        for batches in download.batches() {
+            let batches = batches.map_err(|error| error.losing_rows("a download"))?;
+            batches.iter().try_for_each(|batch| self.append(store, batch, slice_weight))?;
+        }
+        Ok(())
+    }
+
+    fn append(&mut self, store: &RunStore, batch: &RecordBatch, slice_weight: usize) -> Result<()> {
+        let rows = self.rows..self.rows + batch.num_rows();
+        let (block, bytes) = Block::keep(&*store.host, batch.columns())?;
+        let weight = weight(rows.len(), bytes);
+        let span_weight = LIGHTEST_SPAN.max(slice_weight / SPANS_IN_A_SLICE);
+        let spans = Span::divide(rows.clone(), weight, weight.div_ceil(span_weight));
+
+        let lasts = spans.iter().map(|span| (span.rows.end - 1 - rows.start) as u64);
+        let lasts = UInt64Array::from_iter_values(lasts);
+        let keys = store.keys.iter().map(|key| {
+            let marks = take(batch.column(key.column), &lasts, None)?;
+            // A mark must not keep its block's strings alive.
+            Ok(marks.as_binary_view_opt().map_or(Arc::clone(&marks), |it| Arc::new(it.gc())))
+        });
+        let keys = keys.collect::<Result<_>>()?;
+
+        self.blur = self.blur.max(spans[0].weight - spans[0].weight / spans[0].rows.len());
+        self.rows = rows.end;
+        self.marks.push(MarkedSpans { spans, keys });
+        self.blocks.push_back((rows, block));
+        Ok(())
+    }
+
+    /// These columns of `rows`, as a piece for each block that has some of them.
+    pub fn read(
+        &self,
+        rows: Range<usize>,
+        columns: impl Iterator<Item = usize> + Clone,
+    ) -> Result<Vec<Piece>> {
+        let first = self.blocks.partition_point(|(own, _)| own.end <= rows.start);
+        let blocks = self.blocks.range(first..);
+        let blocks = blocks.take_while(|(own, _)| own.start.max(rows.start) < rows.end);
+        let pieces = blocks.map(|(own, block)| {
+            let within = rows.start.max(own.start) - own.start..rows.end.min(own.end) - own.start;
+            let arrays = columns.clone().map(|column| block.read(column, within.clone()));
+            Ok((within.len(), arrays.collect::<Result<Vec<ArrayRef>>>()?))
+        });
+        pieces.collect()
+    }
+
+    pub fn release_before(&mut self, row: usize) {
+        while self.blocks.pop_front_if(|(own, _)| own.end <= row).is_some() {}
+    }
+
+    /// The rows from `first` on, as the shard's input had them. Each step reads one batch.
+    pub fn read_back(mut self, store: &Arc<RunStore>, first: usize, batch_rows: usize) -> Leftover {
+        let store = Arc::clone(store);
+        Box::new((first..self.rows).step_by(batch_rows).map(move |start| {
+            self.release_before(start);
+            let pieces =
+                self.read(start..self.rows.min(start + batch_rows), 0..store.types.len())?;
+            let batches = pieces.into_iter().map(|piece| store.restore(piece));
+            Ok(batches.collect::<Result<Vec<_>>>()?.concat())
+        }))
+    }
+}

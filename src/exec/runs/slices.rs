@@ -1,0 +1,140 @@
+//! Some runs as one sorted sequence, which comes to the device a slice at a time.
+//!
+//! Sorting a slice's pieces afresh merges them, in a part of the time that they take on the link.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::generator::lightest;
+use super::lanes::DeviceStreams;
+use super::{Run, RunStore};
+use crate::algorithms::{Selection, in_order};
+use crate::columns::Assembly;
+use crate::cost::Slicing;
+use crate::error::Result;
+use crate::exec::Leftover;
+use crate::exec::splitters::{Splitters, Ties};
+
+/// Where a slice begins.
+struct Cut {
+    marks: usize,
+    /// In each run.
+    rows: Vec<usize>,
+}
+
+pub struct Slices {
+    store: Arc<RunStore>,
+    runs: Vec<Run>,
+    splitters: Splitters,
+    /// Slices are dealt out to them in turn.
+    lanes: Vec<DeviceStreams>,
+    weight: usize,
+    depth: usize,
+    /// Of the slices so far, and of the next.
+    cuts: Vec<Cut>,
+    /// The next slices, by their numbers.
+    going_up: VecDeque<(usize, Assembly)>,
+}
+
+impl Slices {
+    pub fn new(
+        store: &Arc<RunStore>,
+        runs: Vec<Run>,
+        lanes: &[DeviceStreams],
+        slicing: &Slicing,
+    ) -> Result<Slices> {
+        let marks: Vec<_> = runs.iter().map(|run| run.marks.iter().collect()).collect();
+        let blur: usize = runs.iter().map(|run| run.blur).sum();
+        Ok(Slices {
+            store: Arc::clone(store),
+            splitters: Splitters::new(&store.keys, &marks)?,
+            lanes: lanes.to_vec(),
+            weight: slicing.weight.min(slicing.heaviest - blur as f64 / 2.0) as usize,
+            depth: slicing.depth,
+            cuts: vec![Cut { marks: 0, rows: vec![0; runs.len()] }],
+            runs,
+            going_up: VecDeque::new(),
+        })
+    }
+
+    pub fn lane_of(&self, number: usize) -> &DeviceStreams {
+        &self.lanes[number % self.lanes.len()]
+    }
+
+    /// The first `limit` rows of a slice, on its lane's stream for kernels, or `None` past the last
+    /// slice. It is the same each time. Waits for the device.
+    pub fn get(&mut self, number: usize, limit: usize) -> Result<Option<Selection>> {
+        if self.going_up.front().is_none_or(|(first, _)| *first != number) {
+            self.going_up.clear();
+            if !self.send(number)? {
+                return Ok(None);
+            }
+        }
+        for next in number + self.going_up.len()..=number + self.depth * self.lanes.len() {
+            match self.send(next) {
+                Err(error) if error.is_over_limit() => break, // Its turn will come.
+                Err(error) => return Err(error),
+                Ok(_) => {}
+            }
+        }
+        let (_, slice) = self.going_up.pop_front().expect("it was sent");
+        let (stream, [from, to]) = (&self.lane_of(number).kernels, [number, number + 1]);
+        let pieces = self.cuts[from].rows.iter().zip(&self.cuts[to].rows).filter(|(a, b)| a < b);
+        let keys = if pieces.count() > 1 { &self.store.keys[..] } else { &[] };
+        in_order(stream, slice.finish(stream)?, keys, limit).map(Some)
+    }
+
+    /// Starts the upload of a slice, if there is one of this number.
+    fn send(&mut self, number: usize) -> Result<bool> {
+        while self.cuts.len() < number + 2 {
+            let passed = self.cuts[self.cuts.len() - 1].marks;
+            if passed == self.splitters.count() {
+                return Ok(false);
+            }
+            let marks = self.splitters.advance(passed, self.weight);
+            let rows = self.splitters.cut(marks, Ties::Split, |run, rows| {
+                let keys = self.store.keys.iter().map(|key| key.column);
+                Ok(self.runs[run].read(rows, keys)?.remove(0).1)
+            })?;
+            self.cuts.push(Cut { marks, rows });
+        }
+        let (types, ends) = (&self.store.types, &self.cuts[number + 1].rows);
+        let ranges = self.cuts[number].rows.iter().zip(ends).map(|(start, end)| *start..*end);
+        let pieces = self.runs.iter().zip(ranges).map(|(run, rows)| run.read(rows, 0..types.len()));
+        let pieces = pieces.collect::<Result<Vec<_>>>()?.concat();
+        let slice = Assembly::start(&self.lane_of(number).link, types, &pieces)?;
+        self.going_up.push_back((number, slice));
+        Ok(true)
+    }
+
+    /// No slice before this one will be asked for again.
+    pub fn release_before(&mut self, number: usize) {
+        for (run, row) in self.runs.iter_mut().zip(&self.cuts[number].rows) {
+            run.release_before(*row);
+        }
+    }
+
+    /// Frees the slices that have gone up ahead, and sends none from now on. Tells if it did before.
+    pub fn stop_looking_ahead(&mut self) -> bool {
+        self.going_up.clear();
+        std::mem::take(&mut self.depth) > 0
+    }
+
+    /// Halves the slices from this one on, unless they are as light as is worthwhile.
+    pub fn lighten_from(&mut self, number: usize) -> bool {
+        let can = self.weight / 2 >= lightest(&self.lanes[0].kernels);
+        if can {
+            self.going_up.clear();
+            self.cuts.truncate(number + 1);
+            self.weight /= 2;
+        }
+        can
+    }
+
+    /// Gives up the rows of this slice and the later ones.
+    pub fn leave_from(&mut self, number: usize, batch_rows: usize) -> Vec<Leftover> {
+        self.going_up.clear();
+        let runs = self.runs.drain(..).zip(&self.cuts[number].rows);
+        runs.map(|(run, first)| run.read_back(&self.store, *first, batch_rows)).collect()
+    }
+}

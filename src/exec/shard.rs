@@ -1,0 +1,244 @@
+//! One operator's work in progress on one device: the rows there, and what becomes of them.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::compute::concat_batches;
+use parking_lot::Mutex;
+
+use super::buffered::{Buffered, BufferedTable};
+use super::overflow::Spilling;
+use super::runs::RunStore;
+use super::{DeviceBatch, Download, Leftover, Permit, SinkPlan, Sizing, Work};
+use crate::algorithms::{Selection, concat, sorted_rows, sorted_segments};
+use crate::columns::Table;
+use crate::cost::Workload;
+use crate::device::{MAX_ROWS, Resources, Stream};
+use crate::error::{Error, Result};
+
+const BATCHES_PER_COMPACTION: usize = 8;
+/// Compacting takes half a millisecond however few the rows, so below this many bytes, and this
+/// part of the memory limit, it waits until the input has doubled.
+const COMPACTION_BYTES: usize = 2 << 20;
+const COMPACTION_PART: usize = 64;
+/// One slab of each source together take no more than this part of the device's or host's memory.
+const SLABS_PART: usize = 16;
+const SMALLEST_SLAB: usize = 2 << 10;
+
+/// Every step allocates first and replaces the buffered rows last. So after any failure to allocate,
+/// every row that can be in the result is still buffered, or in a run.
+pub struct Shard {
+    pub plan: Arc<SinkPlan>,
+    pub stream: Stream,
+    pub sizing: Sizing,
+    pub(super) buffered: Mutex<Buffered>,
+    /// `None` if all rows must fit the device.
+    pub(super) overflow: Option<Spilling>,
+    /// The rows that came, counting those that a top-k has dropped.
+    arrived: AtomicUsize,
+    took_device_batches: AtomicBool,
+    bound: Mutex<Option<Arc<[ArrayRef]>>>,
+}
+
+impl Shard {
+    /// Waits for the device's context if this is its first use. The plan's limit is not zero.
+    pub fn start(plan: Arc<SinkPlan>, resources: Resources, sizing: Sizing) -> Result<Arc<Shard>> {
+        Ok(Arc::new(Shard::new(plan, sizing.open_stream(resources)?, sizing)))
+    }
+
+    pub(super) fn with_runs(store: Arc<RunStore>, stream: Stream, sizing: Sizing) -> Arc<Shard> {
+        let shard = Shard::new(Arc::clone(&store.plan), stream, sizing);
+        Arc::new(Shard {
+            overflow: shard.plan.is_divisible().then(|| Spilling::new(store)),
+            ..shard
+        })
+    }
+
+    fn new(plan: Arc<SinkPlan>, stream: Stream, sizing: Sizing) -> Shard {
+        let (buffered, overflow, arrived, took_device_batches, bound) = Default::default();
+        Shard { plan, stream, sizing, buffered, overflow, arrived, took_device_batches, bound }
+    }
+
+    /// Claims the device memory that the shard is expected to need.
+    pub fn take_permit(&self) -> Permit {
+        let bytes = self.sizing.workload.device_bytes() as usize;
+        Permit::take(self.stream.device(), bytes, self.stream.memory_limit())
+    }
+
+    pub(super) fn count_arrival(&self, rows: usize) {
+        self.arrived.fetch_add(rows, Relaxed);
+    }
+
+    pub(super) fn arrived(&self) -> usize {
+        self.arrived.load(Relaxed)
+    }
+
+    pub(super) fn slab_bytes(&self) -> usize {
+        let on_host = self.overflow.as_ref().map_or(usize::MAX, |it| it.store.host.limit());
+        let slabs =
+            SLABS_PART * self.sizing.shards_on_device * self.sizing.workload.sources as usize;
+        let most = self.stream.memory_limit().min(on_host) / slabs.max(1);
+        self.sizing.slab_bytes(self.arrived()).min(most).max(SMALLEST_SLAB)
+    }
+
+    /// The keys of a top-k's k-th row so far, as one flat value each. It is `None` until rows have
+    /// been compact, and no row that fails to precede it is needed.
+    pub fn bound(&self) -> Option<Arc<[ArrayRef]>> {
+        self.bound.lock().clone()
+    }
+
+    /// Takes rows that another operator left on the device. May wait for other sources' work.
+    pub fn receive(&self, source: usize, device_batch: &DeviceBatch) -> Result<()> {
+        self.count_arrival(device_batch.rows());
+        self.took_device_batches.store(true, Relaxed);
+        self.add(source, vec![self.with_room(|| device_batch.table_on(&self.stream))?], || Ok(()))
+    }
+
+    /// Holds `tables` from now on, if there is room. `fill` then queues the work that writes them.
+    pub(super) fn add<T>(
+        &self,
+        source: usize,
+        tables: Vec<Table>,
+        fill: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let mut buffered = self.buffered.lock();
+        let rows = buffered.rows + tables.iter().map(|table| table.rows).sum::<usize>();
+        if rows > MAX_ROWS && self.overflow.is_none() {
+            return Err(Error::Unsupported(format!(
+                "a GPU operator takes at most {MAX_ROWS} rows"
+            )));
+        }
+        let filling = fill()?;
+        tables.into_iter().for_each(|table| buffered.push(BufferedTable::new(source, table)));
+        Ok(filling)
+    }
+
+    /// Lets go of rows that are not needed, or that there is no room for. Waits for the device, and
+    /// holds up other sources meanwhile, which is what bounds the memory.
+    pub fn compact(&self) -> Result<()> {
+        self.with_room(|| self.keep_first_k())?;
+        self.spill_if_needed()
+    }
+
+    /// As [`Self::compact`], after a device batch. A top-k's compactions follow one another, and each costs a
+    /// dozen waits for the device, so after the first bound several device batches share one.
+    pub fn compact_when_due(&self) -> Result<()> {
+        let is_due =
+            self.bound().is_none() || self.buffered.lock().parts().len() > BATCHES_PER_COMPACTION;
+        if is_due { self.compact() } else { self.spill_if_needed() }
+    }
+
+    /// Cuts a top-k's rows back to k once they have doubled, and tightens the bound.
+    fn keep_first_k(&self) -> Result<()> {
+        let (k, arrived, mut buffered) = (self.plan.limit, self.arrived(), self.buffered.lock());
+        let are_many = buffered.bytes
+            >= COMPACTION_BYTES.min(self.stream.memory_limit() / COMPACTION_PART)
+            || self.sizing.chunk_rows.is_some_and(|rows| buffered.rows >= rows);
+        let is_due = are_many || arrived / 2 >= buffered.arrived_at_last_compaction;
+        let can_concatenate =
+            || buffered.rows <= MAX_ROWS && !buffered.parts().iter().any(|part| part.is_apart);
+        if buffered.rows / 2 < k || !is_due || !can_concatenate() {
+            return Ok(());
+        }
+        let table = self.concatenate(&mut buffered)?;
+        let rows = Some(sorted_rows(&self.stream, &table, &self.plan.keys, k)?);
+        let first_k = Selection { table, rows }.into_table(&self.stream)?;
+        let keys = first_k.project(self.plan.keys.iter().map(|key| key.column));
+        *buffered = Buffered::only(first_k);
+        buffered.arrived_at_last_compaction = arrived;
+        let (_, bound) = keys.read(&self.stream, k - 1..k)?;
+        *self.bound.lock() = Some(bound.into());
+        Ok(())
+    }
+
+    /// Makes one table of the buffered rows, of which there are some.
+    pub(super) fn concatenate(&self, buffered: &mut Buffered) -> Result<Table> {
+        let table = concat(&self.stream, buffered.by_source().into_iter().map(|part| &part.table))?;
+        *buffered = Buffered::only(table.clone());
+        Ok(table)
+    }
+
+    pub(super) fn work(&self, table: &Table) -> Result<Selection> {
+        let (stream, SinkPlan { keys, limit, payload, .. }) = (&self.stream, &*self.plan);
+        let payload =
+            |rows| Selection { table: table.project(0..payload.columns.len()), rows: Some(rows) };
+        match &self.plan.work {
+            Work::Sort => sorted_rows(stream, table, keys, *limit).map(payload),
+            Work::SortSegments(offsets) => {
+                sorted_segments(stream, table, keys, offsets).map(payload)
+            }
+            Work::Scan(scan) => {
+                let columns = vec![scan.run(stream, &table.columns[0], table.rows)?];
+                Ok(Selection { table: Table { rows: table.rows, columns }, rows: None })
+            }
+            Work::Window(window) => window.run(stream, table),
+            Work::Groups(groups) => groups.run(stream, table),
+            Work::Search(searching) => searching.run(self, table),
+        }
+    }
+
+    /// Whether it holds any rows. May wait for other sources' work.
+    pub fn has_rows(&self) -> bool {
+        self.buffered.lock().rows > 0
+    }
+
+    /// Does the work. Unless the result has no rows, `then` gets it and the workload as it turned out.
+    /// Waits for the device.
+    pub(super) fn finish<T>(
+        &self,
+        then: impl FnOnce(Selection, Workload) -> Result<T>,
+    ) -> Result<Option<T>> {
+        let mut buffered = self.buffered.lock();
+        if buffered.rows == 0 {
+            return Ok(None);
+        }
+        let table = self.concatenate(&mut buffered)?;
+        let (result, mut workload) = (self.work(&table)?, self.workload_over(&table));
+        workload.steps[0].kept = result.len() as f64 / table.rows as f64;
+        let result = (result.len() > 0).then(|| then(result, workload)).transpose()?;
+        *buffered = Buffered::default();
+        Ok(result)
+    }
+
+    /// For the rows that have arrived, if they are like those of `sample`.
+    pub(super) fn workload_over(&self, sample: &Table) -> Workload {
+        Workload {
+            rows: self.arrived() as f64,
+            steps: vec![self.plan.step_over(sample)],
+            starts_on_device: self.took_device_batches.load(Relaxed),
+            ..self.sizing.workload
+        }
+    }
+
+    /// The result as one batch.
+    pub fn finish_to_batch(&self) -> Result<RecordBatch> {
+        let output = &self.plan.output;
+        let download = self.finish(|result, workload| {
+            let packs = self.sizing.forecast(workload).pace.packs;
+            Download::of(&self.stream, Arc::clone(output), &result, usize::MAX, packs)
+        })?;
+        match &download
+            .into_iter()
+            .flat_map(Download::batches)
+            .collect::<Result<Vec<_>>>()?
+            .concat()[..]
+        {
+            [whole] => Ok(whole.clone()),
+            parts => Ok(concat_batches(&output.schema, parts)?),
+        }
+    }
+
+    /// A sort's order alone, as positions in the input. The shard must not have compact rows.
+    pub fn finish_to_indices(&self) -> Result<Vec<u32>> {
+        let order = self.finish(|result, _| self.stream.read(&result.rows(&self.stream)?))?;
+        Ok(order.unwrap_or_default())
+    }
+
+    /// Gives up the buffered rows, unsorted, for the CPU to take over.
+    pub(super) fn drain_to_host(&self, batch_rows: usize) -> Result<Vec<Leftover>> {
+        let buffered = std::mem::take(&mut *self.buffered.lock());
+        let tables = buffered.parts().iter().map(|part| &part.table);
+        DeviceBatch::leftovers(&self.stream, &self.plan.payload, tables, batch_rows)
+    }
+}

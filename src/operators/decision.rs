@@ -1,0 +1,86 @@
+//! What the cost model decided for an operator, and what comes of deciding for the CPU.
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::common::human_readable_count;
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+
+use super::Settings;
+use crate::cost::{Estimate, Machine, Workload};
+use crate::device::Stream;
+use crate::error::Result;
+
+/// All operators of a chain have the same one.
+#[derive(Clone, Debug)]
+pub enum Decision {
+    Gpu(Estimate),
+    /// The GPU if that many rows arrive for the chain.
+    Trial {
+        break_even: Estimate,
+        chain: Arc<Workload>,
+    },
+    /// The GPU if the Parquet scan below, once pruned, turns out to be worth decoding there.
+    WithScan(Estimate),
+}
+
+impl fmt::Display for Decision {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Decision::Gpu(estimate) => write!(f, "estimate=[{estimate}]"),
+            Decision::WithScan(estimate) => write!(f, "on_gpu_with_its_scan=[{estimate}]"),
+            Decision::Trial { break_even, .. } => write!(f, "on_gpu_from=[{break_even}]"),
+        }
+    }
+}
+
+impl Estimate {
+    /// Why the CPU is chosen, given the `machine` that this was estimated for.
+    pub fn as_objection(&self, machine: &Machine) -> String {
+        let gain = if self.gpu < self.cpu { "too little" } else { "nothing" };
+        let objection = format!("the GPU would gain {gain} on {self}");
+        if machine.has_context {
+            return objection;
+        }
+        let opening = time(machine.profile.host.context);
+        format!("{objection} (counting {opening} to look for a GPU and open it, once a process)")
+    }
+}
+
+impl fmt::Display for Estimate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (rows, gpu, cpu) =
+            (human_readable_count(self.rows as usize), time(self.gpu), time(self.cpu));
+        write!(f, "{rows} rows: {gpu} on the GPU, {cpu} on the CPU")
+    }
+}
+
+fn time(seconds: f64) -> String {
+    if seconds < 1.0 { format!("{:.2} ms", seconds * 1e3) } else { format!("{seconds:.2} s") }
+}
+
+/// Notes that `workload` runs on the CPU. Queries that are each too small to pay for a context, or for
+/// pinned memory, would never get either. So once they have together lost as much as that costs,
+/// it is set up in the background.
+pub fn note_lost_speedup(settings: &Settings, workload: &Workload) -> Result<()> {
+    static LOST: Mutex<f64> = Mutex::new(0.0);
+    let (machine, resources) = (settings.machine()?, settings.resources);
+    let warm = machine.warm().estimate(workload);
+    let setting_up = machine.on_gpu(workload) - warm.gpu;
+    let mut lost = LOST.lock();
+    if !warm.favours_gpu() {
+        return Ok(());
+    }
+    if *lost < setting_up {
+        *lost += warm.cpu - warm.gpu;
+        return Ok(());
+    }
+    *lost = 0.0;
+    let bytes = machine.pinned_bytes(workload, &machine.pace(workload)) as usize;
+    // A runtime waits for its blocking tasks, so the process does not exit within the driver.
+    if let Ok(runtime) = Handle::try_current() {
+        runtime.spawn_blocking(move || Stream::open(resources)?.host_buffer(bytes).map(drop));
+    }
+    Ok(())
+}

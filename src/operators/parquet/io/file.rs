@@ -1,0 +1,87 @@
+//! A Parquet file and its column chunks.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
+
+use super::sharing::Member;
+use crate::algorithms::parquet::needs_staging;
+use crate::error::{Error, Result};
+use crate::files::Source;
+
+/// While one exists, what any scan uploads of the same version stays on the device for the others.
+pub struct File {
+    pub(super) contents: Arc<Contents>,
+    pub(super) sharing: Option<Member>,
+}
+
+/// Apart from [`File`], so that a shared load does not keep itself shared.
+pub(super) struct Contents {
+    name: String,
+    size: u64,
+    footer: Arc<ParquetMetaData>,
+    pub source: Source,
+}
+
+impl File {
+    pub fn new(
+        name: String,
+        size: u64,
+        footer: Arc<ParquetMetaData>,
+        source: Source,
+        shares: bool,
+    ) -> File {
+        let sharing = source.version().filter(|_| shares).map(Member::join);
+        File { contents: Arc::new(Contents { name, size, footer, source }), sharing }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ColumnChunk {
+    pub row_group: usize,
+    /// Its place among the file's leaf columns.
+    pub leaf: usize,
+}
+
+impl Contents {
+    pub fn metadata(&self, chunk: ColumnChunk) -> &ColumnChunkMetaData {
+        self.footer.row_group(chunk.row_group).column(chunk.leaf)
+    }
+
+    pub fn rows(&self, chunk: ColumnChunk) -> usize {
+        self.footer.row_group(chunk.row_group).num_rows() as usize
+    }
+
+    pub fn range(&self, chunk: ColumnChunk) -> Result<Range<u64>> {
+        let metadata = self.metadata(chunk);
+        let start = metadata.dictionary_page_offset().unwrap_or(metadata.data_page_offset());
+        match (u64::try_from(start), u64::try_from(metadata.compressed_size())) {
+            (Ok(start), Ok(len)) if start + len <= self.size => Ok(start..start + len),
+            _ => Err(self.error(chunk, "it lies outside the file")),
+        }
+    }
+
+    /// About how many bytes go up for `chunk`.
+    pub fn upload_bytes(&self, chunk: ColumnChunk) -> usize {
+        upload_bytes(self.metadata(chunk))
+    }
+
+    pub fn error(&self, chunk: ColumnChunk, cause: impl ToString) -> Error {
+        Error::BadFile {
+            file: self.name.clone(),
+            column: self.metadata(chunk).column_path().string(),
+            cause: format!("{} (row group {})", cause.to_string(), chunk.row_group),
+        }
+    }
+}
+
+/// About how many bytes go up for a column chunk, if its footer is right.
+pub fn upload_bytes(chunk: &ColumnChunkMetaData) -> usize {
+    size(if needs_staging(chunk) { chunk.uncompressed_size() } else { chunk.compressed_size() })
+}
+
+/// A size or count from a footer, cut down so that no sum of them overflows.
+pub fn size(claimed: i64) -> usize {
+    claimed.clamp(0, 1 << 36) as usize
+}

@@ -1,0 +1,151 @@
+//! One transfer's way from the file to the device.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::file::{ColumnChunk, Contents, size};
+use super::link::Link;
+use super::readers::{self, Rank, spread};
+use crate::algorithms::parquet::{Pages, Staging, needs_staging};
+use crate::columns::Cursor;
+use crate::device::{Buffer, Event};
+use crate::error::{Error, Result};
+use crate::files::{Local, Source};
+
+/// Column chunks of one file that are on the device once `done` has passed. Nothing writes to them.
+pub struct Uploaded {
+    pub chunks: Vec<(Buffer<u8>, Pages)>,
+    pub done: Arc<Event>,
+}
+
+/// Ends when the copy is queued. Whoever polls it does no more than pass work on.
+pub async fn load(
+    link: Arc<Link>,
+    file: Arc<Contents>,
+    chunks: Vec<ColumnChunk>,
+    rank: Rank,
+) -> Result<Arc<Uploaded>> {
+    let ranges = chunks.iter().map(|chunk| file.range(*chunk)).collect::<Result<Vec<_>>>()?;
+    let fetched = match &file.source {
+        Source::Local(_) => Vec::new(),
+        Source::Remote(remote) => {
+            let request = Arc::clone(remote).fetch(ranges.clone());
+            request.await.map_err(|cause| file.error(chunks[0], cause))?
+        }
+    };
+    let threads = link.shape.readers;
+    let upload = move || {
+        let raw = ranges.into_iter().enumerate().map(|(i, range)| match &file.source {
+            Source::Local(local) => Raw::OnDisk(local, range),
+            Source::Remote(_) => Raw::InMemory(fetched[i].clone()),
+        });
+        Reader { link: &link, file: &file }.upload(chunks.into_iter().zip(raw)).map(Arc::new)
+    };
+    readers::run(threads, rank, upload).await
+}
+
+/// A column chunk as it lies in the file.
+enum Raw<'a> {
+    OnDisk(&'a Local, Range<u64>),
+    InMemory(Bytes),
+}
+
+impl Raw<'_> {
+    fn len(&self) -> usize {
+        match self {
+            Raw::OnDisk(_, range) => (range.end - range.start) as usize,
+            Raw::InMemory(bytes) => bytes.len(),
+        }
+    }
+}
+
+/// What is to fill a column chunk's place in the slab.
+enum Filling<'a> {
+    AsItIs(Raw<'a>),
+    Decompressed(Bytes, Pages),
+}
+
+struct Reader<'a> {
+    link: &'a Link,
+    file: &'a Contents,
+}
+
+impl<'a> Reader<'a> {
+    fn upload(&self, chunks: impl Iterator<Item = (ColumnChunk, Raw<'a>)>) -> Result<Uploaded> {
+        let (mut planned, mut cursor) = (Vec::new(), Cursor::default());
+        for (chunk, raw) in chunks {
+            let (filling, bytes) = self.prepare(chunk, raw)?;
+            planned.push((chunk, filling, cursor.take(bytes)));
+        }
+        let mut slab = self.link.stream().host_buffer(cursor.end)?;
+        let chunks = planned.into_iter().map(|(chunk, filling, place)| {
+            let pages = self.fill(chunk, filling, &mut slab[place.clone()])?;
+            Ok((place, pages))
+        });
+        let chunks = chunks.collect::<Result<Vec<_>>>()?;
+        let (block, done) = self.link.send(slab, cursor.end)?;
+        let chunks = chunks.into_iter().map(|(place, pages)| (block.slice(place), pages));
+        Ok(Uploaded { chunks: chunks.collect(), done })
+    }
+
+    /// Also returns the bytes that the chunk takes in the slab.
+    fn prepare(&self, chunk: ColumnChunk, raw: Raw<'a>) -> Result<(Filling<'a>, usize)> {
+        let (metadata, len) = (self.file.metadata(chunk), raw.len());
+        if !needs_staging(metadata) {
+            return Ok((Filling::AsItIs(raw), len));
+        }
+        let bytes = match raw {
+            Raw::InMemory(bytes) => bytes,
+            on_disk => {
+                let mut bytes = vec![0; len];
+                self.copy(chunk, on_disk, &mut bytes)?;
+                bytes.into()
+            }
+        };
+        let pages = self.parse(chunk, &bytes)?;
+        // The parquet crate takes a page at a time, and so finds out without pinning the claim.
+        let staged = pages.staged_bytes();
+        if staged > (2 * size(metadata.uncompressed_size())).min(1024 * len) + (1 << 20) {
+            return Err(Error::Unsupported("its pages claim an unlikely size".to_string()));
+        }
+        Ok((Filling::Decompressed(bytes, pages), staged))
+    }
+
+    fn fill(&self, chunk: ColumnChunk, filling: Filling, place: &mut [u8]) -> Result<Pages> {
+        match filling {
+            Filling::AsItIs(raw) => {
+                self.copy(chunk, raw, place).and_then(|()| self.parse(chunk, place))
+            }
+            Filling::Decompressed(bytes, pages) => {
+                let threads = self.threads_for(place.len());
+                let (pages, tasks) = pages.stage(&bytes, place);
+                let staged = spread(tasks.into_iter(), threads, Staging::run);
+                staged.map(|()| pages).map_err(|damage| self.file.error(chunk, damage))
+            }
+        }
+    }
+
+    fn copy(&self, chunk: ColumnChunk, raw: Raw, to: &mut [u8]) -> Result<()> {
+        let (threads, step) = (self.threads_for(to.len()), self.link.shape.transfer_bytes);
+        let copy_part = |(i, part): (usize, &mut [u8])| match &raw {
+            Raw::OnDisk(local, range) => local.read(range.start + (i * step) as u64, part),
+            Raw::InMemory(bytes) => {
+                part.copy_from_slice(&bytes[i * step..][..part.len()]);
+                Ok(())
+            }
+        };
+        let copied = spread(to.chunks_mut(step).enumerate(), threads, copy_part);
+        copied.map_err(|cause| self.file.error(chunk, cause))
+    }
+
+    fn parse(&self, chunk: ColumnChunk, bytes: &[u8]) -> Result<Pages> {
+        Pages::parse(self.file.metadata(chunk), bytes, self.file.rows(chunk))
+            .map_err(|damage| self.file.error(chunk, damage))
+    }
+
+    fn threads_for(&self, bytes: usize) -> usize {
+        (bytes / (4 * self.link.shape.transfer_bytes)).min(self.link.shape.readers)
+    }
+}

@@ -1,0 +1,118 @@
+//! What a scan has to read once it is pruned, and whether and how the GPU should do that.
+
+use parquet::basic::Compression;
+
+use super::file::Origin;
+use super::listing::RowGroup;
+use crate::algorithms::parquet::needs_staging;
+use crate::cost::{Estimate, Machine, Reading};
+use crate::device::Resources;
+use crate::error::Result;
+use crate::operators::parquet::io::{ScanShape, size, upload_bytes};
+use crate::operators::{Decision, Settings};
+
+/// Enough to bridge a reader's delay. The decoder's own small uploads wait behind them.
+const TRANSFERS_QUEUED: usize = 6;
+
+/// Of the memory limit, for a batch's upload. Half a dozen batches must fit the budget, and each
+/// takes several times that.
+const BATCH_PART: usize = 160;
+
+/// All but the last count only the column chunks that the GPU can decode.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ScanSize {
+    pub rows: usize,
+    pub values: usize,
+    pub uncompressed_bytes: usize,
+    /// The part of the uncompressed bytes that the CPU must decompress.
+    pub cpu_codec_bytes: usize,
+    /// The part that is in Zstandard, for which the GPU needs more time and room.
+    pub zstd_bytes: usize,
+    /// The bytes that go up: compressed, or uncompressed under the CPU's codecs.
+    pub upload_bytes: usize,
+    /// The uncompressed bytes of the other column chunks, which the parquet crate decodes.
+    pub cpu_column_bytes: usize,
+}
+
+impl ScanSize {
+    /// `columns` are among the scan's.
+    pub fn of<'a>(
+        row_groups: impl IntoIterator<Item = &'a RowGroup>,
+        columns: &[usize],
+    ) -> ScanSize {
+        let mut scan_size = ScanSize::default();
+        for row_group in row_groups {
+            scan_size.rows += row_group.rows;
+            columns.iter().for_each(|column| scan_size.add(row_group, *column));
+        }
+        scan_size
+    }
+
+    fn add(&mut self, row_group: &RowGroup, column: usize) {
+        let chunk = |leaf: &usize| row_group.metadata().column(*leaf);
+        match &row_group.file.columns[column] {
+            Origin::Gpu(leaf) if row_group.is_whole() => {
+                let chunk = chunk(leaf);
+                self.values += row_group.rows;
+                self.uncompressed_bytes += size(chunk.uncompressed_size());
+                self.upload_bytes += upload_bytes(chunk);
+                if needs_staging(chunk) {
+                    self.cpu_codec_bytes += size(chunk.uncompressed_size());
+                } else if let Compression::ZSTD(_) = chunk.compression() {
+                    self.zstd_bytes += size(chunk.uncompressed_size());
+                }
+            }
+            Origin::Gpu(leaf) => self.cpu_column_bytes += size(chunk(leaf).uncompressed_size()),
+            Origin::Cpu(leaves) => {
+                let sizes = leaves.iter().map(|leaf| size(chunk(leaf).uncompressed_size()));
+                self.cpu_column_bytes += sizes.sum::<usize>();
+            }
+        }
+    }
+}
+
+/// Whether and how the GPU should decode what a survey has found.
+pub struct ScanCost {
+    pub machine: Machine,
+    reading: Reading,
+}
+
+impl ScanCost {
+    /// This does not start the driver.
+    pub fn new(scan_size: &ScanSize, settings: &Settings) -> Result<ScanCost> {
+        let mut machine = settings.machine()?;
+        // The operator above pays for it in any case.
+        machine.has_context |= matches!(settings.decision, Some(Decision::Gpu(_)));
+        let reading = Reading {
+            values: scan_size.values as f64,
+            upload_bytes: scan_size.upload_bytes as f64,
+            uncompressed_bytes: scan_size.uncompressed_bytes as f64,
+            cpu_codec_bytes: scan_size.cpu_codec_bytes as f64,
+            zstd_bytes: scan_size.zstd_bytes as f64,
+        };
+        Ok(ScanCost { machine, reading })
+    }
+
+    pub fn estimate(&self, rows: usize) -> Estimate {
+        let (machine, reading) = (self.machine.clone().alone(), &self.reading);
+        Estimate {
+            rows: rows as f64,
+            gpu: machine.scan_on_gpu(reading),
+            cpu: machine.scan_on_cpu(reading),
+        }
+    }
+
+    /// With the seconds that the scan should then take.
+    pub fn shape(&self, resources: &Resources) -> (ScanShape, f64) {
+        let affordable = resources.memory_limit.map_or(usize::MAX, |limit| limit / BATCH_PART);
+        let pace = self.machine.scan_pace(&self.reading, affordable.max(1) as f64);
+        let shape = ScanShape {
+            readers: pace.readers,
+            transfer_bytes: pace.transfer_bytes as usize,
+            transfers: TRANSFERS_QUEUED,
+            batch_bytes: pace.batch_bytes as usize,
+            streams: pace.streams,
+        };
+        (shape, self.machine.scanning(&self.reading, &pace))
+    }
+}
