@@ -12,7 +12,7 @@ use datafusion::prelude::{SessionConfig, SessionContext};
 
 use super::table::random_table;
 use crate::cost::{Keys, Kind, Sample, Step, Width, Workload};
-use crate::operators::{Plan, forecast_of};
+use crate::operators::{GpuExec, Plan};
 use crate::planner::{GpuOptions, Placement, SessionStateBuilderExt};
 use crate::tasks::blocking;
 
@@ -116,7 +116,7 @@ async fn median_run(session: &SessionContext, sql: &str) -> Result<(f64, Plan)> 
 fn gpu_sample(seconds: f64, plan: &Plan) -> Result<(Workload, Sample)> {
     let mut found = None;
     plan.apply(|node| {
-        found = forecast_of(node).zip(node.metrics());
+        found = GpuExec::sink(node).and_then(GpuExec::forecast).zip(node.metrics());
         Ok(if found.is_some() { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
     })?;
     let (forecast, metrics) =

@@ -1,5 +1,7 @@
 //! Breadth-first search over two arrays of ids.
 
+use std::sync::Arc;
+
 use arrow::array::{Array, RecordBatch, make_array};
 use arrow::datatypes::Field;
 
@@ -7,7 +9,7 @@ use super::{Gpu, invalid};
 use crate::algorithms::{Direction, Search};
 use crate::columns::convert;
 use crate::error::Result;
-use crate::exec::{SinkPlan, starts_for};
+use crate::exec::{SearchSink, starts_for};
 
 /// How [`Gpu::bfs`] searches. By default it follows edges from source to target, to any depth.
 #[derive(Clone, Debug, Default)]
@@ -74,7 +76,7 @@ impl Gpu {
 
         let max_depth = options.max_depth.unwrap_or(usize::MAX);
         let search = Search { starts, direction: options.direction, max_depth };
-        let plan = SinkPlan::search(edges.schema(), search, false)?;
+        let plan = Arc::new(SearchSink::new(search, false)).plan(edges.schema())?;
         self.load(plan, [Ok(edges)], &[], false)?.finish_to_batch()
     }
 }

@@ -9,7 +9,7 @@ use super::{Gpu, ScanOperator, checked, invalid};
 use crate::algorithms::Scan;
 use crate::device::kernels::Prefixes;
 use crate::error::Result;
-use crate::exec::{SinkPlan, Work};
+use crate::exec::SinkPlan;
 
 /// Which prefixes [`Gpu::scan`] gives. By default, each row's is over all rows up to and including
 /// itself.
@@ -82,8 +82,7 @@ impl Gpu {
         };
         let null = encoding.flatten(&new_null_array(data_type, 1))?;
         let scan = Scan { operator, prefixes: options.prefixes, offsets, null };
-        let shard =
-            self.load(plan.with_work(Work::Scan(Arc::new(scan))), [Ok(batch)], &[], false)?;
+        let shard = self.load(plan.with_sink(Arc::new(scan)), [Ok(batch)], &[], false)?;
         Ok(Arc::clone(shard.finish_to_batch()?.column(0)))
     }
 }

@@ -11,7 +11,7 @@ use super::{Gpu, SortKey, checked, columns_of, feed, invalid};
 use crate::columns::ColumnCategories;
 use crate::error::Result;
 use crate::exec::{
-    OutputTarget, Shard, SinkOutput, SinkPlan, SinkState, Sizing, Unlimited, Work, machine,
+    OutputTarget, SegmentedSort, Shard, SinkOutput, SinkPlan, SinkState, Sizing, Unlimited, machine,
 };
 
 /// The rows in each batch of a sorted stream.
@@ -176,8 +176,8 @@ impl Gpu {
         keys: &[SortKey],
         offsets: &[u32],
     ) -> Result<Arc<Shard>> {
-        let work = Work::SortSegments(checked(offsets, batch.num_rows())?.into());
-        self.load(sort_plan(batch.schema(), keys, None)?.with_work(work), [Ok(batch)], keys, false)
+        let sink = Arc::new(SegmentedSort(checked(offsets, batch.num_rows())?.into()));
+        self.load(sort_plan(batch.schema(), keys, None)?.with_sink(sink), [Ok(batch)], keys, false)
     }
 }
 

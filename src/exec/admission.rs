@@ -1,7 +1,8 @@
-//! Shards take turns at a device's memory, in the order of their arrival.
+//! Queries are admitted to a device's memory in the order of their arrival.
 //!
-//! A permit claims what its shard is expected to need. It is advice: each allocation still answers to
-//! the limit, and a shard that has waited long enough goes ahead regardless.
+//! A permit claims what one sink is expected to need. Once a query has one that is admitted, so are all
+//! its others, since it could otherwise wait for itself. A permit is advice: each allocation still answers
+//! to the limit, and a sink that has waited long enough goes ahead regardless.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
@@ -17,6 +18,7 @@ static LEAVING: Condvar = Condvar::new();
 #[derive(Clone, Copy, PartialEq)]
 struct Claim {
     number: u64,
+    query: usize,
     device: usize,
     bytes: usize,
 }
@@ -31,10 +33,10 @@ pub struct Permit {
 }
 
 impl Permit {
-    pub fn take(device: usize, bytes: usize, limit: usize) -> Permit {
+    pub fn take(query: usize, device: usize, bytes: usize, limit: usize) -> Permit {
         static NUMBERS: AtomicU64 = AtomicU64::new(0);
         let claim =
-            Claim { number: NUMBERS.fetch_add(1, Relaxed), device, bytes: bytes.min(limit) };
+            Claim { number: NUMBERS.fetch_add(1, Relaxed), query, device, bytes: bytes.min(limit) };
         CLAIMS.lock().push(claim);
         Permit { claim, limit }
     }
@@ -48,11 +50,14 @@ impl Permit {
     }
 
     fn ahead(&self, claims: &[Claim]) -> usize {
-        let earlier = claims.iter().take_while(|claim| **claim != self.claim);
-        let earlier = earlier.filter(|claim| claim.device == self.claim.device);
+        let on_device = claims.iter().filter(|claim| claim.device == self.claim.device);
+        let earlier = on_device.take_while(|claim| claim.query != self.claim.query);
+        let is_first =
+            |claim: &&Claim| (claim.query, claim.device) == (self.claim.query, self.claim.device);
+        let first = claims.iter().find(is_first).unwrap_or(&self.claim);
         let claimed =
-            earlier.clone().fold(self.claim.bytes, |sum, claim| sum.saturating_add(claim.bytes));
-        let is_small = self.claim.bytes <= self.limit / SMALL_PART;
+            earlier.clone().fold(first.bytes, |sum, claim| sum.saturating_add(claim.bytes));
+        let is_small = self.claim.bytes.min(first.bytes) <= self.limit / SMALL_PART;
         if is_small || claimed <= self.limit { 0 } else { earlier.count() }
     }
 }
@@ -71,10 +76,15 @@ mod tests {
     #[test]
     fn large_shards_go_in_order_and_small_ones_at_once() {
         let unused_device = 77;
-        let take = |bytes| Permit::take(unused_device, bytes, 1000);
+        let take = |bytes| Permit::take(bytes, unused_device, bytes, 1000);
         let [first, second, third, small] = [600, 5000, 300, 20].map(take);
         let ahead = |permit: &Permit| permit.wait(Duration::ZERO);
         assert_eq!([&first, &second, &third, &small].map(ahead), [0, 1, 2, 0]);
+        assert_eq!(
+            ahead(&Permit::take(600, unused_device, 900, 1000)),
+            0,
+            "it is of the first query"
+        );
         drop(first);
         assert_eq!([&second, &third].map(ahead), [0, 1]);
         std::thread::spawn(|| drop(second));

@@ -1,17 +1,13 @@
-//! A shard's plan in the cost model's terms.
+//! A sink's plan in the cost model's terms.
 
 use arrow::datatypes::DataType;
 
-use super::{SinkPlan, Work};
-use crate::algorithms::{Direction, Edge, SortKey, WindowFunction};
+use super::plan::{Outline, SinkPlan};
 use crate::columns::{ColumnEncoding, Layout, Table, VIEW_BYTES, is_text};
-use crate::cost::{Keys, Kind, Step, Width};
+use crate::cost::{Keys, Step, Width};
 
-/// Guesses, for as long as no rows have been seen.
+/// The length that is guessed for a string, for as long as no rows have been seen.
 const TEXT_BYTES: f64 = 24.0;
-const KEPT_BY_A_RANK: f64 = 0.1;
-const KEPT_BY_GROUPS: f64 = 0.01;
-const VERTICES_PER_EDGE: f64 = 0.1;
 
 impl SinkPlan {
     pub fn step(&self) -> Step {
@@ -34,7 +30,7 @@ impl SinkPlan {
             let bytes = is_text(&kind).then(|| texts.next().unwrap_or(TEXT_BYTES));
             (kind, bytes.unwrap_or(0.0))
         });
-        let (kind, keys, kept) = self.outline();
+        let Outline { kind, keys, kept } = self.sink.outline(self);
         Step {
             kind,
             keys: keys
@@ -45,59 +41,6 @@ impl SinkPlan {
             kept,
         }
     }
-
-    fn outline(&self) -> (Kind, Vec<SortKey>, f64) {
-        match &self.work {
-            Work::Sort if self.limit < usize::MAX => {
-                (Kind::TopK(self.limit.max(1) as f64), self.keys.clone(), 1.0)
-            }
-            Work::Sort | Work::SortSegments(_) => (Kind::Sort, self.keys.clone(), 1.0),
-            Work::Scan(_) => {
-                let kind = Kind::Window {
-                    partitioned: false,
-                    rankings: 0.0,
-                    scans: 1.0,
-                    trees: 0.0,
-                    are_totals: false,
-                };
-                (kind, Vec::new(), 1.0)
-            }
-            Work::Window(window) => {
-                let [mut rankings, mut scans, mut trees] = [0.0; 3];
-                for function in &window.functions {
-                    match function {
-                        WindowFunction::Ranking(_) => rankings += 1.0,
-                        WindowFunction::Framed { start: Edge::Unbounded, .. }
-                        | WindowFunction::Framed { end: Edge::Unbounded, .. } => scans += 1.0,
-                        WindowFunction::Framed { .. } => trees += 1.0,
-                    }
-                }
-                let partitioned = !window.partition_by.is_empty();
-                let keys = [&window.partition_by[..], &window.order_by].concat();
-                let are_totals = keys.is_empty() && window.functions.iter().all(is_over_all);
-                (
-                    Kind::Window { partitioned, rankings, scans, trees, are_totals },
-                    if window.presorted { Vec::new() } else { keys },
-                    if window.keep.is_some() { KEPT_BY_A_RANK } else { 1.0 },
-                )
-            }
-            Work::Groups(groups) => {
-                let orders = groups.aggregates.iter().map(|(order, _)| &order[..]);
-                let longest = orders.max_by_key(|order| order.len()).unwrap_or_default();
-                let kind = Kind::Groups { aggregates: groups.aggregates.len() as f64 };
-                (kind, [&groups.keys, longest].concat(), KEPT_BY_GROUPS)
-            }
-            Work::Search(searching) => {
-                let both_ways = searching.search.direction == Direction::Both;
-                let source = SortKey { column: 0, options: Default::default() };
-                (Kind::Search { both_ways }, vec![source], VERTICES_PER_EDGE)
-            }
-        }
-    }
-}
-
-fn is_over_all(function: &WindowFunction) -> bool {
-    matches!(function, WindowFunction::Framed { start: Edge::Unbounded, end: Edge::Unbounded, .. })
 }
 
 fn with_column(width: Width, (data_type, text_bytes): &(DataType, f64)) -> Width {

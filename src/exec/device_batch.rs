@@ -63,8 +63,19 @@ impl DeviceBatch {
     }
 
     /// Picks and reorders columns. `encodings` are those of the new schema.
-    pub fn project(self, columns: &[usize], encodings: Arc<DeviceSchema>) -> DeviceBatch {
-        DeviceBatch { table: self.table.project(columns.iter().copied()), encodings, ..self }
+    pub fn project(&self, columns: &[usize], encodings: Arc<DeviceSchema>) -> DeviceBatch {
+        let (producer, ready) = (self.producer.clone(), Arc::clone(&self.ready));
+        DeviceBatch {
+            table: self.table.project(columns.iter().copied()),
+            encodings,
+            producer,
+            ready,
+        }
+    }
+
+    /// The same columns under another schema of the same types.
+    pub fn with_schema(self, encodings: Arc<DeviceSchema>) -> DeviceBatch {
+        DeviceBatch { encodings, ..self }
     }
 
     /// The table, for work queued on `consumer` from now on. The host does not wait,

@@ -1,4 +1,4 @@
-//! What a shard puts on the device, and what it does there.
+//! The interface of an operator that takes all of its rows before it gives any, and its columns.
 
 use std::sync::Arc;
 
@@ -6,9 +6,10 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::SortOptions;
 use arrow::datatypes::{DataType, SchemaRef};
 
-use super::search::Searching;
-use crate::algorithms::{Groups, Scan, Segmented, SortKey, Window};
-use crate::columns::{ColumnEncoding, DeviceSchema, batch_of, holds, nameless};
+use crate::algorithms::{Segmented, Selection, SortKey, sorted_rows};
+use crate::columns::{ColumnEncoding, DeviceSchema, Table, batch_of, holds, nameless};
+use crate::cost::{Kind, Machine, Workload};
+use crate::device::{Buffer, Stream};
 use crate::error::{Error, Result};
 
 /// A key as the caller knows it.
@@ -19,24 +20,75 @@ pub struct KeySource {
     pub options: SortOptions,
 }
 
-/// What becomes of the rows once all are on the device.
-#[derive(Clone)]
-pub enum Work {
-    /// By the plan's keys, up to its limit.
-    Sort,
-    /// By the plan's keys, between these offsets.
-    SortSegments(Arc<[u32]>),
-    Scan(Arc<Scan>),
-    Window(Arc<Window>),
-    Groups(Arc<Groups>),
-    Search(Arc<Searching>),
+/// What becomes of an operator's rows once all are on the device. Uploading, buffering, spilling and
+/// downloading them are the same for all sinks.
+pub trait Sink: Send + Sync {
+    /// The result for at least one row. The input must stay intact, since the CPU gets it after an error.
+    fn finish(&self, input: SinkInput) -> Result<Selection>;
+
+    /// The work as the cost model sees it.
+    fn outline(&self, plan: &SinkPlan) -> Outline;
+
+    fn division(&self) -> Division {
+        Division::None
+    }
+
+    /// If so, the CPU is asked for that result.
+    fn has_result_for_no_rows(&self) -> bool {
+        false
+    }
+}
+
+pub struct SinkInput<'a> {
+    pub stream: &'a Stream,
+    pub table: &'a Table,
+    pub plan: &'a SinkPlan,
+    pub machine: &'a Machine,
+    pub workload: &'a Workload,
+}
+
+pub struct Outline {
+    pub kind: Kind,
+    /// The keys that the work sorts by.
+    pub keys: Vec<SortKey>,
+    /// The share of the rows that comes out.
+    pub kept: f64,
+}
+
+/// How a sink's work can be done on some of its rows at a time, so that it can spill sorted runs and
+/// use several devices.
+pub enum Division {
+    None,
+    /// The slices of the order by the plan's keys are the result.
+    Sorted,
+    /// This work takes the slices of its own order in turn.
+    Segments(Segmented),
+}
+
+/// Sorts by the plan's keys, up to its limit.
+struct Sort;
+
+impl Sink for Sort {
+    fn finish(&self, SinkInput { stream, table, plan, .. }: SinkInput) -> Result<Selection> {
+        Ok(plan.payload_of(table, sorted_rows(stream, table, &plan.keys, plan.limit)?))
+    }
+
+    fn outline(&self, plan: &SinkPlan) -> Outline {
+        let kind =
+            if plan.limit < usize::MAX { Kind::TopK(plan.limit.max(1) as f64) } else { Kind::Sort };
+        Outline { kind, keys: plan.keys.clone(), kept: 1.0 }
+    }
+
+    fn division(&self) -> Division {
+        Division::Sorted
+    }
 }
 
 /// The device holds the input's columns, then those keys that are not among them as they stand.
 #[derive(Clone)]
 pub struct SinkPlan {
     pub payload: Arc<DeviceSchema>,
-    pub work: Work,
+    pub sink: Arc<dyn Sink>,
     pub output: Arc<DeviceSchema>,
     /// By their positions on the device.
     pub keys: Vec<SortKey>,
@@ -48,7 +100,7 @@ pub struct SinkPlan {
 }
 
 impl SinkPlan {
-    /// A sort.
+    /// The plan of a sort. [`Self::with_sink`] makes that of any other sink from it.
     pub fn new(schema: SchemaRef, sources: &[KeySource], limit: Option<usize>) -> Result<SinkPlan> {
         let payload = Arc::new(DeviceSchema::new(schema)?);
         let (mut keys, mut extra_keys) = (Vec::new(), Vec::new());
@@ -75,7 +127,7 @@ impl SinkPlan {
         Ok(SinkPlan {
             output: Arc::clone(&payload),
             payload,
-            work: Work::Sort,
+            sink: Arc::new(Sort),
             keys,
             limit: limit.unwrap_or(usize::MAX),
             extra_keys: extra_keys.into(),
@@ -98,8 +150,13 @@ impl SinkPlan {
         Self::new(schema, &sources.collect::<Vec<_>>(), limit)
     }
 
-    pub fn with_work(self, work: Work) -> SinkPlan {
-        SinkPlan { work, ..self }
+    pub fn with_sink(self, sink: Arc<dyn Sink>) -> SinkPlan {
+        SinkPlan { sink, ..self }
+    }
+
+    /// These `rows` of `table`, without the columns that are only keys.
+    pub(super) fn payload_of(&self, table: &Table, rows: Buffer<u32>) -> Selection {
+        Selection { table: table.project(0..self.payload.columns.len()), rows: Some(rows) }
     }
 
     pub fn with_output(self, output: DeviceSchema) -> SinkPlan {
@@ -108,11 +165,7 @@ impl SinkPlan {
 
     /// `None` unless the work is a window or groups.
     pub(super) fn segmented(&self) -> Option<Segmented> {
-        match &self.work {
-            Work::Window(window) => Some(Segmented::Window(Arc::clone(window))),
-            Work::Groups(groups) => Some(Segmented::Groups(Arc::clone(groups))),
-            _ => None,
-        }
+        if let Division::Segments(work) = self.sink.division() { Some(work) } else { None }
     }
 
     /// What the rows must be sorted by, if the work is to take them a slice at a time.
@@ -125,12 +178,12 @@ impl SinkPlan {
     }
 
     /// Whether the work can be done on some of the rows at a time, in runs.
-    pub(super) fn is_divisible(&self) -> bool {
-        matches!(self.work, Work::Sort | Work::Window(_) | Work::Groups(_))
+    pub fn is_divisible(&self) -> bool {
+        !matches!(self.sink.division(), Division::None)
     }
 
     pub fn is_presorted(&self) -> bool {
-        matches!(&self.work, Work::Window(window) if window.presorted)
+        matches!(self.segmented(), Some(Segmented::Window(window)) if window.presorted)
     }
 
     /// Whether the result is as another shard would have it, and so can stay on the device.

@@ -1,4 +1,4 @@
-//! A breadth-first search as a shard: which ids it takes, and how deep it goes on the device.
+//! A breadth-first search as a sink: which ids it takes, and how deep it goes on the device.
 
 use std::sync::Arc;
 
@@ -9,39 +9,57 @@ use arrow::datatypes::{Field, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use parking_lot::Mutex;
 
-use super::{Shard, SinkPlan, Work};
-use crate::algorithms::{Search, Selection};
-use crate::columns::{DeviceSchema, Table};
+use super::plan::{Outline, Sink, SinkInput, SinkPlan};
+use crate::algorithms::{Direction, Search, Selection, SortKey};
+use crate::columns::DeviceSchema;
+use crate::cost::Kind;
 use crate::device::kernels::{Report, Strategy};
 use crate::error::{Error, Result};
 
-pub struct Searching {
+/// The share of the edges that is guessed to be vertices, for as long as no rows have been seen.
+const VERTICES_PER_EDGE: f64 = 0.1;
+
+pub struct SearchSink {
     pub search: Search,
     /// Whether it ends, for the CPU to take over, once its levels have cost what the CPU would.
-    may_give_up: bool,
-    /// Of the last search.
+    pub may_give_up: bool,
+    /// What the last search did.
     pub report: Mutex<Report>,
 }
 
-impl SinkPlan {
+impl SearchSink {
+    pub fn new(search: Search, may_give_up: bool) -> SearchSink {
+        SearchSink { search, may_give_up, report: Mutex::default() }
+    }
+
     /// `edges` has two columns, of the type of the starts.
-    pub fn search(edges: SchemaRef, search: Search, may_give_up: bool) -> Result<SinkPlan> {
-        let output = DeviceSchema::new(search.schema())?;
-        let work =
-            Work::Search(Arc::new(Searching { search, may_give_up, report: Mutex::default() }));
-        Ok(SinkPlan::new(edges, &[], None)?.with_work(work).with_output(output))
+    pub fn plan(self: &Arc<Self>, edges: SchemaRef) -> Result<SinkPlan> {
+        let output = DeviceSchema::new(self.search.schema())?;
+        Ok(SinkPlan::new(edges, &[], None)?.with_sink(Arc::clone(self) as _).with_output(output))
     }
 }
 
-impl Searching {
-    pub(super) fn run(&self, shard: &Shard, edges: &Table) -> Result<Selection> {
-        let affordable = match self.may_give_up {
-            true => shard.sizing.machine.affordable_levels(&shard.workload_over(edges)),
-            false => usize::MAX,
-        };
+impl Sink for SearchSink {
+    fn outline(&self, _: &SinkPlan) -> Outline {
+        let kind = Kind::Search { both_ways: self.search.direction == Direction::Both };
+        let source = SortKey { column: 0, options: Default::default() };
+        Outline { kind, keys: vec![source], kept: VERTICES_PER_EDGE }
+    }
+
+    /// A search reaches its starts even without edges.
+    fn has_result_for_no_rows(&self) -> bool {
+        true
+    }
+
+    fn finish(
+        &self,
+        SinkInput { stream, table: edges, machine, workload, .. }: SinkInput,
+    ) -> Result<Selection> {
+        let affordable =
+            if self.may_give_up { machine.affordable_levels(workload) } else { usize::MAX };
         let max_depth = self.search.max_depth.min(affordable);
         let search = Search { max_depth, ..self.search.clone() };
-        let (result, report) = search.run(&shard.stream, edges, Strategy::Adaptive)?;
+        let (result, report) = search.run(stream, edges, Strategy::Adaptive)?;
         *self.report.lock() = report;
         let levels = report.levels.iter().sum::<u32>() as usize;
         if levels == max_depth && max_depth < self.search.max_depth {
@@ -58,7 +76,7 @@ impl Search {
         self.starts.data_type()
     }
 
-    /// Of the result.
+    /// The columns of the result.
     pub fn schema(&self) -> SchemaRef {
         Arc::new(Schema::new(vec![
             Field::new("vertex", self.id_type().clone(), false),

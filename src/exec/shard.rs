@@ -10,8 +10,8 @@ use parking_lot::Mutex;
 use super::buffered::{Buffered, BufferedTable};
 use super::overflow::Spilling;
 use super::runs::RunStore;
-use super::{DeviceBatch, Download, Leftover, Permit, SinkPlan, Sizing, Work};
-use crate::algorithms::{Selection, concat, sorted_rows, sorted_segments};
+use super::{DeviceBatch, Download, Leftover, Permit, SinkInput, SinkPlan, Sizing};
+use crate::algorithms::{Selection, concat, sorted_rows};
 use crate::columns::Table;
 use crate::cost::Workload;
 use crate::device::{MAX_ROWS, Resources, Stream};
@@ -61,9 +61,9 @@ impl Shard {
     }
 
     /// Claims the device memory that the shard is expected to need.
-    pub fn take_permit(&self) -> Permit {
+    pub fn take_permit(&self, query: usize) -> Permit {
         let bytes = self.sizing.workload.device_bytes() as usize;
-        Permit::take(self.stream.device(), bytes, self.stream.memory_limit())
+        Permit::take(query, self.stream.device(), bytes, self.stream.memory_limit())
     }
 
     pub(super) fn count_arrival(&self, rows: usize) {
@@ -160,22 +160,14 @@ impl Shard {
     }
 
     pub(super) fn work(&self, table: &Table) -> Result<Selection> {
-        let (stream, SinkPlan { keys, limit, payload, .. }) = (&self.stream, &*self.plan);
-        let payload =
-            |rows| Selection { table: table.project(0..payload.columns.len()), rows: Some(rows) };
-        match &self.plan.work {
-            Work::Sort => sorted_rows(stream, table, keys, *limit).map(payload),
-            Work::SortSegments(offsets) => {
-                sorted_segments(stream, table, keys, offsets).map(payload)
-            }
-            Work::Scan(scan) => {
-                let columns = vec![scan.run(stream, &table.columns[0], table.rows)?];
-                Ok(Selection { table: Table { rows: table.rows, columns }, rows: None })
-            }
-            Work::Window(window) => window.run(stream, table),
-            Work::Groups(groups) => groups.run(stream, table),
-            Work::Search(searching) => searching.run(self, table),
-        }
+        let (stream, plan, machine) = (&self.stream, self.plan.as_ref(), &self.sizing.machine);
+        plan.sink.finish(SinkInput {
+            stream,
+            table,
+            plan,
+            machine,
+            workload: &self.workload_over(table),
+        })
     }
 
     /// Whether it holds any rows. May wait for other sources' work.

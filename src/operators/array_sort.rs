@@ -1,6 +1,5 @@
 //! `GpuArraySortExec`: `array_sort` over a list column, as a segmented sort of many batches' lists.
 
-use std::fmt;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
@@ -8,157 +7,177 @@ use datafusion::arrow::array::{
 };
 use datafusion::arrow::buffer::OffsetBuffer;
 use datafusion::arrow::compute::SortOptions;
-use datafusion::arrow::datatypes::{DataType, Field, Schema};
-use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::error::ArrowError;
 use datafusion::error::Result;
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::EquivalenceProperties;
-use datafusion::physical_plan::metrics::{MetricsSet, RecordOutput};
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, apply_expression_roots,
-};
-use futures::stream::{self, Fuse};
+use datafusion::physical_plan::DisplayFormatType;
+use datafusion::physical_plan::projection::ProjectionExec;
 use futures::{StreamExt, TryStreamExt};
 
-use super::metrics::GpuMetrics;
-use super::operator::Operator;
-use super::{Expr, Plan, Settings};
+use super::driver::{Batch, BatchStream, Driver, GpuMetrics, Input, Transform};
+use super::operator::{GpuOperator, Operator, Role};
+use super::settings::Settings;
+use super::{Expr, Plan, column_at};
 use crate::algorithms::SortKey;
 use crate::columns::{batch_of, nameless};
 use crate::device::Resources;
 use crate::error::Error;
-use crate::exec::{Shard, SinkPlan, Sizing, Uploader, Work};
-use crate::tasks::blocking;
+use crate::exec::{SegmentedSort, Shard, SinkPlan, Sizing, Uploader};
 
-/// The input is sorted in portions of about this many list elements, or as many rows.
-const PORTION: usize = 1 << 20;
+const NAME: &str = "GpuArraySortExec";
+
+/// About this many list elements, or as many rows, are sorted at once.
+const ELEMENTS_AT_ONCE: usize = 1 << 20;
 
 /// Appends the value of one call to its input's columns. Only the elements go to the device.
 #[derive(Clone)]
-pub struct GpuArraySortExec {
-    input: Plan,
+pub struct ArraySort {
+    stock: Plan,
     /// The stock call, whose first argument is the list.
     call: Expr,
     options: SortOptions,
-    operator: Operator,
-    properties: Arc<PlanProperties>,
+    plan: SinkPlan,
 }
 
-impl GpuArraySortExec {
-    /// The inner error says why the GPU cannot do this.
-    pub fn try_new(
-        input: Plan,
-        call: Expr,
-        options: SortOptions,
-        settings: Settings,
-    ) -> Result<Result<GpuArraySortExec, Error>> {
+impl ArraySort {
+    /// `None` if the GPU cannot sort such elements.
+    pub fn new(input: &Plan, call: &Expr, options: SortOptions) -> Result<Option<ArraySort>> {
         let schema = input.schema();
-        let result =
-            Field::new(call.to_string(), call.data_type(&schema)?, call.nullable(&schema)?);
-        let item = match result.data_type() {
-            DataType::List(item) | DataType::LargeList(item)
-                if call.children()[0].data_type(&schema)? == *result.data_type()
-                    && !item.data_type().is_nested() =>
-            {
-                item
-            }
-            other => {
-                return Ok(Err(Error::Unsupported(format!(
-                    "the GPU has no array_sort of {other}"
-                ))));
-            }
-        };
-        let elements = nameless([item.data_type().clone()]);
-        let operator = match SinkPlan::by_columns(elements, &[SortKey { column: 0, options }], None)
-        {
-            Ok(plan) => Operator::new("GpuArraySortExec", plan, settings),
-            Err(reason) => return Ok(Err(reason)),
-        };
-        let fields: Vec<_> = schema.fields().iter().cloned().chain([Arc::new(result)]).collect();
-        let schema = Arc::new(Schema::new_with_metadata(fields, schema.metadata().clone()));
-        let known =
-            EquivalenceProperties::new(schema).extend(input.properties().eq_properties.clone())?;
-        let properties =
-            Arc::new(PlanProperties::clone(input.properties()).with_eq_properties(known));
-        Ok(Ok(GpuArraySortExec { input, call, options, operator, properties }))
-    }
-
-    /// The next batches of `input`, each with its lists.
-    async fn next_portion(
-        &self,
-        input: &mut Fuse<SendableRecordBatchStream>,
-    ) -> Result<Vec<(RecordBatch, ArrayRef)>> {
-        let (mut portion, mut size) = (Vec::new(), 0);
-        while size < PORTION
-            && let Some(batch) = input.try_next().await?
-        {
-            let lists = self.call.children()[0].evaluate(&batch)?.into_array(batch.num_rows())?;
-            size += batch.num_rows().max(elements(&lists).len());
-            portion.push((batch, lists));
+        let lists = call.data_type(&schema)?;
+        let (DataType::List(item) | DataType::LargeList(item)) = &lists else { return Ok(None) };
+        if call.children()[0].data_type(&schema)? != lists || item.data_type().is_nested() {
+            return Ok(None);
         }
-        Ok(portion)
+        let columns = schema
+            .fields()
+            .iter()
+            .enumerate()
+            .map(|(index, it)| (column_at(&schema, index), it.name().clone()));
+        let columns = columns.chain([(Arc::clone(call), call.to_string())]);
+        let stock = Arc::new(ProjectionExec::try_new(columns, Arc::clone(input))?);
+        let plan = SinkPlan::by_columns(
+            nameless([item.data_type().clone()]),
+            &[SortKey { column: 0, options }],
+            None,
+        );
+        Ok(plan.ok().map(|plan| ArraySort { stock, call: Arc::clone(call), options, plan }))
+    }
+}
+
+impl GpuOperator for ArraySort {
+    fn name(&self) -> &'static str {
+        NAME
     }
 
-    /// Waits for the device.
-    fn sort_portion(
-        &self,
-        portion: Vec<(RecordBatch, ArrayRef)>,
-        metrics: &GpuMetrics,
-    ) -> Result<Vec<RecordBatch>> {
-        let mut sorted = match self.sort_elements(&portion, metrics) {
-            Ok(sorted) => Some(sorted),
-            Err(reason) if reason.allows_fallback() => {
-                self.operator.leave_gpu(&reason, metrics).map(|()| None)?
-            }
-            Err(error) => return Err(error.into()),
+    fn role(&self) -> Role<'_> {
+        Role::Apart
+    }
+
+    fn stock(&self) -> &Plan {
+        &self.stock
+    }
+
+    fn with_inputs(&self, inputs: Vec<Plan>) -> Result<Operator> {
+        let changed = || {
+            datafusion::common::internal_datafusion_err!("the input of {NAME} has other types now")
         };
-        let batches = portion.into_iter().map(|(batch, lists)| {
-            let result = match &mut sorted {
-                Some(sorted) if lists.as_list_opt::<i32>().is_some() => {
-                    refill(lists.as_list::<i32>(), sorted)?
-                }
-                Some(sorted) => refill(lists.as_list::<i64>(), sorted)?,
-                None => self.call.evaluate(&batch)?.into_array(batch.num_rows())?,
-            };
-            let columns = batch.columns().iter().cloned().chain([result]).collect();
-            Ok(batch_of(&self.schema(), batch.num_rows(), columns)?
-                .record_output(&metrics.baseline))
-        });
-        batches.collect()
+        Ok(Arc::new(ArraySort::new(&inputs[0], &self.call, self.options)?.ok_or_else(changed)?))
     }
 
-    /// The elements of all the portion's lists, each list's in order.
-    fn sort_elements(
+    fn details(&self, _: DisplayFormatType) -> Vec<String> {
+        vec![format!("expr=[{}]", self.call)]
+    }
+
+    fn execute(&self, driver: Driver, inputs: &[Input]) -> Result<BatchStream> {
+        let metrics = GpuMetrics::new(&driver.status.metrics, driver.partition);
+        let sorting = Sorting {
+            sort: self.clone(),
+            settings: driver.settings.clone(),
+            metrics: metrics.clone(),
+        };
+        let output = driver.transform((inputs[0].open)(driver.partition, None)?, Arc::new(sorting));
+        Ok(output.inspect_ok(move |batch| batch.record_output(&metrics.baseline)).boxed())
+    }
+}
+
+/// The work of one partition, whose batches are all on the host.
+struct Sorting {
+    sort: ArraySort,
+    settings: Settings,
+    metrics: GpuMetrics,
+}
+
+impl Sorting {
+    fn lists(&self, batch: &RecordBatch) -> Result<ArrayRef> {
+        self.sort.call.children()[0].evaluate(batch)?.into_array(batch.num_rows())
+    }
+
+    fn with_result(
         &self,
-        portion: &[(RecordBatch, ArrayRef)],
-        metrics: &GpuMetrics,
-    ) -> crate::Result<ArrayRef> {
+        batch: &RecordBatch,
+        result: ArrayRef,
+    ) -> Result<RecordBatch, ArrowError> {
+        let columns = batch.columns().iter().cloned().chain([result]).collect();
+        batch_of(&self.sort.stock.schema(), batch.num_rows(), columns)
+    }
+
+    /// The elements of all the `lists`, each list's in order.
+    fn sort_elements(&self, lists: &[ArrayRef]) -> crate::Result<ArrayRef> {
         let mut offsets = vec![0];
-        for (_, lists) in portion {
-            for length in lengths(lists) {
-                let end = u32::try_from(offsets[offsets.len() - 1] as usize + length);
-                offsets.push(
-                    end.map_err(|_| Error::Unsupported("the lists are too long".to_string()))?,
-                );
-            }
+        for length in lists.iter().flat_map(lengths) {
+            let end = u32::try_from(offsets[offsets.len() - 1] as usize + length);
+            offsets
+                .push(end.map_err(|_| Error::Unsupported("the lists are too long".to_string()))?);
         }
-        let plan =
-            SinkPlan::clone(&self.operator.plan).with_work(Work::SortSegments(offsets.into()));
-        let settings = &self.operator.settings;
-        let sizing = Sizing::plain(settings.machine()?, &plan);
-        let resources = Resources { name: self.operator.name, ..settings.resources };
-        let shard = Shard::start(Arc::new(plan), resources, sizing)?;
-        metrics.measure(&metrics.device_time, &shard.stream, || {
-            let batches = portion.iter().map(|(_, lists)| {
+        let plan = self.sort.plan.clone().with_sink(Arc::new(SegmentedSort(offsets.into())));
+        let sizing = Sizing::plain(self.settings.machine()?, &plan);
+        let shard = Shard::start(
+            Arc::new(plan),
+            Resources { name: NAME, ..self.settings.resources },
+            sizing,
+        )?;
+        self.metrics.measure(&self.metrics.device_time, &shard.stream, || {
+            let batch = |lists| {
                 Ok(RecordBatch::try_new(
                     Arc::clone(&shard.plan.payload.schema),
                     vec![elements(lists)],
                 )?)
-            });
-            Uploader::send_all(&shard, batches, &[0], false)?;
+            };
+            Uploader::send_all(&shard, lists.iter().map(batch), &[0], false)?;
             Ok(Arc::clone(shard.finish_to_batch()?.column(0)))
         })
+    }
+}
+
+impl Transform for Sorting {
+    fn share(&self, batch: &Batch) -> Result<f64> {
+        let Batch::Host(batch) = batch else { return Ok(1.0) };
+        Ok(batch.num_rows().max(elements(&self.lists(batch)?).len()) as f64
+            / ELEMENTS_AT_ONCE as f64)
+    }
+
+    fn on_gpu(&self, input: &[Batch]) -> crate::Result<Option<Vec<Batch>>> {
+        let with_lists = input.iter().map(|batch| match batch {
+            Batch::Host(batch) => Some((batch, self.lists(batch).ok()?)),
+            Batch::Device(_) => None,
+        });
+        let Some((batches, lists)) = with_lists.collect::<Option<(Vec<_>, Vec<_>)>>() else {
+            return Ok(None);
+        };
+        let mut sorted = self.sort_elements(&lists)?;
+        let output = batches.into_iter().zip(&lists).map(|(batch, lists)| {
+            let result = match lists.as_list_opt::<i32>() {
+                Some(lists) => refill(lists, &mut sorted)?,
+                None => refill(lists.as_list::<i64>(), &mut sorted)?,
+            };
+            Ok(Batch::Host(self.with_result(batch, result)?))
+        });
+        output.collect::<crate::Result<_>>().map(Some)
+    }
+
+    fn on_cpu(&self, batch: RecordBatch) -> Result<RecordBatch> {
+        Ok(self
+            .with_result(&batch, self.sort.call.evaluate(&batch)?.into_array(batch.num_rows())?)?)
     }
 }
 
@@ -182,79 +201,11 @@ fn elements(lists: &ArrayRef) -> ArrayRef {
 fn refill<O: OffsetSizeTrait>(
     lists: &GenericListArray<O>,
     sorted: &mut ArrayRef,
-) -> Result<ArrayRef> {
+) -> Result<ArrayRef, ArrowError> {
     let (item, offsets, _, nulls) = lists.clone().into_parts();
     let offsets = OffsetBuffer::<O>::from_lengths(offsets.lengths());
     let count = offsets[lists.len()].as_usize();
     let values = sorted.slice(0, count);
     *sorted = sorted.slice(count, sorted.len() - count);
     Ok(Arc::new(GenericListArray::try_new(item, offsets, values, nulls)?))
-}
-
-impl fmt::Debug for GpuArraySortExec {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct(self.name()).field("call", &self.call).field("input", &self.input).finish()
-    }
-}
-
-impl DisplayAs for GpuArraySortExec {
-    fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        self.operator.describe([Some(format!("expr=[{}]", self.call))], format, f)
-    }
-}
-
-impl ExecutionPlan for GpuArraySortExec {
-    fn name(&self) -> &str {
-        self.operator.name
-    }
-
-    fn properties(&self) -> &Arc<PlanProperties> {
-        &self.properties
-    }
-
-    fn children(&self) -> Vec<&Plan> {
-        vec![&self.input]
-    }
-
-    fn maintains_input_order(&self) -> Vec<bool> {
-        vec![true]
-    }
-
-    fn apply_expressions(
-        &self,
-        f: &mut dyn FnMut(&Expr) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        apply_expression_roots([&self.call], f)
-    }
-
-    fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> Result<Plan> {
-        let (input, call) = (children.swap_remove(0), Arc::clone(&self.call));
-        Ok(Arc::new(Self::try_new(input, call, self.options, self.operator.settings.clone())??))
-    }
-
-    fn execute(
-        &self,
-        partition: usize,
-        context: Arc<TaskContext>,
-    ) -> Result<SendableRecordBatchStream> {
-        let (exec, metrics) =
-            (Arc::new(self.clone()), GpuMetrics::new(&self.operator.metrics, partition));
-        let portions =
-            stream::try_unfold(self.input.execute(partition, context)?.fuse(), move |mut input| {
-                let (exec, metrics) = (Arc::clone(&exec), metrics.clone());
-                async move {
-                    let portion = exec.next_portion(&mut input).await?;
-                    if portion.is_empty() {
-                        return Result::<_>::Ok(None);
-                    }
-                    let batches = blocking(move || exec.sort_portion(portion, &metrics)).await??;
-                    Ok(Some((stream::iter(batches.into_iter().map(Ok)), input)))
-                }
-            });
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), portions.try_flatten())))
-    }
-
-    fn metrics(&self) -> Option<MetricsSet> {
-        Some(self.operator.metrics.clone_inner())
-    }
 }

@@ -1,16 +1,11 @@
-//! What the cost model decided for an operator, and what comes of deciding for the CPU.
+//! What the cost model decided for an operator.
 
 use std::fmt;
 use std::sync::Arc;
 
 use datafusion::common::human_readable_count;
-use parking_lot::Mutex;
-use tokio::runtime::Handle;
 
-use super::Settings;
 use crate::cost::{Estimate, Machine, Workload};
-use crate::device::Stream;
-use crate::error::Result;
 
 /// All operators of a chain have the same one.
 #[derive(Clone, Debug)]
@@ -58,29 +53,4 @@ impl fmt::Display for Estimate {
 
 fn time(seconds: f64) -> String {
     if seconds < 1.0 { format!("{:.2} ms", seconds * 1e3) } else { format!("{seconds:.2} s") }
-}
-
-/// Notes that `workload` runs on the CPU. Queries that are each too small to pay for a context, or for
-/// pinned memory, would never get either. So once they have together lost as much as that costs,
-/// it is set up in the background.
-pub fn note_lost_speedup(settings: &Settings, workload: &Workload) -> Result<()> {
-    static LOST: Mutex<f64> = Mutex::new(0.0);
-    let (machine, resources) = (settings.machine()?, settings.resources);
-    let warm = machine.warm().estimate(workload);
-    let setting_up = machine.on_gpu(workload) - warm.gpu;
-    let mut lost = LOST.lock();
-    if !warm.favours_gpu() {
-        return Ok(());
-    }
-    if *lost < setting_up {
-        *lost += warm.cpu - warm.gpu;
-        return Ok(());
-    }
-    *lost = 0.0;
-    let bytes = machine.pinned_bytes(workload, &machine.pace(workload)) as usize;
-    // A runtime waits for its blocking tasks, so the process does not exit within the driver.
-    if let Ok(runtime) = Handle::try_current() {
-        runtime.spawn_blocking(move || Stream::open(resources)?.host_buffer(bytes).map(drop));
-    }
-    Ok(())
 }

@@ -1,27 +1,22 @@
-//! The `ExecutionPlan`s, and the way back to the CPU.
+//! The GPU operators. Each implements [`GpuOperator`](operator::GpuOperator), runs as a [`GpuExec`],
+//! and leaves its threads, metrics and fallback to the [`driver`].
 
 mod array_sort;
 mod bfs;
 mod chart;
-mod chunks;
 mod decision;
+mod driver;
 mod expressions;
-mod fallback;
-mod host;
-mod load;
-mod metrics;
+mod gpu_exec;
 mod on_cpu;
 mod operator;
 mod parquet;
-mod run;
 mod segmented;
 mod settings;
 mod sort;
-mod start;
-mod tasks;
 mod timeline;
-mod top_k_filter;
-mod trial;
+mod top_k;
+mod union;
 
 use std::sync::Arc;
 
@@ -30,20 +25,22 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::ExecutionPlan;
 
-pub use array_sort::GpuArraySortExec;
-pub use bfs::BfsExec;
-pub use chunks::{is_round_robin, passes_chunks, takes_chunks};
-pub use decision::{Decision, note_lost_speedup};
-pub use expressions::EvaluateExec;
-pub use on_cpu::OnCpuExec;
-pub use operator::{forecast_of, settings_of};
-pub use parquet::{ParquetScan as GpuParquetExec, ScanPolicy, StockScan, TopK};
-pub use segmented::{Call, Callee, Query, SegmentedExec, Shape};
-pub use settings::{Settings, refusal};
-pub use sort::GpuSortExec;
+pub use self::array_sort::ArraySort;
+pub use self::bfs::{Bfs, BfsExec};
+pub use self::decision::Decision;
 #[cfg(any(feature = "cluster", feature = "connection"))]
-pub use tasks::query_threads;
-pub use timeline::Timeline;
+pub use self::driver::query_threads;
+pub use self::expressions::Evaluate;
+pub use self::gpu_exec::GpuExec;
+pub use self::on_cpu::OnCpuExec;
+pub use self::operator::Role;
+pub use self::parquet::{ParquetScan, ScanPolicy, StockScan};
+pub use self::segmented::{Call, Callee, Query, Segments, Shape};
+pub use self::settings::{Settings, note_lost_speedup, refusal};
+pub use self::sort::Sort;
+pub use self::timeline::Timeline;
+pub use self::top_k::TopK;
+pub use self::union::Union;
 
 pub type Expr = Arc<dyn PhysicalExpr>;
 pub type Plan = Arc<dyn ExecutionPlan>;

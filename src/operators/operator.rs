@@ -1,104 +1,92 @@
-//! What the GPU operators have in common, for all their partitions.
+//! What each GPU operator tells [`GpuExec`](super::GpuExec), which makes an `ExecutionPlan` of it.
 
-use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::any::Any;
+use std::sync::Arc;
 
+use datafusion::common::{Statistics, internal_err};
 use datafusion::error::Result;
-use datafusion::physical_plan::DisplayFormatType;
-use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
-use parking_lot::Mutex;
+use datafusion::physical_plan::execution_plan::CardinalityEffect;
+use datafusion::physical_plan::metrics::MetricsSet;
+use datafusion::physical_plan::{DisplayFormatType, PlanProperties, StatisticsArgs};
 
-use super::metrics::GpuMetrics;
-use super::top_k_filter::TopKFilter;
-use super::{BfsExec, Decision, Expr, GpuSortExec, Plan, SegmentedExec, Settings, refusal};
-use crate::error::Error;
-use crate::exec::{Forecast, SinkPlan};
+use super::Plan;
+use super::driver::{BatchStream, Driver, Input};
+use crate::exec::SinkPlan;
 
-/// Clones share the metrics.
-#[derive(Clone)]
-pub struct Operator {
-    pub name: &'static str,
-    pub plan: Arc<SinkPlan>,
-    pub settings: Settings,
-    /// The values of the plan's keys.
-    pub keys: Vec<Expr>,
-    pub filter: Option<Arc<TopKFilter>>,
-    /// Whether the device can make the plan's columns from those of the input.
-    pub takes_chunks: bool,
-    pub metrics: ExecutionPlanMetricsSet,
-    /// Why it moved to the CPU while it ran.
-    pub fell_back: Arc<OnceLock<String>>,
-    /// For the last shard that it finished.
-    pub forecast: Arc<Mutex<Option<Forecast>>>,
+pub type Operator = Arc<dyn GpuOperator>;
+
+/// How an operator takes part in a region, a subtree whose rows stay on the device.
+#[derive(Clone, Copy)]
+pub enum Role<'a> {
+    /// It gives device batches as it goes, from files or from device batches of its inputs.
+    Streaming,
+    /// It takes all rows before it gives any, and so can begin and end a region.
+    Sink {
+        plan: &'a SinkPlan,
+        /// If not, it needs values of its input that only the CPU can compute.
+        takes_device_batches: bool,
+    },
+    /// Its rows come from the host and return there.
+    Apart,
 }
 
-fn operator_of(plan: &Plan) -> Option<&Operator> {
-    let sort = plan.downcast_ref().map(|sort: &GpuSortExec| &sort.operator);
-    sort.or(plan.downcast_ref().map(|segmented: &SegmentedExec| &segmented.operator))
-        .or(plan.downcast_ref().and_then(|search: &BfsExec| search.operator.as_ref()))
-}
+pub trait GpuOperator: Any + Send + Sync {
+    fn name(&self) -> &'static str;
 
-/// `None` unless `plan` is a GPU sort, window, GROUP BY or search.
-pub fn settings_of(plan: &Plan) -> Option<&Settings> {
-    operator_of(plan).map(|operator| &operator.settings)
-}
+    fn role(&self) -> Role<'_>;
 
-/// `None` unless `plan` is a GPU sort, window, GROUP BY or search that has run there.
-pub fn forecast_of(plan: &Plan) -> Option<Forecast> {
-    operator_of(plan)?.forecast.lock().clone()
-}
+    /// A stock operator over the same inputs. Its expressions and limit are this operator's, and by
+    /// default its properties and statistics too.
+    fn stock(&self) -> &Plan;
 
-impl Operator {
-    pub fn new(name: &'static str, plan: SinkPlan, settings: Settings) -> Operator {
-        let (metrics, fell_back, forecast) = Default::default();
-        Operator {
-            name,
-            plan: Arc::new(plan),
-            settings,
-            keys: Vec::new(),
-            filter: None,
-            takes_chunks: true,
-            metrics,
-            fell_back,
-            forecast,
-        }
+    fn with_inputs(&self, inputs: Vec<Plan>) -> Result<Operator>;
+
+    /// What follows the name in EXPLAIN.
+    fn details(&self, format: DisplayFormatType) -> Vec<String>;
+
+    /// The rows of the `driver`'s partition. Nothing happens until they are polled.
+    fn execute(&self, driver: Driver, inputs: &[Input]) -> Result<BatchStream>;
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        self.stock().properties()
     }
 
-    /// Writes the operator's line of EXPLAIN.
-    pub fn describe(
+    fn cardinality_effect(&self) -> CardinalityEffect {
+        self.stock().cardinality_effect()
+    }
+
+    fn statistics(
         &self,
-        details: impl IntoIterator<Item = Option<String>>,
-        format: DisplayFormatType,
-        f: &mut fmt::Formatter,
-    ) -> fmt::Result {
-        let fell_back = self.fell_back.get().map(|reason| format!("moved_to_cpu=[{reason}]"));
-        let decision = self.settings.decision.as_ref().map(Decision::to_string);
-        write_line(self.name, details.into_iter().chain([decision, fell_back]), format, f)
+        inputs: &[Arc<Statistics>],
+        arguments: &StatisticsArgs,
+    ) -> Result<Arc<Statistics>> {
+        self.stock().statistics_from_inputs(inputs, arguments)
     }
 
-    /// Reports a move to the CPU, or refuses it if the GPU is required.
-    pub fn leave_gpu(&self, reason: &Error, metrics: &GpuMetrics) -> Result<()> {
-        if self.settings.required {
-            return Err(refusal(self.name, reason));
-        }
-        metrics.cpu_fallbacks.add(1);
-        if self.fell_back.set(reason.to_string()).is_ok() {
-            log::warn!("{} moved to the CPU: {reason}", self.name);
-        }
-        Ok(())
+    /// The metrics that it keeps itself, beside those of the driver.
+    fn metrics(&self) -> MetricsSet {
+        MetricsSet::new()
+    }
+
+    /// This operator for another run of a recursive query, if it keeps anything from the last.
+    fn reset(&self) -> Result<Option<Operator>> {
+        Ok(None)
+    }
+
+    /// Whether it implements [`Self::with_columns`].
+    fn can_drop_columns(&self) -> bool {
+        false
+    }
+
+    /// This operator with only these `columns` in its result.
+    fn with_columns(&self, _columns: &[usize]) -> Result<Operator> {
+        internal_err!("{} cannot drop columns", self.name())
     }
 }
 
-/// Writes a line of EXPLAIN.
-pub fn write_line(
-    name: &str,
-    details: impl IntoIterator<Item = Option<String>>,
-    format: DisplayFormatType,
-    f: &mut fmt::Formatter,
-) -> fmt::Result {
-    let details: Vec<_> = details.into_iter().flatten().collect();
-    match format {
-        DisplayFormatType::TreeRender => writeln!(f, "{}", details.join("\n")),
-        _ => write!(f, "{name}: {}", details.join(", ")),
-    }
+/// What follows the name in the line that EXPLAIN has for a `stock` operator.
+pub fn details_of(stock: &Plan, format: DisplayFormatType) -> Vec<String> {
+    let line = std::fmt::from_fn(|f| stock.fmt_as(format, f)).to_string();
+    let details = line.strip_prefix(stock.name()).unwrap_or(&line).trim_start_matches(':').trim();
+    Vec::from_iter((!details.is_empty()).then(|| details.to_string()))
 }

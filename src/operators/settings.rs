@@ -5,17 +5,19 @@ use std::sync::Arc;
 
 use datafusion::arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
 
-use super::Decision;
-use crate::cost::Machine;
-use crate::device::Resources;
+use super::decision::Decision;
+use crate::cost::{Machine, Workload};
+use crate::device::{Resources, Stream};
 use crate::error::Error;
 use crate::exec::machine;
 
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub resources: Resources,
-    /// Those that it may use, if not all. The first is that of `resources`.
+    /// The devices that the operator may use, if not all. The first is that of `resources`.
     pub devices: Option<Arc<[usize]>>,
     /// Whether it uses them all, whatever the cost model says.
     pub spreads: bool,
@@ -23,9 +25,9 @@ pub struct Settings {
     /// Whether it is an error to move to the CPU.
     pub required: bool,
     pub profile: Option<Arc<Path>>,
-    /// Of each shard's input; 0 if there is no estimate.
+    /// The rows that each output partition is expected to take; 0 if there is no estimate.
     pub expected_rows: usize,
-    /// Under `auto`.
+    /// What the cost model decided, under `auto`.
     pub decision: Option<Decision>,
 }
 
@@ -33,6 +35,31 @@ impl Settings {
     pub fn machine(&self) -> Result<Machine, Error> {
         machine(self.resources.device, self.profile.as_deref())
     }
+}
+
+/// Notes that `workload` runs on the CPU. Queries that are each too small to pay for a context, or for
+/// pinned memory, would never get either. So once they have together lost as much as that costs,
+/// it is set up in the background.
+pub fn note_lost_speedup(settings: &Settings, workload: &Workload) -> Result<(), Error> {
+    static LOST: Mutex<f64> = Mutex::new(0.0);
+    let (machine, resources) = (settings.machine()?, settings.resources);
+    let warm = machine.warm().estimate(workload);
+    let setting_up = machine.on_gpu(workload) - warm.gpu;
+    let mut lost = LOST.lock();
+    if !warm.favours_gpu() {
+        return Ok(());
+    }
+    if *lost < setting_up {
+        *lost += warm.cpu - warm.gpu;
+        return Ok(());
+    }
+    *lost = 0.0;
+    let bytes = machine.pinned_bytes(workload, &machine.pace(workload)) as usize;
+    // A runtime waits for its blocking tasks, so the process does not exit within the driver.
+    if let Ok(runtime) = Handle::try_current() {
+        runtime.spawn_blocking(move || Stream::open(resources)?.host_buffer(bytes).map(drop));
+    }
+    Ok(())
 }
 
 /// The error for work that would run on the CPU under `gpu.placement = require`.

@@ -14,7 +14,7 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use super::placement::Placer;
 use super::{Plan, columns_of};
 use crate::error::Error;
-use crate::operators::GpuArraySortExec;
+use crate::operators::{self, GpuExec};
 
 pub fn place(projection: &ProjectionExec, placer: &Placer) -> Result<Option<Plan>> {
     if placer.is_auto() {
@@ -24,14 +24,9 @@ pub fn place(projection: &ProjectionExec, placer: &Placer) -> Result<Option<Plan
     let mut extract = |expr: Arc<dyn PhysicalExpr>| {
         if let Some(options) = sort_options(expr.as_ref())
             && placer.objection(projection.input()).is_none()
-            && let Ok(sort) = GpuArraySortExec::try_new(
-                Arc::clone(&input),
-                Arc::clone(&expr),
-                options,
-                placer.settings(),
-            )?
+            && let Some(sort) = operators::ArraySort::new(&input, &expr, options)?
         {
-            input = Arc::new(sort);
+            input = GpuExec::plan(sort, placer.settings());
             let (result, _) = columns_of(&input).pop().expect("the operator adds a column");
             return Ok(Transformed::new(result, true, TreeNodeRecursion::Jump));
         }
@@ -67,7 +62,7 @@ pub fn objection(plan: &Plan, placer: &Placer) -> Result<Option<Error>> {
             TreeNodeRecursion::Continue
         })
     })?;
-    if search != TreeNodeRecursion::Stop || plan.is::<GpuArraySortExec>() {
+    if search != TreeNodeRecursion::Stop || GpuExec::parts::<operators::ArraySort>(plan).is_some() {
         return Ok(None);
     }
     let unsupported = |reason: &str| Some(Error::Unsupported(reason.to_string()));

@@ -12,7 +12,7 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use super::placement::{Choice, Placer};
 use super::{Plan, groups, past, windows};
 use crate::cost::Step;
-use crate::operators::GpuSortExec;
+use crate::operators::Sort;
 
 /// Stock operators, from the top down.
 pub struct Chain(Vec<Plan>);
@@ -38,7 +38,7 @@ impl Chain {
     pub fn judge(&self, placer: &Placer, known: (&Plan, Step)) -> Result<Option<Choice>> {
         let steps = self.0.iter().rev().map(|member| match Arc::ptr_eq(member, known.0) {
             true => Ok(Some(known.1)),
-            false => step_of(member, placer),
+            false => step_of(member),
         });
         let steps: Vec<_> = steps.filter_map(Result::transpose).collect::<Result<_>>()?;
         let input = self.0.last().and_then(input_of).filter(|_| !steps.is_empty());
@@ -60,11 +60,11 @@ fn input_of(plan: &Plan) -> Option<Plan> {
         .map(|first| Arc::clone(first.input()))
 }
 
-fn step_of(plan: &Plan, placer: &Placer) -> Result<Option<Step>> {
+fn step_of(plan: &Plan) -> Result<Option<Step>> {
     if let Some(sort) = plan.downcast_ref() {
-        return Ok(GpuSortExec::replacing(sort, placer.settings())?.ok().map(|sort| sort.step()));
+        return Ok(Sort::replacing(sort, plan.children()[0])?.ok().map(|sort| sort.plan.step()));
     }
     let candidate =
         windows::candidate(plan).or_else(|| groups::first_stage(plan).map(groups::candidate));
-    Ok(candidate.and_then(|it| it.compile(placer.settings()).ok()).map(|gpu| gpu.step()))
+    Ok(candidate.and_then(|it| it.compile().ok()).map(|gpu| gpu.plan.step()))
 }

@@ -3,10 +3,10 @@
 mod array_sorts;
 mod bfs;
 mod chains;
-mod expressions;
 mod groups;
 mod options;
 mod placement;
+mod regions;
 mod rules;
 mod scans;
 mod session;
@@ -14,7 +14,6 @@ mod size;
 mod sorts;
 #[cfg(feature = "cluster")]
 pub mod stages;
-mod top_k;
 mod windows;
 
 use std::sync::Arc;
@@ -28,7 +27,7 @@ pub use self::options::show_size;
 pub use self::options::{GpuOptions, Placement};
 pub use self::session::SessionStateBuilderExt;
 use crate::error::Error;
-use crate::operators::{Expr, Plan, Query, SegmentedExec, Settings, column_at};
+use crate::operators::{Expr, Plan, Query, Segments, column_at};
 
 /// A stock window or GROUP BY, as a GPU operator would take it, or why none can.
 struct Candidate {
@@ -38,8 +37,8 @@ struct Candidate {
 
 impl Candidate {
     /// The error says why the GPU cannot do it.
-    fn compile(self, settings: Settings) -> Result<SegmentedExec, Error> {
-        SegmentedExec::try_new(self.query?, self.input, settings)
+    fn compile(self) -> Result<Segments, Error> {
+        Segments::try_new(self.query?, &self.input)
     }
 }
 

@@ -6,7 +6,7 @@ use datafusion::common::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::physical_plan::ExecutionPlanProperties;
 
-use super::scans::reading_below;
+use super::regions::reading_below;
 use super::size::Size;
 use super::{GpuOptions, Placement, Plan};
 use crate::cost::{Machine, Step, Workload};

@@ -18,12 +18,11 @@ use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMerge
 use super::chains::Chain;
 use super::placement::{Choice, Placer};
 use super::{
-    Candidate, GpuOptions, Placement, Plan, array_sorts, bfs, expressions, groups, past, scans,
-    sorts, top_k, windows,
+    Candidate, GpuOptions, Placement, Plan, array_sorts, bfs, groups, past, regions, sorts, windows,
 };
 use crate::corrections::correct_cpu_sorts;
 use crate::cost::{Kind, Step, Workload};
-use crate::operators::{Decision, GpuSortExec, OnCpuExec, SegmentedExec};
+use crate::operators::{Decision, GpuExec, OnCpuExec, ScanPolicy, Segments, Sort};
 
 /// A stock window that streams has so many rows out before a GPU window has its first.
 const SHORT_LIMIT: usize = 100_000;
@@ -65,8 +64,9 @@ impl PhysicalOptimizerRule for GpuRule {
             (GpuRule::Early, _) => plan.rewrite(&mut pass).data(),
             (GpuRule::Late, Placement::Never) => correct_cpu_sorts(plan),
             (GpuRule::Late, _) => {
-                let placed = scans::place(plan.rewrite(&mut pass)?.data, &pass.placer)?;
-                correct_cpu_sorts(expressions::place(top_k::place(placed)?)?)
+                let policy =
+                    ScanPolicy { weighs: pass.placer.is_auto(), shares: options.share_scans };
+                correct_cpu_sorts(regions::grow(plan.rewrite(&mut pass)?.data, policy)?)
             }
         }
     }
@@ -85,8 +85,11 @@ impl TreeNodeRewriter for Pass<'_> {
     type Node = Plan;
 
     fn f_down(&mut self, plan: Plan) -> Result<Transformed<Plan>> {
-        self.path.push(Arc::clone(&plan));
-        Ok(Transformed::no(plan))
+        let merge = plan.downcast_ref().filter(|_| matches!(self.rule, GpuRule::Late));
+        let sort = merge.map(|merge| sorts::of_union(merge, &self.placer)).transpose()?.flatten();
+        let visited = sort.map_or(Transformed::no(plan), Transformed::yes);
+        self.path.push(Arc::clone(&visited.data));
+        Ok(visited)
     }
 
     fn f_up(&mut self, plan: Plan) -> Result<Transformed<Plan>> {
@@ -112,12 +115,14 @@ impl Pass<'_> {
         let Some(candidate) = windows::candidate(plan).or_else(groups) else { return Ok(None) };
         let input = Arc::clone(&candidate.input);
         let Ok(gpu) = self.compile(candidate) else { return Ok(None) };
-        let Choice::Gpu(settings) = self.judge_chain(gpu.step(), &input)? else { return Ok(None) };
+        let Choice::Gpu(settings) = self.judge_chain(gpu.plan.step(), &input)? else {
+            return Ok(None);
+        };
         let may_use_cpu =
             matches!(settings.decision, Some(Decision::Trial { .. } | Decision::WithScan(_)));
         let uses_order = |above: &Plan| above.is::<SortExec>() || windows::is_stock(above);
         let promises_order = !may_use_cpu || self.above().any(uses_order);
-        Ok(Some(Arc::new(gpu.placed(settings, promises_order))))
+        Ok(Some(GpuExec::plan(gpu.promising_order(promises_order), settings)))
     }
 
     fn late(&self, plan: &Plan) -> Result<Option<Plan>> {
@@ -131,10 +136,10 @@ impl Pass<'_> {
             return sorts::absorb_merge(merge);
         }
         if let Some(projection) = plan.downcast_ref::<ProjectionExec>()
-            && let Some(below) = projection.input().downcast_ref::<SegmentedExec>()
+            && let Some((below, settings)) = GpuExec::parts::<Segments>(projection.input())
             && let Some(renamed) = below.renamed(projection)
         {
-            return Ok(Some(Arc::new(renamed)));
+            return Ok(Some(GpuExec::plan(renamed, settings.clone())));
         }
         if let Some(note) = plan.downcast_ref::<OnCpuExec>() {
             return Ok(Some(Arc::clone(&note.input))); // From an earlier pass; its input has been placed anew.
@@ -160,7 +165,7 @@ impl Pass<'_> {
     ) -> Result<(String, Option<Workload>)> {
         let input = past_enforcement(&input);
         let step = match self.compile(Candidate { query, input: Arc::clone(&input) }) {
-            Ok(gpu) => gpu.step(),
+            Ok(gpu) => gpu.plan.step(),
             Err(reason) => return Ok((reason, None)),
         };
         Ok(match self.placer.judge(vec![step], &input, 1)? {
@@ -175,9 +180,9 @@ impl Pass<'_> {
     }
 
     /// The operator for a window or GROUP BY, or why the GPU should not even be considered for it.
-    fn compile(&self, candidate: Candidate) -> Result<SegmentedExec, String> {
-        let gpu = candidate.compile(self.placer.settings()).map_err(|reason| reason.to_string())?;
-        let step = gpu.step();
+    fn compile(&self, candidate: Candidate) -> Result<Segments, String> {
+        let gpu = candidate.compile().map_err(|reason| reason.to_string())?;
+        let step = gpu.plan.step();
         let streams = matches!(step.kind, Kind::Window { partitioned, .. } if !partitioned || step.keys.count == 0.0);
         let parent = self.above().find(|above| !above.is::<ProjectionExec>());
         let limit =
@@ -207,7 +212,7 @@ impl Pass<'_> {
 fn past_enforcement(input: &Plan) -> Plan {
     let was_added = |plan: &Plan| {
         let is_sort = plan.is::<SortExec>()
-            || plan.is::<GpuSortExec>()
+            || GpuExec::parts::<Sort>(plan).is_some()
             || plan.is::<SortPreservingMergeExec>();
         (is_sort && plan.fetch().is_none())
             || plan.is::<RepartitionExec>()

@@ -20,7 +20,7 @@ use super::{Candidate, Expr, Plan, columns_of, pick};
 use crate::corrections::windows::stock_window::functions_of;
 use crate::corrections::windows::{WindowCall, is_builtin};
 use crate::error::Error;
-use crate::operators::{Call, Callee, Query, SegmentedExec, Shape};
+use crate::operators::{Call, Callee, GpuExec, Query, Segments, Shape};
 
 pub fn is_stock(plan: &Plan) -> bool {
     functions_of(plan).is_some()
@@ -153,8 +153,10 @@ fn allowed_range(condition: &Expr) -> Option<(usize, RangeInclusive<u64>)> {
 }
 
 fn keeping(plan: &Plan, column: usize, range: &RangeInclusive<u64>) -> Result<Option<Plan>> {
-    if let Some(window) = plan.downcast_ref::<SegmentedExec>() {
-        return Ok(window.keeping(column, range).map(|window| Arc::new(window) as Plan));
+    if let Some((window, settings)) = GpuExec::parts::<Segments>(plan) {
+        return Ok(window
+            .keeping(column, range)
+            .map(|window| GpuExec::plan(window, settings.clone())));
     }
     let Some(projection) = plan.downcast_ref::<ProjectionExec>() else { return Ok(None) };
     let Some(column) = projection.expr()[column].expr.downcast_ref::<Column>() else {

@@ -7,12 +7,13 @@
 mod numbers;
 mod term;
 
+use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 
 pub use self::numbers::Overflow;
 pub use self::term::Term;
 use super::gather::take;
-use crate::columns::{Column, Table};
+use crate::columns::{Column, Table, upload_column};
 use crate::device::kernels::{Cells, Form, Loaded, Program};
 use crate::device::{Buffer, Stream};
 use crate::error::Result;
@@ -21,7 +22,9 @@ use crate::error::Result;
 pub struct Evaluation {
     predicate: Option<Program>,
     computed: Vec<(Program, DataType)>,
-    /// Positions among the input's columns followed by the computed ones.
+    /// Flat arrays of one value, each of which fills a column.
+    constants: Vec<ArrayRef>,
+    /// Positions among the input's columns, followed by the computed and then the constant ones.
     outputs: Vec<usize>,
 }
 
@@ -36,20 +39,24 @@ impl Evaluation {
     /// `None` if the predicate is too large for the device.
     pub fn filter(predicate: &Term, outputs: Vec<usize>) -> Option<Evaluation> {
         let predicate = Some(Program::assemble(&predicate.formula)?);
-        Some(Evaluation { predicate, computed: Vec::new(), outputs })
+        Some(Evaluation { predicate, computed: Vec::new(), constants: Vec::new(), outputs })
     }
 
     /// `None` if a term is too large for the device, or gives anything but booleans or numbers.
-    pub fn projection(terms: &[Term], outputs: Vec<usize>) -> Option<Evaluation> {
+    pub fn projection(
+        terms: &[Term],
+        constants: Vec<ArrayRef>,
+        outputs: Vec<usize>,
+    ) -> Option<Evaluation> {
         let assemble =
             |term: &Term| Some((Program::assemble(&term.formula)?, term.data_type.clone()));
         let computed = terms.iter().map(assemble).collect::<Option<_>>()?;
-        Some(Evaluation { predicate: None, computed, outputs })
+        Some(Evaluation { predicate: None, computed, constants, outputs })
     }
 
     /// The columns that it picks, if that is all it does.
     pub fn only_picks(&self) -> Option<&[usize]> {
-        self.programs().next().is_none().then_some(&self.outputs)
+        (self.programs().next().is_none() && self.constants.is_empty()).then_some(&self.outputs)
     }
 
     fn programs(&self) -> impl Iterator<Item = &Program> {
@@ -61,6 +68,8 @@ impl Evaluation {
     pub fn run(&self, stream: &Stream, table: impl FnOnce() -> Result<Table>) -> Result<Evaluated> {
         let programs = self.programs().map(|program| stream.load_program(program));
         let programs = programs.collect::<Result<Vec<_>>>()?;
+        let constants = self.constants.iter().map(|value| upload_column(stream, value));
+        let constants = constants.collect::<Result<Vec<_>>>()?;
         let (mut table, doubt) = (table()?, stream.zeros(1)?);
         let (predicate, computed) = programs.split_at(usize::from(self.predicate.is_some()));
 
@@ -71,6 +80,9 @@ impl Evaluation {
         }
         for (program, (_, data_type)) in computed.iter().zip(&self.computed) {
             table.columns.push(evaluate(stream, program, &table, data_type.clone(), &doubt)?);
+        }
+        for constant in &constants {
+            table.columns.extend(take(stream, constant, &stream.zeros(table.rows)?)?.columns);
         }
         if self.programs().any(|program| program.has_doubts) && stream.read(&doubt)?[0] != 0 {
             return Ok(Evaluated::NeedsHost);

@@ -1,169 +1,80 @@
 //! `BfsExec` and `GpuBfsExec`: breadth-first search over an input of sources and targets.
 
 mod on_cpu;
+mod stock;
 
-use std::fmt;
 use std::sync::Arc;
 
-use datafusion::arrow::util::display::array_value_to_string;
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::EquivalenceProperties;
-use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::DisplayFormatType;
 use datafusion::physical_plan::metrics::{
-    BaselineMetrics, ExecutionPlanMetricsSet, MetricBuilder, MetricType, MetricsSet,
-};
-use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning,
-    PlanProperties, execute_stream,
+    ExecutionPlanMetricsSet, MetricBuilder, MetricType, MetricsSet,
 };
 
-use super::chunks::{BatchStream, Destination, to_host};
-use super::operator::{Operator, write_line};
-use super::{Expr, Plan, Settings};
+pub use self::stock::BfsExec;
+use super::Plan;
+use super::driver::{BatchStream, Collect, Driver, Input};
+use super::operator::{GpuOperator, Operator, Role, details_of};
 use crate::algorithms::Search;
-use crate::cost::Step;
 use crate::device::kernels::Report;
-use crate::exec::{SinkPlan, Work};
+use crate::exec::{SearchSink, SinkPlan};
 
 const LEVEL_METRICS: [&str; 4] =
     ["scan_free_levels", "single_scan_levels", "double_scan_levels", "reuse_levels"];
 
-/// DataFusion has no search of its own, so this is also the stock operator that the GPU's replaces.
-#[derive(Clone)]
-pub struct BfsExec {
-    input: Plan,
-    search: Search,
-    /// `None` on the CPU.
-    pub(super) operator: Option<Operator>,
-    metrics: ExecutionPlanMetricsSet,
-    properties: Arc<PlanProperties>,
+pub struct Bfs {
+    stock: Plan,
+    sink: Arc<SearchSink>,
+    pub plan: Arc<SinkPlan>,
 }
 
-impl BfsExec {
-    /// On the CPU.
-    pub fn new(input: Plan, search: Search) -> BfsExec {
-        let properties = Arc::new(PlanProperties::new(
-            EquivalenceProperties::new(search.schema()),
-            Partitioning::UnknownPartitioning(1),
-            EmissionType::Final,
-            Boundedness::Bounded,
-        ));
-        BfsExec { input, search, operator: None, metrics: Default::default(), properties }
-    }
-
-    pub fn on_gpu(&self, settings: Settings) -> Result<BfsExec> {
-        let operator =
-            Operator::new("GpuBfsExec", self.plan(settings.decision.is_some())?, settings);
-        Ok(BfsExec { metrics: operator.metrics.clone(), operator: Some(operator), ..self.clone() })
-    }
-
-    pub fn step(&self) -> Result<Step> {
-        Ok(self.plan(false)?.step())
-    }
-
-    fn plan(&self, may_give_up: bool) -> crate::Result<SinkPlan> {
-        SinkPlan::search(self.input.schema(), self.search.clone(), may_give_up)
-    }
-
-    /// `operator` is its own.
-    pub(super) fn execute_chunks(
-        &self,
-        operator: &Operator,
-        context: &Arc<TaskContext>,
-        destination: Destination,
-    ) -> Result<BatchStream> {
-        let search = self.search.clone();
-        let on_cpu = Arc::new(move |input| Ok(Arc::new(BfsExec::new(input, search.clone())) as _));
-        let sources = 0..self.input.output_partitioning().partition_count();
-        operator.run(0, context, destination, on_cpu).start(&self.input, sources)
-    }
-
-    fn report(&self) -> Option<Report> {
-        let Work::Search(searching) = &self.operator.as_ref()?.plan.work else { return None };
-        Some(*searching.report.lock())
+impl Bfs {
+    /// A search that `may_give_up` leaves a graph to the CPU that turns out to be searched sooner there.
+    pub fn new(edges: &Plan, search: &Search, may_give_up: bool) -> Result<Bfs> {
+        let sink = Arc::new(SearchSink::new(search.clone(), may_give_up));
+        let plan = Arc::new(sink.plan(edges.schema())?);
+        Ok(Bfs { stock: Arc::new(BfsExec::new(Arc::clone(edges), search.clone())), sink, plan })
     }
 }
 
-impl fmt::Debug for BfsExec {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct(self.name())
-            .field("search", &self.search)
-            .field("input", &self.input)
-            .finish()
+impl GpuOperator for Bfs {
+    fn name(&self) -> &'static str {
+        "GpuBfsExec"
     }
-}
 
-impl DisplayAs for BfsExec {
-    fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        let Search { starts, direction, max_depth } = &self.search;
-        let details = [
-            Some(match starts.len() {
-                1 => format!("start={}", array_value_to_string(starts, 0).map_err(|_| fmt::Error)?),
-                count => format!("starts={count}"),
-            }),
-            Some(format!("direction={direction:?}").to_lowercase()),
-            (*max_depth < usize::MAX).then(|| format!("max_depth={max_depth}")),
-        ];
-        match &self.operator {
-            Some(operator) => operator.describe(details, format, f),
-            None => write_line(self.name(), details, format, f),
+    fn role(&self) -> Role<'_> {
+        Role::Sink { plan: &self.plan, takes_device_batches: true }
+    }
+
+    fn stock(&self) -> &Plan {
+        &self.stock
+    }
+
+    fn with_inputs(&self, inputs: Vec<Plan>) -> Result<Operator> {
+        Ok(Arc::new(Bfs::new(&inputs[0], &self.sink.search, self.sink.may_give_up)?))
+    }
+
+    fn details(&self, format: DisplayFormatType) -> Vec<String> {
+        details_of(&self.stock, format)
+    }
+
+    fn execute(&self, driver: Driver, inputs: &[Input]) -> Result<BatchStream> {
+        let search = self.sink.search.clone();
+        let on_cpu = move |edges| Ok(Arc::new(BfsExec::new(edges, search.clone())) as Plan);
+        driver.collect(&inputs[0], Collect::new(&self.plan, inputs[0].plan, on_cpu))
+    }
+
+    fn metrics(&self) -> MetricsSet {
+        let (metrics, Report { levels, early_labels }) =
+            (ExecutionPlanMetricsSet::new(), *self.sink.report.lock());
+        for (name, count) in
+            LEVEL_METRICS.into_iter().zip(levels).chain([("labelled_early", early_labels)])
+        {
+            MetricBuilder::new(&metrics)
+                .with_type(MetricType::Summary)
+                .counter(name, 0)
+                .add(count as usize);
         }
-    }
-}
-
-impl ExecutionPlan for BfsExec {
-    fn name(&self) -> &str {
-        self.operator.as_ref().map_or("BfsExec", |operator| operator.name)
-    }
-
-    fn properties(&self) -> &Arc<PlanProperties> {
-        &self.properties
-    }
-
-    fn children(&self) -> Vec<&Plan> {
-        vec![&self.input]
-    }
-
-    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
-        vec![false]
-    }
-
-    fn apply_expressions(
-        &self,
-        _: &mut dyn FnMut(&Expr) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
-    }
-
-    fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> Result<Plan> {
-        let on_cpu = BfsExec::new(children.swap_remove(0), self.search.clone());
-        Ok(Arc::new(match &self.operator {
-            Some(operator) => on_cpu.on_gpu(operator.settings.clone())?,
-            None => on_cpu,
-        }))
-    }
-
-    fn execute(&self, _: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        if let Some(operator) = &self.operator {
-            let chunks = self.execute_chunks(operator, &context, Destination::Host)?;
-            return Ok(to_host(chunks, self.schema(), &context));
-        }
-        let edges = execute_stream(Arc::clone(&self.input), Arc::clone(&context))?;
-        let metrics = BaselineMetrics::new(&self.metrics, 0);
-        Ok(on_cpu::execute(self.search.clone(), edges, &context, metrics))
-    }
-
-    fn metrics(&self) -> Option<MetricsSet> {
-        let metrics = ExecutionPlanMetricsSet::from(self.metrics.clone_inner());
-        if let Some(Report { levels, early_labels }) = self.report() {
-            let counts = LEVEL_METRICS.into_iter().zip(levels);
-            for (name, count) in counts.chain([("labelled_early", early_labels)]) {
-                let metric = MetricBuilder::new(&metrics).with_type(MetricType::Summary);
-                metric.counter(name, 0).add(count as usize);
-            }
-        }
-        Some(metrics.clone_inner())
+        metrics.clone_inner()
     }
 }

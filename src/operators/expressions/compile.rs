@@ -13,7 +13,7 @@ use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 
 use crate::algorithms::{Evaluation, Overflow, Term};
-use crate::columns::ColumnEncoding;
+use crate::columns::{ColumnEncoding, is_text};
 use crate::corrections::{Opaque, Verbatim};
 use crate::device::kernels::{Arithmetic, Outcomes};
 use crate::operators::Expr;
@@ -33,16 +33,25 @@ pub fn compile_filter(
 
 /// Like [`compile_filter`], for the values of `exprs`.
 pub fn compile_projection(exprs: &[Expr], schema: &SchemaRef) -> Option<Evaluation> {
-    let mut terms = Vec::new();
+    // A program gives no strings, but a column of one string needs none.
+    let text_of = |expr: &Expr| {
+        let value = expr.downcast_ref::<Literal>()?.value().to_array().ok()?;
+        encoding_of(value.data_type())?
+            .flatten(&value)
+            .ok()
+            .filter(|flat| is_text(flat.data_type()))
+    };
+    let computed = exprs.iter().filter(|expr| !expr.is::<Column>() && text_of(expr).is_none());
+    let terms = computed.map(|expr| compile(expr, schema)).collect::<Option<Vec<_>>>()?;
+    let constants = exprs.iter().filter_map(text_of).collect();
+    let (mut computed_at, mut constants_at) =
+        (schema.fields().len().., schema.fields().len() + terms.len()..);
     let place = |expr: &Expr| match expr.downcast_ref::<Column>() {
         Some(column) => Some(column.index()),
-        None => {
-            terms.push(compile(expr, schema)?);
-            Some(schema.fields().len() + terms.len() - 1)
-        }
+        None if text_of(expr).is_some() => constants_at.next(),
+        None => computed_at.next(),
     };
-    let outputs = exprs.iter().map(place).collect::<Option<_>>()?;
-    Evaluation::projection(&terms, outputs)
+    Evaluation::projection(&terms, constants, exprs.iter().map(place).collect::<Option<_>>()?)
 }
 
 fn compile(expr: &Expr, schema: &SchemaRef) -> Option<Term> {

@@ -13,7 +13,7 @@ use super::NAME;
 use super::budget::ScanBudget;
 use crate::device::Resources;
 use crate::operators::Timeline;
-use crate::operators::host::reserve;
+use crate::operators::driver::reserve;
 use crate::operators::parquet::io::{ScanShape, Scanner};
 use crate::tasks::blocking;
 

@@ -8,7 +8,7 @@ use datafusion::physical_plan::metrics::{
     Count, ExecutionPlanMetricsSet, Gauge, MetricBuilder, MetricType, Time,
 };
 
-use crate::operators::metrics::GpuMetrics;
+use crate::operators::driver::GpuMetrics;
 
 pub struct ScanMetrics {
     pub set: ExecutionPlanMetricsSet,

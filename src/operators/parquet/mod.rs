@@ -14,20 +14,15 @@ mod scan_size;
 mod stock;
 mod top_k;
 
-use std::fmt;
 use std::sync::{Arc, Weak};
 
-use datafusion::common::Statistics;
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr_common::physical_expr::is_volatile;
+use datafusion::physical_plan::DisplayFormatType;
 use datafusion::physical_plan::metrics::MetricsSet;
-use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, StatisticsArgs,
-};
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
@@ -36,9 +31,11 @@ use self::metrics::ScanMetrics;
 use self::prune::Pruner;
 use self::scan::ScanState;
 pub use self::stock::StockScan;
-pub use self::top_k::TopK;
-use super::chunks::{Batch, BatchStream, Consumer};
-use super::{Expr, Plan, Settings};
+use super::Plan;
+use super::driver::{Batch, BatchStream, Consumer, Driver, Input};
+use super::operator::{GpuOperator, Operator, Role, details_of};
+use super::settings::Settings;
+use super::top_k::TopK;
 
 const NAME: &str = "GpuParquetExec";
 
@@ -54,6 +51,7 @@ pub struct ScanPolicy {
 #[derive(Clone)]
 pub struct ParquetScan {
     stock: Arc<StockScan>,
+    stock_plan: Plan,
     settings: Settings,
     policy: ScanPolicy,
     /// Only these of its rows are wanted, though it may give others.
@@ -67,25 +65,29 @@ pub struct ParquetScan {
 type Started = OnceCell<Option<Arc<ScanState>>>;
 
 impl ParquetScan {
-    /// `stock` has no objection.
-    pub fn new(stock: StockScan, settings: Settings, policy: ScanPolicy) -> ParquetScan {
-        let metrics = Arc::new(ScanMetrics::new(stock.projection().len()));
+    /// `stock` has no objection. The scan may leave out the rows that a `top_k` above it does not want.
+    pub fn new(
+        stock: StockScan,
+        settings: &Settings,
+        policy: ScanPolicy,
+        top_k: Option<TopK>,
+    ) -> ParquetScan {
+        // Each pass over the keys would draw a volatile column anew.
+        let is_stable = |top_k: &TopK| {
+            let exprs = top_k.keys.iter().map(|key| &key.expr).chain(&top_k.conditions);
+            !exprs
+                .flat_map(collect_columns)
+                .any(|column: Column| is_volatile(&stock.projection()[column.index()].expr))
+        };
         ParquetScan {
+            top_k: top_k.filter(is_stable),
+            metrics: Arc::new(ScanMetrics::new(stock.projection().len())),
+            stock_plan: Arc::new(stock.0.clone()),
             stock: Arc::new(stock),
-            settings,
+            settings: settings.clone(),
             policy,
-            top_k: None,
-            metrics,
             running: Arc::default(),
         }
-    }
-
-    /// `None` if the top-k depends on a volatile column, which each pass would draw anew.
-    pub fn with_top_k(&self, top_k: TopK) -> Option<ParquetScan> {
-        let exprs = top_k.keys.iter().map(|key| &key.expr).chain(&top_k.conditions);
-        let is_drawn = |column: Column| is_volatile(&self.stock.projection()[column.index()].expr);
-        let is_stable = !exprs.flat_map(collect_columns).any(is_drawn);
-        is_stable.then(|| ParquetScan { top_k: Some(top_k), ..self.clone() })
     }
 
     fn pruner(&self) -> Pruner<'_> {
@@ -98,7 +100,7 @@ impl ParquetScan {
 
     /// The scan that all partitions executed at about this time share, which the first to await this
     /// starts. `None` if the stock scan should do all the work.
-    pub(super) fn scan(
+    fn scan(
         &self,
         context: &Arc<TaskContext>,
     ) -> impl Future<Output = Result<Option<Arc<ScanState>>>> + use<> {
@@ -109,7 +111,7 @@ impl ParquetScan {
         async move { started.get_or_try_init(|| ScanState::start(plan, context)).await.cloned() }
     }
 
-    pub(super) fn execute_chunks(
+    fn read_on_gpu(
         &self,
         partition: usize,
         context: &Arc<TaskContext>,
@@ -139,74 +141,48 @@ impl ParquetScan {
     }
 }
 
-impl fmt::Debug for ParquetScan {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct(self.name()).field("stock", &self.stock).finish()
-    }
-}
-
-impl DisplayAs for ParquetScan {
-    fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        if format == DisplayFormatType::TreeRender {
-            return self.stock.0.fmt_as(format, f);
-        }
-        write!(f, "{}: ", self.name())?;
-        self.stock.0.data_source().fmt_as(format, f)?;
-        self.top_k.iter().try_for_each(|top_k| write!(f, ", only_for=[{top_k}]"))?;
-        self.metrics.left_gpu.get().map_or(Ok(()), |why| write!(f, ", moved_to_cpu=[{why}]"))
-    }
-}
-
-impl ExecutionPlan for ParquetScan {
-    fn name(&self) -> &str {
+impl GpuOperator for ParquetScan {
+    fn name(&self) -> &'static str {
         NAME
     }
 
-    fn properties(&self) -> &Arc<PlanProperties> {
-        self.stock.0.properties()
+    fn role(&self) -> Role<'_> {
+        Role::Streaming
     }
 
-    fn children(&self) -> Vec<&Plan> {
-        Vec::new()
+    fn stock(&self) -> &Plan {
+        &self.stock_plan
     }
 
-    fn fetch(&self) -> Option<usize> {
-        self.stock.0.fetch()
+    fn with_inputs(&self, _: Vec<Plan>) -> Result<Operator> {
+        Ok(Arc::new(self.clone()))
     }
 
-    fn apply_expressions(
-        &self,
-        f: &mut dyn FnMut(&Expr) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        self.stock.0.apply_expressions(f)
+    fn reset(&self) -> Result<Option<Operator>> {
+        Ok(Some(Arc::new(ParquetScan { running: Arc::default(), ..self.clone() })))
     }
 
-    fn with_new_children(self: Arc<Self>, _: Vec<Plan>) -> Result<Plan> {
-        Ok(self)
-    }
-
-    fn reset_state(self: Arc<Self>) -> Result<Plan> {
-        Ok(Arc::new(ParquetScan { running: Arc::default(), ..Self::clone(&self) }))
+    fn details(&self, format: DisplayFormatType) -> Vec<String> {
+        let mut details = details_of(&self.stock_plan, format);
+        details.extend(self.top_k.as_ref().map(|top_k| format!("only_for=[{top_k}]")));
+        details
+            .extend(self.metrics.left_gpu.get().map(|reason| format!("moved_to_cpu=[{reason}]")));
+        details
     }
 
     /// Rows that are wanted on the host are best decoded there.
     fn execute(
         &self,
-        partition: usize,
-        context: Arc<TaskContext>,
-    ) -> Result<SendableRecordBatchStream> {
-        self.read_on_cpu(partition, &context)
+        Driver { partition, context, consumer, .. }: Driver,
+        _: &[Input],
+    ) -> Result<BatchStream> {
+        Ok(match consumer {
+            Some(consumer) => self.read_on_gpu(partition, &context, consumer),
+            None => self.read_on_cpu(partition, &context)?.map_ok(Batch::Host).boxed(),
+        })
     }
 
-    fn metrics(&self) -> Option<MetricsSet> {
-        Some(self.metrics.set.clone_inner())
-    }
-
-    fn statistics_from_inputs(
-        &self,
-        inputs: &[Arc<Statistics>],
-        args: &StatisticsArgs,
-    ) -> Result<Arc<Statistics>> {
-        self.stock.0.statistics_from_inputs(inputs, args)
+    fn metrics(&self) -> MetricsSet {
+        self.metrics.set.clone_inner()
     }
 }

@@ -31,7 +31,7 @@ use crate::columns::DeviceSchema;
 use crate::device::MAX_ROWS;
 use crate::error::Error;
 use crate::exec::DeviceBatch;
-use crate::operators::chunks::{Batch, BatchStream, Consumer};
+use crate::operators::driver::{Batch, BatchStream, Consumer};
 use crate::operators::parquet::io::{Fetched, Scanner};
 use crate::tasks::{self, blocking};
 
@@ -146,7 +146,7 @@ impl ScanState {
         let most_rows = self.plan.settings.chunk_rows.unwrap_or(MAX_ROWS);
         let batches = cut(&partitions[partition], &columns, shape.batch_bytes, most_rows);
         let encodings =
-            Arc::new(DeviceSchema::new(Arc::new(self.plan.schema().project(&columns)?))?);
+            Arc::new(DeviceSchema::new(Arc::new(self.plan.stock.0.schema().project(&columns)?))?);
         let (scan, projection) = (Arc::clone(self), Arc::new(Projection { columns, encodings }));
         let mut rows_before = 0;
         // In order, so that no batch waits for memory that a later one of its partition holds.

@@ -17,12 +17,12 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use super::functions::{Meaning, meaning};
 use super::query::{Call, Output, Query, Shape};
 use crate::algorithms::{
-    Aggregate, Function, Groups, SortKey, Window, WindowFunction, WindowOutput,
+    Aggregate, Function, Groups, Segmented, SortKey, Window, WindowFunction, WindowOutput,
 };
 use crate::columns::{ColumnEncoding, DeviceSchema};
 use crate::corrections::windows::{edges_of, frame_of_shift, is_builtin};
 use crate::error::{Error, Result};
-use crate::exec::{SinkPlan, Work};
+use crate::exec::SinkPlan;
 use crate::operators::Expr;
 
 pub struct Compiled {
@@ -43,9 +43,9 @@ pub fn compile(query: &Query, input: &Arc<dyn ExecutionPlan>) -> Result<Compiled
                     .equivalence_properties()
                     .ordering_satisfy(query.ordering())
                     .map_err(declined)?;
-            Work::Window(Arc::new(compiler.window(presorted)?))
+            Segmented::Window(Arc::new(compiler.window(presorted)?))
         }
-        Shape::Groups => Work::Groups(Arc::new(compiler.groups()?)),
+        Shape::Groups => Segmented::Groups(Arc::new(compiler.groups()?)),
     };
     let encodings = query.outputs.iter().map(|(output, field)| match *output {
         Output::Call(call) => result_encoding(&query.calls[call]),
@@ -62,7 +62,8 @@ pub fn compile(query: &Query, input: &Arc<dyn ExecutionPlan>) -> Result<Compiled
     let query = query.map_exprs(on_columns).map_err(declined)?;
     let columns = compiler.columns.into_iter().enumerate().map(|(i, expr)| (expr, name(i)));
     let source = Arc::new(ProjectionExec::try_new(columns, Arc::clone(input)).map_err(declined)?);
-    let plan = SinkPlan::new(source.schema(), &[], None)?.with_work(work).with_output(output);
+    let plan =
+        SinkPlan::new(source.schema(), &[], None)?.with_sink(Arc::new(work)).with_output(output);
     Ok(Compiled { source, query, plan })
 }
 

@@ -6,79 +6,84 @@ mod functions;
 mod on_cpu;
 mod query;
 
-use std::fmt;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, FieldRef, SchemaRef};
 use datafusion::common::Statistics;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalSortExpr};
-use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
-use datafusion::physical_plan::metrics::MetricsSet;
-use datafusion::physical_plan::projection::{
-    EmbeddedProjection, ProjectionExec, try_embed_projection,
-};
+use datafusion::physical_plan::execution_plan::{Boundedness, CardinalityEffect, EmissionType};
+use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::{
-    ChildStats, DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning,
-    PlanProperties, StatisticsArgs,
+    DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, StatisticsArgs,
 };
 
 use self::compile::{Compiled, compile};
 use self::on_cpu::on_cpu;
 use self::query::Output;
 pub use self::query::{Call, Callee, Query, Shape};
-use super::chunks::{BatchStream, Destination, passes_chunks, to_host};
-use super::operator::Operator;
-use super::{EvaluateExec, Expr, Plan, Settings};
-use crate::cost::Step;
+use super::driver::{BatchStream, Collect, Driver, Input};
+use super::expressions::Projection;
+use super::gpu_exec::GpuExec;
+use super::operator::{GpuOperator, Operator, Role};
+use super::settings::Settings;
+use super::{Expr, Plan};
 use crate::error::Error;
+use crate::exec::SinkPlan;
 
+/// A window or a GROUP BY.
 #[derive(Clone)]
-pub struct SegmentedExec {
-    input: Plan,
+pub struct Segments {
     query: Query,
-    /// The device's columns, and the query over them.
-    source: (Plan, Query),
-    pub(super) operator: Operator,
+    /// Computes the keys and arguments from the input, as a stock projection and for batches.
+    arguments: (Plan, Arc<Projection>),
+    /// The query over those columns.
+    on_arguments: Query,
+    pub plan: Arc<SinkPlan>,
     properties: Arc<PlanProperties>,
 }
 
-impl SegmentedExec {
+impl Segments {
     /// An error says why the GPU cannot do this.
-    pub fn try_new(query: Query, input: Plan, settings: Settings) -> Result<SegmentedExec, Error> {
-        let Compiled { source, query: on_source, plan } = compile(&query, &input)?;
+    pub fn try_new(query: Query, input: &Plan) -> Result<Segments, Error> {
+        let Compiled { source, query: on_arguments, plan } = compile(&query, input)?;
+        let projection = Projection::of(&source)
+            .expect("the plan has shown that the device holds these columns");
         let properties = properties_of(&query, Arc::clone(&plan.output.schema));
-        let name = match query.shape {
-            Shape::Window { .. } => "GpuWindowExec",
-            Shape::Groups => "GpuGroupSortExec",
-        };
-        let operator = Operator::new(name, plan, settings);
-        Ok(SegmentedExec { input, query, source: (source, on_source), operator, properties })
+        Ok(Segments {
+            query,
+            arguments: (source, Arc::new(projection)),
+            on_arguments,
+            plan: Arc::new(plan),
+            properties,
+        })
     }
 
-    pub fn step(&self) -> Step {
-        self.operator.plan.step()
-    }
-
-    /// As placement has decided, with no need to compile it again.
-    pub fn placed(mut self, settings: Settings, promises_order: bool) -> SegmentedExec {
-        self.operator.settings = settings;
-        (self.query.promises_order, self.source.1.promises_order) =
+    /// Declares the order of the result, or not, with no need to compile the query again.
+    pub fn promising_order(mut self, promises_order: bool) -> Segments {
+        (self.query.promises_order, self.on_arguments.promises_order) =
             (promises_order, promises_order);
-        SegmentedExec { properties: properties_of(&self.query, self.schema()), ..self }
+        Segments { properties: properties_of(&self.query, self.schema()), ..self }
     }
 
-    fn with_query(&self, query: Query) -> Result<SegmentedExec, Error> {
-        Self::try_new(query, Arc::clone(&self.input), self.operator.settings.clone())
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.plan.output.schema)
+    }
+
+    fn input(&self) -> &Plan {
+        self.arguments.0.children()[0]
+    }
+
+    fn with_query(&self, query: Query) -> Result<Segments, Error> {
+        Self::try_new(query, self.input())
     }
 
     /// This window without the rows whose output `column` is outside `range`, if that column is like
     /// a rank, its own or that of a window below.
-    pub fn keeping(&self, column: usize, range: &RangeInclusive<u64>) -> Option<SegmentedExec> {
+    pub fn keeping(&self, column: usize, range: &RangeInclusive<u64>) -> Option<Segments> {
         let (mut query, (output, field)) = (self.query.clone(), &self.query.outputs[column]);
         let Shape::Window { keep, .. } = &mut query.shape else { return None };
         let (kept, earlier) = keep.get_or_insert((output.clone(), 0..=u64::MAX));
@@ -89,30 +94,30 @@ impl SegmentedExec {
         self.with_query(query).ok()
     }
 
-    /// If `plan` is such an operator under any projections: one that gives their columns directly,
-    /// and reports to the same metrics. What they compute from a window's input is then computed
-    /// before that goes up, so that the operator above need not fetch the rows to compute it.
-    pub(super) fn fused_with_projections(plan: &Plan) -> Option<SegmentedExec> {
-        Self::fused(plan).filter(|fused| fused.operator.plan.can_stay_on_device())
+    /// If `plan` is such an operator under projections: one that gives their columns on the device.
+    /// What they compute from a window's input is then computed before that goes up, so that the
+    /// operator above need not fetch the rows to compute it.
+    pub fn under_projections(plan: &Plan) -> Option<(Segments, &Settings)> {
+        let (fused, settings) =
+            Self::fused(plan).filter(|(fused, _)| fused.plan.can_stay_on_device())?;
+        Some((Segments { properties: Arc::clone(plan.properties()), ..fused }, settings))
     }
 
-    fn fused(plan: &Plan) -> Option<SegmentedExec> {
+    fn fused(plan: &Plan) -> Option<(Segments, &Settings)> {
         let Some(projection) = plan.downcast_ref::<ProjectionExec>() else {
-            return plan.downcast_ref::<SegmentedExec>().cloned();
+            return GpuExec::parts(plan).map(|(own, settings)| (Segments::clone(own), settings));
         };
-        let below = Self::fused(projection.input())?;
+        let (below, settings) = Self::fused(projection.input())?;
         let mut outputs = Vec::new();
         for (item, field) in projection.expr().iter().zip(plan.schema().fields()) {
             outputs.push((below.output_for(&item.expr).ok()??, Arc::clone(field)));
         }
-        let fused = below.with_outputs(outputs).ok()?;
-        let operator = Operator { plan: Arc::clone(&fused.operator.plan), ..below.operator };
-        Some(SegmentedExec { operator, ..fused })
+        Some((below.with_outputs(outputs).ok()?, settings))
     }
 
     /// This operator giving the columns of `projection`, if that only picks and names them. It
     /// would spend as long on each batch as the link does.
-    pub fn renamed(&self, projection: &ProjectionExec) -> Option<SegmentedExec> {
+    pub fn renamed(&self, projection: &ProjectionExec) -> Option<Segments> {
         let schema = projection.schema();
         let outputs = projection.expr().iter().zip(schema.fields()).map(|(item, field)| {
             let column = item.expr.downcast_ref::<Column>()?.index();
@@ -146,34 +151,12 @@ impl SegmentedExec {
         Ok(Some(Output::Input(Arc::clone(expr).transform_up(substitute).data()?)))
     }
 
-    fn with_outputs(&self, outputs: Vec<(Output, FieldRef)>) -> Result<SegmentedExec, Error> {
+    fn with_outputs(&self, outputs: Vec<(Output, FieldRef)>) -> Result<Segments, Error> {
         self.with_query(Query { outputs, ..self.query.clone() })
     }
 
-    pub(super) fn takes_chunks(&self) -> bool {
-        passes_chunks(&self.source.0)
-    }
-
-    /// The step that computes its arguments and keys, if any are computed on the device.
-    fn device_source(&self) -> Option<EvaluateExec> {
-        EvaluateExec::replacing(&self.source.0, &self.operator.metrics)
-    }
-
-    pub(super) fn execute_chunks(
-        &self,
-        context: &Arc<TaskContext>,
-        destination: Destination,
-    ) -> Result<BatchStream> {
-        let ((source, query), config) =
-            (self.source.clone(), Arc::clone(context.session_config().options()));
-        let source = self.device_source().map_or(source, |source| Arc::new(source));
-        let run = self.operator.run(
-            0,
-            context,
-            destination,
-            Arc::new(move |input| on_cpu(&query, input, &config)),
-        );
-        run.start(&source, 0..source.output_partitioning().partition_count())
+    fn computes_on_device(&self) -> bool {
+        self.arguments.1.is_for_device() && GpuExec::gives_device_batches(self.input())
     }
 }
 
@@ -190,24 +173,23 @@ fn properties_of(query: &Query, schema: SchemaRef) -> Arc<PlanProperties> {
     ))
 }
 
-/// So that only the columns in use go up and come down.
-impl EmbeddedProjection for SegmentedExec {
-    fn with_projection(&self, columns: Option<Vec<usize>>) -> Result<Self> {
-        let Some(columns) = columns else { return Ok(self.clone()) };
-        Ok(self.with_outputs(
-            columns.iter().map(|column| self.query.outputs[*column].clone()).collect(),
-        )?)
+impl GpuOperator for Segments {
+    fn name(&self) -> &'static str {
+        match self.query.shape {
+            Shape::Window { .. } => "GpuWindowExec",
+            Shape::Groups => "GpuGroupSortExec",
+        }
     }
-}
 
-impl fmt::Debug for SegmentedExec {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct(self.name()).field("query", &self.query).field("input", &self.input).finish()
+    fn role(&self) -> Role<'_> {
+        Role::Sink { plan: &self.plan, takes_device_batches: self.arguments.1.is_for_device() }
     }
-}
 
-impl DisplayAs for SegmentedExec {
-    fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+    fn stock(&self) -> &Plan {
+        &self.arguments.0
+    }
+
+    fn details(&self, _: DisplayFormatType) -> Vec<String> {
         fn list<T: ToString>(label: &str, items: impl IntoIterator<Item = T>) -> Option<String> {
             let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
             (!items.is_empty()).then(|| format!("{label}=[{}]", items.join(", ")))
@@ -222,67 +204,53 @@ impl DisplayAs for SegmentedExec {
             list("order_by", self.query.window_order()),
             list("functions", calls.iter().map(|call| call.callee.name())),
             list("keep", keep),
-            self.device_source().as_ref().map(EvaluateExec::summary),
-            self.operator.plan.is_presorted().then(|| "presorted".to_string()),
+            self.arguments.1.summary().filter(|_| self.computes_on_device()),
+            self.plan.is_presorted().then(|| "presorted".to_string()),
         ];
-        self.operator.describe(details, format, f)
+        details.into_iter().flatten().collect()
     }
-}
 
-impl ExecutionPlan for SegmentedExec {
-    fn name(&self) -> &str {
-        self.operator.name
+    fn with_inputs(&self, inputs: Vec<Plan>) -> Result<Operator> {
+        Ok(Arc::new(Self::try_new(self.query.clone(), &inputs[0])?))
+    }
+
+    fn execute(&self, driver: Driver, inputs: &[Input]) -> Result<BatchStream> {
+        let ((stock, arguments), query) = (&self.arguments, self.on_arguments.clone());
+        let config = Arc::clone(driver.context.session_config().options());
+        let collect = Collect {
+            prepare: Some(arguments.transform(&driver, self.computes_on_device())),
+            takes_device_batches: arguments.is_for_device(),
+            ..Collect::new(&self.plan, stock, move |input| on_cpu(&query, input, &config))
+        };
+        driver.collect(&inputs[0], collect)
     }
 
     fn properties(&self) -> &Arc<PlanProperties> {
         &self.properties
     }
 
-    fn children(&self) -> Vec<&Plan> {
-        vec![&self.input]
+    fn cardinality_effect(&self) -> CardinalityEffect {
+        CardinalityEffect::Unknown
     }
 
-    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
-        vec![false]
-    }
-
-    fn apply_expressions(
-        &self,
-        f: &mut dyn FnMut(&Expr) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        self.source.0.apply_expressions(f)
-    }
-
-    fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> Result<Plan> {
-        Ok(Arc::new(Self::try_new(
-            self.query.clone(),
-            children.swap_remove(0),
-            self.operator.settings.clone(),
-        )?))
-    }
-
-    fn try_swapping_with_projection(&self, projection: &ProjectionExec) -> Result<Option<Plan>> {
-        try_embed_projection(projection, self)
-    }
-
-    fn execute(&self, _: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        Ok(to_host(self.execute_chunks(&context, Destination::Host)?, self.schema(), &context))
-    }
-
-    fn metrics(&self) -> Option<MetricsSet> {
-        Some(self.operator.metrics.clone_inner())
-    }
-
-    fn child_stats_requests(&self, _: Option<usize>) -> Vec<ChildStats> {
-        vec![ChildStats::At(None)]
-    }
-
-    fn statistics_from_inputs(
+    fn statistics(
         &self,
         inputs: &[Arc<Statistics>],
         _: &StatisticsArgs,
     ) -> Result<Arc<Statistics>> {
-        let rows = inputs[0].num_rows.to_inexact();
-        Ok(Arc::new(Statistics::new_unknown(&self.schema()).with_num_rows(rows)))
+        Ok(Arc::new(
+            Statistics::new_unknown(&self.schema()).with_num_rows(inputs[0].num_rows.to_inexact()),
+        ))
+    }
+
+    fn can_drop_columns(&self) -> bool {
+        true
+    }
+
+    /// Only the columns in use then go up and come down.
+    fn with_columns(&self, columns: &[usize]) -> Result<Operator> {
+        Ok(Arc::new(self.with_outputs(
+            columns.iter().map(|column| self.query.outputs[*column].clone()).collect(),
+        )?))
     }
 }

@@ -18,7 +18,7 @@ use datafusion::physical_plan::ExecutionPlanProperties;
 use super::placement::{Choice, Placer};
 use super::{Plan, pick};
 use crate::algorithms::Search;
-use crate::operators::{BfsExec, settings_of};
+use crate::operators::{self, BfsExec, GpuExec};
 
 pub fn function() -> TableFunction {
     TableFunction::new("bfs".to_string(), Arc::new(Bfs))
@@ -26,12 +26,11 @@ pub fn function() -> TableFunction {
 
 /// `None` unless `plan` is a search that is still on the CPU.
 pub fn place(plan: &Plan, placer: &Placer) -> Result<Option<Plan>> {
-    let Some(search) = plan.downcast_ref::<BfsExec>().filter(|_| settings_of(plan).is_none())
-    else {
-        return Ok(None);
-    };
-    match placer.judge(vec![search.step()?], plan.children()[0], 1)? {
-        Choice::Gpu(settings) => Ok(Some(Arc::new(search.on_gpu(settings)?))),
+    let Some(stock) = plan.downcast_ref::<BfsExec>() else { return Ok(None) };
+    let edges = plan.children()[0];
+    let search = operators::Bfs::new(edges, &stock.search, placer.is_auto())?;
+    match placer.judge(vec![search.plan.step()], edges, 1)? {
+        Choice::Gpu(settings) => Ok(Some(GpuExec::plan(search, settings))),
         Choice::Cpu { reason, outrun } => placer.leave_on_cpu(plan, reason, outrun).map(Some),
     }
 }

@@ -15,16 +15,16 @@ use futures::TryStreamExt;
 use futures::future::try_join_all;
 use parking_lot::Mutex;
 
-use super::TopK;
 use super::candidates::{Candidates, TopRows};
 use crate::algorithms::{Evaluated, KeySelection, SortKey, TopKeys};
 use crate::columns::ColumnEncoding;
 use crate::operators::Expr;
-use crate::operators::chunks::{Batch, Consumer};
+use crate::operators::driver::{Batch, Consumer};
 use crate::operators::expressions::{compile_filter, compile_projection};
 use crate::operators::parquet::listing::RowGroup;
 use crate::operators::parquet::scan::{ScanState, ScannedRows};
-use crate::operators::top_k_filter::TopKFilter;
+use crate::operators::top_k::TopK;
+use crate::operators::top_k::TopKFilter;
 use crate::tasks::blocking;
 
 pub struct KeyPass {

@@ -14,12 +14,9 @@ mod candidates;
 mod key_pass;
 mod seeds;
 
-use std::fmt;
 use std::sync::Arc;
 
 use datafusion::error::Result;
-use datafusion::physical_expr::PhysicalSortExpr;
-use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_plan::ExecutionPlan;
 
 use self::key_pass::KeyPass;
@@ -28,9 +25,8 @@ use super::ParquetScan;
 use super::listing::RowGroup;
 use super::scan::ScanState;
 use super::scan_size::ScanSize;
-use crate::operators::Expr;
-use crate::operators::chunks::Consumer;
-use crate::operators::top_k_filter::TopKFilter;
+use crate::operators::driver::Consumer;
+use crate::operators::top_k::TopK;
 
 /// A key pass is held if it is expected to save this share of the bytes.
 const LEAST_SHARE_SAVED: f64 = 0.2;
@@ -38,24 +34,7 @@ const LEAST_SHARE_SAVED: f64 = 0.2;
 /// And under `auto` this many, which the link would carry in the time that it idles between passes.
 const FEWEST_BYTES_SAVED: f64 = 100e6;
 
-/// The first `k` by `keys` of the rows that meet all `conditions`.
-#[derive(Clone, Debug)]
-pub struct TopK {
-    pub(in crate::operators) k: usize,
-    pub(in crate::operators) keys: Vec<PhysicalSortExpr>,
-    pub conditions: Vec<Expr>,
-    pub(in crate::operators) filter: Option<Arc<TopKFilter>>,
-}
-
 impl TopK {
-    /// The same over the input of `projection`.
-    pub fn below(mut self, projection: &ProjectionExprs) -> Result<TopK> {
-        for expr in self.keys.iter_mut().map(|key| &mut key.expr).chain(&mut self.conditions) {
-            *expr = projection.unproject_expr(expr)?;
-        }
-        Ok(self)
-    }
-
     /// Those of each partition's row groups that may hold one of its rows.
     pub(super) async fn narrow(
         &self,
@@ -64,7 +43,7 @@ impl TopK {
         mut partitions: Vec<Vec<RowGroup>>,
         consumer: &Consumer,
     ) -> Result<Vec<Vec<RowGroup>>> {
-        let (schema, all) = (plan.schema(), plan.all_columns());
+        let (schema, all) = (plan.stock.0.schema(), plan.all_columns());
         let fewest = if plan.policy.weighs { FEWEST_BYTES_SAVED } else { 0.0 };
         if self.filter.is_some()
             && let Some(seeds) = seeds(self, &partitions, &schema)
@@ -87,12 +66,5 @@ impl TopK {
             partitions = key_pass.run(scan, &partitions, consumer).await?;
         }
         Ok(partitions)
-    }
-}
-
-impl fmt::Display for TopK {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let keys: Vec<_> = self.keys.iter().map(PhysicalSortExpr::to_string).collect();
-        write!(f, "first {} by {}", self.k, keys.join(", "))
     }
 }

@@ -7,12 +7,12 @@ use datafusion::parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use datafusion::physical_expr::PhysicalSortExpr;
 use datafusion::physical_expr::expressions::Column;
 
-use super::TopK;
 use crate::columns::ColumnEncoding;
 use crate::operators::parquet::file::Origin;
 use crate::operators::parquet::listing::RowGroup;
 use crate::operators::parquet::scan::by_file;
-use crate::operators::top_k_filter::can_bound;
+use crate::operators::top_k::TopK;
+use crate::operators::top_k::can_bound;
 
 /// The row groups with the best first keys, if their k-th row should rule out most of the others.
 /// They are the fewest that hold k rows if even their worst key would, as in sorted data. Otherwise

@@ -14,13 +14,13 @@ use futures::future::{Either, select, try_join_all};
 use futures::{StreamExt, stream};
 use tokio::sync::SetOnce;
 
-use super::Decision;
-use super::chunks::{Batch, BatchStream};
+use super::batch::{Batch, BatchStream};
+use crate::operators::decision::Decision;
 use crate::tasks::join;
 
 #[derive(Clone, Copy)]
 pub enum Outcome {
-    /// Or rows came that are on the device already.
+    /// The break-even count was reached, or a device batch arrived.
     LargeEnough,
     Only {
         rows: usize,
@@ -47,7 +47,7 @@ impl Outcome {
 }
 
 struct Trial {
-    /// `None` if no number of rows on the host is.
+    /// The break-even count of rows; `None` if only a GPU scan makes the GPU worthwhile.
     enough: Option<usize>,
     rows: AtomicUsize,
     early_end: SetOnce<Outcome>,
@@ -83,15 +83,15 @@ impl Trial {
         memory: MemoryReservation,
     ) -> Result<BatchStream> {
         let (mut input, mut buffered) = (input.fuse(), Vec::new());
-        while let Either::Right((Some(chunk), _)) =
+        while let Either::Right((Some(next), _)) =
             select(pin!(self.early_end.wait()), input.next()).await
         {
-            let chunk = chunk?;
-            let outcome = match &chunk {
+            let next = next?;
+            let outcome = match &next {
                 Batch::Host(batch) => self.count(batch, &memory),
                 Batch::Device(_) => Some(Outcome::LargeEnough),
             };
-            buffered.push(Ok(chunk));
+            buffered.push(Ok(next));
             outcome.map(|outcome| self.early_end.set(outcome)); // The first one stands.
         }
         Ok(stream::iter(buffered).chain(input).boxed())

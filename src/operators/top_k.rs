@@ -1,5 +1,7 @@
-//! Tells the scans below a top-k which rows it still needs, through DataFusion's dynamic filter.
+//! What a top-k tells the scans below it: which rows it wants, and through DataFusion's dynamic filter
+//! which it still needs.
 
+use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -11,9 +13,36 @@ use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::expressions::{
     BinaryExpr, DynamicFilterPhysicalExpr, is_not_null, is_null, lit,
 };
+use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
 
 use super::Expr;
+
+/// The first `k` by `keys` of the rows that meet all `conditions`.
+#[derive(Clone, Debug)]
+pub struct TopK {
+    pub(super) k: usize,
+    pub(super) keys: Vec<PhysicalSortExpr>,
+    pub conditions: Vec<Expr>,
+    pub(super) filter: Option<Arc<TopKFilter>>,
+}
+
+impl TopK {
+    /// The same over the input of `projection`.
+    pub fn below(mut self, projection: &ProjectionExprs) -> Result<TopK> {
+        for expr in self.keys.iter_mut().map(|key| &mut key.expr).chain(&mut self.conditions) {
+            *expr = projection.unproject_expr(expr)?;
+        }
+        Ok(self)
+    }
+}
+
+impl fmt::Display for TopK {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let keys: Vec<_> = self.keys.iter().map(PhysicalSortExpr::to_string).collect();
+        write!(f, "first {} by {}", self.k, keys.join(", "))
+    }
+}
 
 #[derive(Debug)]
 pub struct TopKFilter {

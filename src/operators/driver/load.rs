@@ -11,12 +11,12 @@ use futures::future::{Either, select, try_join_all};
 use futures::{StreamExt, stream};
 use tokio::sync::SetOnce;
 
-use super::chunks::{Batch, BatchStream};
+use super::batch::{Batch, BatchStream};
 use super::host::reserve;
 use super::metrics::GpuMetrics;
-use super::top_k_filter::TopKFilter;
 use crate::error::Error;
 use crate::exec::{DeviceBatch, Shard, SinkState, Uploader};
+use crate::operators::top_k::TopKFilter;
 use crate::tasks::{blocking, join};
 
 /// What the partitions' tasks share.
@@ -54,11 +54,11 @@ impl Loader {
         let mut uploader = Uploader::new(Arc::clone(self.sink.shard_for(source, 0)), source);
         let (mut rows_taken, mut stranded) = (0, None);
         // The obstacle comes first, so it wins over an input that is always ready.
-        while let Either::Right((chunk, _)) = select(pin!(self.obstacle.wait()), input.next()).await
+        while let Either::Right((next, _)) = select(pin!(self.obstacle.wait()), input.next()).await
         {
-            let chunk = chunk.transpose()?;
-            rows_taken += chunk.as_ref().map_or(0, Batch::rows);
-            match chunk {
+            let next = next.transpose()?;
+            rows_taken += next.as_ref().map_or(0, Batch::rows);
+            match next {
                 Some(Batch::Host(batch)) => {
                     let keys = self
                         .keys

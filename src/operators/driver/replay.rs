@@ -16,8 +16,8 @@ use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
-use super::chunks::{Batch, BatchStream, to_host};
-use super::tasks::stream_batches;
+use super::batch::{Batch, BatchStream, to_host};
+use super::threads::stream_batches;
 use crate::exec::Leftover;
 
 /// A plan with a partition for each of `unread`, among which `taken` is dealt out. Each partition
@@ -28,13 +28,13 @@ pub fn replay(
     unread: Vec<BatchStream>,
     orders: Vec<LexOrdering>,
 ) -> Result<Arc<dyn ExecutionPlan>> {
-    let mut hands: Vec<_> = unread.iter().map(|_| Vec::new()).collect();
+    let mut shares: Vec<_> = unread.iter().map(|_| Vec::new()).collect();
     for (i, rows) in taken.into_iter().enumerate() {
-        hands[i % unread.len()].push(stream_batches(rows).map_ok(Batch::Host).boxed());
+        shares[i % unread.len()].push(stream_batches(rows).map_ok(Batch::Host).boxed());
     }
-    let partitions = hands.into_iter().zip(unread).map(|(hand, unread)| {
-        let chunks = Mutex::new(Some(stream::iter(hand).flatten().chain(unread).boxed()));
-        Arc::new(Replay { schema: Arc::clone(&schema), chunks }) as _
+    let partitions = shares.into_iter().zip(unread).map(|(share, unread)| {
+        let batches = Mutex::new(Some(stream::iter(share).flatten().chain(unread).boxed()));
+        Arc::new(Replay { schema: Arc::clone(&schema), batches }) as _
     });
     let partitions = partitions.collect();
     Ok(Arc::new(StreamingTableExec::try_new(schema, partitions, None, orders, false, None)?))
@@ -42,7 +42,7 @@ pub fn replay(
 
 struct Replay {
     schema: SchemaRef,
-    chunks: Mutex<Option<BatchStream>>,
+    batches: Mutex<Option<BatchStream>>,
 }
 
 impl fmt::Debug for Replay {
@@ -58,7 +58,7 @@ impl PartitionStream for Replay {
 
     fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
         let twice = || stream::iter([internal_err!("a replay was executed twice")]).boxed();
-        let chunks = self.chunks.lock().take().unwrap_or_else(twice);
-        to_host(chunks, Arc::clone(&self.schema), &context)
+        let batches = self.batches.lock().take().unwrap_or_else(twice);
+        to_host(batches, Arc::clone(&self.schema), &context)
     }
 }

@@ -4,17 +4,15 @@ use std::iter::once;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use datafusion::common::tree_node::TreeNode;
 use datafusion::error::Result;
-use datafusion::execution::TaskContext;
 
 use super::host::Runtime;
-use super::operator::{Operator, settings_of};
-use super::timeline::{Timeline, Track};
-use super::{Plan, Settings};
-use crate::cost::{Kind, Machine, Workload};
+use super::partition::Driver;
+use crate::cost::{Machine, Workload};
 use crate::device::{self, Resources};
-use crate::exec::{Permit, Shard, SinkState, Sizing};
+use crate::exec::{Permit, Shard, SinkPlan, SinkState, Sizing};
+use crate::operators::settings::Settings;
+use crate::operators::timeline::{Timeline, Track};
 use crate::tasks::blocking;
 
 /// A shard waits for a queue that does not move for as long as the CPU would take, up to this.
@@ -22,40 +20,26 @@ const MOST_PATIENCE: f64 = 10.0;
 /// A cancelled query holds a thread for no longer.
 const NAP: Duration = Duration::from_millis(20);
 
-/// Only an operator that holds no device memory may wait for some, and its input's counts as its own.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Lead {
-    First,
-    AboveAnother,
-}
-
-impl Lead {
-    pub fn over(input: &Plan) -> Result<Lead> {
-        let is_above = input.exists(|plan| Ok(settings_of(plan).is_some()))?;
-        Ok(if is_above { Lead::AboveAnother } else { Lead::First })
-    }
-}
-
-/// What an operator holds while it is on its devices.
-pub struct Stay {
-    /// One for each shard. An operator above another takes them once it has its rows.
+/// What a sink holds while it is on its devices.
+pub struct Admission {
+    /// There is one for each shard. A sink above another takes them once it has its rows.
     pub permits: Vec<Permit>,
-    /// That of the first shard.
+    /// The first shard's place in a timeline.
     pub track: Option<Arc<Track>>,
 }
 
-/// The inner error is the device's.
+/// The inner error is the device's. Only a sink that holds no device memory may wait for some, and that
+/// of a sink below it counts as its own.
 pub async fn start(
-    operator: &Operator,
-    partition: usize,
-    context: &Arc<TaskContext>,
+    driver: &Driver,
+    plan: &Arc<SinkPlan>,
     workload: Workload,
-    lead: Lead,
+    has_sink_below: bool,
     began: Instant,
-) -> Result<crate::Result<(Arc<SinkState>, Stay)>> {
-    let Operator { name, plan, settings, metrics, .. } = operator.clone();
-    let (host, context) =
-        (Runtime::new(name, context.runtime_env(), &metrics, partition), Arc::clone(context));
+) -> Result<crate::Result<(Arc<SinkState>, Admission)>> {
+    let (Driver { name, settings, status, partition, context, .. }, plan) =
+        (driver.clone(), Arc::clone(plan));
+    let host = Runtime::new(name, context.runtime_env(), &status.metrics, partition);
     let is_quick = are_open(&settings) && Timeline::of(&context).is_none();
     let open = move || {
         // The profile is that of the device that opens, and the forecast counts its opening.
@@ -64,8 +48,8 @@ pub async fn start(
         let settings = Settings { resources, ..settings };
         let machine = Machine { has_context, ..settings.machine()? };
         let sizing = Sizing::new(machine, workload, settings.chunk_rows);
-        let sink =
-            SinkState::start(plan, &choose_devices(&settings, &sizing)?, sizing, Arc::new(host))?;
+        let devices = choose_devices(&plan, &settings, &sizing)?;
+        let sink = SinkState::start(plan, &devices, sizing, Arc::new(host))?;
         let tracks =
             sink.shards.iter().map(|shard| Timeline::follow(&context, name, began, &shard.stream));
         let track = tracks.collect::<crate::Result<Vec<_>>>()?.swap_remove(0);
@@ -76,12 +60,12 @@ pub async fn start(
         Err(error) => return Ok(Err(error)),
     };
     let mut permits = Vec::new();
-    if lead == Lead::First {
-        permits.push(wait_for_turn(&sink.shards[0]).await?);
+    if !has_sink_below {
+        permits.push(wait_for_turn(&sink.shards[0], driver.query()).await?);
         // It waits for no further turn while it has one.
-        permits.extend(sink.shards[1..].iter().map(|shard| shard.take_permit()));
+        permits.extend(sink.shards[1..].iter().map(|shard| shard.take_permit(driver.query())));
     }
-    Ok(Ok((sink, Stay { permits, track })))
+    Ok(Ok((sink, Admission { permits, track })))
 }
 
 /// Whether each device that it may use has its context.
@@ -94,8 +78,12 @@ fn are_open(settings: &Settings) -> bool {
     }
 }
 
-/// The first few of the devices that it may use. A top-k has one bound, and a search one graph.
-fn choose_devices(settings: &Settings, sizing: &Sizing) -> crate::Result<Vec<Resources>> {
+/// The first few of the devices that it may use. A top-k has one bound, and so one device.
+fn choose_devices(
+    plan: &SinkPlan,
+    settings: &Settings,
+    sizing: &Sizing,
+) -> crate::Result<Vec<Resources>> {
     let Sizing { machine, workload, .. } = sizing;
     let first = settings.resources.device;
     let is_another = |device: &usize| *device != first && device::probe(*device).is_ok();
@@ -103,14 +91,14 @@ fn choose_devices(settings: &Settings, sizing: &Sizing) -> crate::Result<Vec<Res
         Some(listed) => listed.to_vec(),
         None => once(first).chain((0..device::device_count()?).filter(is_another)).collect(),
     };
-    let count = match workload.steps[0].kind {
-        Kind::TopK(_) | Kind::Search { .. } => 1,
-        _ if settings.spreads || devices.len() == 1 => devices.len(),
-        _ => {
-            let room = sizing.open_stream(settings.resources)?.memory_limit();
-            let open = devices.iter().take_while(|device| device::is_open(**device)).count();
-            machine.devices_for(workload, devices.len(), open, room as f64)
-        }
+    let count = if plan.limit < usize::MAX || !plan.is_divisible() {
+        1
+    } else if settings.spreads || devices.len() == 1 {
+        devices.len()
+    } else {
+        let room = sizing.open_stream(settings.resources)?.memory_limit();
+        let open = devices.iter().take_while(|device| device::is_open(**device)).count();
+        machine.devices_for(workload, devices.len(), open, room as f64)
     };
     // The first device is open. Another that was not asked for by number may be busy, and is then
     // passed over.
@@ -120,9 +108,9 @@ fn choose_devices(settings: &Settings, sizing: &Sizing) -> crate::Result<Vec<Res
     Ok(devices.filter(is_usable).take(count).collect())
 }
 
-async fn wait_for_turn(shard: &Shard) -> Result<Permit> {
+async fn wait_for_turn(shard: &Shard, query: usize) -> Result<Permit> {
     let patience = shard.sizing.machine.on_cpu(&shard.sizing.workload).min(MOST_PATIENCE);
-    let mut permit = shard.take_permit();
+    let mut permit = shard.take_permit(query);
     let (mut ahead, mut moved) = (permit.wait(Duration::ZERO), Instant::now());
     while ahead > 0 && moved.elapsed().as_secs_f64() < patience {
         let before = ahead;

@@ -1,0 +1,101 @@
+//! The algorithms that need all of their rows, as sinks.
+
+use std::sync::Arc;
+
+use super::plan::{Division, Outline, Sink, SinkInput, SinkPlan};
+use crate::algorithms::{
+    Edge, Scan, Segmented, Selection, Window, WindowFunction, sorted_segments,
+};
+use crate::columns::Table;
+use crate::cost::Kind;
+use crate::error::Result;
+
+/// The shares of the rows that come out are guesses, for as long as no rows have been seen.
+const KEPT_BY_A_RANK: f64 = 0.1;
+const KEPT_BY_GROUPS: f64 = 0.01;
+
+/// Sorts by the plan's keys between these offsets.
+pub struct SegmentedSort(pub Arc<[u32]>);
+
+impl Sink for SegmentedSort {
+    fn finish(&self, SinkInput { stream, table, plan, .. }: SinkInput) -> Result<Selection> {
+        Ok(plan.payload_of(table, sorted_segments(stream, table, &plan.keys, &self.0)?))
+    }
+
+    fn outline(&self, plan: &SinkPlan) -> Outline {
+        Outline { kind: Kind::Sort, keys: plan.keys.clone(), kept: 1.0 }
+    }
+}
+
+impl Sink for Scan {
+    fn finish(&self, SinkInput { stream, table, .. }: SinkInput) -> Result<Selection> {
+        let columns = vec![self.run(stream, &table.columns[0], table.rows)?];
+        Ok(Selection { table: Table { rows: table.rows, columns }, rows: None })
+    }
+
+    fn outline(&self, _: &SinkPlan) -> Outline {
+        let kind = Kind::Window {
+            partitioned: false,
+            rankings: 0.0,
+            scans: 1.0,
+            trees: 0.0,
+            are_totals: false,
+        };
+        Outline { kind, keys: Vec::new(), kept: 1.0 }
+    }
+}
+
+impl Sink for Segmented {
+    fn finish(&self, SinkInput { stream, table, .. }: SinkInput) -> Result<Selection> {
+        match self {
+            Segmented::Window(window) => window.run(stream, table),
+            Segmented::Groups(groups) => groups.run(stream, table),
+        }
+    }
+
+    fn outline(&self, _: &SinkPlan) -> Outline {
+        let groups = match self {
+            Segmented::Window(window) => return outline_of(window),
+            Segmented::Groups(groups) => groups,
+        };
+        let orders = groups.aggregates.iter().map(|(order, _)| &order[..]);
+        let longest = orders.max_by_key(|order| order.len()).unwrap_or_default();
+        let kind = Kind::Groups { aggregates: groups.aggregates.len() as f64 };
+        Outline { kind, keys: [&groups.keys, longest].concat(), kept: KEPT_BY_GROUPS }
+    }
+
+    fn division(&self) -> Division {
+        Division::Segments(self.clone())
+    }
+
+    /// With no keys, no rows are a group too.
+    fn has_result_for_no_rows(&self) -> bool {
+        matches!(self, Segmented::Groups(_))
+    }
+}
+
+fn outline_of(window: &Window) -> Outline {
+    let [mut rankings, mut scans, mut trees] = [0.0; 3];
+    for function in &window.functions {
+        match function {
+            WindowFunction::Ranking(_) => rankings += 1.0,
+            WindowFunction::Framed { start: Edge::Unbounded, .. }
+            | WindowFunction::Framed { end: Edge::Unbounded, .. } => scans += 1.0,
+            WindowFunction::Framed { .. } => trees += 1.0,
+        }
+    }
+    let is_over_all = |function: &_| {
+        matches!(
+            function,
+            WindowFunction::Framed { start: Edge::Unbounded, end: Edge::Unbounded, .. }
+        )
+    };
+    let (partitioned, keys) =
+        (!window.partition_by.is_empty(), [&window.partition_by[..], &window.order_by].concat());
+    let are_totals = keys.is_empty() && window.functions.iter().all(is_over_all);
+    Outline {
+        kind: Kind::Window { partitioned, rankings, scans, trees, are_totals },
+        keys: if window.presorted { Vec::new() } else { keys },
+        kept: if window.keep.is_some() { KEPT_BY_A_RANK } else { 1.0 },
+    }
+}

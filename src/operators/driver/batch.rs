@@ -1,0 +1,117 @@
+//! The rows that pass between GPU operators, and the consumer that wants them on the device.
+
+use std::pin::pin;
+use std::sync::{Arc, OnceLock};
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::error::Result;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::metrics::{BaselineMetrics, RecordOutput};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use futures::future::{Either, select};
+use futures::stream::{self, BoxStream};
+use futures::{Stream, StreamExt, TryStreamExt};
+use tokio::sync::SetOnce;
+
+use super::threads::stream_batches;
+use crate::columns::{DeviceSchema, batch_of};
+use crate::exec::{DeviceBatch, Shares};
+
+/// Any batch may be on the host, since the operator that gives it may have moved to the CPU.
+pub enum Batch {
+    Host(RecordBatch),
+    Device(DeviceBatch),
+}
+
+impl Batch {
+    pub fn rows(&self) -> usize {
+        match self {
+            Batch::Host(batch) => batch.num_rows(),
+            Batch::Device(rows) => rows.rows(),
+        }
+    }
+
+    pub fn record_output(&self, metrics: &BaselineMetrics) {
+        match self {
+            Batch::Host(batch) => drop(batch.record_output(metrics)),
+            Batch::Device(rows) => metrics.record_output(rows.rows()),
+        }
+    }
+
+    /// The same columns under another `schema` of the same types.
+    pub fn with_schema(self, schema: &Arc<DeviceSchema>) -> Result<Batch> {
+        Ok(match self {
+            Batch::Host(batch) => {
+                Batch::Host(batch_of(&schema.schema, batch.num_rows(), batch.columns().to_vec())?)
+            }
+            Batch::Device(rows) => Batch::Device(rows.with_schema(Arc::clone(schema))),
+        })
+    }
+
+    /// Its rows as a stock operator takes them. Those on the device come `batch_rows` at a time.
+    pub fn into_host(self, batch_rows: usize) -> impl Stream<Item = Result<RecordBatch>> + use<> {
+        match self {
+            Batch::Host(batch) => stream::iter([Ok(batch)]).left_stream(),
+            Batch::Device(rows) => {
+                stream_batches(rows.read_back(batch_rows)).boxed().right_stream()
+            }
+        }
+    }
+}
+
+pub type BatchStream = BoxStream<'static, Result<Batch>>;
+
+/// The sink at the top of a region, as the operators below it see it. It stops wanting device batches
+/// if it moves to the CPU, though it still takes them, the slow way.
+#[derive(Clone, Default)]
+pub struct Consumer {
+    end: Arc<SetOnce<()>>,
+    shares: Arc<OnceLock<Shares>>,
+    /// Which of the consumer's input partitions it is given to.
+    source: usize,
+}
+
+impl Consumer {
+    pub fn of_source(&self, source: usize) -> Consumer {
+        Consumer { source, ..self.clone() }
+    }
+
+    /// Tells the inputs which devices the consumer has chosen.
+    pub fn announce(&self, shares: &Shares) {
+        self.shares.get_or_init(|| shares.clone());
+    }
+
+    /// The device that wants the rows from the offset `rows` on, once that is known. Any other will do.
+    pub fn device_for(&self, rows: usize) -> Option<usize> {
+        Some(self.shares.get()?.device_for(self.source, rows))
+    }
+
+    pub fn end(&self) {
+        let _ = self.end.set(()); // It may have ended before.
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.end.initialized()
+    }
+
+    /// Gives up on `work` if the consumer moves to the CPU first. Stock operators may pause one partition until
+    /// another has rows, so then none may wait for what another holds.
+    pub async fn while_it_lasts<T>(&self, work: impl Future<Output = Option<T>>) -> Option<T> {
+        match select(pin!(self.end.wait()), pin!(work)).await {
+            Either::Left(_) => None,
+            Either::Right((outcome, _)) => outcome,
+        }
+    }
+}
+
+/// The rows of `batches`, as a stock operator takes them.
+pub fn to_host(
+    batches: BatchStream,
+    schema: SchemaRef,
+    context: &TaskContext,
+) -> SendableRecordBatchStream {
+    let batch_rows = context.session_config().batch_size();
+    let on_host = batches.map_ok(move |batch| batch.into_host(batch_rows));
+    Box::pin(RecordBatchStreamAdapter::new(schema, on_host.try_flatten()))
+}

@@ -1,0 +1,280 @@
+//! Drives one output partition of a sink:
+//!
+//! 1. Buffer the input if its size is in doubt; open the devices; wait for admission.
+//! 2. Load all input partitions at once, while they are still being produced. Rows that do not
+//!    fit are spilled as sorted runs meanwhile.
+//! 3. Do the work, and reserve all that the output needs.
+//! 4. Download the rows, or pass them to the next GPU operator.
+//!
+//! If a device is missing, or too full even for runs, stock operators take over.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use datafusion::error::Result;
+use datafusion::execution::memory_pool::MemoryConsumer;
+use datafusion::physical_expr::LexOrdering;
+use datafusion::physical_plan::limit::LocalLimitExec;
+use datafusion::physical_plan::{ExecutionPlanProperties, execute_stream};
+use futures::{StreamExt, TryStreamExt, stream};
+use tokio::sync::SetOnce;
+
+use super::batch::{Batch, BatchStream, Consumer};
+use super::load::Loader;
+use super::metrics::GpuMetrics;
+use super::partition::{Driver, Input};
+use super::replay::replay;
+use super::start::{Admission, start};
+use super::threads::stream_steps;
+use super::transform::Transform;
+use super::trial::{Outcome, hold_trial};
+use crate::columns::batch_of;
+use crate::cost::Workload;
+use crate::exec::{Leftover, OutputTarget, SinkOutput, SinkOutputs, SinkPlan, SinkState};
+use crate::operators::decision::Decision;
+use crate::operators::settings::{Settings, note_lost_speedup};
+use crate::operators::top_k::TopKFilter;
+use crate::operators::{Expr, Plan};
+use crate::tasks::blocking;
+
+/// What an operator asks of [`Driver::collect`].
+pub struct Collect {
+    pub plan: Arc<SinkPlan>,
+    /// Builds the stock operators that do the same work on the given input.
+    pub on_cpu: Box<dyn Fn(Plan) -> Result<Plan> + Send + Sync>,
+    /// The values of the plan's keys, for batches on the host.
+    pub keys: Vec<Expr>,
+    pub filter: Option<Arc<TopKFilter>>,
+    /// Makes the plan's columns from those of the input.
+    pub prepare: Option<Arc<dyn Transform>>,
+    /// The orders in which each partition has those columns.
+    pub orders: Vec<LexOrdering>,
+    pub takes_device_batches: bool,
+    /// If not, each output partition takes the input's partition of the same number.
+    pub takes_all_partitions: bool,
+}
+
+impl Collect {
+    /// Collects all partitions, whose columns are those of `input`.
+    pub fn new(
+        plan: &Arc<SinkPlan>,
+        input: &Plan,
+        on_cpu: impl Fn(Plan) -> Result<Plan> + Send + Sync + 'static,
+    ) -> Collect {
+        Collect {
+            plan: Arc::clone(plan),
+            on_cpu: Box::new(on_cpu),
+            keys: Vec::new(),
+            filter: None,
+            prepare: None,
+            orders: input.equivalence_properties().oeq_class().to_vec(),
+            takes_device_batches: true,
+            takes_all_partitions: true,
+        }
+    }
+}
+
+impl Driver {
+    /// The result of a sink over `input`. Nothing happens until it is polled.
+    pub fn collect(self, input: &Input, collect: Collect) -> Result<BatchStream> {
+        let partitions = match collect.takes_all_partitions {
+            true => 0..input.plan.output_partitioning().partition_count(),
+            false => self.partition..self.partition + 1,
+        };
+        let as_consumer = Consumer::default();
+        let open = |(source, partition)| {
+            let batches = (input.open)(
+                partition,
+                collect.takes_device_batches.then(|| as_consumer.of_source(source)),
+            )?;
+            Ok(collect
+                .prepare
+                .iter()
+                .fold(batches, |batches, prepare| self.transform(batches, Arc::clone(prepare))))
+        };
+        let inputs = partitions.enumerate().map(open).collect::<Result<_>>()?;
+        let on_device = self.consumer.is_some() && collect.plan.can_stay_on_device();
+        let target = OutputTarget { on_device, batch_rows: self.batch_rows() };
+        let metrics = GpuMetrics::new(&self.status.metrics, self.partition);
+        let collecting =
+            Collecting { driver: self, collect, target, metrics: metrics.clone(), as_consumer };
+        let output =
+            stream::once(Arc::new(collecting).process(inputs, input.has_sink)).try_flatten();
+        let counted = output.inspect_ok(move |batch| match batch {
+            Batch::Host(batch) => metrics.record_batch(batch),
+            Batch::Device(rows) => metrics.baseline.record_output(rows.rows()),
+        });
+        Ok(counted.boxed())
+    }
+}
+
+struct Collecting {
+    driver: Driver,
+    collect: Collect,
+    target: OutputTarget,
+    metrics: GpuMetrics,
+    /// Tells the inputs whether, and on which device, this operator wants rows.
+    as_consumer: Consumer,
+}
+
+impl Collecting {
+    async fn process(
+        self: Arc<Self>,
+        mut inputs: Vec<BatchStream>,
+        has_sink_below: bool,
+    ) -> Result<BatchStream> {
+        let Driver { name, settings, context, .. } = &self.driver;
+        let (keys, filter, orders) =
+            (self.collect.keys.clone(), self.collect.filter.clone(), self.collect.orders.clone());
+        let memory = MemoryConsumer::new(*name).register(context.memory_pool());
+        let began = Instant::now();
+        if let Some(decision) = &settings.decision {
+            let outcome;
+            (outcome, inputs) = hold_trial(inputs, decision, &memory).await?;
+            if let (Outcome::Only { rows }, Decision::Trial { chain, .. }) = (outcome, decision) {
+                note_lost_speedup(settings, &chain.with_rows(rows as f64))?;
+            }
+            if let Some(reason) = outcome.against_gpu() {
+                let _ = self.driver.status.moved_to_cpu.set(reason); // Another partition may have.
+                if orders.is_empty() && outcome.fits(self.target.batch_rows) {
+                    inputs = vec![stream::iter(inputs).flatten().boxed()];
+                }
+                return self.all_on_cpu(inputs, orders);
+            }
+        }
+        let workload = self.expected_workload(inputs.len());
+        let started = start(&self.driver, &self.collect.plan, workload, has_sink_below, began);
+        let (sink, admission) = match started.await? {
+            Ok(started) => started,
+            Err(reason) if reason.allows_fallback() => {
+                self.driver.leave_gpu(&reason)?;
+                return self.all_on_cpu(inputs, orders);
+            }
+            Err(error) => return Err(error.into()),
+        };
+        self.as_consumer.announce(&sink.shares);
+        let loader = Arc::new(Loader {
+            sink,
+            keys,
+            filter,
+            metrics: self.metrics.clone(),
+            obstacle: SetOnce::new(),
+        });
+        let unread = loader.load(inputs, &memory).await?;
+
+        if !loader.obstacle.initialized() {
+            if self.collect.plan.sink.has_result_for_no_rows() && !loader.sink.has_rows() {
+                return self.finish_on_cpu(Vec::new(), unread);
+            }
+            let (collecting, sink) = (Arc::clone(&self), Arc::clone(&loader.sink));
+            if let Some(output) =
+                loader.note(blocking(move || collecting.finish(sink, admission, began)).await?)?
+            {
+                loader.filter.as_ref().inspect(|filter| filter.shared.mark_complete());
+                let forecast = loader.sink.forecast.get();
+                return Ok(self.deliver(output, forecast.map_or(1, |it| it.pace.packs.wrappers)));
+            }
+        }
+        let reason = loader.obstacle.get().expect("only an obstacle leads here");
+        self.driver.leave_gpu(reason)?;
+        let (sink, batch_rows) = (Arc::clone(&loader.sink), self.target.batch_rows);
+        self.finish_on_cpu(blocking(move || sink.drain_to_host(batch_rows)).await??, unread)
+    }
+
+    /// Does the work, and waits for the devices.
+    fn finish(
+        &self,
+        sink: Arc<SinkState>,
+        mut admission: Admission,
+        began: Instant,
+    ) -> crate::Result<SinkOutputs> {
+        let metrics = self.metrics.clone();
+        sink.shards.iter().try_for_each(|shard| shard.stream.synchronize())?;
+        metrics.upload_time.add_elapsed(began);
+        admission.permits.extend(
+            sink.shards[admission.permits.len()..]
+                .iter()
+                .map(|shard| shard.take_permit(self.driver.query())),
+        );
+        let mut output =
+            metrics.measure_all(&metrics.device_time, &sink, || sink.finish(self.target))?;
+        metrics.count_sink(&sink);
+        if let Some(forecast) = sink.forecast.get() {
+            metrics.predict(forecast.stages.iter().sum());
+            let follows_input = forecast.workload.starts_on_device;
+            admission.track.as_ref().inspect(|track| track.predict(forecast.stages, follows_input));
+            *self.driver.status.forecast.lock() = Some(forecast.clone());
+        }
+        Ok(Box::new(std::iter::from_fn(move || {
+            let _until_the_end = &admission;
+            metrics.measure_all(&metrics.download_time, &sink, || output.next())
+        })))
+    }
+
+    fn deliver(self: Arc<Self>, output: SinkOutputs, wrappers: usize) -> BatchStream {
+        // Rows that ran ahead on the device would take the consumer's memory.
+        let tasks = if self.target.on_device { 1 } else { wrappers };
+        let outputs = stream_steps(output, tasks, SinkOutput::into_batches);
+        let batches = outputs.map(move |output| match output? {
+            SinkOutput::Pending => Ok(stream::empty().boxed()),
+            SinkOutput::Host(batches) => Ok(stream::iter(batches).map(Batch::Host).map(Ok).boxed()),
+            SinkOutput::Device(rows) => Ok(stream::iter([Ok(Batch::Device(rows))]).boxed()),
+            SinkOutput::Remainder { reason, rows, wanted } => {
+                self.driver.leave_gpu(&reason)?;
+                self.first_on_cpu(wanted, rows, vec![stream::empty().boxed()], Vec::new())
+            }
+        });
+        batches.try_flatten().boxed()
+    }
+
+    fn expected_workload(&self, sources: usize) -> Workload {
+        let Settings { expected_rows, decision, .. } = &self.driver.settings;
+        let proven = match decision {
+            Some(Decision::Trial { break_even, .. }) => break_even.rows,
+            _ => 0.0,
+        };
+        let config = self.driver.context.session_config();
+        Workload {
+            batch_rows: config.batch_size() as f64,
+            sources: sources as f64,
+            partitions: config.target_partitions() as f64,
+            ends_on_device: self.target.on_device,
+            ..Workload::of(vec![self.collect.plan.step()], proven.max(*expected_rows as f64))
+        }
+    }
+
+    /// No row has left its place, so a window over sorted rows still needs no sort.
+    fn all_on_cpu(
+        &self,
+        inputs: Vec<BatchStream>,
+        orders: Vec<LexOrdering>,
+    ) -> Result<BatchStream> {
+        self.first_on_cpu(self.collect.plan.limit, Vec::new(), inputs, orders)
+    }
+
+    fn finish_on_cpu(&self, taken: Vec<Leftover>, unread: Vec<BatchStream>) -> Result<BatchStream> {
+        self.first_on_cpu(self.collect.plan.limit, taken, unread, Vec::new())
+    }
+
+    /// The first `wanted` rows of what stock operators make of these.
+    fn first_on_cpu(
+        &self,
+        wanted: usize,
+        taken: Vec<Leftover>,
+        unread: Vec<BatchStream>,
+        orders: Vec<LexOrdering>,
+    ) -> Result<BatchStream> {
+        self.as_consumer.end();
+        let plan = Arc::clone(&self.collect.plan);
+        let input = replay(Arc::clone(&plan.payload.schema), taken, unread, orders)?;
+        let mut stock = (self.collect.on_cpu)(input)?;
+        if wanted < plan.limit {
+            stock = Arc::new(LocalLimitExec::new(stock, wanted));
+        }
+        let batches = execute_stream(stock, Arc::clone(&self.driver.context))?.map(move |batch| {
+            let (_, columns, rows) = batch?.into_parts();
+            Ok(Batch::Host(batch_of(&plan.output.schema, rows, columns)?))
+        });
+        Ok(batches.boxed())
+    }
+}

@@ -1,0 +1,27 @@
+//! The driver owns the threads, the metrics and the way back to the CPU. An operator is one call to it:
+//!
+//! | Call | For | If the GPU cannot |
+//! |---|---|---|
+//! | [`Driver::transform`] | A [`Transform`], which maps batches to batches | The CPU redoes that batch |
+//! | [`Driver::collect`] | A [`Sink`](crate::exec::Sink), which takes all rows first | The CPU gets the rows so far, and the rest |
+
+mod batch;
+mod collect;
+mod host;
+mod load;
+mod metrics;
+mod partition;
+mod replay;
+mod start;
+mod threads;
+mod transform;
+mod trial;
+
+pub use self::batch::{Batch, BatchStream, Consumer, to_host};
+pub use self::collect::Collect;
+pub use self::host::reserve;
+pub use self::metrics::GpuMetrics;
+pub use self::partition::{Driver, Input, Status};
+#[cfg(any(feature = "cluster", feature = "connection"))]
+pub use self::threads::query_threads;
+pub use self::transform::Transform;

@@ -1,0 +1,83 @@
+//! What one partition of a GPU operator has to work with.
+
+use std::sync::{Arc, OnceLock};
+
+use datafusion::error::Result;
+use datafusion::execution::TaskContext;
+use datafusion::physical_plan::metrics::{
+    Count, ExecutionPlanMetricsSet, MetricBuilder, MetricType,
+};
+use futures::{StreamExt, TryStreamExt};
+use parking_lot::Mutex;
+
+use super::batch::{BatchStream, Consumer};
+use crate::error::Error;
+use crate::exec::Forecast;
+use crate::operators::Plan;
+use crate::operators::settings::{Settings, refusal};
+
+#[derive(Clone)]
+pub struct Driver {
+    pub name: &'static str,
+    pub settings: Settings,
+    pub status: Arc<Status>,
+    pub partition: usize,
+    pub context: Arc<TaskContext>,
+    /// `None` if the rows are wanted on the host.
+    pub consumer: Option<Consumer>,
+}
+
+/// What the partitions of an operator report.
+#[derive(Default)]
+pub struct Status {
+    pub metrics: ExecutionPlanMetricsSet,
+    /// The first reason for which one of them moved to the CPU while it ran.
+    pub moved_to_cpu: OnceLock<String>,
+    pub forecast: Mutex<Option<Forecast>>,
+}
+
+/// One of an operator's inputs.
+pub struct Input<'a> {
+    pub plan: &'a Plan,
+    /// Whether a GPU sink stands in `plan`, and so holds device memory before this operator does.
+    pub has_sink: bool,
+    /// Executes a partition, for a consumer on the device or else for the host.
+    pub open: Box<dyn Fn(usize, Option<Consumer>) -> Result<BatchStream> + 'a>,
+}
+
+impl Driver {
+    pub fn batch_rows(&self) -> usize {
+        self.context.session_config().batch_size()
+    }
+
+    /// A number that the operators of one query share, as they do their context.
+    pub(super) fn query(&self) -> usize {
+        Arc::as_ptr(&self.context).addr()
+    }
+
+    pub fn counter(&self, name: &'static str) -> Count {
+        self.metric().counter(name, self.partition)
+    }
+
+    /// Reports the rows of `batches` as the operator's output.
+    pub fn count_rows(&self, batches: BatchStream) -> BatchStream {
+        let rows = self.metric().output_rows(self.partition);
+        batches.inspect_ok(move |batch| rows.add(batch.rows())).boxed()
+    }
+
+    fn metric(&self) -> MetricBuilder<'_> {
+        MetricBuilder::new(&self.status.metrics).with_type(MetricType::Summary)
+    }
+
+    /// Reports a move to the CPU, or refuses it if the GPU is required.
+    pub(super) fn leave_gpu(&self, reason: &Error) -> Result<()> {
+        if self.settings.required {
+            return Err(refusal(self.name, reason));
+        }
+        self.counter("cpu_fallbacks").add(1);
+        if self.status.moved_to_cpu.set(reason.to_string()).is_ok() {
+            log::warn!("{} moved to the CPU: {reason}", self.name);
+        }
+        Ok(())
+    }
+}

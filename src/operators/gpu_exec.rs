@@ -1,0 +1,229 @@
+//! The one `ExecutionPlan` for all GPU operators.
+
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::common::Statistics;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::error::Result;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::execution_plan::CardinalityEffect;
+use datafusion::physical_plan::metrics::MetricsSet;
+use datafusion::physical_plan::projection::{
+    EmbeddedProjection, ProjectionExec, try_embed_projection,
+};
+use datafusion::physical_plan::{
+    ChildStats, DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, StatisticsArgs,
+};
+use futures::{StreamExt, TryStreamExt};
+
+use super::driver::{Batch, BatchStream, Consumer, Driver, Input, Status, to_host};
+use super::operator::{GpuOperator, Operator, Role};
+use super::settings::Settings;
+use super::{Expr, Plan};
+use crate::exec::Forecast;
+
+#[derive(Clone)]
+pub struct GpuExec {
+    operator: Operator,
+    pub settings: Settings,
+    status: Arc<Status>,
+}
+
+impl GpuExec {
+    pub fn plan(operator: impl GpuOperator, settings: Settings) -> Plan {
+        Arc::new(GpuExec { operator: Arc::new(operator), settings, status: Arc::default() })
+    }
+
+    /// The operator and the settings of `plan`, if it is a GPU operator of this type.
+    pub fn parts<T: GpuOperator>(plan: &Plan) -> Option<(&T, &Settings)> {
+        let exec = plan.downcast_ref::<GpuExec>()?;
+        Some(((exec.operator.as_ref() as &dyn Any).downcast_ref()?, &exec.settings))
+    }
+
+    /// `plan`, if it is a GPU operator that takes all of its rows before it gives any.
+    pub fn sink(plan: &Plan) -> Option<&GpuExec> {
+        plan.downcast_ref().filter(|exec: &&GpuExec| matches!(exec.role(), Role::Sink { .. }))
+    }
+
+    /// Whether `plan` leaves its rows on the device for a consumer that wants them there.
+    pub fn gives_device_batches(plan: &Plan) -> bool {
+        plan.downcast_ref().is_some_and(|exec: &GpuExec| match exec.role() {
+            Role::Streaming => true,
+            Role::Sink { plan, .. } => plan.can_stay_on_device(),
+            Role::Apart => false,
+        })
+    }
+
+    pub fn role(&self) -> Role<'_> {
+        self.operator.role()
+    }
+
+    /// What the cost model says of the last partition that a sink has finished on the GPU.
+    pub fn forecast(&self) -> Option<Forecast> {
+        self.status.forecast.lock().clone()
+    }
+
+    fn with_operator(&self, operator: Operator) -> GpuExec {
+        GpuExec { operator, settings: self.settings.clone(), status: Arc::default() }
+    }
+
+    /// Runs one partition, for a `consumer` on the device or else for the host.
+    fn batches(
+        &self,
+        partition: usize,
+        context: &Arc<TaskContext>,
+        consumer: Option<Consumer>,
+    ) -> Result<BatchStream> {
+        let inputs = self.children().into_iter().map(|plan| input(plan, context));
+        let driver = Driver {
+            name: self.operator.name(),
+            settings: self.settings.clone(),
+            status: Arc::clone(&self.status),
+            partition,
+            context: Arc::clone(context),
+            consumer,
+        };
+        self.operator.execute(driver, &inputs.collect::<Result<Vec<_>>>()?)
+    }
+}
+
+fn input<'a>(plan: &'a Plan, context: &'a Arc<TaskContext>) -> Result<Input<'a>> {
+    let open = move |partition, consumer| match plan.downcast_ref::<GpuExec>() {
+        Some(exec) if GpuExec::gives_device_batches(plan) && Option::is_some(&consumer) => {
+            exec.batches(partition, context, consumer)
+        }
+        _ => Ok(plan.execute(partition, Arc::clone(context))?.map_ok(Batch::Host).boxed()),
+    };
+    let has_sink = plan.exists(|below| Ok(GpuExec::sink(below).is_some()))?;
+    Ok(Input { plan, has_sink, open: Box::new(open) })
+}
+
+impl fmt::Debug for GpuExec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple(self.name()).field(self.operator.stock()).finish()
+    }
+}
+
+impl DisplayAs for GpuExec {
+    fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        let mut details = self.operator.details(format);
+        let decision =
+            self.settings.decision.as_ref().filter(|_| matches!(self.role(), Role::Sink { .. }));
+        details.extend(decision.map(ToString::to_string));
+        details.extend(
+            self.status.moved_to_cpu.get().map(|reason| format!("moved_to_cpu=[{reason}]")),
+        );
+        write_line(self.name(), &details, format, f)
+    }
+}
+
+/// Writes an operator's line of EXPLAIN.
+pub fn write_line(
+    name: &str,
+    details: &[String],
+    format: DisplayFormatType,
+    f: &mut fmt::Formatter,
+) -> fmt::Result {
+    match format {
+        DisplayFormatType::TreeRender => writeln!(f, "{}", details.join("\n")),
+        _ if details.is_empty() => f.write_str(name),
+        _ => write!(f, "{name}: {}", details.join(", ")),
+    }
+}
+
+impl EmbeddedProjection for GpuExec {
+    fn with_projection(&self, columns: Option<Vec<usize>>) -> Result<GpuExec> {
+        let Some(columns) = columns else { return Ok(self.clone()) };
+        Ok(self.with_operator(self.operator.with_columns(&columns)?))
+    }
+}
+
+impl ExecutionPlan for GpuExec {
+    fn name(&self) -> &str {
+        self.operator.name()
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        self.operator.properties()
+    }
+
+    fn children(&self) -> Vec<&Plan> {
+        self.operator.stock().children()
+    }
+
+    fn with_new_children(self: Arc<Self>, children: Vec<Plan>) -> Result<Plan> {
+        Ok(Arc::new(self.with_operator(self.operator.with_inputs(children)?)))
+    }
+
+    fn reset_state(self: Arc<Self>) -> Result<Plan> {
+        let operator = self.operator.reset()?.unwrap_or_else(|| Arc::clone(&self.operator));
+        Ok(Arc::new(self.with_operator(operator)))
+    }
+
+    fn maintains_input_order(&self) -> Vec<bool> {
+        match self.role() {
+            Role::Sink { .. } => vec![false; self.children().len()],
+            _ => self.operator.stock().maintains_input_order(),
+        }
+    }
+
+    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
+        vec![matches!(self.role(), Role::Apart); self.children().len()]
+    }
+
+    fn fetch(&self) -> Option<usize> {
+        self.operator.stock().fetch()
+    }
+
+    fn cardinality_effect(&self) -> CardinalityEffect {
+        self.operator.cardinality_effect()
+    }
+
+    fn dynamic_expressions_produced(&self) -> Vec<Expr> {
+        self.operator.stock().dynamic_expressions_produced()
+    }
+
+    fn apply_expressions(
+        &self,
+        visit: &mut dyn FnMut(&Expr) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        self.operator.stock().apply_expressions(visit)
+    }
+
+    fn try_swapping_with_projection(&self, projection: &ProjectionExec) -> Result<Option<Plan>> {
+        if self.operator.can_drop_columns() {
+            try_embed_projection(projection, self)
+        } else {
+            Ok(None)
+        }
+    }
+
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        Ok(to_host(self.batches(partition, &context, None)?, self.schema(), &context))
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        let mut all = self.status.metrics.clone_inner();
+        self.operator.metrics().iter().for_each(|metric| all.push(Arc::clone(metric)));
+        Some(all)
+    }
+
+    fn child_stats_requests(&self, partition: Option<usize>) -> Vec<ChildStats> {
+        let merges = self.properties().partitioning.partition_count() == 1;
+        self.operator.stock().child_stats_requests(partition.filter(|_| !merges))
+    }
+
+    fn statistics_from_inputs(
+        &self,
+        inputs: &[Arc<Statistics>],
+        arguments: &StatisticsArgs,
+    ) -> Result<Arc<Statistics>> {
+        self.operator.statistics(inputs, arguments)
+    }
+}

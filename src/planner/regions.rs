@@ -1,0 +1,150 @@
+//! A region is a subtree whose rows stay on the device. It grows down from each GPU sink, through all
+//! the operators that the GPU can stream, to Parquet scans and other sinks. Whatever ends it gets a note
+//! that says why.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::error::Result;
+use datafusion::physical_expr::projection::ProjectionExprs;
+use datafusion::physical_plan::coop::CooperativeExec;
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::union::UnionExec;
+use datafusion::physical_plan::{Partitioning, replace_children_if_necessary};
+
+use super::Plan;
+use super::scans::{self, Split};
+use crate::cost::Reading;
+use crate::operators::{
+    Evaluate, GpuExec, OnCpuExec, ParquetScan, Role, ScanPolicy, Segments, Settings, Sort,
+    StockScan, TopK, Union,
+};
+
+/// Comes once all sinks are placed.
+pub fn grow(plan: Plan, policy: ScanPolicy) -> Result<Plan> {
+    let visit = |plan: Plan| {
+        let Some(sink) = GpuExec::sink(&plan) else { return Ok(Transformed::no(plan)) };
+        let (input, region) = (plan.children()[0], Region { settings: &sink.settings, policy });
+        let input = match sink.role() {
+            Role::Sink { takes_device_batches: true, .. } => region
+                .extend(input, GpuExec::parts(&plan).and_then(|(sort, _)| Sort::top_k(sort)))?,
+            _ => edge(input, format!("{} needs values that the GPU cannot compute", plan.name())),
+        };
+        replace_children_if_necessary(plan, vec![input]).map(Transformed::yes)
+    };
+    plan.transform_up(visit).data()
+}
+
+/// A guess at what the GPU would decode for a sink over `input`, before any footer is read. `None`
+/// unless its region would reach only Parquet scans.
+pub fn reading_below(input: &Plan) -> Result<Option<Reading>> {
+    fn values(plan: &Plan) -> Result<Option<f64>> {
+        if let Some(stock) = StockScan::of(plan) {
+            return scans::values_for_gpu(&stock, plan);
+        }
+        let streams = is_round_robin(plan)
+            || Union::replacing(plan).is_some()
+            || Evaluate::replacing(plan).is_some();
+        if streams { plan.children().into_iter().map(values).sum() } else { Ok(None) }
+    }
+    Ok(values(input)?.map(scans::reading_of))
+}
+
+struct Region<'a> {
+    settings: &'a Settings,
+    policy: ScanPolicy,
+}
+
+impl Region<'_> {
+    /// `plan`, for a consumer that takes device batches, and that wants only the rows of any `top_k`.
+    fn extend(&self, plan: &Plan, top_k: Option<TopK>) -> Result<Plan> {
+        if plan.is::<GpuExec>() {
+            return Ok(Arc::clone(plan));
+        }
+        if let Some(stock) = StockScan::of(plan) {
+            return self.scan(plan, stock, top_k);
+        }
+        if let Some((window, settings)) = Segments::under_projections(plan) {
+            return Ok(GpuExec::plan(window, settings.clone()));
+        }
+        let is_expression = plan.is::<FilterExec>() || plan.is::<ProjectionExec>();
+        if is_expression && Evaluate::replacing(plan).is_none() {
+            return Ok(edge(plan, format!("the GPU cannot evaluate this {}", plan.name())));
+        } else if !is_expression && !is_round_robin(plan) && !plan.is::<UnionExec>() {
+            return Ok(edge(plan, format!("the GPU has no {}", plan.name())));
+        }
+        let top_k = top_k.map(|top_k| top_k_below(plan, top_k)).transpose()?.flatten();
+        let inputs = plan.children().into_iter().map(|input| self.extend(input, top_k.clone()));
+        let mut inputs = inputs.collect::<Result<Vec<_>>>()?;
+        let is_on_device = inputs.iter().any(GpuExec::gives_device_batches);
+        // Dealing batches out to more partitions would gain nothing on the device.
+        if is_on_device && is_round_robin(plan) {
+            return Ok(inputs.remove(0));
+        }
+        let stock = replace_children_if_necessary(Arc::clone(plan), inputs)?;
+        let settings = || self.settings.clone();
+        let union = || Union::replacing(&stock).map(|union| GpuExec::plan(union, settings()));
+        let on_gpu =
+            || Evaluate::replacing(&stock).map(|it| GpuExec::plan(it, settings())).or_else(union);
+        Ok(is_on_device.then(on_gpu).flatten().unwrap_or(stock))
+    }
+
+    fn scan(&self, plan: &Plan, stock: StockScan, top_k: Option<TopK>) -> Result<Plan> {
+        // This is no error under `require`, which is about the sink above.
+        if let Some(reason) = scans::objection(&stock, self.policy.weighs) {
+            return Ok(edge(plan, reason.to_string()));
+        }
+        let on_gpu = |stock, top_k| {
+            GpuExec::plan(
+                ParquetScan::new(stock, self.settings, self.policy, top_k),
+                self.settings.clone(),
+            )
+        };
+        let Some(Split { below, above }) = scans::split_projection(&stock)? else {
+            return Ok(on_gpu(stock, top_k));
+        };
+        let top_k =
+            top_k.map(|top_k| top_k.below(&ProjectionExprs::new(above.clone()))).transpose()?;
+        let scan = on_gpu(stock.with_projection(below)?, top_k);
+        self.extend(
+            &(Arc::new(ProjectionExec::try_new_with_schema_metadata(above, scan, &plan.schema())?)
+                as Plan),
+            None,
+        )
+    }
+}
+
+/// `plan` with the reason why a region ends at it. Rows that start on the host need none.
+fn edge(plan: &Plan, reason: String) -> Plan {
+    let starts_on_host = plan.children().is_empty() && StockScan::of(plan).is_none();
+    if starts_on_host || plan.is::<OnCpuExec>() || plan.is::<GpuExec>() {
+        return Arc::clone(plan);
+    }
+    Arc::new(OnCpuExec { input: Arc::clone(plan), reason })
+}
+
+/// Whether `plan` may give any row to any of its partitions.
+fn is_round_robin(plan: &Plan) -> bool {
+    let deals = |repartition: &RepartitionExec| {
+        matches!(repartition.partitioning(), Partitioning::RoundRobinBatch(_))
+            && !repartition.preserve_order()
+    };
+    plan.is::<CooperativeExec>() || plan.downcast_ref().is_some_and(deals)
+}
+
+/// The same top-k over the input of `plan`, if that has only one.
+fn top_k_below(plan: &Plan, mut top_k: TopK) -> Result<Option<TopK>> {
+    if let Some(projection) = plan.downcast_ref::<ProjectionExec>() {
+        return top_k.below(projection.projection_expr()).map(Some);
+    }
+    if let Some(filter) = plan.downcast_ref::<FilterExec>() {
+        if let Some(picked) = filter.projection() {
+            top_k =
+                top_k.below(&ProjectionExprs::from_indices(picked, &filter.input().schema()))?;
+        }
+        top_k.conditions.push(Arc::clone(filter.predicate()));
+    }
+    Ok((plan.children().len() == 1).then_some(top_k))
+}
