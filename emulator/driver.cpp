@@ -36,6 +36,10 @@ constexpr int MOST_DEVICES = 16;
 // Serves as the device's context, module and memory pool.
 struct Device {
   size_t allocated = 0;
+  // The pool keeps freed memory until it is trimmed.
+  size_t pooled = 0;
+  // Another program holds this much.
+  size_t taken = 0;
   // A bit for each other device that may reach its pool.
   unsigned visitors = 0;
 };
@@ -135,6 +139,18 @@ size_t emulator_allocated_bytes() {
   size_t total = 0;
   for (const Device& device : devices) total += device.allocated;
   return total;
+}
+
+size_t emulator_pooled_bytes() {
+  const std::lock_guard lock(driver_lock);
+  return devices[0].pooled;
+}
+
+// Another program takes all but `free` bytes of what the first device's pool has left. A judge may
+// call this, so it takes no lock.
+void emulator_crowd(size_t free) {
+  devices[0].taken =
+      capacity_of(devices) - std::min(devices[0].pooled + free, capacity_of(devices));
 }
 
 // Events. Streams are kept for later queries.
@@ -269,7 +285,7 @@ Status cuLaunchCooperativeKernel(Kernel* kernel, unsigned grid_x, unsigned grid_
 Status cuMemGetInfo_v2(size_t* free, size_t* total) {
   ENTER();
   *total = capacity_of(current);
-  return answer(free, *total - current->allocated);
+  return answer(free, *total - current->taken - current->pooled);
 }
 
 Status cuMemPoolCreate(Device** pool, const void*) {
@@ -287,13 +303,23 @@ Status cuMemPoolSetAttribute(Device*, int, void*) {
   return SUCCESS;
 }
 
-Status cuMemPoolTrimTo(Device*, size_t) { return SUCCESS; }
+// The only attribute that is read is the pool's size.
+Status cuMemPoolGetAttribute(Device* pool, int, size_t* bytes) {
+  ENTER();
+  return answer(bytes, pool->pooled);
+}
+
+Status cuMemPoolTrimTo(Device* pool, size_t kept) {
+  const std::lock_guard lock(driver_lock);
+  return answer(&pool->pooled, std::clamp(kept, pool->allocated, pool->pooled));
+}
 
 Status cuMemAllocFromPoolAsync(char** address, size_t bytes, Device* pool, Stream*) {
   ENTER();
-  if (bytes > capacity_of(pool) - pool->allocated) return OUT_OF_MEMORY;
+  if (bytes > capacity_of(pool) - pool->taken - pool->allocated) return OUT_OF_MEMORY;
   if (!(*address = allocate(bytes, ordinal_of(pool)))) return OUT_OF_MEMORY;
   pool->allocated += bytes;
+  pool->pooled = std::max(pool->pooled, pool->allocated);
   return SUCCESS;
 }
 

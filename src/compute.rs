@@ -54,7 +54,7 @@ impl Gpu {
     }
 
     /// Fails work that would take this process's memory on the device past `bytes`. The default is
-    /// nine tenths of what was free when the device was first opened, and on an integrated GPU at most
+    /// nine tenths of what other programs leave free, and on an integrated GPU at most
     /// half of the host memory that the process may use.
     #[must_use]
     pub fn with_memory_limit(mut self, bytes: usize) -> Gpu {

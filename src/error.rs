@@ -17,7 +17,7 @@ pub enum Error {
     NoGpu(String),
 
     /// The work does not fit the device's memory, or the limit set on it.
-    #[error("{}", describe_shortage(*device, *needed, *limit, holders))]
+    #[error("{}", describe_shortage(*device, *needed, *limit, *is_device_full, holders))]
     #[non_exhaustive]
     OutOfMemory {
         /// The device's number.
@@ -26,6 +26,8 @@ pub enum Error {
         needed: usize,
         /// The limit that this exceeds, or `None` if the driver refused.
         limit: Option<usize>,
+        /// Whether the device had no more to give, so that a higher limit would not help.
+        is_device_full: bool,
         /// The process's other work that holds a part of that limit, from the largest.
         holders: Vec<Holder>,
     },
@@ -85,8 +87,8 @@ impl Error {
         matches!(self, Error::NoGpu(_) | Error::OutOfMemory { .. } | Error::Unsupported(_))
     }
 
-    /// Whether working on fewer rows at a time may help. If it is the driver that refuses, another
-    /// process has the memory, and the limit says nothing of how much is left.
+    /// Whether working on fewer rows at a time may help. It does not if the driver refuses memory
+    /// that the device has free.
     pub(crate) fn is_over_limit(&self) -> bool {
         matches!(self, Error::OutOfMemory { limit: Some(_), .. })
     }
@@ -106,6 +108,7 @@ fn describe_shortage(
     device: usize,
     needed: usize,
     limit: Option<usize>,
+    is_device_full: bool,
     holders: &[Holder],
 ) -> String {
     const MOST_NAMED: usize = 3;
@@ -114,16 +117,19 @@ fn describe_shortage(
     let Some(limit) = limit.map(Bytes) else {
         return format!("{need}, but the device has no more free");
     };
+    let shortage = match is_device_full {
+        true => format!("{need}, but the device has only {limit} for this process"),
+        false => format!("{need}, but the memory limit is {limit}"),
+    };
     if holders.is_empty() {
-        return format!("{need}, but the memory limit is {limit}");
+        return shortage;
     }
     let mut named: Vec<_> = holders.iter().take(MOST_NAMED).map(Holder::to_string).collect();
     if holders.len() > MOST_NAMED {
         named.push(format!("{} more", holders.len() - MOST_NAMED));
     }
     format!(
-        "{need}, but the memory limit is {limit}, and other work holds {} of that until its rows \
-         are read or dropped ({})",
+        "{shortage}, and other work holds {} of that until its rows are read or dropped ({})",
         Bytes(held),
         named.join("; ")
     )

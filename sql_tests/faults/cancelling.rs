@@ -80,7 +80,8 @@ fn large_queries_free_everything() {
         }
         emulator::expect_nothing_allocated().await;
 
-        // With parcels on their way down.
+        // The download runs only a few chunks ahead of the reader, so the rest stay on the device.
+        session.set("gpu.chunk_rows", 100);
         session.set("datafusion.execution.batch_size", 100);
         let mut batches = start(padded).await;
         let first = batches.next().await.unwrap().unwrap();

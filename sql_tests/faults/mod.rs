@@ -5,4 +5,5 @@ mod cancelling;
 mod devices;
 mod memory;
 mod process;
+mod sharing;
 mod subjects;

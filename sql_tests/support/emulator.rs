@@ -95,6 +95,16 @@ pub fn allocated_bytes() -> usize {
     unsafe { function::<extern "C" fn() -> usize>(c"emulator_allocated_bytes")() }
 }
 
+/// What the first device's pool has, in use or not.
+pub fn pooled_bytes() -> usize {
+    unsafe { function::<extern "C" fn() -> usize>(c"emulator_pooled_bytes")() }
+}
+
+/// Another program takes the first device's memory, but for the pool's and `free` bytes.
+pub fn crowd(free: usize) {
+    unsafe { function::<extern "C" fn(usize)>(c"emulator_crowd")(free) }
+}
+
 /// Events. Streams are kept for later queries.
 pub fn live_handles() -> c_long {
     unsafe { function::<extern "C" fn() -> c_long>(c"emulator_live_handles")() }

@@ -9,6 +9,7 @@ use cudarc::driver::sys;
 use parking_lot::Mutex;
 
 use super::heap::SubAllocation;
+use super::pool::GROWTH_STEP;
 use super::stream::Stream;
 use crate::error::Result;
 
@@ -117,21 +118,33 @@ impl Stream {
             }
         };
         usage.peak.fetch_max(usage.held.fetch_add(bytes, Relaxed) + bytes, Relaxed);
+        self.gpu().changes.fetch_add(1, Relaxed);
         let (owner, users) = (self.clone(), Mutex::default());
         let allocation = Arc::new(Allocation { address, bytes, suballocation, owner, users });
         Ok(Buffer { allocation, offset: 0, len, element: PhantomData })
     }
 
-    /// For bytes that count already. The heap's spare blocks yield to them, at the limit or when the
-    /// device is full.
+    /// Allocates bytes that count against the limit already. The heap's spare blocks yield to them,
+    /// at the limit or when the device is full.
     fn alloc_from_driver(&self, bytes: usize) -> Result<u64> {
         let gpu = self.gpu();
         if self.free_bytes() < gpu.heap.lock().spare_bytes() {
             gpu.release_spare_blocks();
         }
-        match self.take_from_pool(bytes) {
+        let address = match self.take_from_pool(bytes) {
             Err(error) if error.allows_fallback() && gpu.release_spare_blocks() => {
                 self.take_from_pool(bytes)
+            }
+            address => address,
+        };
+        match address {
+            // Another program has taken the memory since the ceiling was measured. To the work that
+            // asked, that is a limit like any other, under which it can spill.
+            Err(error)
+                if error.allows_fallback()
+                    && gpu.measure_ceiling().is_ok_and(|free| free < bytes + GROWTH_STEP) =>
+            {
+                Err(self.refusal(gpu.allocated.load(Relaxed)))
             }
             address => address,
         }
@@ -143,6 +156,10 @@ impl Stream {
         gpu.call("cuMemAllocFromPoolAsync", || unsafe {
             sys::cuMemAllocFromPoolAsync(&mut address, bytes, gpu.pool.0, self.raw())
         })?;
+        if bytes >= GROWTH_STEP {
+            // If this fails, the ceiling is merely out of date.
+            _ = gpu.measure_ceiling();
+        }
         Ok(address)
     }
 
@@ -215,5 +232,6 @@ impl Drop for Allocation {
             log::debug!("device memory could not be freed: {error}");
         }
         self.owner.usage().held.fetch_sub(self.bytes, Relaxed);
+        self.owner.gpu().changes.fetch_add(1, Relaxed);
     }
 }

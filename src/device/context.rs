@@ -27,7 +27,7 @@ pub struct Context {
     pub context: Handle<sys::CUctx_st>,
     pub module: Handle<sys::CUmod_st>,
     pub pool: Handle<sys::CUmemPoolHandle_st>,
-    pub free_bytes: usize,
+    pub total_bytes: usize,
 }
 
 impl Context {
@@ -52,10 +52,10 @@ impl Context {
             let _current = Current::enter(context).map_err(|it| failure("cuCtxSetCurrent", it))?;
             let load = |out| sys::cuModuleLoadData(out, FATBIN.0.as_ptr().cast());
             let module = fetch("cuModuleLoadData", load)?;
-            fetch("cuMemGetInfo", |out| sys::cuMemGetInfo_v2(out, &mut 0))
-                .and_then(|free_bytes| {
+            fetch("cuMemGetInfo", |out| sys::cuMemGetInfo_v2(&mut 0, out))
+                .and_then(|total_bytes| {
                     let (context, module) = (Handle(context), Handle(module));
-                    Ok(Context { context, module, pool: create_pool(device)?, free_bytes })
+                    Ok(Context { context, module, pool: create_pool(device)?, total_bytes })
                 })
                 .inspect_err(|_| _ = sys::cuModuleUnload(module))
         }

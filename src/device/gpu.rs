@@ -12,6 +12,7 @@ use super::attributes::attribute;
 use super::context::Context;
 use super::driver::{self, Current, Handle, fetch};
 use super::heap::Heap;
+use super::pool::SPARED_PART;
 use super::stream::Account;
 use super::{host, pinned};
 use crate::error::{Bytes, Error, Result};
@@ -24,6 +25,10 @@ pub struct Gpu {
     pub default_limit: usize,
     /// The bytes that all of this process's work holds on the device.
     pub allocated: AtomicUsize,
+    /// The most bytes that other programs leave to this process.
+    pub(super) ceiling: AtomicUsize,
+    /// How many buffers have been allocated or freed.
+    pub(super) changes: AtomicUsize,
     /// One for each piece of work on the device.
     pub(super) accounts: Mutex<Vec<Weak<Account>>>,
     pub pool: Handle<sys::CUmemPoolHandle_st>,
@@ -120,10 +125,10 @@ impl Gpu {
 
     fn create(ordinal: usize, device: sys::CUdevice) -> Result<Gpu> {
         let is_integrated = attribute(device, CU_DEVICE_ATTRIBUTE_INTEGRATED)? != 0;
-        let Context { context, module, pool, free_bytes } = Context::create(device)?;
+        let Context { context, module, pool, total_bytes } = Context::create(device)?;
         // An integrated GPU's memory is the host's, which the rest of the query needs too.
         let most = if is_integrated { host::memory_bytes() / 2 } else { usize::MAX };
-        let default_limit = most.min(free_bytes / 10 * 9);
+        let default_limit = most.min(total_bytes - total_bytes / SPARED_PART);
         let (held, pinned) = (Bytes(default_limit), Bytes(pinned::default_limit()));
         log::info!(
             "GPU {ordinal} is open; the default limits are {held} on it and {pinned} pinned"
@@ -132,6 +137,8 @@ impl Gpu {
             ordinal,
             default_limit,
             allocated: AtomicUsize::new(0),
+            ceiling: AtomicUsize::new(usize::MAX),
+            changes: AtomicUsize::new(0),
             accounts: Mutex::default(),
             pool,
             context,
@@ -153,7 +160,8 @@ impl Gpu {
         };
         if status == CUresult::CUDA_ERROR_OUT_OF_MEMORY {
             let (device, needed) = (self.ordinal, self.allocated.load(Relaxed));
-            return Err(Error::OutOfMemory { device, needed, limit: None, holders: Vec::new() });
+            let (limit, is_device_full, holders) = (None, true, Vec::new());
+            return Err(Error::OutOfMemory { device, needed, limit, is_device_full, holders });
         }
         driver::check(name, status).inspect_err(|error| {
             if driver::is_fatal(status) {
@@ -199,14 +207,5 @@ impl Gpu {
     pub(super) fn destroy_event(&self, event: Handle<sys::CUevent_st>) {
         // SAFETY: this is the last use of the handle.
         let _ = self.call("cuEventDestroy", || unsafe { sys::cuEventDestroy_v2(event.0) });
-    }
-
-    /// Gives back the memory and the events that were kept for later work.
-    pub fn trim(&self) {
-        self.release_spare_blocks();
-        let events = std::mem::take(&mut *self.spare_events.lock());
-        events.into_iter().for_each(|event| self.destroy_event(event));
-        // SAFETY: the pool lives as long as the process. If this fails, it merely stays large.
-        let _ = self.call("cuMemPoolTrimTo", || unsafe { sys::cuMemPoolTrimTo(self.pool.0, 0) });
     }
 }

@@ -1,15 +1,20 @@
-//! A background thread that waits for abandoned transfers, and shrinks the pools when idle.
+//! A background thread that waits for abandoned transfers, and shrinks the pools when they are idle.
 
+use std::collections::HashMap;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, LazyLock};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::gpu::Gpu;
 use super::pinned;
 use super::stream::Event;
 
-/// The pools give their free memory back once no work has started for this long.
+/// A device's pool gives most of its free memory back after a whole interval in which nothing was
+/// allocated or freed, since another program may be about to ask for it.
+const INTERVAL: Duration = Duration::from_millis(300);
+/// The pools give all their free memory back once no work has started for this long.
 const IDLE: Duration = Duration::from_secs(30);
 
 enum Message {
@@ -38,19 +43,34 @@ fn send(message: Message) {
     INBOX.send(message).expect("the janitor never stops");
 }
 
+/// A pool that fails to shrink merely stays large, so those errors are dropped.
 fn serve(inbox: &Receiver<Message>) {
+    let mut idle_since = Instant::now();
+    // These map a device to its count of changes at the last look, and when its pool last shrank.
+    let (mut seen, mut shrunk) = (HashMap::new(), HashMap::new());
     loop {
-        match inbox.recv_timeout(IDLE) {
-            Ok(Message::WorkStarted) => {}
+        match inbox.recv_timeout(INTERVAL) {
+            Ok(Message::WorkStarted) => idle_since = Instant::now(),
             Ok(Message::Abandoned(done, memory)) => {
                 // While waits fail the device might still write, so the memory is never reused.
                 if done.synchronize().or_else(|_| done.synchronize()).is_err() {
                     std::mem::forget(memory);
                 }
             }
-            Err(_) => {
+            Err(_) if idle_since.elapsed() >= IDLE => {
                 pinned::trim();
-                Gpu::opened().into_iter().for_each(Gpu::trim);
+                Gpu::opened().into_iter().for_each(|gpu| _ = gpu.trim());
+                idle_since = Instant::now();
+            }
+            Err(_) => {
+                for gpu in Gpu::opened() {
+                    let changes = gpu.changes.load(Relaxed);
+                    if seen.insert(gpu.ordinal, changes) == Some(changes)
+                        && shrunk.insert(gpu.ordinal, changes) != Some(changes)
+                    {
+                        _ = gpu.shrink_to_idle_size();
+                    }
+                }
             }
         }
     }

@@ -27,6 +27,7 @@ pub mod kernels;
 mod launch;
 mod peer;
 mod pinned;
+mod pool;
 mod reservation;
 mod stream;
 mod streaming;

@@ -68,8 +68,18 @@ impl Stream {
 
     /// The error for work that would take more than any limit.
     pub fn over_limit(&self) -> Error {
+        self.shortage(self.memory_limit() + 1, Vec::new())
+    }
+
+    /// The error for an allocation that would bring the process to `needed` bytes.
+    pub(super) fn refusal(&self, needed: usize) -> Error {
+        self.shortage(needed, self.other_holders())
+    }
+
+    fn shortage(&self, needed: usize, holders: Vec<Holder>) -> Error {
         let (device, limit) = (self.device(), self.memory_limit());
-        Error::OutOfMemory { device, needed: limit + 1, limit: Some(limit), holders: Vec::new() }
+        let is_device_full = limit < self.account().memory_limit;
+        Error::OutOfMemory { device, needed, limit: Some(limit), is_device_full, holders }
     }
 
     /// The other pieces of work that hold memory on this device, from the largest.
@@ -90,18 +100,16 @@ impl Stream {
     /// Counts an allocation, if the limit allows it. One that it does not allow is never counted, or
     /// for that moment it would make others fail.
     pub(super) fn charge(&self, bytes: usize) -> Result<()> {
-        let (mut quota, limit) = (self.quota(), self.memory_limit());
+        let (mut quota, gpu) = (self.quota(), self.gpu());
         let covered = quota.as_ref().map_or(0, |quota| quota.reserved.saturating_sub(quota.held));
         let uncovered = bytes.saturating_sub(covered);
+        if uncovered > self.free_bytes() && gpu.ceiling() < self.account().memory_limit {
+            gpu.measure_ceiling()?;
+        }
+        let limit = self.memory_limit();
         let add = |all: usize| Some(all + uncovered).filter(|all| uncovered == 0 || *all <= limit);
-        self.gpu().allocated.fetch_update(Relaxed, Relaxed, add).map_err(|all| {
-            Error::OutOfMemory {
-                device: self.device(),
-                needed: all + uncovered,
-                limit: Some(limit),
-                holders: self.other_holders(),
-            }
-        })?;
+        let counted = gpu.allocated.fetch_update(Relaxed, Relaxed, add);
+        counted.map_err(|all| self.refusal(all + uncovered))?;
         quota.iter_mut().for_each(|quota| quota.held += bytes);
         Ok(())
     }

@@ -9,6 +9,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::driver::Handle;
 use super::gpu::{Gpu, on_any};
+use super::pool::GROWTH_STEP;
 use super::reservation::Quota;
 use super::trace::{Activity, Trace};
 use super::{janitor, pinned};
@@ -105,6 +106,10 @@ impl Stream {
     fn open_with_priority(resources: Resources, priority: i32) -> Result<Stream> {
         let gpu = resources.gpu()?;
         janitor::start();
+        if let Some(limit) = resources.memory_limit {
+            gpu.shrink_to(limit.next_multiple_of(GROWTH_STEP))?;
+        }
+        gpu.measure_ceiling()?;
         let account = Arc::new(Account {
             gpu,
             name: resources.name,
@@ -151,9 +156,9 @@ impl Stream {
         self.gpu().ordinal
     }
 
-    /// The bytes that this process may hold on the device.
+    /// The bytes that this process may hold on the device. They shrink as other programs grow.
     pub fn memory_limit(&self) -> usize {
-        self.0.account.memory_limit
+        self.0.account.memory_limit.min(self.gpu().ceiling())
     }
 
     /// Records the copies and kernels of this piece of work, for as long as the trace is held.

@@ -67,9 +67,9 @@ pub fn refusal(operator: &str, reason: &Error) -> DataFusionError {
     let problem = format!("{operator} cannot run on the GPU: {reason}.");
     let way_out = "`SET gpu.placement = auto` to let the CPU take over.";
     match reason {
-        Error::OutOfMemory { limit: Some(_), .. } => DataFusionError::ResourcesExhausted(format!(
-            "{problem} Raise gpu.memory_limit, or run {way_out}"
-        )),
+        Error::OutOfMemory { is_device_full: false, .. } => DataFusionError::ResourcesExhausted(
+            format!("{problem} Raise gpu.memory_limit, or run {way_out}"),
+        ),
         Error::OutOfMemory { .. } => {
             DataFusionError::ResourcesExhausted(format!("{problem} Run {way_out}"))
         }

@@ -50,8 +50,8 @@ const PLACEMENTS: [(&str, Placement); 4] = [
 pub struct GpuOptions {
     /// Where operators run.
     pub placement: Placement,
-    /// The bytes that this process may hold on each device. `None` is nine tenths of what was free
-    /// when it was first used.
+    /// The bytes that this process may hold on each device. `None` is nine tenths of what other
+    /// programs leave free.
     pub memory_limit: Option<usize>,
     /// The bytes of pinned host memory, results included, past which transfers use slower, pageable
     /// memory. `None` is a quarter of the host's memory.

@@ -1,0 +1,81 @@
+//! The size of a device's memory pool: how far it can grow beside other programs, and when it
+//! shrinks.
+//!
+//! The driver tells only how much of the device is free now. So the ceiling is measured again when
+//! work starts, after each large allocation, and before an allocation is refused.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use cudarc::driver::sys;
+
+use super::driver::Handle;
+use super::gpu::Gpu;
+use crate::error::Result;
+
+/// Of the memory that the pool could have, this part is left to other programs.
+pub(super) const SPARED_PART: usize = 10;
+/// An idle process keeps this part of the default limit for its next query.
+const KEPT_PART: usize = 32;
+/// The driver grows a pool in steps of this many bytes.
+pub(super) const GROWTH_STEP: usize = 32 << 20;
+
+impl Gpu {
+    /// The most bytes that this process can hold, given what other programs held when last measured.
+    pub(super) fn ceiling(&self) -> usize {
+        self.ceiling.load(Relaxed)
+    }
+
+    /// Sets the ceiling from what the device has free, and returns those bytes.
+    ///
+    /// The ceiling always leaves room for half of what is free. Work that another program has
+    /// crowded in needs that room to spill.
+    pub(super) fn measure_ceiling(&self) -> Result<usize> {
+        let (pooled, mut free) = (self.pooled_bytes()?, 0);
+        // SAFETY: the call writes one size through each pointer.
+        self.call("cuMemGetInfo", || unsafe { sys::cuMemGetInfo_v2(&mut free, &mut 0) })?;
+        let spared = usize::min((pooled + free) / SPARED_PART, free / 2);
+        self.ceiling.store(pooled + free - spared, Relaxed);
+        Ok(free)
+    }
+
+    /// The bytes that the pool has from the device, whether or not they are in use.
+    fn pooled_bytes(&self) -> Result<usize> {
+        let reserved = sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT;
+        let mut bytes = 0_u64;
+        // SAFETY: the pool lives as long as the process, and this attribute is a 64-bit integer.
+        self.call("cuMemPoolGetAttribute", || unsafe {
+            sys::cuMemPoolGetAttribute(self.pool.0, reserved, (&raw mut bytes).cast())
+        })?;
+        Ok(bytes as usize)
+    }
+
+    /// Gives unused memory back to the device until the pool has no more than `kept` bytes.
+    pub(super) fn shrink_to(&self, kept: usize) -> Result<()> {
+        if self.pooled_bytes()? <= kept {
+            return Ok(());
+        }
+        self.release_spare_blocks();
+        // The driver releases only memory whose free the host has seen complete.
+        let streams = std::mem::take(&mut *self.spare_streams.lock());
+        let seen = streams.iter().try_for_each(|Handle(stream)| {
+            // SAFETY: a spare stream is live.
+            self.call("cuStreamSynchronize", || unsafe { sys::cuStreamSynchronize(*stream) })
+        });
+        self.spare_streams.lock().extend(streams);
+        seen?;
+        // SAFETY: the pool lives as long as the process.
+        self.call("cuMemPoolTrimTo", || unsafe { sys::cuMemPoolTrimTo(self.pool.0, kept) })
+    }
+
+    /// Keeps only what small queries need to start quickly.
+    pub(super) fn shrink_to_idle_size(&self) -> Result<()> {
+        self.shrink_to(self.default_limit / KEPT_PART)
+    }
+
+    /// Gives back all the memory and the events that were kept for later work.
+    pub(super) fn trim(&self) -> Result<()> {
+        let events = std::mem::take(&mut *self.spare_events.lock());
+        events.into_iter().for_each(|event| self.destroy_event(event));
+        self.shrink_to(0)
+    }
+}
