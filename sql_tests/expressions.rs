@@ -227,10 +227,9 @@ async fn explain_shows_what_the_device_evaluates() {
     ProjectionExec: expr=[v@0 as v]
       GpuSortExec: expr=[v@0 ASC NULLS LAST, id@1 * 2 ASC NULLS LAST], computes=[id@1 * 2]
         GpuProjectionExec: expr=[c0@1 + 1 as v, id@0 as id]
-          RepartitionExec: partitioning=RoundRobinBatch(4), input_partitions=1, maintains_sort_order=true
-            GpuFilterExec: id@0 < 50
-              GpuSortExec: expr=[id@0 % 7 ASC NULLS LAST, id@0 ASC NULLS LAST], fetch=100000
-                DataSourceExec: partitions=1, partition_sizes=[1]
+          GpuFilterExec: id@0 < 50
+            GpuSortExec: expr=[id@0 % 7 ASC NULLS LAST, id@0 ASC NULLS LAST], fetch=100000
+              DataSourceExec: partitions=1, partition_sizes=[1]
     ");
 
     let ran = check(&session, &filtering("upper(c1) = 'A'")).await.unwrap();

@@ -156,10 +156,7 @@ impl Stream {
         gpu.call("cuMemAllocFromPoolAsync", || unsafe {
             sys::cuMemAllocFromPoolAsync(&mut address, bytes, gpu.pool.0, self.raw())
         })?;
-        if bytes >= GROWTH_STEP {
-            // If this fails, the ceiling is merely out of date.
-            _ = gpu.measure_ceiling();
-        }
+        gpu.measure_ceiling_if_grown();
         Ok(address)
     }
 

@@ -27,6 +27,8 @@ pub struct Gpu {
     pub allocated: AtomicUsize,
     /// The most bytes that other programs leave to this process.
     pub(super) ceiling: AtomicUsize,
+    /// The ceiling is measured again when `allocated` passes this.
+    pub(super) next_measurement: AtomicUsize,
     /// How many buffers have been allocated or freed.
     pub(super) changes: AtomicUsize,
     /// One for each piece of work on the device.
@@ -138,6 +140,7 @@ impl Gpu {
             default_limit,
             allocated: AtomicUsize::new(0),
             ceiling: AtomicUsize::new(usize::MAX),
+            next_measurement: AtomicUsize::new(0),
             changes: AtomicUsize::new(0),
             accounts: Mutex::default(),
             pool,

@@ -2,7 +2,7 @@
 //! shrinks.
 //!
 //! The driver tells only how much of the device is free now. So the ceiling is measured again when
-//! work starts, after each large allocation, and before an allocation is refused.
+//! work starts, as the pool grows, and before an allocation is refused.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -14,6 +14,8 @@ use crate::error::Result;
 
 /// Of the memory that the pool could have, this part is left to other programs.
 pub(super) const SPARED_PART: usize = 10;
+/// The ceiling is measured again once the pool has grown by this part, which is less than is spared.
+const GROWTH_PART: usize = 32;
 /// An idle process keeps this part of the default limit for its next query.
 const KEPT_PART: usize = 32;
 /// The driver grows a pool in steps of this many bytes.
@@ -35,7 +37,16 @@ impl Gpu {
         self.call("cuMemGetInfo", || unsafe { sys::cuMemGetInfo_v2(&mut free, &mut 0) })?;
         let spared = usize::min((pooled + free) / SPARED_PART, free / 2);
         self.ceiling.store(pooled + free - spared, Relaxed);
+        let size = pooled.max(self.allocated.load(Relaxed));
+        self.next_measurement.store(size + size / GROWTH_PART, Relaxed);
         Ok(free)
+    }
+
+    pub(super) fn measure_ceiling_if_grown(&self) {
+        if self.allocated.load(Relaxed) > self.next_measurement.load(Relaxed) {
+            // If this fails, the ceiling is merely out of date.
+            _ = self.measure_ceiling();
+        }
     }
 
     /// The bytes that the pool has from the device, whether or not they are in use.
