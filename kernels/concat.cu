@@ -1,4 +1,5 @@
-// Joins the pieces in which a column arrived. The grid has a column of blocks for each piece.
+// Concatenates the pieces in which a column arrived. The grid has a column of blocks for each
+// piece.
 #include "strings.cuh"
 #include "tuning.h"
 #include "unit.cuh"
@@ -8,7 +9,7 @@ struct Piece {
   const void* source;
   u64 start;
   u64 length;
-  u64 heap_start;  // Where the piece's heap lies in the joined one.
+  u64 heap_start;  // Where the piece's heap lies in the whole.
 };
 
 template <class Work>

@@ -50,7 +50,7 @@ struct StringRound {
   const u8* earlier;  // The string before the round.
 
   // Goes back through the round, and takes each byte from the last string that wrote it.
-  DEVICE void join(u8* to, u32 length) const {
+  DEVICE void rebuild(u8* to, u32 length) const {
     for (i32 string = threadIdx.x; length > 0; string--) {
       const u32 prefix = string < 0 ? 0 : prefixes[string];
       if (prefix >= length) continue;
@@ -82,11 +82,11 @@ DEVICE bool read_delta_strings(ValueWriter& writer, Extent input, u32* prefixes)
   };
   if (sum_lengths(count, suffix_of) > input.size) return false;
   const u64 size = sum_lengths(count, length_of);
-  if (threadIdx.x == 0) writer.outcome.joined_size = size;
-  if (size > writer.page.joined_size) return true;
+  if (threadIdx.x == 0) writer.outcome.rebuilt_size = size;
+  if (size > writer.page.rebuilt_size) return true;
 
   for_lengths(count, length_of, [&](u32 i, u64 at) {
-    u8* to = writer.page.joined + at;
+    u8* to = writer.page.rebuilt + at;
     const BlockSum<u64> taken = block_sum<u64>(i < count ? suffixes[i] : 0, warp_totals);
     round.prefixes[threadIdx.x] = i < count ? prefixes[i] : 0;
     round.suffixes[threadIdx.x] = input.bytes + taken.before;
@@ -94,7 +94,7 @@ DEVICE bool read_delta_strings(ValueWriter& writer, Extent input, u32* prefixes)
     input = input.from(u32(taken.total));
     __syncthreads();  // Each thread reads the round up to its own string.
     if (i < count) {
-      round.join(to, u32(length_of(i)));
+      round.rebuild(to, u32(length_of(i)));
       writer.put_sized(i, {to, u32(length_of(i))});
     }
     __syncwarp();  // Lanes check each other's long texts.

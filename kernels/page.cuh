@@ -16,8 +16,8 @@ struct Outcome {
   u32 fault;
   u32 values;  // In a page with levels, the rows that are not null.
   u32 uses_heap;
-  u32 remainder;    // It is zero if the page has no checksum, or matches it.
-  u64 joined_size;  // What a page of DELTA_BYTE_ARRAY needs.
+  u32 remainder;     // It is zero if the page has no checksum, or matches it.
+  u64 rebuilt_size;  // What a page of DELTA_BYTE_ARRAY needs.
 
   DEVICE void report(Fault found) { atomicMax(&fault, u32(found)); }
 };
@@ -74,9 +74,9 @@ struct Page {
   u8* out;           // From the page's first row on. A boolean takes a byte.
   u32* validity;     // Of the column; zero at first.
   const u8* heap;    // Of the column. It holds the bytes that views point to.
-  u8* joined;        // Where DELTA_BYTE_ARRAY puts its strings.
+  u8* rebuilt;       // Where DELTA_BYTE_ARRAY puts its strings.
   const u8* stored;  // What the checksum covers: the page as it lies in the file.
-  u64 joined_size;
+  u64 rebuilt_size;
   u64 row_list, lengths;  // Where these begin in the batch's `lists`.
   u32 size, level_size, dictionary_length;
   u32 first_row, rows;

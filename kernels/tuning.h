@@ -1,5 +1,4 @@
-// Launch shapes, measured on an H100 with benches/kernels. The Rust side reads this file as it
-// compiles (src/device/tuning.rs), so keep each entry in the form `constexpr u32 NAME = digits;`.
+// Launch shapes, measured on an H100 with benches/kernels. Rust has them through kernels/bindings.
 #pragma once
 
 #include "platform.cuh"

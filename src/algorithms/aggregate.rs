@@ -33,7 +33,7 @@ pub enum Function {
     Quantile(Quantile),
     /// As [`ColumnEncoding::Elements`](crate::columns::Encoding::Elements).
     List,
-    Join {
+    Concat {
         separator: String,
     },
 }
@@ -66,8 +66,8 @@ impl Aggregate {
             let column = pick(stream, column, table.rows, &numbers, &self.otherwise)?;
             Ok(Column { data_type: self.otherwise.data_type().clone(), ..column })
         };
-        let joined = |separator| {
-            let [views, heap] = join(stream, &operand, ranges, separator)?;
+        let concatenated = |separator| {
+            let [views, heap] = concat_elements(stream, &operand, ranges, separator)?;
             Result::<_>::Ok(Column { heap: Some(heap), ..self.column(views) })
         };
         let results = match &self.function {
@@ -79,8 +79,8 @@ impl Aggregate {
                 let (values, is_float) = (operand.numbers(), column.data_type.is_floating());
                 self.column(stream.find_quantiles(ranges, rows, values, is_float, *quantile)?)
             }
-            Function::List => joined(None)?,
-            Function::Join { separator } => joined(Some(separator))?,
+            Function::List => concatenated(None)?,
+            Function::Concat { separator } => concatenated(Some(separator))?,
             _ => {
                 let fold = self.fold(&column.data_type).expect("all other functions fold");
                 let states = operand.fold(stream, fold, spans)?;
@@ -162,7 +162,7 @@ impl Aggregate {
     }
 }
 
-fn join(
+fn concat_elements(
     stream: &Stream,
     operand: &Operand,
     ranges: &Ranges,
@@ -182,5 +182,5 @@ fn join(
     };
     let too_long =
         || Error::Unsupported("one list or joined string is larger than 2 GiB".to_string());
-    stream.join_ranges(&elements, ranges, separator)?.ok_or_else(too_long)
+    stream.concat_ranges(&elements, ranges, separator)?.ok_or_else(too_long)
 }

@@ -63,7 +63,7 @@ impl Groups {
 /// shows the order of its rows gets them as they arrived, as it does on the CPU.
 pub fn serves(order: &[SortKey], own: &[SortKey], aggregate: &Aggregate) -> bool {
     match aggregate.function {
-        Function::Nth(_) | Function::List | Function::Join { .. } if own.is_empty() => {
+        Function::Nth(_) | Function::List | Function::Concat { .. } if own.is_empty() => {
             order.is_empty()
         }
         _ => order.starts_with(own),

@@ -1,4 +1,4 @@
-//! Reads lists as `kernels/join.cu` writes them: one binary for each, in which every element is its
+//! Reads lists as `kernels/elements.cu` writes them: one binary for each, in which every element is its
 //! length in 4 bytes, all ones for a null, and then its value.
 
 use std::sync::Arc;

@@ -7,29 +7,17 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use cudarc::driver::sys;
 use parking_lot::Mutex;
+use zerocopy::{Immutable, IntoBytes};
 
 use super::heap::SubAllocation;
 use super::pool::GROWTH_STEP;
 use super::stream::Stream;
 use crate::error::Result;
 
-/// A type that the host and a kernel can exchange as bytes.
-///
-/// # Safety
-///
-/// Its layout must be fixed and free of padding, and every bit pattern must be a value.
-pub unsafe trait Plain: Copy + Send + Sync + 'static {}
+/// A type that a kernel can take as bytes: its layout is fixed, and has no padding.
+pub trait Plain: IntoBytes + Immutable + Copy + Send + Sync + 'static {}
 
-/// Declares integers, and `repr(C)` structs of `Plain` fields with no padding, to be `Plain`.
-macro_rules! plain {
-    ($($name:ty),*) => {
-        // SAFETY: as the macro's documentation demands of its callers.
-        $(unsafe impl $crate::device::Plain for $name {})*
-    };
-}
-pub(super) use plain;
-
-plain!(u8, u32, u64, u128);
+impl<T: IntoBytes + Immutable + Copy + Send + Sync + 'static> Plain for T {}
 
 /// Allocations end on this boundary, so that kernels may read the whole word around a last byte.
 const PADDING: usize = 16;

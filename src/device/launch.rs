@@ -10,6 +10,23 @@ use super::trace::Activity;
 use super::tuning::THREADS;
 use crate::error::Result;
 
+/// A place in device memory. Zero is the null pointer.
+pub type Address = u64;
+
+/// A kernel whose parameters are those of the function pointer `F`.
+#[derive(Clone, Copy)]
+pub struct Kernel<F> {
+    pub name: &'static str,
+    /// This is always `None`. [`launch!`] writes a call of it, for the compiler to check.
+    pub signature: Option<F>,
+}
+
+impl<F> Kernel<F> {
+    pub const fn named(name: &'static str) -> Kernel<F> {
+        Kernel { name, signature: None }
+    }
+}
+
 /// The shape of a launch.
 #[derive(Clone, Copy)]
 pub struct Grid {
@@ -43,12 +60,16 @@ pub fn argument<T: Plain>(value: &T) -> *mut c_void {
     std::ptr::from_ref(value).cast_mut().cast()
 }
 
-/// `launch!(stream, name, grid, arguments...)` queues a kernel. It needs an `unsafe` block: the
-/// arguments must match the kernel's parameters, and meet the contract in its comment.
+/// `launch!(stream, kernel, grid, arguments...)` queues a [`Kernel`]. It needs an `unsafe` block: the
+/// arguments must meet the contract in the kernel's comment.
 macro_rules! launch {
-    ($stream:expr, $name:expr, $grid:expr, $($argument:expr),+ $(,)?) => {
-        $stream.launch($name, $grid, &mut [$($crate::device::launch::argument(&$argument)),+])
-    };
+    ($stream:expr, $kernel:expr, $grid:expr, $($argument:expr),+ $(,)?) => {{
+        let kernel = $kernel;
+        if let Some(signature) = kernel.signature {
+            signature($($argument),+);
+        }
+        $stream.launch(kernel.name, $grid, &mut [$($crate::device::launch::argument(&$argument)),+])
+    }};
 }
 pub(super) use launch;
 

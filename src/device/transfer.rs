@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::buffer::Buffer as ArrowBuffer;
 use cudarc::driver::sys;
+use zerocopy::FromBytes;
 
 use super::buffer::{Buffer, Plain};
 use super::janitor;
@@ -96,7 +97,7 @@ impl Stream {
 
     /// Waits for the stream and copies a buffer to ordinary host memory. Allocates nothing on the
     /// device.
-    pub fn read<T: Plain>(&self, buffer: &Buffer<T>) -> Result<Vec<T>> {
+    pub fn read<T: Plain + FromBytes>(&self, buffer: &Buffer<T>) -> Result<Vec<T>> {
         let mut values = Vec::with_capacity(buffer.len());
         // Waiting within the copy would hold up other threads' copies of pageable memory.
         self.synchronize()?;
@@ -117,11 +118,10 @@ impl Stream {
 
     /// As [`Self::read`], but the thread sleeps while it waits. It wakes later, and leaves its core
     /// to others meanwhile.
-    pub fn read_asleep<T: Plain>(&self, buffer: &Buffer<T>) -> Result<Vec<T>> {
+    pub fn read_asleep<T: Plain + FromBytes>(&self, buffer: &Buffer<T>) -> Result<Vec<T>> {
         let memory = self.download(&buffer.cast(), self.host_buffer(buffer.bytes())?)?.wait()?;
-        // SAFETY: the copy has filled so many, host buffers are aligned for any `Plain` type, and
-        // any bytes are a valid `T`.
-        Ok(unsafe { std::slice::from_raw_parts(memory.as_ptr().cast(), buffer.len()) }.to_vec())
+        let values = <[T]>::ref_from_bytes(&memory[..buffer.bytes()]);
+        Ok(values.expect("host buffers are aligned for any type").to_vec())
     }
 
     /// # Safety

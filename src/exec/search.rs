@@ -59,7 +59,7 @@ impl Sink for SearchSink {
             if self.may_give_up { machine.affordable_levels(workload) } else { usize::MAX };
         let max_depth = self.search.max_depth.min(affordable);
         let search = Search { max_depth, ..self.search.clone() };
-        let (result, report) = search.run(stream, edges, Strategy::Adaptive)?;
+        let (result, report) = search.run(stream, edges, Strategy::ADAPTIVE)?;
         *self.report.lock() = report;
         let levels = report.levels.iter().sum::<u32>() as usize;
         if levels == max_depth && max_depth < self.search.max_depth {

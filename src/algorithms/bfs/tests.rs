@@ -11,7 +11,7 @@ use crate::testing::{self, lengths_around};
 
 const STRATEGIES: [Strategy; 5] = {
     use Strategy::*;
-    [ScanFree, SingleScan, DoubleScan, Reuse, Adaptive]
+    [SCAN_FREE, SINGLE_SCAN, DOUBLE_SCAN, REUSE, ADAPTIVE]
 };
 
 type Edges = Vec<(i64, i64)>;
@@ -170,7 +170,7 @@ fn small_graphs_in_pieces_from_several_starts() {
 #[test]
 fn bottom_up_labels_vertices_early() {
     let edges = (1..32).flat_map(|id| [(0, id), (id, id + 32), (id + 32, id + 64)]).collect();
-    for strategy in [Strategy::DoubleScan, Strategy::Reuse] {
+    for strategy in [Strategy::DOUBLE_SCAN, Strategy::REUSE] {
         let search = from(&[0], Direction::Out);
         assert!(check_one(&edges, &search, strategy).early_labels > 0);
         let shallow = Search { max_depth: 1, ..search };

@@ -41,7 +41,7 @@ pub fn decode(stream: &Stream, row_groups: &[Vec<Chunk>]) -> Result<Result<Table
     let batch = Batch { stream, like: &row_groups[0], rows };
     let mut columns: Vec<_> =
         (0..batch.like.len()).map(|column| list_pages(row_groups, column)).collect();
-    if let Err(bad) = batch.measure_joined(&mut columns)? {
+    if let Err(bad) = batch.measure_rebuilt(&mut columns)? {
         return Ok(Err(bad));
     }
     Ok(match batch.run(&columns)? {
@@ -63,7 +63,7 @@ fn list_pages<'a>(row_groups: &'a [Vec<Chunk>], column: usize) -> Vec<Entry<'a>>
             "a column has one type"
         );
         for page in &chunk.pages.list {
-            entries.push(Entry { row_group, chunk, page, first_row, joined_size: 0 });
+            entries.push(Entry { row_group, chunk, page, first_row, rebuilt_size: 0 });
             first_row += if page.is_dictionary { 0 } else { page.count };
         }
     }
@@ -86,18 +86,18 @@ struct Decoded {
 impl Batch<'_> {
     /// Only the device can tell how long the strings of DELTA_BYTE_ARRAY are. So those pages are
     /// first decoded with no room for them, which measures them.
-    fn measure_joined(&self, columns: &mut [Vec<Entry>]) -> Result<Result<(), BadChunk>> {
-        let is_joined = |entry: &Entry| entry.page.encoding == Encoding::DeltaStrings;
-        if !columns.iter().flatten().any(is_joined) {
+    fn measure_rebuilt(&self, columns: &mut [Vec<Entry>]) -> Result<Result<(), BadChunk>> {
+        let is_rebuilt = |entry: &Entry| entry.page.encoding == Encoding::DeltaStrings;
+        if !columns.iter().flatten().any(is_rebuilt) {
             return Ok(Ok(()));
         }
-        let joined =
-            columns.iter().map(|entries| entries.iter().copied().filter(is_joined).collect());
-        Ok(self.run(&joined.collect::<Vec<_>>())?.map(|decoded| {
-            let entries = columns.iter_mut().flatten().filter(|entry| is_joined(entry));
+        let rebuilt =
+            columns.iter().map(|entries| entries.iter().copied().filter(is_rebuilt).collect());
+        Ok(self.run(&rebuilt.collect::<Vec<_>>())?.map(|decoded| {
+            let entries = columns.iter_mut().flatten().filter(|entry| is_rebuilt(entry));
             for (entry, outcome) in entries.zip(decoded.iter().flat_map(|column| &column.outcomes))
             {
-                entry.joined_size = outcome.joined_size.min(BEYOND_MEMORY) as usize;
+                entry.rebuilt_size = outcome.rebuilt_size.min(BEYOND_MEMORY) as usize;
             }
         }))
     }

@@ -20,13 +20,13 @@ pub struct Entry<'a> {
     pub page: &'a pages::Page,
     pub first_row: usize,
     /// The bytes of its strings, if it is DELTA_BYTE_ARRAY and they have been measured.
-    pub joined_size: usize,
+    pub rebuilt_size: usize,
 }
 
 /// The ranges that a page needs of the heap and of scratch memory.
 struct Room {
     body: Range<usize>,
-    joined: Range<usize>,
+    rebuilt: Range<usize>,
     /// For a dictionary of values that cannot be looked up as they are stored.
     decoded: Range<usize>,
 }
@@ -42,7 +42,7 @@ impl Entry<'_> {
     }
 
     fn reserve(&self, heap: &mut Cursor, scratch: &mut Cursor) -> Room {
-        let Entry { page, chunk, joined_size, .. } = *self;
+        let Entry { page, chunk, rebuilt_size, .. } = *self;
         let is_decoded = page.is_dictionary && page.encoding != Encoding::Plain;
         let decoded = scratch.take(if is_decoded { page.count * chunk.leaf.cast.width } else { 0 });
         let body = match page.body {
@@ -50,8 +50,8 @@ impl Entry<'_> {
             Body::Packets(..) => scratch.take(page.size),
             _ => 0..0,
         };
-        let joined = if self.is_strings() { heap } else { scratch }.take(joined_size);
-        Room { body, joined, decoded }
+        let rebuilt = if self.is_strings() { heap } else { scratch }.take(rebuilt_size);
+        Room { body, rebuilt, decoded }
     }
 
     /// Returns the packets that fill the page's decompressed bytes, and those.
@@ -162,7 +162,7 @@ pub fn place(
             dictionary: dictionary.map(|(entries, _)| entries.clone()),
             out,
             heap: column.heap.clone(),
-            joined: (encoding == Encoding::DeltaStrings).then(|| strings.slice(room.joined)),
+            rebuilt: (encoding == Encoding::DeltaStrings).then(|| strings.slice(room.rebuilt)),
         })
     });
     let pages = pages.collect::<Result<_>>()?;

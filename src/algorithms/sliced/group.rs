@@ -1,7 +1,7 @@
 //! The aggregates of one group that is larger than a slice.
 
 use super::pieces::{Pending, Pieces, Slices, row};
-use super::summary::{Side, Summarizer, Summary, join};
+use super::summary::{Side, Summarizer, Summary, concat_present};
 use crate::algorithms::fold::Spans;
 use crate::algorithms::frame::{Edge, Frame};
 use crate::algorithms::gather::take;
@@ -68,7 +68,7 @@ impl Tally<'_> {
             Tally::Summary(summarizer, so_far) => {
                 let tables =
                     [so_far.upload(stream)?, Some(summarizer.partials.lift(stream, piece)?)];
-                let partials = join(stream, tables)?.expect("a piece has rows");
+                let partials = concat_present(stream, tables)?.expect("a piece has rows");
                 let partials = summarizer.sort(stream, partials)?;
                 *so_far = summarizer.summarize(stream, &partials, Side::Before)?;
             }

@@ -91,7 +91,8 @@ impl Summarizer {
     ) -> Result<Column> {
         let (before, after) = (around[0].upload(stream)?, around[1].upload(stream)?);
         let start = before.as_ref().map_or(0, |before| before.rows);
-        let all = join(stream, [before, Some(self.partials.lift(stream, piece)?), after])?;
+        let all =
+            concat_present(stream, [before, Some(self.partials.lift(stream, piece)?), after])?;
         self.results(stream, &all.expect("a piece has rows"), start + rows.start..start + rows.end)
     }
 
@@ -169,7 +170,10 @@ impl Summarizer {
 }
 
 /// Those of `tables` that there are, end to end.
-pub fn join<const N: usize>(stream: &Stream, tables: [Option<Table>; N]) -> Result<Option<Table>> {
+pub fn concat_present<const N: usize>(
+    stream: &Stream,
+    tables: [Option<Table>; N],
+) -> Result<Option<Table>> {
     let tables = tables.iter().flatten();
     tables.clone().next().map(|_| concat(stream, tables)).transpose()
 }

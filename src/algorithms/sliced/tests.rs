@@ -90,7 +90,7 @@ fn random_aggregate(random: &mut StdRng) -> Aggregate {
         (Function::Nth(random.random_range(1..9)), TEXT, DataType::Utf8),
         (Function::Nth(-random.random_range(1..9)), INTEGER, DataType::Int64),
         (Function::List, INTEGER, DataType::LargeBinary),
-        (Function::Join { separator: ", ".to_string() }, TEXT, DataType::Utf8),
+        (Function::Concat { separator: ", ".to_string() }, TEXT, DataType::Utf8),
     ];
     let (function, value, result) = functions.choose(random).unwrap().clone();
     aggregate(function, value, result, random)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::pieces::{Pending, Pieces, Slices};
 use super::ranks::Census;
-use super::summary::{Side, Summarizer, Summary, join};
+use super::summary::{Side, Summarizer, Summary, concat_present};
 use crate::algorithms::frame::Frame;
 use crate::algorithms::sort::partitions_of;
 use crate::algorithms::window::rank;
@@ -129,7 +129,7 @@ impl Framed {
         tables: [Option<Table>; 2],
         side: Side,
     ) -> Result<Summary> {
-        let Some(partials) = join(stream, tables)? else { return Ok(Summary::default()) };
+        let Some(partials) = concat_present(stream, tables)? else { return Ok(Summary::default()) };
         self.summarizer.summarize(stream, &partials, side)
     }
 }

@@ -3,10 +3,10 @@
 use std::ops::RangeInclusive;
 
 use arrow::datatypes::i256;
+use zerocopy::IntoBytes;
 
-use super::bitmap::RawMarks;
+use super::abi;
 use super::{Marks, Ranges};
-use crate::device::buffer::plain;
 use crate::device::launch::{Grid, count, launch};
 use crate::device::{Buffer, Stream};
 use crate::error::Result;
@@ -39,49 +39,16 @@ impl Quantile {
     }
 }
 
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct RawIntegerSums {
-    sums: u64,
-    counts: u64,
-    out: u64,
-    overflowed: u64,
-    sum_width: u32,
-    out_width: u32,
-    factor: u32,
-    unused: u32,
-    lowest: RawBig,
-    highest: RawBig,
+fn raw_big(number: i256) -> abi::Big {
+    let mut digits = [if number.is_negative() { u32::MAX } else { 0 }; abi::Big_DIGITS as usize];
+    digits.as_mut_bytes()[..32].copy_from_slice(&number.to_le_bytes());
+    abi::Big { digits }
 }
-
-/// A `Big` of `kernels/big.cuh`.
-type RawBig = [u8; 48];
-
-fn raw_big(number: i256) -> RawBig {
-    let mut bytes = [if number.is_negative() { u8::MAX } else { 0 }; 48];
-    bytes[..32].copy_from_slice(&number.to_le_bytes());
-    bytes
-}
-
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct RawQuantiles {
-    ranges: u64,
-    rows: RawMarks,
-    values: u64,
-    out: u64,
-    fraction: f64,
-    width: u32,
-    is_float: u16,
-    is_median: u16,
-}
-
-plain!(RawIntegerSums, RawQuantiles, i64);
 
 /// Launches a kernel that has a thread for each of `count` results, and takes that number first.
 macro_rules! for_each {
-    ($stream:expr, $name:literal, $count:expr, $($argument:expr),+) => {
-        launch!($stream, $name, Grid::threads($count), count($count), $($argument),+)
+    ($stream:expr, $kernel:expr, $count:expr, $($argument:expr),+) => {
+        launch!($stream, $kernel, Grid::threads($count), count($count), $($argument),+)
     };
 }
 
@@ -101,7 +68,17 @@ impl Stream {
             [from, to].map(|side| (self.address(side.bytes), count(side.width)));
         // SAFETY: both sides have `length` integers.
         unsafe {
-            for_each!(self, "resize_integers", length, from, from_width, rows, absent, to, to_width)
+            for_each!(
+                self,
+                abi::resize_integers,
+                length,
+                from,
+                from_width,
+                rows,
+                absent,
+                to,
+                to_width
+            )
         }
     }
 
@@ -117,7 +94,7 @@ impl Stream {
         let (integers, rows, states) =
             (self.address(integers), self.raw_marks(rows, length), self.address(states));
         // SAFETY: each integer has a state, which is aligned.
-        unsafe { for_each!(self, "widen_unsigned", length, integers, rows, states) }
+        unsafe { for_each!(self, abi::widen_unsigned, length, integers, rows, states) }
     }
 
     pub fn lift_moments(
@@ -131,14 +108,14 @@ impl Stream {
         let (floats, rows, states) =
             (self.address(floats), self.raw_marks(rows, length), self.address(states));
         // SAFETY: each float has a state.
-        unsafe { for_each!(self, "lift_moments", length, floats, rows, states) }
+        unsafe { for_each!(self, abi::lift_moments, length, floats, rows, states) }
     }
 
     /// Fills `numbers` with 0, 1, 2, ..., but `NO_ROW` for rows that are not marked.
     pub fn number_rows(&self, rows: Option<&Marks>, numbers: &Buffer<u32>) -> Result<()> {
         let rows = self.raw_marks(rows, numbers.len());
         // SAFETY: each number has a mark.
-        unsafe { for_each!(self, "number_rows", numbers.len(), rows, self.address(numbers)) }
+        unsafe { for_each!(self, abi::number_rows, numbers.len(), rows, self.address(numbers)) }
     }
 
     pub fn replace_no_row(&self, numbers: &Buffer<u32>, substitute: usize) -> Result<()> {
@@ -146,7 +123,7 @@ impl Stream {
         unsafe {
             for_each!(
                 self,
-                "replace_no_row",
+                abi::replace_no_row,
                 numbers.len(),
                 self.address(numbers),
                 count(substitute)
@@ -160,7 +137,7 @@ impl Stream {
         unsafe {
             for_each!(
                 self,
-                "count_in_ranges",
+                abi::count_in_ranges,
                 ranges.len(),
                 ranges.address(self),
                 rows,
@@ -178,7 +155,7 @@ impl Stream {
         unsafe {
             for_each!(
                 self,
-                "find_nth",
+                abi::find_nth,
                 ranges.len(),
                 ranges.address(self),
                 rows,
@@ -194,7 +171,13 @@ impl Stream {
         assert_eq!(sums.len(), counts.bytes());
         // SAFETY: each count has a sum.
         unsafe {
-            for_each!(self, "float_means", counts.len(), self.address(sums), self.address(counts))
+            for_each!(
+                self,
+                abi::float_means,
+                counts.len(),
+                self.address(sums),
+                self.address(counts)
+            )
         }
     }
 
@@ -211,7 +194,7 @@ impl Stream {
         let length = sums.len();
         assert!(out.len() == length && counts.is_none_or(|counts| counts.len() == length));
         let overflowed = self.zeros::<u32>(1)?;
-        let sums = RawIntegerSums {
+        let sums = abi::IntegerSums {
             sums: self.address(sums.bytes),
             counts: self.address_or_null(counts),
             out: self.address(out.bytes),
@@ -224,7 +207,7 @@ impl Stream {
             highest: raw_big(*range.end()),
         };
         // SAFETY: each sum has a result, and a count if there are any.
-        unsafe { for_each!(self, "finish_integer_sums", length, sums)? };
+        unsafe { for_each!(self, abi::finish_integer_sums, length, sums)? };
         Ok(self.read(&overflowed)?[0] == 0)
     }
 
@@ -236,7 +219,7 @@ impl Stream {
         unsafe {
             for_each!(
                 self,
-                "variances",
+                abi::variances,
                 length,
                 self.address(moments),
                 sample,
@@ -261,7 +244,7 @@ impl Stream {
             (0.0..=1.0).contains(&fraction) && values.len() == ranges.rows && values.width >= 4
         );
         let out = self.alloc(ranges.len() * values.width)?;
-        let quantiles = RawQuantiles {
+        let quantiles = abi::Quantiles {
             ranges: ranges.address(self),
             rows: self.raw_marks(rows, ranges.rows),
             values: self.address(values.bytes),
@@ -272,7 +255,7 @@ impl Stream {
             is_median: matches!(quantile, Quantile::Median).into(),
         };
         // SAFETY: a fraction from 0 to 1 selects among a range's own marks, and each has a value.
-        unsafe { for_each!(self, "find_quantiles", ranges.len(), quantiles)? };
+        unsafe { for_each!(self, abi::find_quantiles, ranges.len(), quantiles)? };
         Ok(out)
     }
 }

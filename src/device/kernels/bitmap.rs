@@ -1,5 +1,5 @@
+use super::abi;
 use super::{Order, Words};
-use crate::device::buffer::plain;
 use crate::device::launch::{Grid, count, launch};
 use crate::device::{Buffer, Stream};
 use crate::error::Result;
@@ -13,19 +13,13 @@ pub struct Marks {
     pub positions: Buffer<u32>,
 }
 
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub(super) struct RawMarks([u64; 3]);
-
-plain!(RawMarks);
-
 impl Stream {
     /// Marks over `length` positions and the end, as kernels see them. `None` marks them all.
-    pub(super) fn raw_marks(&self, marks: Option<&Marks>, length: usize) -> RawMarks {
-        RawMarks(marks.map_or([0; 3], |Marks { bits, ranks, positions }| {
-            assert!(bits.len() > length / 32, "the end has a bit too");
-            [bits, ranks, positions].map(|buffer| self.address(buffer))
-        }))
+    pub(super) fn raw_marks(&self, marks: Option<&Marks>, length: usize) -> abi::Marks {
+        let Some(Marks { bits, ranks, positions }) = marks else { return abi::Marks::default() };
+        assert!(bits.len() > length / 32, "the end has a bit too");
+        let [bits, ranks, positions] = [bits, ranks, positions].map(|buffer| self.address(buffer));
+        abi::Marks { bits, ranks, positions }
     }
 
     /// Sets the bit of each word that differs from the one before, of the first, and of the end.
@@ -33,7 +27,9 @@ impl Stream {
         assert!(heads.len() > words.len() / 32, "the end has a bit too");
         let (grid, length) = (Grid::threads(words.len() + 1), count(words.len()));
         // SAFETY: each word has a bit, as has the end.
-        unsafe { launch!(self, "mark_heads", grid, words.raw(self), length, self.address(heads)) }
+        unsafe {
+            launch!(self, abi::mark_heads, grid, words.raw(self), length, self.address(heads))
+        }
     }
 
     /// The heads of the runs of rows that are equal in `key`, within the segments of `coarser`.
@@ -48,7 +44,7 @@ impl Stream {
         let (coarser, to) = (self.address_or_null(coarser.as_ref()), self.address(&heads));
         let (grid, key) = (Grid::threads(rows + 1), key.raw(self, rows));
         // SAFETY: the key has `rows` rows, and both bitmaps a bit for each and for the end.
-        unsafe { launch!(self, "mark_changes", grid, key, count(rows), coarser, to)? };
+        unsafe { launch!(self, abi::mark_changes, grid, key, count(rows), coarser, to)? };
         Ok(heads)
     }
 
@@ -60,7 +56,7 @@ impl Stream {
         unsafe {
             launch!(
                 self,
-                "mark_positions",
+                abi::mark_positions,
                 grid,
                 self.address(positions),
                 length,
@@ -82,7 +78,7 @@ impl Stream {
             (bitmaps.map(|bits| self.address_or_null(bits)), Grid::threads(out.len()));
         // SAFETY: the kernel reads only words that hold some of the first `length` bits.
         unsafe {
-            launch!(self, "intersect_bits", grid, a, b, c, count(length), self.address(&out))?
+            launch!(self, abi::intersect_bits, grid, a, b, c, count(length), self.address(&out))?
         };
         Ok(out)
     }
@@ -92,7 +88,7 @@ impl Stream {
         let starts = self.zeros::<u64>(grid.blocks + 1)?;
         let (from, starts_at) = (self.address(bits), self.address(&starts));
         // SAFETY: each block has a count.
-        unsafe { launch!(self, "count_bits", grid, from, words, starts_at)? };
+        unsafe { launch!(self, abi::count_bits, grid, from, words, starts_at)? };
         let total = self.exclusive_sum(&starts)?;
         let marks = Marks {
             bits: bits.clone(),
@@ -101,7 +97,7 @@ impl Stream {
         };
         let (ranks, positions) = (self.address(&marks.ranks), self.address(&marks.positions));
         // SAFETY: there is a rank for each word, and a position for each bit that was counted.
-        unsafe { launch!(self, "list_bits", grid, from, words, starts_at, ranks, positions)? };
+        unsafe { launch!(self, abi::list_bits, grid, from, words, starts_at, ranks, positions)? };
         Ok(marks)
     }
 }

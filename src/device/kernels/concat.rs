@@ -1,5 +1,5 @@
+use super::abi;
 use super::unit_of;
-use crate::device::buffer::plain;
 use crate::device::launch::{Grid, count, launch};
 use crate::device::tuning::THREADS;
 use crate::device::{Buffer, Stream};
@@ -13,20 +13,9 @@ pub struct Piece<'a> {
     /// `None` is a bitmap of ones.
     pub source: Option<&'a Buffer<u8>>,
     pub rows: usize,
-    /// For views, where the piece's heap lies in the joined heap.
+    /// For views, where the piece's heap lies in the concatenated heap.
     pub heap_start: usize,
 }
-
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct RawPiece {
-    source: u64,
-    start: u64,
-    length: u64,
-    heap_start: u64,
-}
-
-plain!(RawPiece);
 
 impl Stream {
     pub fn concat_values(&self, pieces: &[Piece], width: usize) -> Result<Buffer<u8>> {
@@ -37,7 +26,7 @@ impl Stream {
         unsafe {
             launch!(
                 self,
-                "concat_values",
+                abi::concat_values,
                 grid,
                 self.address(&list),
                 count(unit),
@@ -51,7 +40,7 @@ impl Stream {
         let (list, grid, views) = self.list_pieces(pieces, 1, 128)?;
         let out = self.alloc(views * 16)?;
         // SAFETY: the sources have the listed lengths, and `out` has their sum.
-        unsafe { launch!(self, "concat_views", grid, self.address(&list), self.address(&out))? };
+        unsafe { launch!(self, abi::concat_views, grid, self.address(&list), self.address(&out))? };
         Ok(out)
     }
 
@@ -59,7 +48,7 @@ impl Stream {
         let (list, grid, bits) = self.list_pieces(pieces, 1, 1)?;
         let out = self.zeros(bits.div_ceil(32))?;
         // SAFETY: the sources have the listed lengths in whole words, and `out` has their sum.
-        unsafe { launch!(self, "concat_bits", grid, self.address(&list), self.address(&out))? };
+        unsafe { launch!(self, abi::concat_bits, grid, self.address(&list), self.address(&out))? };
         Ok(out)
     }
 
@@ -69,13 +58,13 @@ impl Stream {
         pieces: &[Piece],
         elements_per_row: usize,
         element_bits: usize,
-    ) -> Result<(Buffer<RawPiece>, Grid, usize)> {
+    ) -> Result<(Buffer<abi::Piece>, Grid, usize)> {
         let (mut list, mut total, mut longest) = (Vec::with_capacity(pieces.len()), 0, 0);
         for piece in pieces {
             let length = piece.rows * elements_per_row;
             let holds_them = |source: &Buffer<u8>| source.len() * 8 >= length * element_bits;
             assert!(piece.source.map_or(element_bits == 1, holds_them), "a piece has its rows");
-            list.push(RawPiece {
+            list.push(abi::Piece {
                 source: self.address_or_null(piece.source),
                 start: total as u64,
                 length: length as u64,

@@ -1,9 +1,10 @@
 use std::hint::black_box;
 
+use zerocopy::IntoBytes;
+
+use super::abi;
 use super::{Form, Program, Type};
-use crate::device::buffer::plain;
 use crate::device::launch::{Grid, count, launch};
-use crate::device::tuning::EXPRESSION_COLUMNS;
 use crate::device::{Buffer, Stream};
 use crate::error::Result;
 
@@ -22,37 +23,20 @@ pub struct Cells<'a> {
 }
 
 impl Cells<'_> {
-    fn raw(&self, stream: &Stream, Type { form, width }: Type, rows: usize) -> [u64; 3] {
+    fn raw(&self, stream: &Stream, Type { form, width }: Type, rows: usize) -> abi::Input {
         let bitmap_bytes = rows.div_ceil(32) * 4;
         assert!(self.values.len() >= if form == Form::Bit { bitmap_bytes } else { rows * width });
         assert!(self.validity.iter().all(|bits| bits.bytes() >= bitmap_bytes));
         let (validity, heap) =
             (stream.address_or_null(self.validity), stream.address_or_null(self.heap));
-        [stream.address(self.values), validity, heap]
+        abi::Input { values: stream.address(self.values), validity, heap }
     }
 }
-
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct RawProgram {
-    code: u64,
-    length: u64,
-    constants: u64,
-    new_nan: u64,
-    inputs: [[u64; 3]; EXPRESSION_COLUMNS],
-}
-
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct RawType([u32; 2]);
-
-plain!(RawProgram, RawType);
 
 impl Stream {
     /// Waits for the stream.
     pub fn load_program<'a>(&self, program: &'a Program) -> Result<Loaded<'a>> {
-        let code = program.code.as_flattened().iter().flat_map(|word| word.to_le_bytes());
-        let bytes = self.write(program.constants.iter().copied().chain(code).collect())?;
+        let bytes = self.write([&program.constants, program.code.as_bytes()].concat())?;
         Ok(Loaded { program, bytes })
     }
 
@@ -68,24 +52,24 @@ impl Stream {
     ) -> Result<()> {
         assert!(inputs.len() == program.columns.len() && !doubt.is_empty());
         let constants = self.address(bytes);
-        let mut raw = RawProgram {
+        let mut raw = abi::Program {
             code: constants + program.constants.len() as u64,
             length: program.code.len() as u64,
             constants,
             // Its sign is set on x86, and clear on Arm.
-            new_nan: (black_box(0.0_f64) / black_box(0.0)).to_bits(),
+            new_nan: black_box(0.0_f64) / black_box(0.0),
             inputs: Default::default(),
         };
         for (slot, (input, (_, stored))) in inputs.iter().zip(&program.columns).enumerate() {
             raw.inputs[slot] = input.raw(self, *stored, rows);
         }
-        let result = RawType([program.result.form as u32, count(program.result.width)]);
-        let ([values, validity, _], doubt) =
+        let result = abi::Type { form: program.result.form, width: count(program.result.width) };
+        let (abi::Input { values, validity, .. }, doubt) =
             (out.raw(self, program.result, rows), self.address(doubt));
         let grid = Grid::threads(rows);
         // SAFETY: every column has `rows` values, and the program was assembled within the limits.
         unsafe {
-            launch!(self, "evaluate", grid, raw, count(rows), result, values, validity, doubt)
+            launch!(self, abi::evaluate, grid, raw, count(rows), result, values, validity, doubt)
         }
     }
 }

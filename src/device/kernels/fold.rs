@@ -1,7 +1,6 @@
-use super::order::RawByKey;
+use super::abi::{self, Index};
 use super::{Order, Ranges};
-use crate::device::buffer::plain;
-use crate::device::launch::{Grid, count, launch};
+use crate::device::launch::{Address, Grid, Kernel, count, launch};
 use crate::device::tuning::{SCAN_BYTES_PER_THREAD, THREADS};
 use crate::device::{Buffer, Stream};
 use crate::error::Result;
@@ -22,34 +21,36 @@ pub enum Fold<'a> {
     FirstByKey(&'a Order),
 }
 
+/// The bytes of one state of a fold, and its kernels.
+struct Kernels {
+    width: usize,
+    scan: Kernel<fn(abi::Scan, abi::ByKey)>,
+    build_level: Kernel<fn(Address, u32, abi::ByKey)>,
+    fold_ranges: Kernel<fn(abi::RangeQueries, abi::ByKey)>,
+}
+
 impl Fold<'_> {
-    /// The bytes of a state, and the kernels that scan, build a level and fold ranges.
-    fn facts(self) -> (usize, [&'static str; 3]) {
-        macro_rules! kernels {
-            ($suffix:literal) => {
-                [
-                    concat!("scan_", $suffix),
-                    concat!("build_level_", $suffix),
-                    concat!("fold_ranges_", $suffix),
-                ]
-            };
-        }
-        match self {
-            Fold::Sum64 => (8, kernels!("sum_64")),
-            Fold::Sum128 => (16, kernels!("sum_128")),
-            Fold::Sum256 => (32, kernels!("sum_256")),
-            Fold::Sum384 => (48, kernels!("sum_384")),
-            Fold::SumFloat => (8, kernels!("sum_float")),
-            Fold::Moments => (24, kernels!("moments")),
-            Fold::BitAnd => (8, kernels!("bit_and")),
-            Fold::BitOr => (8, kernels!("bit_or")),
-            Fold::BitXor => (8, kernels!("bit_xor")),
-            Fold::FirstByKey(_) => (4, kernels!("first_by_key")),
-        }
+    fn kernels(self) -> Kernels {
+        use abi::*;
+        let (width, scan, build_level, fold_ranges) = match self {
+            Fold::Sum64 => (8, scan_sum_64, build_level_sum_64, fold_ranges_sum_64),
+            Fold::Sum128 => (16, scan_sum_128, build_level_sum_128, fold_ranges_sum_128),
+            Fold::Sum256 => (32, scan_sum_256, build_level_sum_256, fold_ranges_sum_256),
+            Fold::Sum384 => (48, scan_sum_384, build_level_sum_384, fold_ranges_sum_384),
+            Fold::SumFloat => (8, scan_sum_float, build_level_sum_float, fold_ranges_sum_float),
+            Fold::Moments => (24, scan_moments, build_level_moments, fold_ranges_moments),
+            Fold::BitAnd => (8, scan_bit_and, build_level_bit_and, fold_ranges_bit_and),
+            Fold::BitOr => (8, scan_bit_or, build_level_bit_or, fold_ranges_bit_or),
+            Fold::BitXor => (8, scan_bit_xor, build_level_bit_xor, fold_ranges_bit_xor),
+            Fold::FirstByKey(_) => {
+                (4, scan_first_by_key, build_level_first_by_key, fold_ranges_first_by_key)
+            }
+        };
+        Kernels { width, scan, build_level, fold_ranges }
     }
 
     pub fn width(self) -> usize {
-        self.facts().0
+        self.kernels().width
     }
 
     /// The states that one block of a scan takes.
@@ -57,7 +58,7 @@ impl Fold<'_> {
         THREADS * ((SCAN_BYTES_PER_THREAD / self.width()) | 1).min(31)
     }
 
-    fn key(self, stream: &Stream, rows: usize) -> RawByKey {
+    fn key(self, stream: &Stream, rows: usize) -> abi::ByKey {
         match self {
             Fold::FirstByKey(key) => key.raw(stream, rows),
             _ => Default::default(),
@@ -72,42 +73,6 @@ pub struct Prefixes {
     pub exclusive: bool,
 }
 
-/// What the states that ranges are folded from have been made into.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Index {
-    /// An inclusive scan. Every range that is not empty begins at a head.
-    ForwardScan,
-    /// Likewise, for ranges that end at one.
-    BackwardScan,
-    /// The states, followed by the levels of [`Stream::build_tree`].
-    Tree,
-}
-
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct RawScan {
-    states: u64,
-    heads: u64,
-    status: u64,
-    length: u32,
-    backward: u16,
-    exclusive: u16,
-}
-
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct RawRangeQueries {
-    states: u64,
-    ranges: u64,
-    out: u64,
-    length: u32,
-    range_count: u32,
-    index: u32,
-    unused: u32,
-}
-
-plain!(RawScan, RawRangeQueries);
-
 impl Stream {
     /// Scans `states` in place, starting afresh at each of `heads`, which marks the end too.
     pub fn scan(
@@ -117,7 +82,7 @@ impl Stream {
         heads: Option<&Buffer<u32>>,
         prefixes: Prefixes,
     ) -> Result<()> {
-        let (width, [name, ..]) = fold.facts();
+        let Kernels { width, scan: kernel, .. } = fold.kernels();
         let length = states.len() / width;
         assert!(
             states.is_aligned_to(super::unit_of(width))
@@ -125,7 +90,7 @@ impl Stream {
         );
         let grid = Grid::blocks(length.div_ceil(fold.scan_tile()));
         let status = self.zeros::<u64>((1 + grid.blocks) * width / 4)?;
-        let scan = RawScan {
+        let scan = abi::Scan {
             states: self.address(states),
             heads: self.address_or_null(heads),
             status: self.address(&status),
@@ -134,7 +99,7 @@ impl Stream {
             exclusive: prefixes.exclusive.into(),
         };
         // SAFETY: there are `length` states, each with a bit, and `status` is zeroed for each tile.
-        unsafe { launch!(self, name, grid, scan, fold.key(self, length)) }
+        unsafe { launch!(self, kernel, grid, scan, fold.key(self, length)) }
     }
 
     /// Replaces each of `counts` by the sum of those before it, and returns the last of these.
@@ -150,7 +115,7 @@ impl Stream {
 
     /// Fills the second half of `tree` with the levels above the states in its first.
     pub fn build_tree(&self, fold: Fold, tree: &Buffer<u8>) -> Result<()> {
-        let (width, [_, name, _]) = fold.facts();
+        let Kernels { width, build_level, .. } = fold.kernels();
         let leaves = tree.len() / width / 2;
         let (mut start, mut nodes) = (0, leaves);
         while nodes > 1 {
@@ -160,7 +125,7 @@ impl Stream {
             unsafe {
                 launch!(
                     self,
-                    name,
+                    build_level,
                     Grid::threads(nodes / 2),
                     level,
                     count(nodes),
@@ -172,7 +137,8 @@ impl Stream {
         Ok(())
     }
 
-    /// The state of each of `ranges`.
+    /// The state of each of `ranges`. `states` is an inclusive scan, if every range that is not empty
+    /// begins at a head (forward) or ends at one (backward), or else a tree of [`Self::build_tree`].
     pub fn fold_ranges(
         &self,
         fold: Fold,
@@ -180,21 +146,27 @@ impl Stream {
         index: Index,
         ranges: &Ranges,
     ) -> Result<Buffer<u8>> {
-        let (width, [.., name]) = fold.facts();
+        let Kernels { width, fold_ranges, .. } = fold.kernels();
         assert_eq!(states.len(), ranges.rows * width * if index == Index::Tree { 2 } else { 1 });
         let out = self.alloc(ranges.len() * width)?;
-        let queries = RawRangeQueries {
+        let queries = abi::RangeQueries {
             states: self.address(states),
             ranges: ranges.address(self),
             out: self.address(&out),
             length: count(ranges.rows),
             range_count: count(ranges.len()),
-            index: index as u32,
+            index,
             unused: 0,
         };
         // SAFETY: the ranges lie within the rows, each of which has a state.
         unsafe {
-            launch!(self, name, Grid::threads(ranges.len()), queries, fold.key(self, ranges.rows))?
+            launch!(
+                self,
+                fold_ranges,
+                Grid::threads(ranges.len()),
+                queries,
+                fold.key(self, ranges.rows)
+            )?
         };
         Ok(out)
     }

@@ -1,20 +1,6 @@
 //! An expression as the kernel in `kernels/expression.cu` understands it.
 
-/// How a value is stored; `kernels/scalar.cuh` describes each.
-#[repr(u32)]
-#[derive(Clone, Copy, PartialEq)]
-pub enum Form {
-    Null,
-    Bit,
-    Signed,
-    Unsigned,
-    Float,
-    DayTime,
-    MonthDayNano,
-    View,
-    Bytes,
-    Wide,
-}
+use super::abi::{Arithmetic, Form};
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct Type {
@@ -39,15 +25,6 @@ pub enum Outcomes {
     Greater = 0b100,
     Unequal = 0b101,
     AtLeast = 0b110,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Arithmetic {
-    Add,
-    Subtract,
-    Multiply,
-    Divide,
-    Remainder,
 }
 
 /// A null operand gives a null, except as noted.

@@ -1,5 +1,5 @@
+use super::abi;
 use super::unit_of;
-use crate::device::buffer::plain;
 use crate::device::launch::{Grid, count, launch};
 use crate::device::tuning::THREADS;
 use crate::device::{Buffer, Stream};
@@ -34,9 +34,9 @@ impl Batches {
         self.tiles_per_batch() * THREADS / 8
     }
 
-    fn raw(&self, stream: &Stream) -> RawBatches {
+    fn raw(&self, stream: &Stream) -> abi::Batches {
         let (length, batch_rows) = (count(self.rows.len()), count(self.batch_rows));
-        RawBatches { rows: stream.address(&self.rows), length, batch_rows }
+        abi::Batches { rows: stream.address(&self.rows), length, batch_rows }
     }
 }
 
@@ -49,29 +49,11 @@ pub struct Strings<'a> {
 }
 
 impl Strings<'_> {
-    fn raw(&self, stream: &Stream) -> RawStrings {
+    fn raw(&self, stream: &Stream) -> abi::Strings {
         let (views, heap) = (stream.address(self.views), stream.address(self.heap));
-        RawStrings { views, heap, index_width: self.index_width as u64 }
+        abi::Strings { views, heap, index_width: self.index_width as u64 }
     }
 }
-
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct RawBatches {
-    rows: u64,
-    length: u32,
-    batch_rows: u32,
-}
-
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct RawStrings {
-    views: u64,
-    heap: u64,
-    index_width: u64,
-}
-
-plain!(RawBatches, RawStrings);
 
 impl Stream {
     pub fn gather_values(
@@ -90,7 +72,7 @@ impl Stream {
         unsafe {
             launch!(
                 self,
-                "gather_values",
+                abi::gather_values,
                 grid,
                 values,
                 count(unit),
@@ -112,7 +94,7 @@ impl Stream {
         let (grid, bits, out) =
             (Grid::blocks(batches.tiles()), self.address(bits), self.address(out));
         // SAFETY: `out` has THREADS bits for each tile.
-        unsafe { launch!(self, "gather_bits", grid, bits, batches.raw(self), out) }
+        unsafe { launch!(self, abi::gather_bits, grid, bits, batches.raw(self), out) }
     }
 
     /// Where each tile's bytes will start in the gathered heap, and last its length.
@@ -121,7 +103,7 @@ impl Stream {
         let (grid, to) = (Grid::blocks(batches.tiles()), self.address(&starts));
         // SAFETY: each tile has a count.
         unsafe {
-            launch!(self, "measure_strings", grid, strings.raw(self), batches.raw(self), to)?
+            launch!(self, abi::measure_strings, grid, strings.raw(self), batches.raw(self), to)?
         };
         self.exclusive_sum(&starts)?;
         Ok(starts)
@@ -146,6 +128,6 @@ impl Stream {
         let (starts, index, heap) =
             (self.address(tile_starts), self.address(index), self.address(heap));
         // SAFETY: `index` has an entry for each row, and `heap` the bytes that were measured.
-        unsafe { launch!(self, "gather_strings", grid, strings, batches, starts, index, heap) }
+        unsafe { launch!(self, abi::gather_strings, grid, strings, batches, starts, index, heap) }
     }
 }

@@ -1,3 +1,4 @@
+use super::abi;
 use super::{Entries, Marks};
 use crate::device::launch::{Grid, count, launch};
 use crate::device::{Buffer, Stream};
@@ -23,7 +24,7 @@ impl Stream {
         let (rows, to) = (self.address(rows), self.address(&numbers));
         let (grid, heads) = (Grid::threads(length), self.raw_marks(Some(heads), length));
         // SAFETY: each row has a number and a head bit.
-        unsafe { launch!(self, "number_by_segment", grid, rows, count(length), heads, to)? };
+        unsafe { launch!(self, abi::number_by_segment, grid, rows, count(length), heads, to)? };
         Ok(numbers)
     }
 
@@ -48,7 +49,18 @@ impl Stream {
             let yields = count(side);
             // SAFETY: each word is a vertex, and a position is the sum of one in each side.
             unsafe {
-                launch!(self, "merge_lists", grid, owners, own, length, starts, others, yields, to)?
+                launch!(
+                    self,
+                    abi::merge_lists,
+                    grid,
+                    owners,
+                    own,
+                    length,
+                    starts,
+                    others,
+                    yields,
+                    to
+                )?
             };
         }
         // The merges are queued, so the first side's offsets are free to become those of both.
@@ -64,7 +76,7 @@ impl Stream {
         let (grid, vertices) = (Grid::threads(offsets.len()), count(offsets.len() - 1));
         // SAFETY: each edge has a word, and each vertex an offset, as has the end.
         unsafe {
-            launch!(self, "add_offsets", grid, owners, length, vertices, self.address(offsets))
+            launch!(self, abi::add_offsets, grid, owners, length, vertices, self.address(offsets))
         }
     }
 }

@@ -1,22 +1,11 @@
+use zerocopy::FromZeros;
+
 use super::Words;
-use crate::device::buffer::plain;
+use super::abi::{self, LimbKind};
 use crate::device::launch::{Grid, count, launch};
-use crate::device::tuning::{FOLD_TILE, WORD_FIELDS};
+use crate::device::tuning::FOLD_TILE;
 use crate::device::{Buffer, Stream};
 use crate::error::Result;
-
-/// How a limb is read; `kernels/limb.cuh` describes each.
-#[derive(Clone, Copy, PartialEq)]
-pub enum LimbKind {
-    Bit,
-    Integer,
-    Float,
-    Number,
-    Saturated,
-    Bytes,
-    Text,
-    Length,
-}
 
 /// A piece of a sort key that reads as one unsigned number.
 #[derive(Clone)]
@@ -33,28 +22,15 @@ pub struct Limb {
     pub flip: u64,
 }
 
-#[repr(C)]
-#[derive(Clone, Copy, Default)]
-pub(super) struct RawLimb {
-    values: u64,
-    validity: u64,
-    heap: u64,
-    flip: u64,
-    stride: u32,
-    offset: u32,
-    width: u32,
-    kind: u32,
-}
-
 impl Limb {
     /// The limb as kernels see it, for row numbers below `rows`.
-    pub(super) fn raw(&self, stream: &Stream, rows: usize) -> RawLimb {
+    pub(super) fn raw(&self, stream: &Stream, rows: usize) -> abi::Limb {
         let bitmap_bytes = rows.div_ceil(32) * 4;
         let needed = if self.kind == LimbKind::Bit { bitmap_bytes } else { rows * self.stride };
         assert!(self.values.len() >= needed, "a limb has a value for each row");
         assert!(self.validity.iter().all(|bits| bits.bytes() >= bitmap_bytes));
         assert!(self.kind != LimbKind::Integer || self.offset + self.width <= self.stride);
-        RawLimb {
+        abi::Limb {
             values: stream.address(&self.values),
             validity: stream.address_or_null(self.validity.as_ref()),
             heap: stream.address_or_null(self.heap.as_ref()),
@@ -62,7 +38,7 @@ impl Limb {
             stride: count(self.stride),
             offset: count(self.offset),
             width: count(self.width),
-            kind: self.kind as u32,
+            kind: self.kind,
         }
     }
 }
@@ -93,34 +69,15 @@ impl Field {
     }
 }
 
-#[repr(C)]
-#[derive(Clone, Copy, Default)]
-struct RawField {
-    limb: RawLimb,
-    lowest: u64,
-    mask: u64,
-    shift: u32,
-    place: u32,
-}
-
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct RawWordLayout {
-    fields: [RawField; WORD_FIELDS],
-    count: u64,
-}
-
-plain!(RawLimb, RawField, RawWordLayout);
-
 impl Stream {
     /// The range of `limb` over the first `rows` rows, or `None` if all are null.
     pub fn measure_limb(&self, limb: &Limb, rows: usize) -> Result<Option<LimbRange>> {
-        let range = self.zeros::<u64>(4)?;
+        let range = self.zeros::<abi::LimbRange>(1)?;
         let (limb, grid) = (limb.raw(self, rows), Grid::blocks(rows.div_ceil(FOLD_TILE)));
         // SAFETY: the limb has `rows` values, and `range` is a zeroed LimbRange.
-        unsafe { launch!(self, "measure_limb", grid, limb, count(rows), self.address(&range))? };
-        let range = self.read(&range)?;
-        let (highest, lowest, varying) = (range[0], !range[1], range[2] & range[3]);
+        unsafe { launch!(self, abi::measure_limb, grid, limb, count(rows), self.address(&range))? };
+        let abi::LimbRange { highest, highest_inverted, ones, zeros } = self.read(&range)?[0];
+        let (lowest, varying) = (!highest_inverted, ones & zeros);
         Ok((lowest <= highest).then_some(LimbRange { lowest, highest, varying }))
     }
 
@@ -130,7 +87,14 @@ impl Stream {
         let layout = self.word_layout(fields, rows);
         // SAFETY: every field has `rows` values, and there are as many words.
         unsafe {
-            launch!(self, "pack_words", Grid::threads(rows), layout, count(rows), words.raw(self))
+            launch!(
+                self,
+                abi::pack_words,
+                Grid::threads(rows),
+                layout,
+                count(rows),
+                words.raw(self)
+            )
         }
     }
 
@@ -149,7 +113,7 @@ impl Stream {
         let (list, length, heads) = (self.address(rows), count(rows.len()), self.address(heads));
         // SAFETY: each listed row has a word and a head bit, as has the end.
         unsafe {
-            launch!(self, "pack_tied_words", grid, layout, list, length, heads, words.raw(self))
+            launch!(self, abi::pack_tied_words, grid, layout, list, length, heads, words.raw(self))
         }
     }
 
@@ -168,7 +132,7 @@ impl Stream {
         let (grid, length) = (Grid::threads(rows.len()), count(rows.len()));
         let (rows, out) = (self.address(rows), self.address(out));
         // SAFETY: `out` has an aligned integer for each listed row.
-        unsafe { launch!(self, "gather_field", grid, field, rows, length, count(width), out) }
+        unsafe { launch!(self, abi::gather_field, grid, field, rows, length, count(width), out) }
     }
 
     /// The values that `words` were packed from, for the one of their `fields` that has this number.
@@ -185,19 +149,18 @@ impl Stream {
         let (out, grid) = (self.alloc(rows * width)?, Grid::threads(rows * width / unit));
         let (words, to) = (words.raw(self), self.address(&out));
         // SAFETY: there are `rows` words, and `out` has a value for each.
-        unsafe { launch!(self, "unpack_field", grid, field, words, count(rows), count(unit), to)? };
+        unsafe {
+            launch!(self, abi::unpack_field, grid, field, words, count(rows), count(unit), to)?
+        };
         Ok(out)
     }
 
-    fn word_layout(&self, fields: &[Field], rows: usize) -> RawWordLayout {
-        let mut layout = RawWordLayout {
-            fields: [RawField::default(); WORD_FIELDS],
-            count: fields.len() as u64,
-        };
+    fn word_layout(&self, fields: &[Field], rows: usize) -> abi::WordLayout {
+        let mut layout = abi::WordLayout { count: fields.len() as u64, ..FromZeros::new_zeroed() };
         let mut place = 0;
         for (i, Field { limb, lowest, shift, bits }) in fields.iter().enumerate().rev() {
             let (limb, mask) = (limb.raw(self, rows), u64::MAX >> (64 - bits));
-            layout.fields[i] = RawField { limb, lowest: *lowest, mask, shift: *shift, place };
+            layout.fields[i] = abi::Field { limb, lowest: *lowest, mask, shift: *shift, place };
             place += bits;
         }
         layout

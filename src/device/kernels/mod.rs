@@ -1,17 +1,18 @@
 //! A safe function for each kernel in `kernels/`, in a file of the same name or, for Parquet, in
 //! `page_batch.rs`. Each checks the lengths that its kernel relies on, and queues it without waiting
-//! unless it returns host values. The `Raw` structs mirror the kernels' parameter types.
+//! unless it returns host values. `abi.rs` has the kernels' signatures and parameter types.
 
+pub(super) mod abi;
 mod aggregate;
 mod bfs;
 mod bitmap;
 mod concat;
+mod elements;
 mod expression;
 mod fold;
 mod formula;
 mod gather;
 mod graph;
-mod join;
 mod keys;
 mod order;
 mod page;
@@ -25,23 +26,27 @@ mod window;
 mod words;
 mod zstd;
 
+pub use abi::{
+    Arithmetic, Beyond, BfsReport as Report, BfsStrategy as Strategy, Conversion, Encoding, Form,
+    Index, Levels, LimbKind, Literals, Outcome, Section,
+};
 pub use aggregate::{Numbers, Quantile};
-pub use bfs::{Graph, Report, Strategy, Tree};
+pub use bfs::{Graph, Tree};
 pub use bitmap::Marks;
 pub use concat::Piece;
+pub use elements::Elements;
 pub use expression::{Cells, Loaded};
-pub use fold::{Fold, Index, Prefixes};
-pub use formula::{Arithmetic, Form, Formula, Node, Operation, Outcomes, Type};
+pub use fold::{Fold, Prefixes};
+pub use formula::{Formula, Node, Operation, Outcomes, Type};
 pub use gather::{Batches, Strings};
 pub use graph::Lists;
-pub use join::Elements;
-pub use keys::{Field, Limb, LimbKind, LimbRange};
+pub use keys::{Field, Limb, LimbRange};
 pub use order::Order;
-pub use page::{Cast, Codec, Conversion, Encoding, Fault, Levels, Nulls, Outcome, Packet, Page};
+pub use page::{Cast, Codec, Fault, Nulls, Packet, Page};
 pub use program::Program;
-pub use window::{Beyond, Bound, Partitions, Ranges, Ranking};
+pub use window::{Bound, Partitions, Ranges, Ranking};
 pub use words::{Entries, Words};
-pub use zstd::{FrameEnd, Literals, Section, ZstdBlock};
+pub use zstd::{FrameEnd, ZstdBlock};
 
 /// The widest load, up to 16 bytes, that divides `width`.
 fn unit_of(width: usize) -> usize {

@@ -1,6 +1,5 @@
 use super::Limb;
-use super::keys::RawLimb;
-use crate::device::buffer::plain;
+use super::abi;
 use crate::device::{Buffer, Stream};
 use crate::error::Result;
 
@@ -8,18 +7,9 @@ use crate::error::Result;
 pub struct Order {
     /// Keeps the columns alive that `raw` points to.
     limbs: Vec<Limb>,
-    raw: Buffer<RawLimb>,
+    raw: Buffer<abi::Limb>,
     rows: usize,
 }
-
-#[repr(C)]
-#[derive(Clone, Copy, Default)]
-pub(super) struct RawByKey {
-    pub rest: u64,
-    pub limbs: u64,
-}
-
-plain!(RawByKey);
 
 impl Order {
     /// `limbs` are over a table of `rows` rows. With none, all rows are equal.
@@ -33,8 +23,8 @@ impl Order {
     }
 
     /// For a kernel that compares up to `rows` rows.
-    pub(super) fn raw(&self, stream: &Stream, rows: usize) -> RawByKey {
+    pub(super) fn raw(&self, stream: &Stream, rows: usize) -> abi::ByKey {
         assert!(self.is_empty() || rows <= self.rows, "the limbs have these rows");
-        RawByKey { rest: stream.address(&self.raw), limbs: self.limbs.len() as u64 }
+        abi::ByKey { rest: stream.address(&self.raw), limbs: self.limbs.len() as u64 }
     }
 }

@@ -1,9 +1,9 @@
-//! Parquet pages as the kernels take them. `kernels/page.cuh` has the same types, and explains them.
+//! Parquet pages as the kernels take them. `kernels/page.cuh` explains their fields.
 
 use std::sync::Arc;
 
-use super::zstd::{ZstdBlock, ZstdRoom};
-use crate::device::buffer::plain;
+use super::abi::{self, Conversion, Encoding, IndexRoom, Levels, Outcome, ZstdRoom};
+use super::zstd::ZstdBlock;
 use crate::device::launch::count;
 use crate::device::{Buffer, Stream};
 
@@ -21,37 +21,6 @@ pub struct Packet {
     pub codec: Codec,
     pub input: Buffer<u8>,
     pub output: Buffer<u8>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Levels {
-    Prefixed = 1,
-    Runs,
-    Bits,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Encoding {
-    Plain,
-    PlainBits,
-    PlainStrings,
-    Split,
-    Dictionary,
-    BitRuns,
-    Deltas,
-    DeltaLengths,
-    DeltaStrings,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Conversion {
-    Integer,
-    BigEndian,
-    Int96,
-    FirstBytes,
-    LastBytes,
-    Binary,
-    Utf8,
 }
 
 /// How a stored value becomes one of the column.
@@ -87,10 +56,10 @@ pub struct Page {
     pub dictionary: Option<Buffer<u8>>,
     /// Has a value for each row; a boolean takes a byte. If empty, the page is only decompressed.
     pub out: Buffer<u8>,
-    /// Holds the `bytes` or `joined` that views will point to.
+    /// Holds the `bytes` or `rebuilt` that views will point to.
     pub heap: Option<Buffer<u8>>,
     /// Room for the strings of a `DeltaStrings` page. With too little, they are only measured.
-    pub joined: Option<Buffer<u8>>,
+    pub rebuilt: Option<Buffer<u8>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
@@ -113,26 +82,21 @@ pub enum Fault {
     Checksum,
 }
 
-/// What the kernels found in a page.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct Outcome {
-    fault: u32,
-    values: u32,
-    uses_heap: u32,
-    remainder: u32,
-    /// The room that `Page::joined` needs.
-    pub joined_size: u64,
-}
-
 impl Outcome {
     pub fn fault(&self) -> Option<Fault> {
-        use Fault::*;
         if self.remainder != 0 {
-            return Some(Checksum);
+            return Some(Fault::Checksum);
         }
-        let faults = [Utf8, ValueLength, Index, Deltas, Values, Levels, Compression];
-        self.fault.checked_sub(1).map(|index| faults[index as usize])
+        let faults = [
+            (abi::Fault::Utf8, Fault::Utf8),
+            (abi::Fault::ValueLength, Fault::ValueLength),
+            (abi::Fault::Index, Fault::Index),
+            (abi::Fault::Deltas, Fault::Deltas),
+            (abi::Fault::Values, Fault::Values),
+            (abi::Fault::Levels, Fault::Levels),
+            (abi::Fault::Compression, Fault::Compression),
+        ];
+        faults.into_iter().find_map(|(code, fault)| (code as u32 == self.fault).then_some(fault))
     }
 
     pub fn has_nulls(&self, page: &Page) -> bool {
@@ -144,8 +108,6 @@ impl Outcome {
     }
 }
 
-pub(super) type IndexRoom = [u32; 3];
-
 /// Where a page's temporaries lie in those of the batch.
 #[derive(Default)]
 pub(super) struct PageRoom {
@@ -154,16 +116,6 @@ pub(super) struct PageRoom {
     pub level_index: IndexRoom,
     pub value_index: IndexRoom,
 }
-
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub(super) struct RawPacket([u64; 2], [u32; 3], IndexRoom, ZstdRoom);
-
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub(super) struct RawPage([u64; 11], [u32; 14], [IndexRoom; 2]);
-
-plain!(Outcome, RawPacket, RawPage);
 
 /// Kernels keep positions in 31 bits.
 fn size(bytes: &Buffer<u8>) -> u32 {
@@ -177,7 +129,7 @@ impl Packet {
         page: usize,
         index: IndexRoom,
         zstd: ZstdRoom,
-    ) -> RawPacket {
+    ) -> abi::Packet {
         let Packet { codec, input, output } = self;
         let written = if *codec == Codec::None {
             let is_padded = output.len() >= input.len().next_multiple_of(8);
@@ -186,8 +138,15 @@ impl Packet {
         } else {
             output
         };
-        let addresses = [stream.address(input), stream.address(output)];
-        RawPacket(addresses, [size(input), size(written), count(page)], index, zstd)
+        abi::Packet {
+            input: stream.address(input),
+            output: stream.address(output),
+            input_size: size(input),
+            output_size: size(written),
+            page: count(page),
+            index,
+            zstd,
+        }
     }
 }
 
@@ -214,7 +173,7 @@ impl Page {
         is_sound && suits_encoding && self.out.is_aligned_to(super::unit_of(width))
     }
 
-    pub(super) fn raw(&self, stream: &Stream, room: &PageRoom) -> RawPage {
+    pub(super) fn raw(&self, stream: &Stream, room: &PageRoom) -> abi::Page {
         assert!(self.is_castable(), "{:?} values cannot be {:?}", self.encoding, self.cast);
         let (nulls, rows, cast) = (self.nulls.as_ref(), self.rows(), self.cast);
         if let Some(Nulls { levels, bytes, validity, first_row }) = nulls {
@@ -223,35 +182,36 @@ impl Page {
         }
         let length = |bytes: &Option<Buffer<u8>>| bytes.as_ref().map_or(0, Buffer::len);
         let (stored, checksum) = self.checksum.as_ref().map(|(bytes, crc)| (bytes, *crc)).unzip();
-        let words = [
-            stream.address(&self.bytes),
-            stream.address_or_null(nulls.map(|nulls| &nulls.bytes)),
-            stream.address_or_null(self.dictionary.as_ref()),
-            stream.address(&self.out),
-            stream.address_or_null(nulls.map(|nulls| &nulls.validity)),
-            stream.address_or_null(self.heap.as_ref()),
-            stream.address_or_null(self.joined.as_ref()),
-            stream.address_or_null(stored),
-            length(&self.joined) as u64,
-            room.row_list as u64,
-            room.lengths as u64,
-        ];
-        let numbers = [
-            size(&self.bytes),
-            nulls.map_or(0, |nulls| size(&nulls.bytes)),
-            count(length(&self.dictionary).checked_div(cast.stored_width).unwrap_or(0)),
-            nulls.map_or(0, |nulls| count(nulls.first_row)),
-            count(rows),
-            nulls.map_or(0, |nulls| nulls.levels as u32),
-            self.encoding as u32,
-            cast.conversion as u32,
-            count(cast.stored_width),
-            count(cast.width),
-            cast.scale,
-            stored.map_or(0, size),
-            checksum.unwrap_or(0),
-            0,
-        ];
-        RawPage(words, numbers, [room.level_index, room.value_index])
+        abi::Page {
+            bytes: stream.address(&self.bytes),
+            level_bytes: stream.address_or_null(nulls.map(|nulls| &nulls.bytes)),
+            dictionary: stream.address_or_null(self.dictionary.as_ref()),
+            out: stream.address(&self.out),
+            validity: stream.address_or_null(nulls.map(|nulls| &nulls.validity)),
+            heap: stream.address_or_null(self.heap.as_ref()),
+            rebuilt: stream.address_or_null(self.rebuilt.as_ref()),
+            stored: stream.address_or_null(stored),
+            rebuilt_size: length(&self.rebuilt) as u64,
+            row_list: room.row_list as u64,
+            lengths: room.lengths as u64,
+            size: size(&self.bytes),
+            level_size: nulls.map_or(0, |nulls| size(&nulls.bytes)),
+            dictionary_length: count(
+                length(&self.dictionary).checked_div(cast.stored_width).unwrap_or(0),
+            ),
+            first_row: nulls.map_or(0, |nulls| count(nulls.first_row)),
+            rows: count(rows),
+            levels: nulls.map_or(Levels::None, |nulls| nulls.levels),
+            encoding: self.encoding,
+            conversion: cast.conversion,
+            stored_width: count(cast.stored_width),
+            width: count(cast.width),
+            scale: cast.scale,
+            stored_size: stored.map_or(0, size),
+            checksum: checksum.unwrap_or(0),
+            padding: 0,
+            level_index: room.level_index,
+            value_index: room.value_index,
+        }
     }
 }

@@ -3,11 +3,13 @@
 
 use std::ops::Range;
 
-use super::page::{IndexRoom, PageRoom, RawPacket, RawPage};
-use super::page_steps::{STEPS, Step, Task, list_tasks};
-use super::zstd::{RawBlockState, ZstdPlan, ZstdRoom};
+use zerocopy::IntoBytes;
+
+use super::abi::{self, IndexRoom, Task, ZstdRoom};
+use super::page::PageRoom;
+use super::page_steps::{STEPS, Step, list_tasks};
+use super::zstd::ZstdPlan;
 use super::{Codec, Encoding, Levels, Outcome, Packet, Page};
-use crate::device::buffer::plain;
 use crate::device::launch::{Grid, count, launch};
 use crate::device::tuning::{
     BYTE_TILE, CHECKSUM_TILE, COPY_TILE, SLICE_BYTES, THREADS, VALUE_TILE, WAYPOINT_BYTES,
@@ -15,17 +17,11 @@ use crate::device::tuning::{
 use crate::device::{Buffer, Plain, Stream};
 use crate::error::Result;
 
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct RawBatch([u64; 14]);
-
-plain!(RawBatch);
-
 /// What the kernels will be told, and the lengths of their temporaries.
 #[derive(Default)]
 struct Plan {
-    packets: Vec<RawPacket>,
-    pages: Vec<RawPage>,
+    packets: Vec<abi::Packet>,
+    pages: Vec<abi::Page>,
     /// For each step, its pages or packets, and how many tiles each has.
     work: [Vec<(u32, u32)>; STEPS.len()],
     /// For each step. Its waypoints are used up by the next, so all share one array.
@@ -51,7 +47,11 @@ impl Plan {
         bytes: usize,
         output_tiles: usize,
     ) -> IndexRoom {
-        let room = [self.waypoints[step as usize], self.inputs, self.outputs].map(count);
+        let room = IndexRoom {
+            waypoints: count(self.waypoints[step as usize]),
+            inputs: count(self.inputs),
+            outputs: count(self.outputs),
+        };
         let slices = (bytes + 15).div_ceil(SLICE_BYTES);
         self.add_work(step, item, slices.div_ceil(THREADS));
         // Strings are written as they are parsed.
@@ -85,7 +85,7 @@ impl Plan {
                 let tiles = if has_copies { tiles } else { 0 };
                 self.add_work(Step::LinkZstd, item, 1);
                 self.add_work(Step::ExpandZstd, item, tiles);
-                room = [0, 0, count(self.outputs)];
+                room.outputs = count(self.outputs);
                 self.outputs += tiles;
             }
             Codec::None => self.add_work(Step::CopyPackets, item, bytes.div_ceil(COPY_TILE)),
@@ -148,10 +148,7 @@ struct Manifest(Vec<u8>);
 impl Manifest {
     fn add<T: Plain>(&mut self, values: &[T]) -> Range<usize> {
         let start = self.0.len();
-        // SAFETY: a `Plain` value is initialised bytes.
-        let bytes =
-            unsafe { std::slice::from_raw_parts(values.as_ptr().cast(), size_of_val(values)) };
-        self.0.extend_from_slice(bytes);
+        self.0.extend_from_slice(values.as_bytes());
         start..self.0.len()
     }
 }
@@ -180,12 +177,12 @@ impl Stream {
         let outcomes = self.zeros::<Outcome>(pages.len())?;
         let links = self.zeros::<u64>(STEPS.len() + plan.inputs + plan.outputs)?;
         let (waypoints, lists) = (
-            self.alloc::<u64>(plan.waypoints.into_iter().fold(0, usize::max))?,
+            self.alloc::<abi::Waypoint>(plan.waypoints.into_iter().fold(0, usize::max))?,
             self.alloc::<u32>(plan.lists)?,
         );
         let (states, steps, literals) = (
-            self.alloc::<RawBlockState>(plan.zstd.blocks.len())?,
-            self.alloc::<u128>(plan.zstd.steps)?,
+            self.alloc::<abi::ZstdBlockState>(plan.zstd.blocks.len())?,
+            self.alloc::<abi::ZstdStep>(plan.zstd.steps)?,
             self.alloc::<u8>(plan.zstd.literals)?,
         );
 
@@ -193,22 +190,24 @@ impl Stream {
         let [packets, pages, blocks] = described.map(|range| self.address(&sent.slice(range)));
         for (step, (kernel, grid, tasks)) in launches.into_iter().enumerate() {
             let tasks: Buffer<Task> = sent.slice(tasks).cast();
-            let batch = RawBatch([
-                self.address(&tasks),
-                link_at(step),
+            let batch = abi::PageBatch {
+                tasks: self.address(&tasks),
+                started: link_at(step),
                 packets,
                 pages,
-                self.address(&outcomes),
-                self.address(&waypoints),
-                link_at(STEPS.len()),
-                link_at(STEPS.len() + plan.inputs),
-                self.address(&lists),
-                blocks,
-                self.address(&states),
-                self.address(&steps),
-                self.address(&literals),
-                tasks.len() as u64,
-            ]);
+                outcomes: self.address(&outcomes),
+                waypoints: self.address(&waypoints),
+                inputs: link_at(STEPS.len()),
+                outputs: link_at(STEPS.len() + plan.inputs),
+                lists: self.address(&lists),
+                zstd: abi::ZstdArrays {
+                    blocks,
+                    states: self.address(&states),
+                    steps: self.address(&steps),
+                    literals: self.address(&literals),
+                },
+                task_count: tasks.len() as u64,
+            };
             // SAFETY: the grid suits the tasks, and the plan has room for what their pages and
             // packets need. It has checked their buffers; the kernels check their contents.
             unsafe { launch!(self, kernel, grid, batch)? };
@@ -223,7 +222,14 @@ impl Stream {
         let (grid, length) = (Grid::threads(bytes.len()), count(bytes.len()));
         // SAFETY: each byte has a bit.
         unsafe {
-            launch!(self, "pack_booleans", grid, self.address(bytes), length, self.address(&bits))?
+            launch!(
+                self,
+                abi::pack_booleans,
+                grid,
+                self.address(bytes),
+                length,
+                self.address(&bits)
+            )?
         };
         Ok(bits)
     }

@@ -1,7 +1,7 @@
 //! The kernels that decode a batch of pages, and how their work is dealt out to blocks.
 
-use crate::device::buffer::plain;
-use crate::device::launch::Grid;
+use super::abi::{self, Task};
+use crate::device::launch::{Grid, Kernel};
 use crate::device::tuning::{DELTA_THREADS, RELAY_JOBS, WARP, ZSTD_TILES_AT_ONCE};
 
 #[derive(Clone, Copy)]
@@ -27,34 +27,25 @@ pub enum Step {
 
 /// In the order of their launches and numbers: each step, its kernel, and whether its tiles wait
 /// for earlier ones of the same page.
-pub const STEPS: [(Step, &str, bool); 17] = [
-    (Step::CheckPages, "check_pages", false),
-    (Step::CopyPackets, "copy_packets", false),
-    (Step::IndexSnappy, "index_snappy", true),
-    (Step::ExpandSnappy, "expand_snappy", true),
-    (Step::IndexLz4, "index_lz4", true),
-    (Step::ExpandLz4, "expand_lz4", true),
-    (Step::ReadZstd, "read_zstd", false),
-    (Step::LinkZstd, "link_zstd", false),
-    (Step::ExpandZstd, "expand_zstd", true),
-    (Step::CheckZstd, "check_zstd", false),
-    (Step::IndexLevels, "index_levels", true),
-    (Step::ReadLevels, "read_levels", true),
-    (Step::ReadPlain, "read_plain", false),
-    (Step::ReadStrings, "read_strings", true),
-    (Step::ReadDeltas, "read_delta_pages", false),
-    (Step::IndexRuns, "index_runs", true),
-    (Step::ReadRuns, "read_runs", false),
+pub const STEPS: [(Step, Kernel<fn(abi::PageBatch)>, bool); 17] = [
+    (Step::CheckPages, abi::check_pages, false),
+    (Step::CopyPackets, abi::copy_packets, false),
+    (Step::IndexSnappy, abi::index_snappy, true),
+    (Step::ExpandSnappy, abi::expand_snappy, true),
+    (Step::IndexLz4, abi::index_lz4, true),
+    (Step::ExpandLz4, abi::expand_lz4, true),
+    (Step::ReadZstd, abi::read_zstd, false),
+    (Step::LinkZstd, abi::link_zstd, false),
+    (Step::ExpandZstd, abi::expand_zstd, true),
+    (Step::CheckZstd, abi::check_zstd, false),
+    (Step::IndexLevels, abi::index_levels, true),
+    (Step::ReadLevels, abi::read_levels, true),
+    (Step::ReadPlain, abi::read_plain, false),
+    (Step::ReadStrings, abi::read_strings, true),
+    (Step::ReadDeltas, abi::read_delta_pages, false),
+    (Step::IndexRuns, abi::index_runs, true),
+    (Step::ReadRuns, abi::read_runs, false),
 ];
-
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct Task {
-    pub item: u32,
-    pub tile: u32,
-}
-
-plain!(Task);
 
 impl Step {
     pub fn grid(self, tasks: &[Task]) -> Grid {

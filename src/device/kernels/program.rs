@@ -1,13 +1,11 @@
 //! Turns a formula into instructions for the stack machine of `kernels/expression.cu`.
 
+use super::abi::{self, Instruction, Opcode};
 use super::{Arithmetic, Form, Formula, Node, Operation, Outcomes, Type};
 use crate::device::tuning::{EXPRESSION_COLUMNS, EXPRESSION_DEPTH};
 
 /// Every row runs every instruction, so a long IN list is better off in the CPU's hash table.
 const MOST_INSTRUCTIONS: usize = 1024;
-
-const COLUMN: u32 = 0;
-const CONSTANT: u32 = 1;
 
 pub struct Program {
     pub result: Type,
@@ -17,7 +15,7 @@ pub struct Program {
     pub makes_nulls: bool,
     /// Whether it may leave a row in doubt.
     pub has_doubts: bool,
-    pub(super) code: Vec<[u32; 6]>,
+    pub(super) code: Vec<Instruction>,
     pub(super) constants: Vec<u8>,
 }
 
@@ -45,18 +43,18 @@ impl Program {
                 let known = self.columns.iter().position(|known| *known == (*column, from));
                 let slot = known.unwrap_or(self.columns.len());
                 self.columns.extend(known.is_none().then_some((*column, from)));
-                (COLUMN, slot)
+                (Opcode::Column, slot)
             }
             Node::Null => {
                 from.form = Form::Null;
-                (CONSTANT, 0)
+                (Opcode::Constant, 0)
             }
             Node::Constant(bytes) => {
                 assert!(bytes.len() >= from.width && from.form != Form::View);
                 let start = self.constants.len();
                 self.constants.extend(bytes);
                 self.constants.resize(self.constants.len().next_multiple_of(16), 0);
-                (CONSTANT, start)
+                (Opcode::Constant, start)
             }
             Node::Apply(Operation::Widen, operands) => return self.emit(&operands[0], depth),
             Node::Apply(operation, operands) => {
@@ -75,8 +73,9 @@ impl Program {
         self.makes_nulls |= from.form == Form::Null;
         let [argument, from_width, to_width] =
             [argument, from.width, result.width].map(|number| u32::try_from(number).ok());
-        let (from, to) = (from.form as u32, result.form as u32);
-        self.code.push([opcode, argument?, from, from_width?, to, to_width?]);
+        let from = abi::Type { form: from.form, width: from_width? };
+        let to = abi::Type { form: result.form, width: to_width? };
+        self.code.push(Instruction { opcode, argument: argument?, from, to });
         (depth <= EXPRESSION_DEPTH && self.code.len() <= MOST_INSTRUCTIONS).then_some(())
     }
 }
@@ -100,26 +99,26 @@ fn may_be_nan(float: &Formula) -> bool {
 }
 
 /// The opcode and its argument.
-fn encode(operation: Operation) -> (u32, usize) {
+fn encode(operation: Operation) -> (Opcode, usize) {
     use Operation::*;
     match operation {
-        Not => (2, 0),
-        IsNull => (3, 0),
-        NegateFloat => (4, 0),
-        ToFloat => (5, 0),
-        Truncate => (6, 0),
-        Round => (7, 0),
-        And => (8, 0),
-        Or => (9, 0),
-        IsDistinct => (10, 0),
-        Compare(outcomes) => (11, outcomes as usize),
-        IsIdentical => (11, Outcomes::Equal as usize),
-        Require(outcomes) => (12, outcomes as usize),
-        NullUnless(outcomes) => (13, outcomes as usize),
-        StartsWith => (14, 0),
-        Checked(arithmetic) => (15, arithmetic as usize),
-        Wrapping(arithmetic) => (16, arithmetic as usize),
-        DivideRounding => (17, 0),
+        Not => (Opcode::Not, 0),
+        IsNull => (Opcode::IsNull, 0),
+        NegateFloat => (Opcode::NegateFloat, 0),
+        ToFloat => (Opcode::ToFloat, 0),
+        Truncate => (Opcode::Truncate, 0),
+        Round => (Opcode::Round, 0),
+        And => (Opcode::And, 0),
+        Or => (Opcode::Or, 0),
+        IsDistinct => (Opcode::IsDistinct, 0),
+        Compare(outcomes) => (Opcode::Compare, outcomes as usize),
+        IsIdentical => (Opcode::Compare, Outcomes::Equal as usize),
+        Require(outcomes) => (Opcode::Require, outcomes as usize),
+        NullUnless(outcomes) => (Opcode::NullUnless, outcomes as usize),
+        StartsWith => (Opcode::StartsWith, 0),
+        Checked(arithmetic) => (Opcode::Checked, arithmetic as usize),
+        Wrapping(arithmetic) => (Opcode::Wrapping, arithmetic as usize),
+        DivideRounding => (Opcode::DivideRounding, 0),
         Widen => unreachable!("the stack holds every integer widened"),
     }
 }

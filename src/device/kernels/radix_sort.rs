@@ -1,34 +1,20 @@
+use super::abi;
 use super::{Entries, Words};
-use crate::device::buffer::plain;
 use crate::device::launch::{Grid, count, launch};
 use crate::device::tuning::*;
 use crate::device::{Buffer, MAX_ROWS, Stream};
 use crate::error::Result;
-
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct RawRadixPass {
-    words: u64,
-    rows: u64,
-    sorted: super::words::RawEntries,
-    digit_counts: u64,
-    status: u64,
-    length: u32,
-    shift: u32,
-}
-
-plain!(RawRadixPass);
 
 impl Stream {
     /// For each of the first `passes` digits, how many of `words` have each value.
     pub fn count_digits(&self, words: &Words, passes: usize) -> Result<Buffer<u32>> {
         assert!(passes <= words.width());
         let counts = self.zeros(passes * DIGITS)?;
-        let name = words.choose("count_digits_32", "count_digits_64");
+        let kernel = words.choose(abi::count_digits_32, abi::count_digits_64);
         let (grid, length) = (Grid::blocks(words.len().div_ceil(FOLD_TILE)), count(words.len()));
         let (from, to) = (self.address(&words.bytes), self.address(&counts));
         // SAFETY: the kernel is that of the words' width, and `counts` has a row for each pass.
-        unsafe { launch!(self, name, grid, from, length, count(passes), to)? };
+        unsafe { launch!(self, kernel, grid, from, length, count(passes), to)? };
         Ok(counts)
     }
 
@@ -49,10 +35,12 @@ impl Stream {
         let grid =
             Grid { threads: RADIX_THREADS, shared_bytes, ..Grid::blocks(length.div_ceil(tile)) };
         let status = self.zeros::<u32>(grid.blocks * DIGITS + 1)?;
-        let pass = RawRadixPass {
+        let abi::Entries { words: sorted_words, rows: sorted_rows } = sorted.raw(self);
+        let pass = abi::RadixPass {
             words: self.address(&words.bytes),
             rows: self.address_or_null(rows),
-            sorted: sorted.raw(self),
+            sorted_words,
+            sorted_rows,
             digit_counts: self.address(&counts.slice(pass * DIGITS..(pass + 1) * DIGITS)),
             status: self.address(&status),
             length: count(length),
@@ -60,6 +48,6 @@ impl Stream {
         };
         // SAFETY: the counts add up to `length`, so every position lies in `sorted`. `status` is
         // zeroed and of the documented size, and the shared memory is that of RadixTile::Shared.
-        unsafe { launch!(self, words.choose("radix_pass_32", "radix_pass_64"), grid, pass) }
+        unsafe { launch!(self, words.choose(abi::radix_pass_32, abi::radix_pass_64), grid, pass) }
     }
 }

@@ -1,6 +1,5 @@
-use super::words::RawEntries;
+use super::abi;
 use super::{Entries, Order};
-use crate::device::buffer::plain;
 use crate::device::launch::{Grid, count, launch};
 use crate::device::tuning::{SHARE, WARP, WARPSORT_BINS, WARPSORT_TILE};
 use crate::device::{Buffer, Stream};
@@ -9,7 +8,7 @@ use crate::error::Result;
 /// Here an order decides between entries with equal words, before their row numbers do.
 impl Order {
     /// Picks one of a kernel's variants: for narrow words, wide words, and whole keys.
-    fn choose(&self, entries: &Entries, [narrow, wide, by_key]: [&'static str; 3]) -> &'static str {
+    fn choose<T>(&self, entries: &Entries, [narrow, wide, by_key]: [T; 3]) -> T {
         if self.is_empty() {
             return entries.words.choose(narrow, wide);
         }
@@ -18,50 +17,17 @@ impl Order {
     }
 }
 
-macro_rules! variants {
-    ($name:literal) => {
-        [concat!($name, "_32"), concat!($name, "_64"), concat!($name, "_by_key")]
-    };
-}
-
 /// The segments too long for a warp.
 pub struct Bins {
     /// Bin `b` has segments of up to `2 * SHARE << b` entries.
-    pub middle: Vec<Buffer<RawTile>>,
+    pub middle: Vec<Buffer<abi::Tile>>,
     /// The tiles of segments longer than a block can sort.
-    pub long: Buffer<RawTile>,
+    pub long: Buffer<abi::Tile>,
     pub longest: usize,
 }
 
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct RawTile([u32; 3]);
-
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct RawBins {
-    tiles: [u64; WARPSORT_BINS + 1],
-    census: u64,
-}
-
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct RawSides([RawEntries; 2]);
-
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct RawMergeRound {
-    sides: RawSides,
-    tiles: u64,
-    splitters: u64,
-    tile_count: u32,
-    width: u32,
-}
-
-plain!(RawTile, RawBins, RawSides, RawMergeRound);
-
 /// A warp and shared memory for each share of a tile of `most` entries.
-fn block_per_tile(entries: &Entries, tiles: &Buffer<RawTile>, most: usize) -> Grid {
+fn block_per_tile(entries: &Entries, tiles: &Buffer<abi::Tile>, most: usize) -> Grid {
     Grid {
         threads: most / SHARE * WARP,
         shared_bytes: most * (entries.words.width() + 4),
@@ -80,24 +46,31 @@ impl Stream {
     ) -> Result<Bins> {
         // A bin's tiles hold, on average, over half of what they can.
         let room = |bin: usize| entries.len() / (SHARE << bin.min(WARPSORT_BINS - 1));
-        let lists = (0..=WARPSORT_BINS).map(|bin| self.alloc::<RawTile>(room(bin)));
+        let lists = (0..=WARPSORT_BINS).map(|bin| self.alloc::<abi::Tile>(room(bin)));
         let lists = lists.collect::<Result<Vec<_>>>()?;
-        let census = self.zeros::<u32>(WARPSORT_BINS + 2)?;
+        let census = self.zeros::<abi::Census>(1)?;
         let tiles = std::array::from_fn(|bin| self.address(&lists[bin]));
-        let bins = RawBins { tiles, census: self.address(&census) };
+        let bins = abi::Bins { tiles, census: self.address(&census) };
 
         let by_key = order.raw(self, entries.len());
-        let name = order.choose(entries, variants!("sort_short_segments"));
+        let kernel = order.choose(
+            entries,
+            [
+                abi::sort_short_segments_32,
+                abi::sort_short_segments_64,
+                abi::sort_short_segments_by_key,
+            ],
+        );
         let (grid, segments) = (Grid::threads(offsets.len() - 1), count(offsets.len() - 1));
         let (entries, offsets) = (entries.raw(self), self.address(offsets));
         // SAFETY: the segments lie within the entries and do not overlap, so the lists have room.
-        unsafe { launch!(self, name, grid, entries, offsets, segments, bins, by_key)? };
+        unsafe { launch!(self, kernel, grid, entries, offsets, segments, bins, by_key)? };
 
-        let census = self.read(&census)?;
-        let filled = lists.iter().zip(&census).map(|(list, &len)| list.slice(0..len as usize));
+        let census = self.read(&census)?[0];
+        let filled = lists.iter().zip(census.tiles).map(|(list, len)| list.slice(0..len as usize));
         let mut middle: Vec<_> = filled.collect();
         let long = middle.pop().expect("the last bin is the long one");
-        Ok(Bins { middle, long, longest: census[WARPSORT_BINS + 1] as usize })
+        Ok(Bins { middle, long, longest: census.longest as usize })
     }
 
     /// Sorts each of `tiles`, none longer than `most`, with a block. Tiles of long segments may go
@@ -105,28 +78,29 @@ impl Stream {
     pub fn sort_tiles(
         &self,
         [entries, spare]: [&Entries; 2],
-        tiles: &Buffer<RawTile>,
+        tiles: &Buffer<abi::Tile>,
         most: usize,
         order: &Order,
     ) -> Result<()> {
         let by_key = order.raw(self, entries.len());
-        let name = order.choose(entries, variants!("sort_tiles"));
+        let kernel =
+            order.choose(entries, [abi::sort_tiles_32, abi::sort_tiles_64, abi::sort_tiles_by_key]);
         let grid = block_per_tile(entries, tiles, most);
         let sides = self.sides(entries, spare);
         // SAFETY: the tiles lie within both sides, and a block has a warp and room for each share.
-        unsafe { launch!(self, name, grid, sides, self.address(tiles), by_key) }
+        unsafe { launch!(self, kernel, grid, sides, self.address(tiles), by_key) }
     }
 
     /// Merges the long segments' runs of `width` entries in pairs.
     pub fn merge_runs(
         &self,
         [entries, spare]: [&Entries; 2],
-        tiles: &Buffer<RawTile>,
+        tiles: &Buffer<abi::Tile>,
         width: usize,
         order: &Order,
     ) -> Result<()> {
         let splitters = self.alloc::<u32>(tiles.len())?;
-        let round = RawMergeRound {
+        let round = abi::MergeRound {
             sides: self.sides(entries, spare),
             tiles: self.address(tiles),
             splitters: self.address(&splitters),
@@ -134,8 +108,12 @@ impl Stream {
             width: count(width),
         };
         let by_key = order.raw(self, entries.len());
-        let find = order.choose(entries, variants!("find_splitters"));
-        let merge = order.choose(entries, variants!("merge_tiles"));
+        let find = order.choose(
+            entries,
+            [abi::find_splitters_32, abi::find_splitters_64, abi::find_splitters_by_key],
+        );
+        let merge = order
+            .choose(entries, [abi::merge_tiles_32, abi::merge_tiles_64, abi::merge_tiles_by_key]);
         // SAFETY: the tiles lie within both sides, and each has a splitter. The runs are
         // sorted by `order`, so the splitters ascend and each block stays within its runs.
         unsafe {
@@ -144,8 +122,8 @@ impl Stream {
         }
     }
 
-    fn sides(&self, entries: &Entries, spare: &Entries) -> RawSides {
+    fn sides(&self, entries: &Entries, spare: &Entries) -> abi::Sides {
         assert!(spare.len() == entries.len() && spare.words.width() == entries.words.width());
-        RawSides([entries.raw(self), spare.raw(self)])
+        abi::Sides { entries: entries.raw(self), spare: spare.raw(self) }
     }
 }

@@ -1,6 +1,7 @@
 use std::ops::RangeInclusive;
 
 use super::Words;
+use super::abi;
 use crate::device::launch::{Grid, count, launch};
 use crate::device::tuning::{DIGITS, FOLD_TILE};
 use crate::device::{Buffer, Stream};
@@ -13,7 +14,7 @@ impl Stream {
         let (grid, length) = (Grid::blocks(words.len().div_ceil(FOLD_TILE)), count(words.len()));
         let (words, to) = (words.raw(self), self.address(&counts));
         // SAFETY: each digit has a count.
-        unsafe { launch!(self, "count_next_digit", grid, words, length, prefix, shift, to)? };
+        unsafe { launch!(self, abi::count_next_digit, grid, words, length, prefix, shift, to)? };
         self.read(&counts)
     }
 
@@ -24,7 +25,7 @@ impl Stream {
         let (words, to) = (words.raw(self), self.address(&bits));
         // SAFETY: each word has a bit.
         unsafe {
-            launch!(self, "mark_between", grid, words, length, *range.start(), *range.end(), to)?
+            launch!(self, abi::mark_between, grid, words, length, *range.start(), *range.end(), to)?
         };
         Ok(bits)
     }

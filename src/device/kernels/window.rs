@@ -1,8 +1,9 @@
 use std::ops::Range;
 
-use super::bitmap::RawMarks;
+use zerocopy::FromZeros;
+
+use super::abi::{self, Beyond, BoundKind};
 use super::{Marks, Order};
-use crate::device::buffer::plain;
 use crate::device::launch::{Grid, count, launch};
 use crate::device::{Buffer, MAX_ROWS, Stream};
 use crate::error::Result;
@@ -42,11 +43,9 @@ pub struct Partitions {
 }
 
 impl Partitions {
-    fn raw(&self, stream: &Stream) -> RawWindow {
-        RawWindow(
-            [Some(&self.heads), self.peers.as_ref()]
-                .map(|marks| stream.raw_marks(marks, self.rows)),
-        )
+    fn raw(&self, stream: &Stream) -> abi::Window {
+        let raw = |marks| stream.raw_marks(marks, self.rows);
+        abi::Window { partitions: raw(Some(&self.heads)), peers: raw(self.peers.as_ref()) }
     }
 }
 
@@ -65,21 +64,23 @@ pub enum Bound {
 }
 
 impl Bound {
-    fn raw(&self, stream: &Stream, rows: usize) -> RawBound {
-        let within_reach = |offset: i64| offset.clamp(-(MAX_ROWS as i64), MAX_ROWS as i64);
+    fn raw(&self, stream: &Stream, rows: usize) -> abi::Bound {
+        let at_offset = |kind, offset: i64| abi::Bound {
+            kind,
+            offset: offset.clamp(-(MAX_ROWS as i64), MAX_ROWS as i64),
+            ..FromZeros::new_zeroed()
+        };
         match *self {
-            Bound::Rows(offset) => RawBound { offset: within_reach(offset), ..Default::default() },
-            Bound::Groups(offset) => {
-                RawBound { offset: within_reach(offset), kind: 1, ..Default::default() }
-            }
+            Bound::Rows(offset) => at_offset(BoundKind::Rows, offset),
+            Bound::Groups(offset) => at_offset(BoundKind::Groups, offset),
             Bound::Values { ref key, ref target, preceding, nulls_first } => {
                 let (key, target) = (key.raw(stream, rows), target.raw(stream, rows));
                 assert!(key.limbs > 0 && key.limbs == target.limbs, "targets compare with the key");
-                RawBound {
+                abi::Bound {
                     key: key.rest,
                     target: target.rest,
                     offset: if preceding { -1 } else { 1 },
-                    kind: 2,
+                    kind: BoundKind::Values,
                     limbs: key.limbs as u16,
                     nulls_first: nulls_first.into(),
                 }
@@ -99,37 +100,6 @@ pub enum Ranking {
     Ntile(u64),
 }
 
-/// What lies outside some rows that are only a piece of one partition.
-#[repr(C)]
-#[derive(Clone, Copy, Default)]
-pub struct Beyond {
-    pub rows_before: u64,
-    pub rows_after: u64,
-    /// Runs of peers that end before the piece.
-    pub runs_before: u64,
-    /// Of the piece's first row.
-    pub peers_before: u64,
-    /// Of its last.
-    pub peers_after: u64,
-}
-
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct RawWindow([RawMarks; 2]);
-
-#[repr(C)]
-#[derive(Clone, Copy, Default)]
-struct RawBound {
-    key: u64,
-    target: u64,
-    offset: i64,
-    kind: u32,
-    limbs: u16,
-    nulls_first: u16,
-}
-
-plain!(Beyond, RawWindow, RawBound);
-
 impl Stream {
     pub fn find_frames(
         &self,
@@ -145,7 +115,7 @@ impl Stream {
         unsafe {
             launch!(
                 self,
-                "find_frames",
+                abi::find_frames,
                 Grid::threads(rows),
                 count(rows),
                 window,
@@ -163,7 +133,7 @@ impl Stream {
         let (grid, heads) = (Grid::threads(ranges.len()), self.raw_marks(Some(heads), *rows));
         // SAFETY: each range has a head, and another after it.
         unsafe {
-            launch!(self, "list_ranges", grid, count(ranges.len()), heads, ranges.address(self))?
+            launch!(self, abi::list_ranges, grid, count(ranges.len()), heads, ranges.address(self))?
         };
         Ok(ranges)
     }
@@ -175,13 +145,13 @@ impl Stream {
         ranking: Ranking,
         beyond: Beyond,
     ) -> Result<Buffer<u8>> {
-        let (kind, buckets): (u32, _) = match ranking {
-            Ranking::RowNumber => (0, 1),
-            Ranking::Rank => (1, 1),
-            Ranking::DenseRank => (2, 1),
-            Ranking::PercentRank => (3, 1),
-            Ranking::CumeDist => (4, 1),
-            Ranking::Ntile(buckets) => (5, buckets.max(1)),
+        let (kind, buckets) = match ranking {
+            Ranking::RowNumber => (abi::Ranking::RowNumber, 1),
+            Ranking::Rank => (abi::Ranking::Rank, 1),
+            Ranking::DenseRank => (abi::Ranking::DenseRank, 1),
+            Ranking::PercentRank => (abi::Ranking::PercentRank, 1),
+            Ranking::CumeDist => (abi::Ranking::CumeDist, 1),
+            Ranking::Ntile(buckets) => (abi::Ranking::Ntile, buckets.max(1)),
         };
         let (rows, window) = (partitions.rows, partitions.raw(self));
         let out = self.alloc(rows * 8)?;
@@ -189,7 +159,7 @@ impl Stream {
         unsafe {
             launch!(
                 self,
-                "rank_rows",
+                abi::rank_rows,
                 Grid::threads(rows),
                 count(rows),
                 window,

@@ -1,4 +1,4 @@
-use crate::device::buffer::plain;
+use super::abi;
 use crate::device::{Buffer, Stream};
 use crate::error::Result;
 
@@ -11,28 +11,12 @@ pub struct Words {
     wide: bool,
 }
 
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub(super) struct RawWords {
-    data: u64,
-    width: u64,
-}
-
 /// Words with the numbers of their rows.
 #[derive(Clone)]
 pub struct Entries {
     pub words: Words,
     pub rows: Buffer<u32>,
 }
-
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub(super) struct RawEntries {
-    words: u64,
-    rows: u64,
-}
-
-plain!(RawWords, RawEntries);
 
 impl Words {
     pub fn alloc(stream: &Stream, len: usize, bits: u32) -> Result<Words> {
@@ -63,8 +47,8 @@ impl Words {
         if self.wide { wide } else { narrow }
     }
 
-    pub(super) fn raw(&self, stream: &Stream) -> RawWords {
-        RawWords { data: stream.address(&self.bytes), width: self.width() as u64 }
+    pub(super) fn raw(&self, stream: &Stream) -> abi::Words {
+        abi::Words { data: stream.address(&self.bytes), width: self.width() as u64 }
     }
 }
 
@@ -79,8 +63,8 @@ impl Entries {
         self.rows.len()
     }
 
-    pub(super) fn raw(&self, stream: &Stream) -> RawEntries {
+    pub(super) fn raw(&self, stream: &Stream) -> abi::Entries {
         assert_eq!(self.words.len(), self.len(), "each row has a word");
-        RawEntries { words: stream.address(&self.words.bytes), rows: stream.address(&self.rows) }
+        abi::Entries { words: stream.address(&self.words.bytes), rows: stream.address(&self.rows) }
     }
 }

@@ -1,29 +1,16 @@
-//! Zstandard's blocks as the kernels take them. `kernels/zstd.cuh` has the same types.
+//! Zstandard's blocks as the kernels take them. `kernels/zstd.cuh` explains their fields.
 
 use std::cmp::Reverse;
 
-use super::page_steps::Task;
-use crate::device::buffer::plain;
+use super::abi::{self, ABSENT, Literals, Section, Task, ZstdJob_Part as Part, ZstdRoom};
 use crate::device::launch::count;
 use crate::device::tuning::RELAY_JOBS;
 
-const ABSENT: u32 = u32::MAX;
-
-/// Bytes of a packet's input.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Section {
-    pub start: u32,
-    pub size: u32,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
-pub enum Literals {
-    #[default]
-    Raw,
-    Repeated,
-    OneStream,
-    FourStreams,
+#[allow(clippy::derivable_impls, reason = "the enum is generated")]
+impl Default for Literals {
+    fn default() -> Literals {
+        Literals::Raw
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -48,7 +35,7 @@ pub struct ZstdBlock {
 }
 
 impl ZstdBlock {
-    pub const MOST_BYTES: u32 = 128 << 10;
+    pub const MOST_BYTES: u32 = abi::MOST_BLOCK_BYTES;
 
     /// Whether the kernels stay within an input of `size` bytes, whatever those are.
     pub fn suits(&self, size: usize) -> bool {
@@ -72,33 +59,10 @@ impl ZstdBlock {
     }
 }
 
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub(super) struct RawZstdBlock([u32; 6], [Section; 2], [Section; 4], [u32; 4]);
-
-#[repr(C)]
-#[derive(Clone, Copy, Default)]
-pub(super) struct ZstdRoom([u64; 2], [u32; 4]);
-
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub(super) struct RawBlockState([u32; 11]);
-
-plain!(RawZstdBlock, RawBlockState);
-
-/// What a job of a relay does to its block.
-#[derive(Clone, Copy)]
-enum Part {
-    Literals,
-    Sequences,
-    Checksum,
-    Idle,
-}
-
 /// The blocks of a batch, and the lengths of their temporaries.
 #[derive(Default)]
 pub(super) struct ZstdPlan {
-    pub blocks: Vec<RawZstdBlock>,
+    pub blocks: Vec<abi::ZstdBlock>,
     pub literals: usize,
     pub steps: usize,
     /// For each part but the idle one: how long each job takes, and its block.
@@ -127,35 +91,54 @@ impl ZstdPlan {
         if steps == blocks.len() {
             (literals, steps) = (0, 0);
         }
-        let starts = [self.literals as u64, self.steps as u64];
+        let room = ZstdRoom {
+            first_literal: self.literals as u64,
+            first_step: self.steps as u64,
+            first_block: count(first_block),
+            blocks: count(blocks.len()),
+            steps: count(steps),
+            padding: 0,
+        };
         (self.literals, self.steps) = (self.literals + literals, self.steps + steps);
-        (ZstdRoom(starts, [first_block, blocks.len(), steps, 0].map(count)), steps > 0)
+        (room, steps > 0)
     }
 
     fn add_block(&mut self, block: &ZstdBlock, [packet, first_literal, first_step]: [u32; 3]) {
         let ZstdBlock { kind, literal_count, sequence_count, frame_end, .. } = *block;
         // To copy any literals is quicker than to decode any.
-        let decoding = if kind >= Literals::OneStream { ZstdBlock::MOST_BYTES } else { 0 };
+        let decoding = if matches!(kind, Literals::OneStream | Literals::FourStreams) {
+            ZstdBlock::MOST_BYTES
+        } else {
+            0
+        };
         let lengths =
             [decoding + literal_count, sequence_count, block.checksum_at().is_some().into()];
         for (jobs, length) in self.jobs.iter_mut().zip(lengths).filter(|(_, length)| *length > 0) {
             jobs.push((Reverse(length), count(self.blocks.len())));
         }
-        let frame_size = frame_end.and_then(|end| end.size).unwrap_or(ABSENT);
-        self.blocks.push(RawZstdBlock(
-            [packet, first_literal, first_step, kind as u32, literal_count, sequence_count],
-            [block.literals, block.tree],
-            block.sequences,
-            [frame_end.is_some().into(), frame_size, block.checksum_at().unwrap_or(ABSENT), 0],
-        ));
+        self.blocks.push(abi::ZstdBlock {
+            packet,
+            first_literal,
+            first_step,
+            kind,
+            literal_count,
+            sequence_count,
+            literals: block.literals,
+            tree: block.tree,
+            sequences: block.sequences,
+            ends_frame: frame_end.is_some().into(),
+            frame_size: frame_end.and_then(|end| end.size).unwrap_or(ABSENT),
+            checksum_at: block.checksum_at().unwrap_or(ABSENT),
+            padding: 0,
+        });
     }
 
     pub fn tasks_to_read(&mut self) -> Vec<Task> {
-        [self.tasks(Part::Sequences), self.tasks(Part::Literals)].concat()
+        [self.tasks(Part::SEQUENCES), self.tasks(Part::LITERALS)].concat()
     }
 
     pub fn tasks_to_check(&mut self) -> Vec<Task> {
-        self.tasks(Part::Checksum)
+        self.tasks(Part::CHECKSUM)
     }
 
     /// The longest jobs start first, and each relay's are alike. Idle ones fill the last.
@@ -165,7 +148,7 @@ impl ZstdPlan {
         let mut tasks: Vec<_> =
             jobs.iter().map(|&(_, item)| Task { item, tile: part as u32 }).collect();
         if let Some(&last) = tasks.last() {
-            let idle = Task { tile: Part::Idle as u32, ..last };
+            let idle = Task { tile: Part::IDLE as u32, ..last };
             tasks.resize(tasks.len().next_multiple_of(RELAY_JOBS), idle);
         }
         tasks

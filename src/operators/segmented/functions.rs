@@ -95,7 +95,7 @@ pub fn meaning(call: &Call, value_type: &DataType) -> Option<Meaning> {
         "string_agg" if value_type.is_string() && call.result.data_type().is_string() => {
             let separator = literal(1)?;
             let text = if separator.is_null() { "" } else { separator.try_as_str()?? };
-            Function::Join { separator: text.to_string() }
+            Function::Concat { separator: text.to_string() }
         }
         _ => return None,
     };

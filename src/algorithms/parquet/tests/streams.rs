@@ -21,7 +21,7 @@ pub fn bare_page(stream: &Stream, bytes: &Buffer<u8>, strings: usize) -> Page {
         dictionary: None,
         out: stream.alloc(16 * strings).unwrap(),
         heap: Some(bytes.clone()),
-        joined: None,
+        rebuilt: None,
     }
 }
 

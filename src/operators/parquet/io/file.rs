@@ -32,7 +32,7 @@ impl File {
         source: Source,
         shares: bool,
     ) -> File {
-        let sharing = source.version().filter(|_| shares).map(Member::join);
+        let sharing = source.version().filter(|_| shares).map(Member::of);
         File { contents: Arc::new(Contents { name, size, footer, source }), sharing }
     }
 }

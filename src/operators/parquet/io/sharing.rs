@@ -76,7 +76,7 @@ pub struct Member(Key);
 pub type Loads = Vec<(Load, Vec<ColumnChunk>, usize)>;
 
 impl Member {
-    pub fn join(version: String) -> Member {
+    pub fn of(version: String) -> Member {
         let key = Key::from(version);
         SHELVES.lock().files.entry(Arc::clone(&key)).or_default().members += 1;
         Member(key)

@@ -1,11 +1,10 @@
-use super::bitmap::RawMarks;
+use super::abi::{self, ValueLayout};
 use super::{Marks, Ranges};
-use crate::device::buffer::plain;
 use crate::device::launch::{Grid, count, launch};
 use crate::device::{Buffer, Stream};
 use crate::error::Result;
 
-/// The values to join. With a heap they are views, else of `width` bytes, or bits if it is `None`.
+/// The values to concatenate. With a heap they are views, else of `width` bytes, or bits if it is `None`.
 pub struct Elements<'a> {
     pub rows: Option<&'a Marks>,
     pub values: &'a Buffer<u8>,
@@ -14,32 +13,10 @@ pub struct Elements<'a> {
     pub width: Option<usize>,
 }
 
-enum ValueLayout {
-    Bits,
-    Fixed,
-    Strings,
-}
-
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct RawElements {
-    rows: RawMarks,
-    values: u64,
-    validity: u64,
-    heap: u64,
-    separator: u64,
-    header_bytes: u32,
-    width: u32,
-    layout: u32,
-    count: u32,
-}
-
-plain!(RawElements);
-
 impl Stream {
     /// The views and heap of a string for each range: its elements with `separator` between them,
     /// or else each behind its length. `None` if one would exceed 2 GiB.
-    pub fn join_ranges(
+    pub fn concat_ranges(
         &self,
         elements: &Elements,
         ranges: &Ranges,
@@ -57,7 +34,7 @@ impl Stream {
         // With a byte more, so that even an empty separator has an address.
         let text =
             separator.map(|text| self.write([text.as_bytes(), &[0]].concat())).transpose()?;
-        let raw = RawElements {
+        let raw = abi::Elements {
             rows: self.raw_marks(elements.rows, rows),
             values: self.address(elements.values),
             validity: self.address_or_null(elements.validity),
@@ -65,12 +42,12 @@ impl Stream {
             separator: self.address_or_null(text.as_ref()),
             header_bytes: count(separator.map_or(4, str::len)),
             width: count(elements.width.unwrap_or(0)),
-            layout: layout as u32,
+            layout,
             count: count(rows),
         };
         let (starts, grid) = (self.zeros(rows + 1)?, Grid::threads(rows));
         // SAFETY: each row has a value, a bit of any validity, and a length.
-        unsafe { launch!(self, "measure_elements", grid, raw, self.address(&starts))? };
+        unsafe { launch!(self, abi::measure_elements, grid, raw, self.address(&starts))? };
         let heap = self.alloc(self.exclusive_sum(&starts)?.next_multiple_of(16))?;
         let (views, too_long) = (self.alloc(ranges.len() * 16)?, self.zeros::<u32>(1)?);
 
@@ -80,10 +57,10 @@ impl Stream {
             (ranges.len(), self.address(&views), self.address(&too_long));
         // SAFETY: the heap has the bytes that were measured, and each range has a view.
         unsafe {
-            launch!(self, "write_elements", grid, raw, starts_at, heap_at)?;
+            launch!(self, abi::write_elements, grid, raw, starts_at, heap_at)?;
             launch!(
                 self,
-                "view_ranges",
+                abi::view_ranges,
                 Grid::threads(length),
                 count(length),
                 ranges.address(self),
