@@ -4,7 +4,7 @@ use super::file::Origin;
 use super::listing::RowGroup;
 use super::scan_size::ScanSize;
 
-/// A value may take many times its bytes in the file once it is decoded, so it weighs at least this.
+/// A value counts as at least this many bytes, since it may be far larger decoded than in the file.
 const LEAST_BYTES_PER_VALUE: usize = 1;
 
 pub struct RowGroupBatch {
@@ -13,7 +13,7 @@ pub struct RowGroupBatch {
     pub on_gpu: Vec<bool>,
 }
 
-/// Batches of equal weight, in order. Each has at most about `most_bytes` and `most_rows`.
+/// Cuts `row_groups`, in order, into even batches of at most about `most_bytes` and `most_rows`.
 pub fn cut(
     row_groups: &[RowGroup],
     columns: &[usize],
@@ -39,7 +39,7 @@ pub fn cut(
             matches!(row_group.file.columns[*column], Origin::Gpu(_)) && row_group.is_whole()
         };
         let on_gpu: Vec<_> = columns.iter().map(is_on_gpu).collect();
-        // A row group belongs to the share in which its middle lies.
+        // A row group belongs to the batch in which its midpoint lies.
         let number = ((before + weight / 2.0) / share) as usize;
         match batches.last_mut() {
             Some(last) if number == current && last.on_gpu == on_gpu => {

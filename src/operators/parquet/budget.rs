@@ -1,5 +1,5 @@
-//! Bounds the device memory of the batches that a scan has under way, so that an operator that is
-//! short of it still has room to make more.
+//! Bounds the device memory of a scan's batches in flight, so that an operator that is short of
+//! memory still has room to spill.
 
 use std::sync::Arc;
 
@@ -10,11 +10,11 @@ use super::scan_size::ScanSize;
 use crate::columns::{DeviceSchema, Layout, is_text};
 use crate::device::MAX_ROWS;
 
-/// Of the memory limit.
+/// The budget is the memory limit divided by this.
 const PART: usize = 3;
-/// Permits are KiB, since one may ask for only 2^32 of them.
+/// A permit stands for a KiB, since a semaphore grants fewer than 2^32 permits at once.
 const UNIT: usize = 1 << 10;
-/// For the literals and sequences behind a byte. A dictionary of integers takes 2.3.
+/// Zstandard's scratch bytes for each uncompressed byte. A dictionary of integers takes 2.3.
 const ZSTD_ROOM: usize = 3;
 
 pub struct ScanBudget {
@@ -22,11 +22,11 @@ pub struct ScanBudget {
     all: usize,
 }
 
-/// What one batch may hold.
+/// The device memory that one batch may hold.
 pub struct BudgetPermit {
-    /// Until it is decoded.
+    /// Covers the upload and the decoder's scratch memory, until the batch is decoded.
     pub _decoding: OwnedSemaphorePermit,
-    /// Until its consumer asks for the next.
+    /// Covers the decoded columns, until the consumer asks for the next batch.
     pub decoded: OwnedSemaphorePermit,
 }
 
@@ -36,7 +36,7 @@ impl ScanBudget {
         ScanBudget { left: Arc::new(Semaphore::new(all)), all }
     }
 
-    /// Waits for earlier batches to be consumed. `None` for one that could never fit.
+    /// Waits until `batch` fits the budget. Returns `None` if it never could.
     pub async fn grant(
         &self,
         batch: &RowGroupBatch,

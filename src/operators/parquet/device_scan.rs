@@ -1,5 +1,5 @@
-//! A scan's part on one device. Its consumer says which device wants which rows, so each has them
-//! come over its own link.
+//! A scan's state on each device. The consumer says which device wants which rows, so that each
+//! device receives its rows over its own link.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -19,13 +19,12 @@ use crate::tasks::blocking;
 
 pub struct DeviceScan {
     pub scanner: Scanner,
-    /// One for each batch that may be under way.
+    /// Limits how many batches are fetched or decoded at once.
     pub turns: Semaphore,
     pub budget: ScanBudget,
     _slabs: MemoryReservation,
 }
 
-/// What it takes to open one.
 #[derive(Clone)]
 pub struct ScanConfig {
     pub resources: Resources,
@@ -37,7 +36,7 @@ pub struct ScanConfig {
 }
 
 impl ScanConfig {
-    /// Waits for the device's context if this is its first use.
+    /// Opens the scan on a device, and waits for the device's context on its first use.
     fn open(self, resources: Resources) -> crate::Result<Arc<DeviceScan>> {
         let ScanConfig { shape, context, .. } = self;
         let slabs = MemoryConsumer::new(NAME).register(context.memory_pool());
@@ -58,19 +57,19 @@ impl ScanConfig {
 pub struct DeviceScans {
     pub config: ScanConfig,
     first: Arc<DeviceScan>,
-    /// Each with the device that it serves.
+    /// The scans on other devices, each with the ordinal of the device that it serves.
     others: Mutex<Vec<(usize, Arc<DeviceScan>)>>,
 }
 
 impl DeviceScans {
-    /// With that of the scan's own device. The inner error is the GPU's.
+    /// Opens the scan on the operator's own device. The inner error is the GPU's.
     pub async fn open(config: ScanConfig) -> Result<crate::Result<DeviceScans>> {
         let (copy, resources) = (config.clone(), config.resources);
         let first = blocking(move || copy.open(resources)).await?;
         Ok(first.map(|first| DeviceScans { config, first, others: Mutex::default() }))
     }
 
-    /// The first stands in for one that cannot be opened, and its rows then go from peer to peer.
+    /// Returns the scan on `device`, or the first scan if that fails to open, for a peer copy.
     pub async fn on(&self, device: Option<usize>) -> Result<Arc<DeviceScan>> {
         let Some(device) = device.filter(|device| *device != self.first.scanner.stream().device())
         else {

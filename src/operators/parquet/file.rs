@@ -37,11 +37,10 @@ pub struct OpenFile {
     pub listed: PartitionedFile,
     pub reader: FooterReader,
     pub chunks: File,
-    /// As the parquet crate would read it for this table.
+    /// The file's schema, as the parquet crate would read it for this table.
     pub schema: SchemaRef,
-    /// The scan's, over `schema`.
+    /// The scan's predicate, rewritten over `schema`.
     pub predicate: Option<Expr>,
-    /// For each column of the scan.
     pub columns: Vec<Origin>,
 }
 
@@ -49,7 +48,7 @@ pub struct OpenFile {
 pub enum Origin {
     /// The GPU decodes this leaf column.
     Gpu(usize),
-    /// The stock scan computes it from these leaf columns, of which a constant has none.
+    /// The stock scan computes the column from these leaf columns. A constant has none.
     Cpu(Vec<usize>),
 }
 
@@ -89,7 +88,7 @@ impl OpenFile {
         &self.reader.footer
     }
 
-    /// What a stock scan needs to read just this row group.
+    /// Returns the file and the reader with which a stock scan reads only `row_group`.
     pub fn selecting(&self, row_group: usize) -> (PartitionedFile, FooterReader) {
         let mut plan = ParquetAccessPlan::new_none(self.footer().num_row_groups());
         plan.scan(row_group);
@@ -126,7 +125,7 @@ fn adapter(
 ) -> Result<impl Fn(Expr) -> Result<Expr> + use<>> {
     let table = stock.source().table_schema();
     let mut constants = partition_values(stock, listed);
-    // Row numbers are the stock scan's to make, and need no column of the file.
+    // The stock scan generates row numbers, which need no column of the file.
     for field in table.virtual_columns() {
         constants.insert(field.name().clone(), ScalarValue::try_from(field.data_type())?);
     }
@@ -142,8 +141,8 @@ fn adapter(
     })
 }
 
-/// A field that differs from the table's only in nullability or metadata, such as a field id, gets a
-/// cast too. Statistics could rule out no `IS NULL` of that.
+/// Removes the casts that the adapter adds where a field differs from the table's only in
+/// nullability or metadata, such as a field id. Statistics cannot prune `IS NULL` of a cast.
 fn without_idle_casts(expr: Expr, schema: &SchemaRef) -> Result<Expr> {
     let uncast = |part: Expr| match part.downcast_ref::<CastExpr>() {
         Some(cast) if cast.expr().data_type(schema)? == *cast.cast_type() => {
@@ -154,7 +153,7 @@ fn without_idle_casts(expr: Expr, schema: &SchemaRef) -> Result<Expr> {
     expr.transform_up(uncast).data()
 }
 
-/// `expr` is over the file's `schema`, and gives the column `wanted`.
+/// Decides where to decode the column `wanted`, which `expr` computes from the file's `schema`.
 fn origin(expr: &Expr, wanted: &Field, schema: &SchemaRef, footer: &ParquetMetaData) -> Origin {
     let leaves = footer.file_metadata().schema_descr();
     if let Some(column) = expr.downcast_ref::<Column>()

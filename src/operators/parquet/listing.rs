@@ -22,7 +22,7 @@ use crate::tasks::join;
 pub struct RowGroup {
     pub(super) file: Arc<OpenFile>,
     pub(super) index: usize,
-    /// How many of its first rows are wanted: all, unless a limit ends among them.
+    /// How many of the row group's first rows are wanted: all, unless a limit ends among them.
     pub rows: usize,
 }
 
@@ -35,7 +35,7 @@ impl RowGroup {
         self.rows == size(self.metadata().num_rows())
     }
 
-    /// The chunks of those of `columns` that the GPU decodes.
+    /// Returns the column chunks of those of `columns` that the GPU decodes.
     pub(super) fn chunks(&self, columns: &[usize]) -> impl Iterator<Item = ColumnChunk> {
         columns.iter().filter_map(|column| match self.file.columns[*column] {
             Origin::Gpu(leaf) => Some(ColumnChunk { row_group: self.index, leaf }),
@@ -44,7 +44,7 @@ impl RowGroup {
     }
 }
 
-/// Reads the footers and prunes, on a task for each file. One that several partitions share is
+/// Reads the footers and prunes, on one task for each file. A file that several partitions share is
 /// opened once.
 pub async fn list_row_groups(
     plan: &ParquetScan,
@@ -93,13 +93,13 @@ async fn open_and_prune(
     Ok(Some((Arc::new(file), kept)))
 }
 
-/// Those of the `kept` row groups that belong to the part of the file which is `listed`.
+/// Returns those of the `kept` row groups that lie in the byte range of `listed`.
 fn in_range(
     listed: &PartitionedFile,
     file: &Arc<OpenFile>,
     kept: &ParquetAccessPlan,
 ) -> Vec<RowGroup> {
-    // The stock scan believes such a footer, whatever its row groups say.
+    // The stock scan believes a footer that claims no rows, whatever its row groups say.
     if file.footer().file_metadata().num_rows() == 0 {
         return Vec::new();
     }

@@ -12,23 +12,23 @@ use crate::operators::driver::GpuMetrics;
 
 pub struct ScanMetrics {
     pub set: ExecutionPlanMetricsSet,
-    /// Its upload time is from asking for a batch's chunks until all are queued on the link, and its
-    /// device time from then until they are decoded. Both are summed over batches, which overlap.
+    /// Upload time runs from asking for a batch's column chunks until all are queued on the link,
+    /// and device time from then until they are decoded. Both are summed over overlapping batches.
     pub gpu: GpuMetrics,
-    /// Those of the stock scan, over all files.
+    /// The stock scan's pruning metrics, summed over all files.
     pub pruning: ParquetFileMetrics,
-    /// Decoding the columns that the GPU cannot, to join them to those that it can.
+    /// The time that the CPU spends on the columns of a device batch that the GPU cannot decode.
     pub cpu_columns_time: Time,
     pub bytes_shared: Gauge,
     /// Row groups that were found to hold none of a top-k's rows, before all columns were read.
     pub pruned_by_top_k: Count,
     pub on_gpu: ColumnCount,
     pub on_cpu: ColumnCount,
-    /// Why the CPU decoded all, or all that was left.
+    /// The reason why the CPU decoded the whole scan, or the rest of it.
     pub left_gpu: OnceLock<String>,
 }
 
-/// Counts the columns of which some rows were decoded in one place.
+/// Counts the distinct columns of which one side, the GPU or the CPU, decoded any rows.
 pub struct ColumnCount {
     seen: Vec<AtomicBool>,
     count: Count,

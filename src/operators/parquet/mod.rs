@@ -47,32 +47,32 @@ pub struct ScanPolicy {
     pub shares: bool,
 }
 
-/// Has the partitions of the stock scan, each with the rows of its own files in their order.
+/// A scan with the stock scan's partitions, each of which gives its own files' rows in order.
 #[derive(Clone)]
 pub struct ParquetScan {
     stock: Arc<StockScan>,
     stock_plan: Plan,
     settings: Settings,
     policy: ScanPolicy,
-    /// Only these of its rows are wanted, though it may give others.
+    /// The top-k above the scan. The scan must give its rows, and may give others.
     top_k: Option<TopK>,
     metrics: Arc<ScanMetrics>,
-    /// The partitions' streams own it until each has its [`ScanState`], so a plan that has run holds
-    /// nothing. A partition that is executed after that starts a scan of its own.
+    /// The execution that is starting. The partitions' streams own it until each has its
+    /// [`ScanState`], so a finished plan holds nothing, and a later partition starts a new scan.
     running: Arc<Mutex<Weak<Started>>>,
 }
 
 type Started = OnceCell<Option<Arc<ScanState>>>;
 
 impl ParquetScan {
-    /// `stock` has no objection. The scan may leave out the rows that a `top_k` above it does not want.
+    /// `stock` must have no objection. The scan may omit rows that a `top_k` above it cannot keep.
     pub fn new(
         stock: StockScan,
         settings: &Settings,
         policy: ScanPolicy,
         top_k: Option<TopK>,
     ) -> ParquetScan {
-        // Each pass over the keys would draw a volatile column anew.
+        // Each pass over the keys would give a volatile column different values.
         let is_stable = |top_k: &TopK| {
             let exprs = top_k.keys.iter().map(|key| &key.expr).chain(&top_k.conditions);
             !exprs
@@ -98,8 +98,8 @@ impl ParquetScan {
         (0..self.stock.projection().len()).collect()
     }
 
-    /// The scan that all partitions executed at about this time share, which the first to await this
-    /// starts. `None` if the stock scan should do all the work.
+    /// Returns the state shared by all partitions that execute at about the same time. The first to
+    /// await it starts the scan. The result is `None` if the stock scan should do all the work.
     fn scan(
         &self,
         context: &Arc<TaskContext>,
@@ -170,7 +170,7 @@ impl GpuOperator for ParquetScan {
         details
     }
 
-    /// Rows that are wanted on the host are best decoded there.
+    /// Decodes on the GPU only if a consumer wants the rows there.
     fn execute(
         &self,
         Driver { partition, context, consumer, .. }: Driver,

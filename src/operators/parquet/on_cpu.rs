@@ -1,4 +1,4 @@
-//! Columns of row groups that the stock scan decodes for the GPU's.
+//! Decodes with the stock scan the columns and row groups that the GPU does not decode.
 
 use std::any::Any;
 use std::panic::AssertUnwindSafe;
@@ -19,7 +19,7 @@ use crate::columns::{ColumnEncoding, batch_of, nameless};
 use crate::error::Error;
 use crate::tasks::join;
 
-/// These columns of one row group.
+/// Reads `columns` of one row group.
 pub fn read(
     stock: &StockScan,
     row_group: &RowGroup,
@@ -33,7 +33,7 @@ pub fn read(
     batches.map(move |batch| batch.unwrap_or_else(panicked).map_err(&blame)).boxed()
 }
 
-/// Some damage to a file makes the parquet crate panic.
+/// Turns a panic of the parquet crate, which some damaged files cause, into an error.
 pub fn panicked<T>(_: Box<dyn Any + Send>) -> Result<T> {
     exec_err!("the parquet crate could not decode it")
 }
@@ -52,7 +52,7 @@ fn blame(
     }
 }
 
-/// These columns of all `row_groups`, as they go up to the device. Each row group has a task.
+/// Reads `columns` of all `row_groups`, flattened for upload, on one task for each row group.
 pub async fn read_flat(
     stock: &StockScan,
     row_groups: &[RowGroup],

@@ -46,7 +46,7 @@ impl Pruner<'_> {
         Ok(is_pruned)
     }
 
-    /// The row groups that statistics and Bloom filters leave.
+    /// Returns the row groups that neither statistics nor Bloom filters rule out.
     pub async fn row_groups(&self, file: &OpenFile) -> Result<ParquetAccessPlan> {
         let all = ParquetAccessPlan::new_all(file.footer().num_row_groups());
         let Some(predicate) = self.predicate(file).filter(|_| !all.is_empty()) else {
@@ -60,7 +60,7 @@ impl Pruner<'_> {
         Ok(kept.build())
     }
 
-    /// Those of `row_groups`, which are of one file, that a dynamic filter still lets through.
+    /// Returns those of `row_groups`, all from one file, that a dynamic filter still lets through.
     pub fn recheck(&self, row_groups: &[RowGroup]) -> Vec<RowGroup> {
         let file = &row_groups[0].file;
         let tracking = file.predicate.as_ref().map(DynamicFilterTracking::classify);
@@ -80,7 +80,7 @@ impl Pruner<'_> {
         kept
     }
 
-    /// As the predicate stands now. `None` if it can rule out nothing.
+    /// Builds a pruning predicate from the filter's current value, unless it can rule out nothing.
     fn predicate(&self, file: &OpenFile) -> Option<Arc<PruningPredicate>> {
         PruningPredicateBuilder::new()
             .with_file_schema(Arc::clone(&file.schema))
@@ -89,7 +89,7 @@ impl Pruner<'_> {
     }
 }
 
-/// The result counts from the start of `range`.
+/// Prunes the row groups in `range` by statistics. The result's indices count from its start.
 fn by_statistics(
     stock: &StockScan,
     file: &OpenFile,
@@ -106,7 +106,7 @@ fn by_statistics(
     kept
 }
 
-/// An entry for each row group of the file. A filter that cannot be read rules out nothing.
+/// Reads the Bloom filters of the `kept` row groups. An unreadable filter rules out nothing.
 async fn read_bloom_filters(
     file: &OpenFile,
     kept: &RowGroupAccessPlanFilter,

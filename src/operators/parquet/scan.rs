@@ -40,7 +40,7 @@ pub struct ScanState {
     context: Arc<TaskContext>,
     /// The row groups of each partition that pruning has left, in order.
     partitions: Vec<Vec<RowGroup>>,
-    /// Those of them that a top-k needs.
+    /// The row groups of each partition that a top-k needs.
     narrowed: OnceCell<Vec<Vec<RowGroup>>>,
     device_scans: DeviceScans,
     has_left_gpu: AtomicBool,
@@ -49,7 +49,7 @@ pub struct ScanState {
 /// All the wanted rows of some row groups, in order.
 pub struct ScannedRows {
     pub row_groups: Vec<RowGroup>,
-    /// One device chunk if it `is_on_device`. Otherwise nothing is read until they are polled.
+    /// One device batch if `is_on_device`, or else host batches that are read only when polled.
     pub chunks: BatchStream,
     pub is_on_device: bool,
 }
@@ -68,7 +68,7 @@ struct ReadRequest {
 }
 
 impl ScanState {
-    /// Steps 1 and 2. `None` if the stock scan should do all the work.
+    /// Lists the row groups and opens the device, or returns `None` to leave all to the stock scan.
     pub(super) async fn start(
         plan: ParquetScan,
         context: Arc<TaskContext>,
@@ -121,7 +121,7 @@ impl ScanState {
         })))
     }
 
-    /// The row groups that each partition is to give. Below a top-k, the first to ask reads the keys.
+    /// Returns each partition's row groups. Below a top-k, the first caller runs the key passes.
     pub async fn wanted(self: &Arc<Self>, consumer: &Consumer) -> Result<&[Vec<RowGroup>]> {
         let Some(top_k) = &self.plan.top_k else { return Ok(&self.partitions) };
         let narrow = async || {
@@ -133,8 +133,8 @@ impl ScanState {
         Ok(self.narrowed.get_or_try_init(narrow).await?)
     }
 
-    /// These of the scan's columns, for those row groups of one of `partitions` that a dynamic filter
-    /// does not rule out meanwhile. A reader that pauses holds only the few batches ahead of it.
+    /// Reads `columns` of those row groups of `partition` that no dynamic filter rules out
+    /// meanwhile. A reader that pauses holds only the few batches ahead of it.
     pub fn read(
         self: &Arc<Self>,
         partitions: &[Vec<RowGroup>],
@@ -149,7 +149,7 @@ impl ScanState {
             Arc::new(DeviceSchema::new(Arc::new(self.plan.stock.0.schema().project(&columns)?))?);
         let (scan, projection) = (Arc::clone(self), Arc::new(Projection { columns, encodings }));
         let mut rows_before = 0;
-        // In order, so that no batch waits for memory that a later one of its partition holds.
+        // Permits are granted in order, so that no batch waits for memory that a later one holds.
         let granted = stream::iter(batches).then(move |batch| {
             let device = consumer.device_for(rows_before);
             rows_before += batch.row_groups.iter().map(|row_group| row_group.rows).sum::<usize>();
@@ -217,7 +217,7 @@ impl ScanState {
         })
     }
 
-    /// Those of `row_groups` that a dynamic filter still lets through.
+    /// Returns those of `row_groups` that a dynamic filter still lets through.
     pub fn recheck(&self, row_groups: &[RowGroup]) -> Vec<RowGroup> {
         let pruner = self.plan.pruner();
         by_file(row_groups).flat_map(|row_groups| pruner.recheck(row_groups)).collect()
@@ -231,7 +231,7 @@ impl ScanState {
         }
     }
 
-    /// The inner error is the GPU's.
+    /// Fetches and decodes `batch` on the device. The inner error is the GPU's.
     async fn decode(
         &self,
         batch: &Arc<RowGroupBatch>,

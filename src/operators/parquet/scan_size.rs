@@ -11,14 +11,14 @@ use crate::error::Result;
 use crate::operators::parquet::io::{ScanShape, size, upload_bytes};
 use crate::operators::{Decision, Settings};
 
-/// Enough to bridge a reader's delay. The decoder's own small uploads wait behind them.
+/// This many queued transfers bridge a reader's delay. More would delay the decoder's own uploads.
 const TRANSFERS_QUEUED: usize = 6;
 
-/// Of the memory limit, for a batch's upload. Half a dozen batches must fit the budget, and each
-/// takes several times that.
+/// A batch's upload takes at most the memory limit divided by this. Half a dozen batches must fit
+/// the budget, and each needs several times its upload.
 const BATCH_PART: usize = 160;
 
-/// All but the last count only the column chunks that the GPU can decode.
+/// The size of a scan. The values and bytes are those that the GPU decodes, but for the last field.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ScanSize {
     pub rows: usize,
@@ -26,16 +26,16 @@ pub struct ScanSize {
     pub uncompressed_bytes: usize,
     /// The part of the uncompressed bytes that the CPU must decompress.
     pub cpu_codec_bytes: usize,
-    /// The part that is in Zstandard, for which the GPU needs more time and room.
+    /// The uncompressed bytes of Zstandard chunks, for which the GPU needs more time and memory.
     pub zstd_bytes: usize,
-    /// The bytes that go up: compressed, or uncompressed under the CPU's codecs.
+    /// The bytes to upload: compressed, unless the CPU must decompress them first.
     pub upload_bytes: usize,
     /// The uncompressed bytes of the other column chunks, which the parquet crate decodes.
     pub cpu_column_bytes: usize,
 }
 
 impl ScanSize {
-    /// `columns` are among the scan's.
+    /// Sums the sizes of `columns`, which index the scan's output, over `row_groups`.
     pub fn of<'a>(
         row_groups: impl IntoIterator<Item = &'a RowGroup>,
         columns: &[usize],
@@ -71,17 +71,17 @@ impl ScanSize {
     }
 }
 
-/// Whether and how the GPU should decode what a survey has found.
+/// The cost model's view of a scan, which decides whether and how the GPU should decode it.
 pub struct ScanCost {
     pub machine: Machine,
     reading: Reading,
 }
 
 impl ScanCost {
-    /// This does not start the driver.
+    /// Describes the scan to the cost model, without starting the CUDA driver.
     pub fn new(scan_size: &ScanSize, settings: &Settings) -> Result<ScanCost> {
         let mut machine = settings.machine()?;
-        // The operator above pays for it in any case.
+        // If the operator above runs on the GPU, it pays for the context in any case.
         machine.has_context |= matches!(settings.decision, Some(Decision::Gpu(_)));
         let reading = Reading {
             values: scan_size.values as f64,
@@ -102,7 +102,7 @@ impl ScanCost {
         }
     }
 
-    /// With the seconds that the scan should then take.
+    /// Returns the scan's shape, and the seconds that the scan is predicted to take with it.
     pub fn shape(&self, resources: &Resources) -> (ScanShape, f64) {
         let affordable = resources.memory_limit.map_or(usize::MAX, |limit| limit / BATCH_PART);
         let pace = self.machine.scan_pace(&self.reading, affordable.max(1) as f64);

@@ -18,7 +18,7 @@ use crate::operators::Plan;
 pub struct StockScan(pub DataSourceExec);
 
 impl StockScan {
-    /// `None` unless `plan` scans Parquet files.
+    /// Returns `None` unless `plan` scans Parquet files.
     pub fn of(plan: &Plan) -> Option<StockScan> {
         let scan = plan.downcast_ref::<DataSourceExec>()?;
         scan.downcast_to_file_source::<ParquetSource>().map(|_| StockScan(scan.clone()))
@@ -36,7 +36,7 @@ impl StockScan {
         self.parts().1
     }
 
-    /// The output columns, as expressions over the table's.
+    /// Returns the output columns, as expressions over the table's columns.
     pub fn projection(&self) -> &[ProjectionExpr] {
         self.source().projection().expect("a Parquet source always has one").as_ref()
     }
@@ -45,7 +45,7 @@ impl StockScan {
         self.config().file_groups.iter().flat_map(|group| group.iter())
     }
 
-    /// What this scan does that the GPU's would not.
+    /// Returns the reason, if any, why the GPU's scan cannot replace this one.
     pub fn objection(&self) -> Option<&'static str> {
         let filters = self.source().table_parquet_options().global.pushdown_filters;
         if filters && self.source().filter().is_some() {
@@ -54,7 +54,7 @@ impl StockScan {
         self.peculiarity()
     }
 
-    /// What it takes to read these files, beyond their names and the object store.
+    /// Returns the reason, if any, why a name and an object store do not suffice to read the files.
     pub fn peculiarity(&self) -> Option<&'static str> {
         let source = self.source();
         if is_encrypted(source) {
@@ -68,7 +68,7 @@ impl StockScan {
         }
     }
 
-    /// The same rows with other columns, which are expressions over the table's.
+    /// Returns this scan with other output `columns`, which are expressions over the table's.
     pub fn with_projection(&self, columns: Vec<ProjectionExpr>) -> Result<StockScan> {
         let mut source = self.bare_source();
         if let Some(predicate) = self.source().filter() {
@@ -85,7 +85,7 @@ impl StockScan {
         Ok(StockScan(DataSourceExec::new(Arc::new(config))))
     }
 
-    /// Reads one partition's own files. It takes none from the others, which the GPU may be reading.
+    /// Reads one partition's files, and steals none from the others, which the GPU may be reading.
     pub fn read_partition(
         &self,
         partition: usize,
@@ -114,7 +114,7 @@ impl StockScan {
             .open(0, Arc::clone(context))
     }
 
-    /// With no projection, predicate or order of row groups, none of which can be taken back.
+    /// Builds a new source, since a projection, predicate or row group order cannot be unset.
     fn bare_source(&self) -> ParquetSource {
         ParquetSource::new(self.source().table_schema().clone())
             .with_table_parquet_options(self.source().table_parquet_options().clone())

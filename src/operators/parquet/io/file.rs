@@ -10,13 +10,13 @@ use crate::algorithms::parquet::needs_staging;
 use crate::error::{Error, Result};
 use crate::files::Source;
 
-/// While one exists, what any scan uploads of the same version stays on the device for the others.
+/// A file being scanned. If shared, it keeps other scans' uploads of its version on the device.
 pub struct File {
     pub(super) contents: Arc<Contents>,
     pub(super) sharing: Option<Member>,
 }
 
-/// Apart from [`File`], so that a shared load does not keep itself shared.
+/// The part of a [`File`] that a load holds, so that a shared load does not keep its file shared.
 pub(super) struct Contents {
     name: String,
     size: u64,
@@ -40,7 +40,7 @@ impl File {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ColumnChunk {
     pub row_group: usize,
-    /// Its place among the file's leaf columns.
+    /// The column's index among the file's leaf columns.
     pub leaf: usize,
 }
 
@@ -62,7 +62,6 @@ impl Contents {
         }
     }
 
-    /// About how many bytes go up for `chunk`.
     pub fn upload_bytes(&self, chunk: ColumnChunk) -> usize {
         upload_bytes(self.metadata(chunk))
     }
@@ -76,12 +75,12 @@ impl Contents {
     }
 }
 
-/// About how many bytes go up for a column chunk, if its footer is right.
+/// Estimates from the footer how many bytes are uploaded for a column chunk.
 pub fn upload_bytes(chunk: &ColumnChunkMetaData) -> usize {
     size(if needs_staging(chunk) { chunk.uncompressed_size() } else { chunk.compressed_size() })
 }
 
-/// A size or count from a footer, cut down so that no sum of them overflows.
+/// Clamps a size or count from a footer, so that no sum of them overflows.
 pub fn size(claimed: i64) -> usize {
     claimed.clamp(0, 1 << 36) as usize
 }

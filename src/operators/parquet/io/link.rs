@@ -10,7 +10,7 @@ use super::ScanShape;
 use crate::device::{Buffer, Event, HostBuffer, Stream, Transfer};
 use crate::error::Result;
 
-/// A stream pauses between one copy and the next, and another's copy fills the gap.
+/// Uploads take turns on this many streams, so that one's copy fills the gap between another's.
 const LANES: usize = 3;
 
 pub struct Link {
@@ -30,8 +30,8 @@ impl Link {
         &self.lanes[0]
     }
 
-    /// Queues a copy of the first `bytes` of `slab`, and returns where it goes and its end. Waits
-    /// while the queue is full, which is what bounds the pinned memory.
+    /// Queues a copy of the first `bytes` of `slab`, and returns its device buffer and the event of
+    /// its end. It waits while the queue is full, which bounds the pinned memory.
     pub fn send(&self, slab: HostBuffer, bytes: usize) -> Result<(Buffer<u8>, Arc<Event>)> {
         let lane = &self.lanes[self.turn.fetch_add(1, Relaxed) % LANES];
         let block = lane.alloc(bytes)?;

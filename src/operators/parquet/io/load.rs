@@ -1,4 +1,4 @@
-//! One transfer's way from the file to the device.
+//! Reads the column chunks of one transfer into pinned memory, and uploads them.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -14,13 +14,13 @@ use crate::device::{Buffer, Event};
 use crate::error::{Error, Result};
 use crate::files::{Local, Source};
 
-/// Column chunks of one file that are on the device once `done` has passed. Nothing writes to them.
+/// Read-only column chunks of one file, which are on the device once `done` has fired.
 pub struct Uploaded {
     pub chunks: Vec<(Buffer<u8>, Pages)>,
     pub done: Arc<Event>,
 }
 
-/// Ends when the copy is queued. Whoever polls it does no more than pass work on.
+/// Reads and uploads `chunks` on a reader thread. The future ends once the copy is queued.
 pub async fn load(
     link: Arc<Link>,
     file: Arc<Contents>,
@@ -61,7 +61,7 @@ impl Raw<'_> {
     }
 }
 
-/// What is to fill a column chunk's place in the slab.
+/// The source of a column chunk's bytes in the pinned slab.
 enum Filling<'a> {
     AsItIs(Raw<'a>),
     Decompressed(Bytes, Pages),
@@ -90,7 +90,7 @@ impl<'a> Reader<'a> {
         Ok(Uploaded { chunks: chunks.collect(), done })
     }
 
-    /// Also returns the bytes that the chunk takes in the slab.
+    /// Decides how a chunk fills the slab, and returns the bytes that it takes there.
     fn prepare(&self, chunk: ColumnChunk, raw: Raw<'a>) -> Result<(Filling<'a>, usize)> {
         let (metadata, len) = (self.file.metadata(chunk), raw.len());
         if !needs_staging(metadata) {
@@ -105,7 +105,7 @@ impl<'a> Reader<'a> {
             }
         };
         let pages = self.parse(chunk, &bytes)?;
-        // The parquet crate takes a page at a time, and so finds out without pinning the claim.
+        // Leave an unlikely size to the parquet crate, which checks it page by page, unpinned.
         let staged = pages.staged_bytes();
         if staged > (2 * size(metadata.uncompressed_size())).min(1024 * len) + (1 << 20) {
             return Err(Error::Unsupported("its pages claim an unlikely size".to_string()));

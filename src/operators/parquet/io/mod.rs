@@ -24,15 +24,15 @@ pub use scanner::{Fetched, Scanner};
 /// How a scan cuts and overlaps its work.
 #[derive(Clone, Copy, Debug)]
 pub struct ScanShape {
-    /// Threads that read, and decompress what the GPU cannot. All scans draw on one pool, which
+    /// How many threads read, and decompress what the GPU cannot. All scans draw on one pool, which
     /// grows to the largest number asked for.
     pub readers: usize,
     /// Column chunks share a transfer until it has this many bytes.
     pub transfer_bytes: usize,
-    /// Transfers queued on the link. The decoder's own small uploads wait behind them.
+    /// How many transfers may be queued on the link. The decoder's small uploads wait behind them.
     pub transfers: usize,
-    /// About how many bytes go up for one batch, which is made of whole row groups.
+    /// About how many bytes are uploaded for one batch, which is made of whole row groups.
     pub batch_bytes: usize,
-    /// Batches being fetched or decoded, each on a stream of its own.
+    /// How many batches are fetched or decoded at once, each on a stream of its own.
     pub streams: usize,
 }

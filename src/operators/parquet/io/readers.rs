@@ -13,7 +13,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 /// A reader that has had no work for this long ends.
 const IDLE: Duration = Duration::from_secs(30);
 
-/// A place in the line for the readers. Earlier ones are served first.
+/// A priority in the readers' queue. Lower ranks are served first.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub struct Rank(u64);
 
@@ -34,7 +34,7 @@ struct Pool {
 static POOL: Mutex<Pool> = Mutex::new(Pool { queue: VecDeque::new(), threads: 0 });
 static WORK_CAME: Condvar = Condvar::new();
 
-/// Runs `work` on one of at least `threads` readers, unless the future is dropped before one is free.
+/// Runs `work` on a pool of up to `threads` readers, unless the future is dropped before it starts.
 pub async fn run<T: Send + 'static>(
     threads: usize,
     rank: Rank,
@@ -51,8 +51,8 @@ pub async fn run<T: Send + 'static>(
     outcome.unwrap_or_else(|panic| resume_unwind(panic))
 }
 
-/// Drops `value` on a reader, so that the caller does not wait for the driver. That goes first,
-/// since it may cancel other work.
+/// Drops `value` on a reader, so that the caller does not wait for the CUDA driver. The drop goes
+/// to the front of the queue, since it may cancel other work.
 pub fn discard(value: impl Send + 'static) {
     enqueue(1, Rank::FIRST, move || drop(value));
 }
@@ -81,8 +81,8 @@ fn serve() {
     }
 }
 
-/// Does `work` for all `parts` on this thread and `threads - 1` new ones. It is for a shard so large
-/// that the other readers would have long run out of theirs.
+/// Does `work` for all `parts` on this thread and `threads - 1` new ones. It serves a column chunk
+/// so large that the other readers would run out of work long before one thread finished it.
 pub fn spread<P: Send, E: Send>(
     parts: impl Iterator<Item = P> + Send,
     threads: usize,

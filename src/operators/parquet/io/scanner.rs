@@ -22,7 +22,7 @@ use crate::error::{Error, Result};
 use crate::exec::DeviceBatch;
 use crate::files::Source;
 
-/// Uploads that are kept for other scans take at most this part of the memory limit.
+/// Uploads that are kept for other scans take at most the memory limit divided by this.
 const SHARED_PART: usize = 8;
 
 pub struct Scanner {
@@ -41,7 +41,7 @@ pub struct Fetched {
 }
 
 impl Scanner {
-    /// Waits for the device's context if this is its first use.
+    /// Opens the upload streams, and waits for the device's context on its first use.
     pub fn open(resources: Resources, shape: ScanShape) -> Result<Scanner> {
         let link = Arc::new(Link::new(Stream::open(resources)?, shape)?);
         Ok(Scanner {
@@ -51,7 +51,7 @@ impl Scanner {
         })
     }
 
-    /// A stream of the uploads, whose siblings decode.
+    /// Returns one of the upload streams. Batches are decoded on its siblings.
     pub fn stream(&self) -> &Stream {
         self.link.stream()
     }
@@ -120,7 +120,7 @@ impl Scanner {
         uploads.inspect(|_| _ = self.bytes_shared.fetch_add(saved, Relaxed))
     }
 
-    /// Deals `chunks` out to transfers, and gives the bytes of each.
+    /// Groups `chunks` into transfers, and returns each with its size in bytes.
     fn transfers(&self, file: &Contents, chunks: &[ColumnChunk]) -> Vec<(Vec<ColumnChunk>, usize)> {
         let mut transfers: Vec<(Vec<_>, usize)> = Vec::new();
         for &chunk in chunks {
@@ -149,8 +149,8 @@ impl Scanner {
         }
     }
 
-    /// One batch, with the columns of `encodings`. Those that are `on_gpu` come from `fetched`, row
-    /// group by row group, and the rest from `from_host`, flattened. Waits for the device.
+    /// Decodes one batch with the columns of `encodings`, and waits for the device. Columns that
+    /// are `on_gpu` come from `fetched`, in row group order, and the rest, flat, from `from_host`.
     pub fn decode(
         &self,
         encodings: &Arc<DeviceSchema>,

@@ -1,8 +1,8 @@
 //! Concurrent scans of a file share one read and upload of each column chunk.
 //!
-//! The first scan that wants a chunk puts its load on the file's shelf. A load is a future that any
-//! scan which waits for it can drive, so none depends on another's pace, or on its staying. Loads
-//! stay for scans that are behind, until their room is needed or the file's last scan ends.
+//! The first scan that wants a chunk puts its load in the file's cache, a `Shelf`. Any scan that
+//! awaits a load can drive it, so none depends on another's pace or survival. Loads stay cached for
+//! scans that are behind, until their memory is needed or the file's last scan ends.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, LazyLock};
@@ -14,7 +14,7 @@ use super::file::ColumnChunk;
 use super::load::Uploaded;
 use super::readers::discard;
 
-/// `None` if it failed. The fault may lie with the scan that began it, so each finds out for itself.
+/// A shared upload. It gives `None` on failure, and each scan then retries alone for its own error.
 pub type Load = Shared<BoxFuture<'static, Option<Arc<Uploaded>>>>;
 
 /// A load, and a chunk's position among those that it brings.
@@ -44,7 +44,7 @@ struct Shelf {
 }
 
 impl Shelves {
-    /// The caller drops the claims once it has let go of the lock.
+    /// Evicts a load. The caller must drop the returned claims only after it releases the lock.
     fn remove(&mut self, age: u64) -> Vec<Claim> {
         let Some((key, chunks, bytes)) = self.loads.remove(&age) else { return Vec::new() };
         self.bytes -= bytes;
@@ -69,7 +69,7 @@ pub fn release_all() {
     drop(removed);
 }
 
-/// One scan's part in sharing a file.
+/// One scan's registration in a file's cache, which lasts until its last member is dropped.
 pub struct Member(Key);
 
 /// Loads that one scan begins: each with its chunks, in order, and its bytes.
@@ -82,8 +82,8 @@ impl Member {
         Member(key)
     }
 
-    /// A claim for each of `chunks`, which are distinct. `begin` makes loads for those that the
-    /// device lacks. All shelves together then keep at most `room` bytes.
+    /// Returns a claim for each of `chunks`, which are distinct. `begin` makes loads for those that
+    /// the device lacks. The caches of all files together then keep at most `room` bytes.
     pub fn claim(
         &self,
         device: usize,

@@ -1,4 +1,4 @@
-//! Which row groups hold one of the first k rows, given the first k of each batch of them.
+//! Finds the row groups that hold one of the first k rows, given the first k rows of each batch.
 
 use datafusion::arrow::row::OwnedRow;
 
@@ -8,9 +8,9 @@ pub type TopRows = Vec<(OwnedRow, usize)>;
 
 pub struct Candidates {
     k: usize,
-    /// Whether no later key parts the rows that tie in these.
+    /// Whether the keys compared are all of the top-k's, so that no later key breaks their ties.
     has_all_keys: bool,
-    /// The first k so far, in order.
+    /// The keys of the first k rows so far, in order.
     first: Vec<OwnedRow>,
 }
 
@@ -19,7 +19,7 @@ impl Candidates {
         Candidates { k, has_all_keys, first: Vec::new() }
     }
 
-    /// Returns the k-th row so far.
+    /// Adds a batch's first rows, and returns the k-th row so far.
     pub fn add(&mut self, top_rows: &TopRows) -> Option<OwnedRow> {
         self.first.extend(top_rows.iter().map(|(keys, _)| keys.clone()));
         self.first.sort();
@@ -31,7 +31,7 @@ impl Candidates {
         self.first.get(self.k - 1).cloned()
     }
 
-    /// Once all have entered.
+    /// Returns the cutoff at the k-th row. Call it after all batches have been added.
     pub fn cut(&self) -> Cut {
         let kth = self.kth();
         let ties = self.first.iter().filter(|keys| Some(*keys) == kth.as_ref()).count();
@@ -42,12 +42,12 @@ impl Candidates {
 pub struct Cut {
     k: usize,
     kth: Option<OwnedRow>,
-    /// `None` if any row that ties with the k-th may be needed. Otherwise the earliest are.
+    /// How many more rows that tie with the k-th are needed. `None` means that any of them may be.
     places_for_ties: Option<usize>,
 }
 
 impl Cut {
-    /// Whether each of a batch's `row_groups` is needed. Batches come in the order of their rows.
+    /// Tells which of a batch's row groups are needed. Batches must come in the scan's order.
     pub fn pass(&mut self, top_rows: &TopRows, row_groups: usize) -> Vec<bool> {
         let mut needed = vec![false; row_groups];
         for (place, (keys, row_group)) in top_rows.iter().enumerate() {
@@ -57,7 +57,7 @@ impl Cut {
                 (Some(kth), _) if keys > kth => break,
                 (_, Some(0)) => break,
                 (_, Some(places)) => (needed[*row_group], *places) = (true, *places - 1),
-                // The rows that did not enter may tie too, and would then come after this one.
+                // Rows beyond the batch's first k may tie too, and lie here or in later row groups.
                 (_, None) if place == self.k - 1 => needed[*row_group..].fill(true),
                 (_, None) => needed[*row_group] = true,
             }

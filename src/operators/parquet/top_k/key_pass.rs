@@ -28,7 +28,7 @@ use crate::operators::top_k::TopKFilter;
 use crate::tasks::blocking;
 
 pub struct KeyPass {
-    /// Those of the scan that it reads.
+    /// The columns of the scan that this pass reads.
     pub columns: Vec<usize>,
     selection: KeySelection,
     converter: RowConverter,
@@ -37,7 +37,7 @@ pub struct KeyPass {
 }
 
 impl KeyPass {
-    /// By the first `key_count` keys. `None` if the device cannot evaluate them.
+    /// Plans a pass over the first `key_count` keys, unless the device cannot evaluate them.
     pub fn new(top_k: &TopK, key_count: usize, schema: &Schema) -> Option<KeyPass> {
         let keys = &top_k.keys[..key_count];
         let exprs = keys.iter().map(|key| &key.expr).chain(&top_k.conditions);
@@ -84,7 +84,7 @@ impl KeyPass {
         })
     }
 
-    /// Those of each partition's row groups that go on.
+    /// Returns, for each partition, the row groups that may still hold one of the first k rows.
     pub async fn run(
         self,
         scan: &Arc<ScanState>,
@@ -114,7 +114,7 @@ impl KeyPass {
             .collect())
     }
 
-    /// The batch's row groups, and its first rows if the device could find them.
+    /// Returns the batch's row groups, and its first k rows if the device could find them.
     async fn examine(
         self: Arc<Self>,
         portion: ScannedRows,
@@ -141,7 +141,7 @@ impl KeyPass {
         Ok((row_groups, blocking(examine).await??))
     }
 
-    /// `ends` are those of the row groups among the positions. Lets statistics rule out later ones.
+    /// Adds a batch's candidates and tightens the dynamic filter. Its row groups end at `ends`.
     fn add(&self, TopKeys { keys, positions }: TopKeys, ends: &[usize]) -> Result<TopRows> {
         let row_group = |position: u32| ends.partition_point(|end| *end <= position as usize);
         let rows = self.converter.convert_columns(&keys)?;

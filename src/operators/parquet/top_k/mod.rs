@@ -1,14 +1,14 @@
 //! A scan below a top-k reads most of its columns only for the row groups that hold a kept row.
 //!
-//! A *key pass* reads the columns of the first key, and of any filter between, and finds the k-th row by
-//! that key. Only row groups with a row that reaches it go on. If ties leave many, another key pass adds
-//! the next key. The scan then reads what is left as usual, and the top-k does all of its own work.
+//! A *key pass* reads the columns of the first key and of any filter below the top-k, finds the
+//! k-th row by that key, and keeps only the row groups with a row that reaches it. If ties leave
+//! many, another pass adds the next key. The scan reads what is left, and the top-k runs as usual.
 //!
-//! Where statistics show clear seed row groups, a key pass of just those comes first. Its k-th row goes to
-//! the dynamic filter, which rules out most others unread.
+//! Where statistics single out a few *seed* row groups, a key pass over only those comes first. Its
+//! k-th row goes to the dynamic filter, which rules out most others unread.
 //!
-//! No bound is published for floats, so there values alone decide, and a NaN counts like any other.
-//! A row group that the device has not examined always goes on.
+//! No bound is published for floats, so their values alone decide, and a NaN counts like any other.
+//! A row group that the device has not examined is always kept.
 
 mod candidates;
 mod key_pass;
@@ -28,14 +28,14 @@ use super::scan_size::ScanSize;
 use crate::operators::driver::Consumer;
 use crate::operators::top_k::TopK;
 
-/// A key pass is held if it is expected to save this share of the bytes.
+/// A key pass runs only if it is expected to save this share of the bytes.
 const LEAST_SHARE_SAVED: f64 = 0.2;
 
-/// And under `auto` this many, which the link would carry in the time that it idles between passes.
+/// Under `auto` a pass must also save this many bytes, to make up for the link's idle time.
 const FEWEST_BYTES_SAVED: f64 = 100e6;
 
 impl TopK {
-    /// Those of each partition's row groups that may hold one of its rows.
+    /// Returns, for each partition, the row groups that may hold one of the top-k's rows.
     pub(super) async fn narrow(
         &self,
         scan: &Arc<ScanState>,
@@ -58,7 +58,7 @@ impl TopK {
                 let scan_size = ScanSize::of(partitions.iter().flatten(), columns);
                 (scan_size.upload_bytes + scan_size.cpu_column_bytes) as f64
             });
-            // The share of the row groups that hold one of k rows, if those lie anywhere.
+            // `hit` is the share of row groups that hold one of k rows scattered at random.
             let hit = 1.0 - (-(self.k as f64) / partitions.iter().flatten().count() as f64).exp();
             if (1.0 - hit) * all - some <= fewest.max(LEAST_SHARE_SAVED * all) {
                 break;

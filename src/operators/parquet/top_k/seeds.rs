@@ -14,9 +14,9 @@ use crate::operators::parquet::scan::by_file;
 use crate::operators::top_k::TopK;
 use crate::operators::top_k::can_bound;
 
-/// The row groups with the best first keys, if their k-th row should rule out most of the others.
-/// They are the fewest that hold k rows if even their worst key would, as in sorted data. Otherwise
-/// they are k, since each holds a row with its best key.
+/// Returns the row groups with the best first keys, if their k-th row should rule out most others.
+/// If even their worst key would, as in sorted data, it takes the fewest that hold k rows.
+/// Otherwise it takes k row groups, since each holds a row with its best key.
 pub fn seeds(top_k: &TopK, partitions: &[Vec<RowGroup>], schema: &Schema) -> Option<Vec<RowGroup>> {
     let all = partitions.concat();
     let [best, worst] = extremes(&top_k.keys[0], &all, schema)?;
@@ -34,7 +34,7 @@ pub fn seeds(top_k: &TopK, partitions: &[Vec<RowGroup>], schema: &Schema) -> Opt
     {
         enough
     } else {
-        // The rivals are read again, so they must be fewer. A filter may drop those best rows.
+        // Rivals are read again, so fewer are allowed. A filter might drop the seeds' best rows.
         let kth = best.row(*ranking.get(top_k.k - 1)?);
         (top_k.conditions.is_empty() && 4 * rivals(kth) <= all.len()).then_some(top_k.k)?
     };
@@ -42,7 +42,7 @@ pub fn seeds(top_k: &TopK, partitions: &[Vec<RowGroup>], schema: &Schema) -> Opt
     Some(ranking[..count].iter().map(|index| all[*index].clone()).collect())
 }
 
-/// Each row group's best and worst value of `key`, if that is a column that the GPU decodes.
+/// Returns each row group's best and worst `key`, if that is a column that the GPU decodes.
 fn extremes(key: &PhysicalSortExpr, row_groups: &[RowGroup], schema: &Schema) -> Option<[Rows; 2]> {
     let column = key.expr.downcast_ref::<Column>()?.index();
     let data_type = ColumnEncoding::payload(schema.field(column).data_type()).ok()?.flat_type();
