@@ -29,7 +29,7 @@ pub struct Bfs {
 }
 
 impl Bfs {
-    /// A search that `may_give_up` leaves a graph to the CPU that turns out to be searched sooner there.
+    /// If `may_give_up`, the search falls back to the CPU once the graph proves faster there.
     pub fn new(edges: &Plan, search: &Search, may_give_up: bool) -> Result<Bfs> {
         let sink = Arc::new(SearchSink::new(search.clone(), may_give_up));
         let plan = Arc::new(sink.plan(edges.schema())?);

@@ -1,4 +1,4 @@
-//! The plain search: a hash table numbers the ids as they arrive, and one thread works through a
+//! The CPU's search: a hash table numbers the ids as they arrive, and one thread works through a
 //! queue. The whole graph counts against DataFusion's memory pool, and cannot spill.
 
 use std::sync::Arc;
@@ -21,8 +21,8 @@ use crate::algorithms::{Direction, Search};
 use crate::columns::convert;
 use crate::tasks::blocking;
 
-/// Beyond the hash table: an edge's ends and its places in two lists; and a vertex's offset, rank,
-/// label and place in the queue.
+/// Beyond the hash table, an edge takes memory for its ends and its places in two adjacency lists,
+/// and a vertex for its offset, rank, label and place in the queue.
 const EDGE_BYTES: usize = 16;
 const VERTEX_BYTES: usize = 32;
 const UNREACHED: u32 = u32::MAX;
@@ -55,7 +55,7 @@ pub fn execute(
 }
 
 struct Graph {
-    /// Strings are views here, so that no number of them overflows an offset.
+    /// The type of the interned ids. Strings are views, so that no offset can overflow.
     id_type: DataType,
     ids: Box<dyn GroupValues>,
     edges: Vec<[u32; 2]>,
@@ -64,7 +64,7 @@ struct Graph {
 
 struct Tree {
     ids: ArrayRef,
-    /// In the order of their ids.
+    /// The vertices that the search reached, in the order of their ids.
     reached: Vec<u32>,
     /// Each vertex's depth and parent.
     labels: Vec<(u32, u32)>,
@@ -111,7 +111,7 @@ impl Graph {
         let mut depth = 0;
         while !frontier.is_empty() && (depth as usize) < search.max_depth {
             depth += 1;
-            // The first to find a vertex is then its smallest predecessor.
+            // With a sorted frontier, the first parent to find a vertex is its smallest.
             frontier.sort_unstable_by_key(|vertex| ranks[*vertex as usize]);
             for parent in std::mem::take(&mut frontier) {
                 for &vertex in &neighbours[offsets[parent as usize]..offsets[parent as usize + 1]] {
@@ -127,7 +127,7 @@ impl Graph {
     }
 }
 
-/// Compressed sparse rows, by a counting sort.
+/// Builds the adjacency lists as compressed sparse rows, by a counting sort.
 fn lists(edges: Vec<[u32; 2]>, vertices: usize, direction: Direction) -> (Vec<usize>, Vec<u32>) {
     let sides = match direction {
         Direction::Out => 0..1,

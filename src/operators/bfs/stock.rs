@@ -1,4 +1,4 @@
-//! `BfsExec`. DataFusion has no search of its own, so this is the stock operator that the GPU's replaces.
+//! `BfsExec`, the CPU's search. DataFusion has none, so this serves as the stock operator.
 
 use std::fmt;
 use std::sync::Arc;

@@ -28,12 +28,12 @@ use crate::operators::Expr;
 pub struct Compiled {
     /// Computes the device's columns from the input.
     pub source: Arc<dyn ExecutionPlan>,
-    /// The query over those columns.
+    /// The query, rewritten over the columns of `source`.
     pub query: Query,
     pub plan: SinkPlan,
 }
 
-/// Every error is a reason to stay on the CPU.
+/// Compiles `query` for the device. Any error is a reason to stay on the CPU.
 pub fn compile(query: &Query, input: &Arc<dyn ExecutionPlan>) -> Result<Compiled> {
     let mut compiler = Compiler { query, schema: &input.schema(), columns: Vec::new() };
     let work = match query.shape {
@@ -87,7 +87,7 @@ struct Compiler<'a> {
 }
 
 impl Compiler<'_> {
-    /// The device column that holds `expr`.
+    /// Returns the index of the device column that holds `expr`, which is added if it is new.
     fn column(&mut self, expr: &Expr) -> Result<usize> {
         if is_volatile(expr) {
             return Err(Error::Unsupported(format!("{expr} gives another value each time")));
@@ -102,7 +102,7 @@ impl Compiler<'_> {
         expr.data_type(self.schema).map_err(declined)
     }
 
-    /// Partitions and groups need only equality, but the output's declared order needs more.
+    /// Compiles sort keys. Grouping needs only equality, but the declared output order needs more.
     fn keys(&mut self, keys: &[PhysicalSortExpr]) -> Result<Vec<SortKey>> {
         let key = |PhysicalSortExpr { expr, options }: &PhysicalSortExpr| {
             let data_type = self.type_of(expr)?;
@@ -219,7 +219,7 @@ impl Compiler<'_> {
                 call.callee.name()
             )));
         }
-        // These types have no bitmap on the device that shows their nulls.
+        // Null and non-flat types have no validity bitmap on the device, so a mask skips nulls.
         let mut mask = call.filter.clone();
         if skips_nulls && (!is_flat || value_type == DataType::Null) {
             let present = is_not_null(Arc::clone(value)).map_err(declined)?;

@@ -16,14 +16,14 @@ pub enum Meaning {
         ahead: i64,
         default: Option<ScalarValue>,
     },
-    /// Of the first argument.
+    /// An aggregate of the call's first argument.
     Aggregate {
         function: Function,
         skips_nulls: bool,
     },
 }
 
-/// What `call` computes from a first argument of `value_type`, if the device can.
+/// Returns what `call` computes from a first argument of `value_type`, if the device supports it.
 pub fn meaning(call: &Call, value_type: &DataType) -> Option<Meaning> {
     let literal =
         |position: usize| call.arguments.get(position)?.downcast_ref().map(Literal::value);
@@ -52,7 +52,7 @@ pub fn meaning(call: &Call, value_type: &DataType) -> Option<Meaning> {
         }
         "first_value" => return keeping_nulls(Function::Nth(1)),
         "last_value" => return keeping_nulls(Function::Nth(-1)),
-        // The aggregate of this name takes no notice of IGNORE NULLS, and refuses 0.
+        // DataFusion's `nth_value` aggregate disregards IGNORE NULLS, and refuses 0.
         "nth_value" if in_group => {
             let function = Function::Nth(integer(1).filter(|n| *n != 0)?);
             return Some(Meaning::Aggregate { function, skips_nulls: false });
@@ -102,7 +102,7 @@ pub fn meaning(call: &Call, value_type: &DataType) -> Option<Meaning> {
     Some(Meaning::Aggregate { function, skips_nulls: true })
 }
 
-/// The types to which DataFusion coerces a sum's argument, less the intervals of several parts.
+/// Whether DataFusion coerces a sum's argument to this type. Multi-part intervals are left out.
 fn is_summable(data_type: &DataType) -> bool {
     use DataType::*;
     matches!(data_type, Int64 | UInt64 | Float64 | Duration(_) | Interval(IntervalUnit::YearMonth))

@@ -38,16 +38,16 @@ use crate::exec::SinkPlan;
 #[derive(Clone)]
 pub struct Segments {
     query: Query,
-    /// Computes the keys and arguments from the input, as a stock projection and for batches.
+    /// The projection that computes the keys and arguments, as a stock plan and compiled.
     arguments: (Plan, Arc<Projection>),
-    /// The query over those columns.
+    /// The query, rewritten over the columns of `arguments`.
     on_arguments: Query,
     pub plan: Arc<SinkPlan>,
     properties: Arc<PlanProperties>,
 }
 
 impl Segments {
-    /// An error says why the GPU cannot do this.
+    /// Compiles `query`. An error says why the GPU cannot run it.
     pub fn try_new(query: Query, input: &Plan) -> Result<Segments, Error> {
         let Compiled { source, query: on_arguments, plan } = compile(&query, input)?;
         let projection = Projection::of(&source)
@@ -62,7 +62,7 @@ impl Segments {
         })
     }
 
-    /// Declares the order of the result, or not, with no need to compile the query again.
+    /// Sets whether the operator declares its output order, without compiling the query again.
     pub fn promising_order(mut self, promises_order: bool) -> Segments {
         (self.query.promises_order, self.on_arguments.promises_order) =
             (promises_order, promises_order);
@@ -81,8 +81,8 @@ impl Segments {
         Self::try_new(query, self.input())
     }
 
-    /// This window without the rows whose output `column` is outside `range`, if that column is like
-    /// a rank, its own or that of a window below.
+    /// Returns this window without the rows whose output `column` is outside `range`. The column
+    /// must be a non-null UInt64, such as a rank of this window or of a window below.
     pub fn keeping(&self, column: usize, range: &RangeInclusive<u64>) -> Option<Segments> {
         let (mut query, (output, field)) = (self.query.clone(), &self.query.outputs[column]);
         let Shape::Window { keep, .. } = &mut query.shape else { return None };
@@ -94,9 +94,9 @@ impl Segments {
         self.with_query(query).ok()
     }
 
-    /// If `plan` is such an operator under projections: one that gives their columns on the device.
-    /// What they compute from a window's input is then computed before that goes up, so that the
-    /// operator above need not fetch the rows to compute it.
+    /// If `plan` is projections over this operator, returns one operator that gives their columns
+    /// on the device. What they compute from a window's input is then computed before the window,
+    /// so that the operator above need not download the rows to compute it.
     pub fn under_projections(plan: &Plan) -> Option<(Segments, &Settings)> {
         let (fused, settings) =
             Self::fused(plan).filter(|(fused, _)| fused.plan.can_stay_on_device())?;
@@ -115,8 +115,8 @@ impl Segments {
         Some((below.with_outputs(outputs).ok()?, settings))
     }
 
-    /// This operator giving the columns of `projection`, if that only picks and names them. It
-    /// would spend as long on each batch as the link does.
+    /// Absorbs `projection` into this operator, if it only selects and renames columns. A separate
+    /// projection would spend as long on each batch as the link does.
     pub fn renamed(&self, projection: &ProjectionExec) -> Option<Segments> {
         let schema = projection.schema();
         let outputs = projection.expr().iter().zip(schema.fields()).map(|(item, field)| {
@@ -247,7 +247,7 @@ impl GpuOperator for Segments {
         true
     }
 
-    /// Only the columns in use then go up and come down.
+    /// Keeps only `columns` of the output, so that the others are neither uploaded nor downloaded.
     fn with_columns(&self, columns: &[usize]) -> Result<Operator> {
         Ok(Arc::new(self.with_outputs(
             columns.iter().map(|column| self.query.outputs[*column].clone()).collect(),

@@ -12,10 +12,10 @@ use datafusion::physical_expr::expressions::{Column, Literal};
 
 use crate::operators::Expr;
 
-/// Serves for the aggregates of a GROUP BY too.
+/// The function of a call. DataFusion's type for window functions covers aggregates too.
 pub type Callee = WindowFunctionDefinition;
 
-/// Partitions and groups come out as a plain ORDER BY would put them, so that needs no sort.
+/// Partitions and groups come out in the default order, so an ORDER BY of the keys needs no sort.
 const KEY_ORDER: SortOptions = SortOptions { descending: false, nulls_first: false };
 
 /// One window function or aggregate. Expressions are over the operator's input.
@@ -27,23 +27,23 @@ pub struct Call {
     pub ignore_nulls: bool,
     /// An aggregate's own ORDER BY, within its group.
     pub order_by: Vec<PhysicalSortExpr>,
-    /// A window function's.
+    /// The frame of a window function. An aggregate in a GROUP BY has none.
     pub frame: Option<Arc<WindowFrame>>,
     pub result: FieldRef,
 }
 
 #[derive(Clone, Debug)]
 pub enum Shape {
-    /// A row for each input row. With `keep`, only those whose value of that output, a
-    /// UInt64 with no nulls such as a rank, is in that range.
+    /// A window gives a row for each input row. With `keep`, it gives only the rows in which that
+    /// output, a non-null UInt64 such as a rank, lies in that range.
     Window { order_by: Vec<PhysicalSortExpr>, keep: Option<(Output, RangeInclusive<u64>)> },
-    /// A row for each group.
+    /// A GROUP BY gives a row for each group.
     Groups,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Output {
-    /// Any expression for a window; one of the keys for groups.
+    /// A value from the input: any expression in a window, or one of the keys in a GROUP BY.
     Input(Expr),
     Call(usize),
 }
@@ -51,7 +51,7 @@ pub enum Output {
 #[derive(Clone, Debug)]
 pub struct Query {
     pub shape: Shape,
-    /// PARTITION BY or GROUP BY.
+    /// The PARTITION BY or GROUP BY expressions.
     pub keys: Vec<Expr>,
     pub calls: Vec<Call>,
     /// Whether operators above may rely on the order. On the CPU that costs a merge.
@@ -60,7 +60,7 @@ pub struct Query {
 }
 
 impl Query {
-    /// Its outputs are `passed`, and then the results of `calls`.
+    /// Makes a query whose outputs are `passed`, followed by the results of `calls`.
     pub fn new(
         shape: Shape,
         keys: Vec<Expr>,
@@ -83,7 +83,7 @@ impl Query {
         if self.promises_order { self.ordering() } else { Vec::new() }
     }
 
-    /// `expr` in terms of the output's columns, if they hold all that it reads.
+    /// Rewrites `expr` over the output's columns, if they hold all that it reads.
     pub(super) fn over_outputs(&self, expr: &Expr) -> Option<Expr> {
         let wanted = Output::Input(Arc::clone(expr));
         if let Some(index) = self.outputs.iter().position(|(output, _)| *output == wanted) {
@@ -94,7 +94,7 @@ impl Query {
         Arc::clone(expr).with_new_children(children).ok()
     }
 
-    /// Where a GROUP BY's `output` stands among its keys followed by its calls.
+    /// Returns the index of a GROUP BY's `output` among its keys followed by its calls.
     pub(super) fn group_column(&self, output: &Output) -> usize {
         match output {
             Output::Input(expr) => {
@@ -118,7 +118,7 @@ impl Query {
         }
     }
 
-    /// The same with every expression replaced, except for arguments that are literals.
+    /// Returns this query with `map` applied to every expression except literal arguments.
     pub(super) fn map_exprs(&self, mut map: impl FnMut(&Expr) -> Result<Expr>) -> Result<Query> {
         let mut query = self.clone();
         let mut exprs: Vec<&mut Expr> = query.keys.iter_mut().collect();
