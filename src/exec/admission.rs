@@ -1,15 +1,15 @@
 //! Queries are admitted to a device's memory in the order of their arrival.
 //!
-//! A permit claims what one sink is expected to need. Once a query has one that is admitted, so are all
-//! its others, since it could otherwise wait for itself. A permit is advice: each allocation still answers
-//! to the limit, and a sink that has waited long enough goes ahead regardless.
+//! A permit claims the memory that a shard is expected to need. Once one permit of a query is
+//! admitted to a device, so are its others, or the query could wait for itself. Permits are
+//! advisory: each allocation must still fit the limit, and a sink that waits too long goes ahead.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
-/// A shard that needs no more than this part of the limit waits for no other.
+/// A shard that needs no more than the memory limit divided by this waits for no other.
 const SMALL_PART: usize = 32;
 
 static CLAIMS: Mutex<Vec<Claim>> = Mutex::new(Vec::new());
@@ -41,8 +41,8 @@ impl Permit {
         Permit { claim, limit }
     }
 
-    /// Waits up to `longest` for this shard's turn. Returns how many shards it must still wait behind,
-    /// which is none once its claim and all earlier ones fit together.
+    /// Waits up to `longest` for this permit's turn. Returns how many permits are still ahead of
+    /// it, which is 0 once its claim and all earlier claims fit together.
     pub fn wait(&self, longest: Duration) -> usize {
         let mut claims = CLAIMS.lock();
         LEAVING.wait_while_for(&mut claims, |claims| self.ahead(claims) > 0, longest);

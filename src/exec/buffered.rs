@@ -11,7 +11,7 @@ pub struct BufferedTable {
     pub source: usize,
     pub table: Table,
     pub bytes: usize,
-    /// Whether it is concatenated to no other: it shares its heaps, or is concatenated and tagged already.
+    /// Whether the table must not be concatenated: it shares its heaps, or is already tagged.
     pub is_apart: bool,
 }
 
@@ -26,7 +26,7 @@ impl BufferedTable {
         weight(self.table.rows, self.bytes)
     }
 
-    /// Splits off about `wanted` of its weight, if that leaves any rows.
+    /// Splits off the first rows, of about the weight `wanted`, unless that would leave none.
     fn split_front(&mut self, wanted: usize) -> Option<BufferedTable> {
         let all = self.table.rows;
         let share = |of: usize, part: usize, whole: usize| {
@@ -43,7 +43,7 @@ impl BufferedTable {
     }
 }
 
-/// In the order of their arrival.
+/// A shard's tables, in the order of their arrival.
 #[derive(Default)]
 pub struct Buffered {
     parts: VecDeque<BufferedTable>,
@@ -67,7 +67,7 @@ impl Buffered {
         &self.parts
     }
 
-    /// Lower sources first.
+    /// Returns the tables ordered by source, and by arrival within a source.
     pub fn by_source(&self) -> Vec<&BufferedTable> {
         let mut parts: Vec<_> = self.parts.iter().collect();
         parts.sort_by_key(|part| part.source);
@@ -79,7 +79,7 @@ impl Buffered {
         self.parts.push_back(part);
     }
 
-    /// Gives up the earliest rows, up to about this weight. There are some.
+    /// Takes the earliest rows, up to about the weight `wanted`. The buffer must not be empty.
     pub fn take_front(&mut self, wanted: usize) -> Buffered {
         let mut front = Buffered::default();
         if let Some(part) = self.parts[0].split_front(wanted).or_else(|| self.parts.pop_front()) {

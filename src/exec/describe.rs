@@ -14,7 +14,7 @@ impl SinkPlan {
         self.step_with(|_| TEXT_BYTES)
     }
 
-    /// With the true lengths of the strings in `table`, which holds the shard's rows.
+    /// Describes the sink with the true string lengths of `table`, which holds the shard's rows.
     pub(super) fn step_over(&self, table: &Table) -> Step {
         let heap_bytes = |column: usize| table.columns[column].heap.as_ref().map_or(0, |h| h.len());
         self.step_with(|column| heap_bytes(column) as f64 / table.rows as f64)

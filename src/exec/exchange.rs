@@ -8,7 +8,7 @@
 //! The paper swaps between two halves, and recurses. Here all pivots are found at once, so a row
 //! moves at most once, the sort is stable, and shares may be of any number and size.
 //!
-//! Windows and groups sort by their partition keys alone in step 1, and no pivot parts equal keys.
+//! Windows and groups sort only by their partition keys in step 1, and no pivot splits equal keys.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -23,7 +23,7 @@ use crate::columns::Table;
 use crate::device::{Buffer, Event, MAX_ROWS, Stream};
 use crate::error::{Error, Result};
 
-/// A pivot misses its place by at most one of so many spans of each share.
+/// Each share is sampled in this many spans, and a pivot misses its place by at most one of each.
 const SPANS: usize = 1024;
 
 /// One device's rows, and their order.
@@ -35,15 +35,15 @@ struct Share<'a> {
     order: Buffer<u32>,
 }
 
-/// Rows that wait on one device for another, or for itself.
+/// Rows gathered on `device` for one receiving device, which may be the same one.
 struct Consignment {
     device: usize,
     table: Table,
     ready: Event,
 }
 
-/// Passes each device's result to `then`, unless it has no rows. Device `i` gets the merged order up
-/// to the part `ends[i]` of it. The shards have rows, and keep them. Waits for the devices.
+/// Passes each device's result to `then`, unless it is empty. Device `i` gets the merged order up
+/// to the fraction `ends[i]`. The shards have rows, and keep them. Waits for the devices.
 pub fn exchange<T: Send>(
     shards: &[Arc<Shard>],
     ends: &[f64],
@@ -115,7 +115,7 @@ impl<'a> Share<'a> {
     }
 }
 
-/// One table on `device`, of the pieces in their order.
+/// Copies `pieces` to `device`, and concatenates them in order.
 fn receive(device: usize, stream: &Stream, mut pieces: Vec<Consignment>) -> Result<Table> {
     let rows: usize = pieces.iter().map(|piece| piece.table.rows).sum();
     if rows > MAX_ROWS {
@@ -133,8 +133,8 @@ fn receive(device: usize, stream: &Stream, mut pieces: Vec<Consignment>) -> Resu
     concat(stream, pieces.iter().map(|piece| &piece.table))
 }
 
-/// Does `work` for each of `items` on a thread of its own. Of several errors, one that the CPU
-/// cannot make up for wins.
+/// Does `work` for each of `items` on a thread of its own. Of several errors, it returns one that
+/// allows no fallback to the CPU, if there is one.
 fn side_by_side<I: Send, T: Send>(
     items: impl IntoIterator<Item = I>,
     work: impl Fn(I) -> Result<T> + Sync,

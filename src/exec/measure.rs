@@ -8,13 +8,13 @@ use crate::cost::{Direction, Host, Link};
 use crate::device::{self, Attributes, Buffer, HostBuffer, Resources, Stream};
 use crate::error::Result;
 
-/// Larger than any cache on either side.
+/// The size of a test buffer, which exceeds any cache on the host or the device.
 const BLOCK: usize = 256 << 20;
 const SMALL_COPY: usize = 64 << 10;
 const LARGE_COPY: usize = 16 << 20;
 
-/// The device's assumed profile, with all but its units measured. The time for a context is
-/// measured only if the process has none yet.
+/// Measures the host, the link and the device's bandwidth, and keeps the assumed unit costs. The
+/// time to create a context is measured only if the process has none yet.
 pub fn measure_hardware(device: usize) -> Result<Saved> {
     let (was_open, started) = (device::is_open(device), Instant::now());
     let stream = Stream::open(Resources { device, name: "calibration", ..Resources::default() })?;
@@ -57,7 +57,7 @@ fn measure_host(stream: &Stream, context: f64) -> Result<Host> {
     Ok(Host { context, pin_bandwidth, copy_bandwidth, total_copy_bandwidth: total })
 }
 
-/// A row of copies one way, on a stream of its own.
+/// Times a series of copies in one direction, on a stream of its own.
 struct DeviceStreams {
     stream: Stream,
     block: Buffer<u8>,
@@ -83,7 +83,7 @@ impl DeviceStreams {
     }
 
     fn measure(&self, opposite: &DeviceStreams) -> Result<Direction> {
-        // As a difference, which leaves out starting and waking.
+        // A copy's time is taken as a difference, which cancels the cost of starting and waking.
         let each = |count: usize, bytes| -> Result<f64> {
             let [few, more] =
                 [1, 1 + count].map(|count| median_time(|| self.start(count, bytes)?()));

@@ -19,7 +19,7 @@ const VERSION: u64 = 1;
 /// A profile takes 2 KiB, so a larger file is some other file.
 const MOST_BYTES: u64 = 1 << 20;
 
-/// By device and named file, with the time at which that was changed.
+/// The loaded profiles by device and named file, each with the file's modification time.
 type Known = HashMap<(Option<usize>, Option<PathBuf>), (Option<SystemTime>, Arc<Profile>)>;
 static KNOWN: LazyLock<Mutex<Known>> = LazyLock::new(Mutex::default);
 
@@ -37,8 +37,8 @@ impl Saved {
         Saved { version: VERSION, gpu, profile }
     }
 
-    /// Writes it to `path`, or else to the user's cache, and returns where. A query that reads it
-    /// meanwhile sees the old profile or the new.
+    /// Writes the profile to `path`, or else to the user's cache, and returns the path. A query
+    /// that reads the file meanwhile sees either the old profile or the new.
     pub fn write(&self, path: Option<&Path>) -> Result<PathBuf> {
         let path = path.map(Path::to_path_buf).or_else(|| cached_path(&self.gpu));
         let path = path.ok_or_else(|| Error::Profile("this user has no cache folder".into()))?;
@@ -54,7 +54,7 @@ impl Saved {
         Ok(path)
     }
 
-    /// An error completes "the profile ...".
+    /// Reads and validates a profile. An error's text completes the sentence "the profile ...".
     fn read(path: &Path, gpu: Option<&str>) -> Result<Profile, String> {
         let unreadable = |error: io::Error| format!("cannot be read: {error}");
         let file = fs::metadata(path).map_err(unreadable)?;
@@ -79,7 +79,7 @@ impl Saved {
     }
 }
 
-/// The name of a number with which the model's arithmetic would make no sense.
+/// Finds the name of a number in `value` that would break the model's arithmetic.
 fn out_of_range<'a>(name: &'a str, value: &'a Value) -> Option<&'a str> {
     match value {
         Value::Object(fields) => fields.iter().find_map(|(name, value)| out_of_range(name, value)),
@@ -102,8 +102,8 @@ pub fn assumed_profile(attributes: &Attributes) -> Profile {
     })
 }
 
-/// The state of `device`, with the profile in `file`, or the cached or assumed one. This never
-/// starts the driver: until something has, the GPU is taken for an H100.
+/// Returns the state of `device`, with the profile in `file`, or the cached or assumed one. It
+/// never starts the CUDA driver, and assumes an H100 until something else has.
 pub fn machine(device: usize, file: Option<&Path>) -> Result<Machine> {
     static CORES: LazyLock<usize> =
         LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
@@ -116,7 +116,7 @@ pub fn machine(device: usize, file: Option<&Path>) -> Result<Machine> {
     })
 }
 
-/// The cache folder is read once for each device, and a named file again if it has changed.
+/// Loads a profile. The cache folder is read once per device, and a named file when it changes.
 fn profile(device: Option<usize>, file: Option<&Path>) -> Result<Arc<Profile>> {
     let changed = file.and_then(|file| fs::metadata(file).and_then(|file| file.modified()).ok());
     let (key, mut known) = ((device, file.map(Path::to_path_buf)), KNOWN.lock());
@@ -144,7 +144,7 @@ fn profile(device: Option<usize>, file: Option<&Path>) -> Result<Arc<Profile>> {
     Ok(profile)
 }
 
-/// No query fails over a file that its user did not name.
+/// Reads the cached profile. A bad one only logs a warning, since the user did not name the file.
 fn cached(attributes: &Attributes) -> Option<Profile> {
     let path = cached_path(&attributes.model).filter(|path| path.exists())?;
     let warn = |problem: &String| {

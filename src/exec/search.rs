@@ -16,12 +16,12 @@ use crate::cost::Kind;
 use crate::device::kernels::{Report, Strategy};
 use crate::error::{Error, Result};
 
-/// The share of the edges that is guessed to be vertices, for as long as no rows have been seen.
+/// The number of vertices per edge that is assumed until rows have been seen.
 const VERTICES_PER_EDGE: f64 = 0.1;
 
 pub struct SearchSink {
     pub search: Search,
-    /// Whether it ends, for the CPU to take over, once its levels have cost what the CPU would.
+    /// Whether the search falls back to the CPU once its levels have cost what the CPU would.
     pub may_give_up: bool,
     /// What the last search did.
     pub report: Mutex<Report>,
@@ -32,7 +32,7 @@ impl SearchSink {
         SearchSink { search, may_give_up, report: Mutex::default() }
     }
 
-    /// `edges` has two columns, of the type of the starts.
+    /// Plans the search over `edges`, whose two columns must have the type of the start vertices.
     pub fn plan(self: &Arc<Self>, edges: SchemaRef) -> Result<SinkPlan> {
         let output = DeviceSchema::new(self.search.schema())?;
         Ok(SinkPlan::new(edges, &[], None)?.with_sink(Arc::clone(self) as _).with_output(output))
@@ -86,7 +86,7 @@ impl Search {
     }
 }
 
-/// `starts` in the narrowest type that holds the ids of both ends of an edge.
+/// Casts `starts` to the narrowest type that holds the ids of both ends of an edge.
 pub fn starts_for(ends: [&Field; 2], starts: &dyn Array) -> Result<ArrayRef, ArrowError> {
     let (ids, given) = (id_type(ends)?, values_of(starts.data_type()));
     if starts.logical_null_count() > 0 {

@@ -3,10 +3,10 @@
 use crate::cost::Workload;
 use crate::device::Stream;
 
-/// Each device takes a stretch of the sources' rows laid end to end, as long as its memory is large.
+/// Gives each device a range of the sources' rows, laid end to end, in proportion to its memory.
 #[derive(Clone)]
 pub struct Shares {
-    /// The part of the rows that each takes together with those before it.
+    /// The fraction of all rows at which each device's share ends.
     pub(super) ends: Vec<f64>,
     devices: Vec<usize>,
     expected_rows: f64,
@@ -33,8 +33,8 @@ impl Shares {
         self.ends[share] - share.checked_sub(1).map_or(0.0, |before| self.ends[before])
     }
 
-    /// The share of the rows of `source` that follow so many. It is never an earlier one for a later
-    /// row or source, so the order of the shares settles ties.
+    /// Returns the index of the share that takes `source`'s rows from offset `rows` on. It never
+    /// decreases for a later row or source, so the order of the shares settles ties.
     pub(super) fn share_for(&self, source: usize, rows: usize) -> usize {
         let Shares { ends, expected_rows, sources, .. } = self;
         let progress =

@@ -10,7 +10,7 @@ use arrow::error::ArrowError;
 use crate::algorithms::SortKey;
 use crate::columns::{batch_of, compacted};
 
-/// The rows of `batch` that sort strictly before `bound`, which has one value for each key.
+/// Keeps the rows of `batch` that sort strictly before `bound`, which has one value for each key.
 pub fn rows_before(
     batch: RecordBatch,
     keys: &[SortKey],
@@ -32,13 +32,13 @@ pub fn rows_before(
         return Ok(batch);
     }
     let kept = filter_record_batch(&batch, &BooleanArray::new(kept, None))?;
-    // A few rows must not keep whole pages of strings alive while they wait to go up.
+    // A few rows must not keep whole pages of strings alive while they wait for upload.
     let columns = kept.columns().iter().map(compacted);
     batch_of(kept.schema_ref(), kept.num_rows(), columns.collect())
 }
 
-/// Which values sort before `bound`, or tie with it if `or_equal`. Arrow compares floats in total
-/// order, as the sort does.
+/// Marks the values that sort before `bound`, or tie with it if `or_equal`. Arrow compares floats
+/// in total order, as the sort does.
 fn compare(
     column: &ArrayRef,
     bound: &ArrayRef,

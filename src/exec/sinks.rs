@@ -10,11 +10,11 @@ use crate::columns::Table;
 use crate::cost::Kind;
 use crate::error::Result;
 
-/// The shares of the rows that come out are guesses, for as long as no rows have been seen.
+/// The shares of rows that a rank filter and a GROUP BY are assumed to keep, until rows are seen.
 const KEPT_BY_A_RANK: f64 = 0.1;
 const KEPT_BY_GROUPS: f64 = 0.01;
 
-/// Sorts by the plan's keys between these offsets.
+/// Sorts each segment between consecutive offsets by the plan's keys.
 pub struct SegmentedSort(pub Arc<[u32]>);
 
 impl Sink for SegmentedSort {
@@ -68,7 +68,7 @@ impl Sink for Segmented {
         Division::Segments(self.clone())
     }
 
-    /// With no keys, no rows are a group too.
+    /// A GROUP BY with no keys gives one row even for an empty input.
     fn has_result_for_no_rows(&self) -> bool {
         matches!(self, Segmented::Groups(_))
     }

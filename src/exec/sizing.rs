@@ -1,24 +1,24 @@
-//! Where a shard asks the cost model how to move its rows.
+//! Sizes a shard's uploads and downloads by the cost model.
 
 use super::SinkPlan;
 use crate::cost::{Machine, Pace, Workload};
 use crate::device::{Resources, Stream};
 use crate::error::Result;
 
-/// A shard that is over within this many seconds goes ahead of others on the device.
+/// A shard that is predicted to finish within this many seconds gets a high-priority stream.
 const SHORT: f64 = 5e-3;
-/// Strings in a slab have 32-bit positions.
+/// The most bytes in a slab, whose strings have 32-bit offsets.
 const LARGEST_CHUNK: f64 = (1 << 30) as f64;
 
 #[derive(Clone)]
 pub struct Sizing {
-    /// As it was before the shard began.
+    /// The machine's state before the shard began.
     pub machine: Machine,
-    /// What is expected, which may be far from what comes.
+    /// The expected workload, which may be far from the actual one.
     pub workload: Workload,
-    /// Overrides the model's chunk sizes.
+    /// Overrides the model's number of rows in each upload and download.
     pub chunk_rows: Option<usize>,
-    /// The operator's shards on this device, this one included.
+    /// The number of the operator's shards on this device, this one included.
     pub shards_on_device: usize,
 }
 
@@ -31,7 +31,7 @@ pub struct Forecast {
 }
 
 impl Sizing {
-    /// For a shard that is fed by the calling thread, which does not say how many rows it has.
+    /// Sizes a shard that the calling thread feeds with an unknown number of rows.
     pub fn plain(machine: Machine, plan: &SinkPlan) -> Sizing {
         Sizing::new(machine, Workload::of(vec![plan.step()], 0.0), None)
     }
@@ -40,7 +40,7 @@ impl Sizing {
         Sizing { machine, workload, chunk_rows, shards_on_device: 1 }
     }
 
-    /// For a shard that takes this part of the rows.
+    /// Sizes a shard that takes the fraction `part` of the rows.
     pub fn for_share(&self, part: f64, shards_on_device: usize) -> Sizing {
         let sources = (self.workload.sources * part).ceil();
         let workload = Workload { sources, ..self.workload.with_rows(self.workload.rows * part) };
@@ -55,7 +55,7 @@ impl Sizing {
         self.workload.rows > 0.0 && self.machine.warm().on_gpu(&self.workload) < SHORT
     }
 
-    /// For the next slab, once `rows` have arrived. Past what was expected, as many again are.
+    /// Sizes the next slab once `rows` have arrived. Past the estimate, it expects twice `rows`.
     pub fn slab_bytes(&self, rows: usize) -> usize {
         let rows =
             if rows as f64 > self.workload.rows { 2.0 * rows as f64 } else { self.workload.rows };

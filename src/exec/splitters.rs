@@ -33,15 +33,15 @@ pub struct MarkedSpans {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Ties {
     Split,
-    /// They all come before the cut, as the rows of a partition must.
+    /// All tied rows come before the cut, so that no window partition or group is split.
     Together,
 }
 
 pub struct Splitters {
     options: Vec<SortOptions>,
-    /// Of all sequences, one after another.
+    /// The marks of all sequences, one sequence after another.
     marks: MarkedSpans,
-    /// The marks of each sequence.
+    /// The range of `marks` that belongs to each sequence.
     sequences: Vec<Range<usize>>,
     /// The marks in the merged order.
     order: Vec<usize>,
@@ -57,7 +57,7 @@ impl Span {
 }
 
 impl Splitters {
-    /// Some sequence has rows.
+    /// Merges the marks of `sequences`, of which at least one must have rows.
     pub fn new(keys: &[SortKey], sequences: &[Vec<&MarkedSpans>]) -> Result<Splitters> {
         let (mut spans, mut ranges) = (Vec::new(), Vec::new());
         for sequence in sequences {
@@ -82,7 +82,7 @@ impl Splitters {
         self.order.len()
     }
 
-    /// How many marks are passed once, after the first `passed`, at least this weight more is.
+    /// Returns how many marks are passed after advancing at least `weight` from the first `passed`.
     pub fn advance(&self, passed: usize, weight: usize) -> usize {
         let sums = self.order[passed..].iter().scan(0, |sum, mark| {
             *sum += self.marks.spans[*mark].weight;
@@ -91,8 +91,8 @@ impl Splitters {
         self.count().min(passed + 1 + sums.take_while(|sum| *sum < weight).count())
     }
 
-    /// How many rows of each sequence come no later than the last of the first `passed` marks.
-    /// `keys_of` reads the keys of one span of a sequence.
+    /// Counts the rows of each sequence that come no later than the last of the first `passed`
+    /// marks. `keys_of` reads the keys of one span of a sequence.
     pub fn cut(
         &self,
         passed: usize,
@@ -134,7 +134,7 @@ fn comparator(
     })
 }
 
-/// The end of the front part of `range` that passes `test`.
+/// Returns the first index in `range` that fails `test`, by binary search.
 fn first_not(mut range: Range<usize>, test: impl Fn(usize) -> bool) -> usize {
     while !range.is_empty() {
         let middle = range.start.midpoint(range.end);

@@ -16,7 +16,7 @@ pub enum Block {
 }
 
 impl Block {
-    /// Keeps the columns of one download. Returns their bytes too.
+    /// Keeps a downloaded batch in memory, or else spills it. Also returns its size in bytes.
     pub fn keep(host: &dyn Host, columns: &[ArrayRef]) -> Result<(Block, usize)> {
         let (mut buffers, mut end) = (Vec::new(), 0);
         let mut lay = |buffer: Buffer| {
@@ -38,7 +38,7 @@ impl Block {
         Ok((block, end))
     }
 
-    /// Copies nothing that is in memory.
+    /// Reads `rows` of a column, without a copy if the block is in memory.
     pub fn read(&self, column: usize, rows: Range<usize>) -> Result<ArrayRef> {
         match self {
             Block::InMemory { columns, .. } => Ok(columns[column].slice(rows.start, rows.len())),

@@ -1,4 +1,4 @@
-//! Sorts a shard's buffered rows into runs. One comes down while the next is sorted.
+//! Sorts a shard's buffered rows into runs. One run is downloaded while the next is sorted.
 
 use std::sync::Arc;
 
@@ -36,13 +36,13 @@ impl RunGenerator {
         })
     }
 
-    /// How many runs it has begun.
+    /// Counts the runs, including one that is still being downloaded.
     pub fn count(&self) -> usize {
         self.runs.len() + usize::from(self.coming_down.is_some())
     }
 
-    /// Forms runs until no more than the weight `left` is buffered. After a failure to allocate, each
-    /// row is still buffered or in a run. Waits for the device.
+    /// Generates runs until no more than the weight `left` is buffered, and waits for the device.
+    /// After a failure to allocate, each row is still buffered or in a run.
     pub fn drain(&mut self, buffered: &Mutex<Buffered>, left: usize) -> Result<()> {
         let mut weight = self.weight;
         loop {
@@ -85,7 +85,7 @@ impl RunGenerator {
         Ok(())
     }
 
-    /// Waits for the run that is coming down, and keeps it.
+    /// Waits for the run that is being downloaded, and keeps it.
     fn settle(&mut self) -> Result<()> {
         let Some(download) = self.coming_down.take() else { return Ok(()) };
         let mut run = Run::default();
@@ -94,13 +94,13 @@ impl RunGenerator {
         Ok(())
     }
 
-    /// In the order in which they were formed. Waits for the device.
+    /// Waits for the last download, and returns the runs in the order of their generation.
     pub fn into_runs(mut self) -> Result<Vec<Run>> {
         self.settle().map(|()| self.runs)
     }
 }
 
-/// If others leave no room even for this weight, the work is better off on the CPU.
+/// The least weight of a run or a slice. With no room even for that, the CPU does better.
 pub fn lightest(stream: &Stream) -> usize {
     (stream.memory_limit() >> 10).max(2 << 10)
 }

@@ -1,4 +1,4 @@
-//! What a shard needs of the program around it, to keep rows off the device.
+//! The host memory budget and the spill storage in which a shard keeps rows off the device.
 
 use std::ops::Range;
 
@@ -10,13 +10,13 @@ use crate::error::Result;
 pub type Lease = Box<dyn Send + Sync>;
 
 pub trait Host: Send + Sync {
-    /// The whole budget; `usize::MAX` if there is none.
+    /// Returns the whole budget in bytes, or `usize::MAX` if there is none.
     fn limit(&self) -> usize;
 
-    /// For transfers, without which the work cannot go on.
+    /// Reserves memory for transfers, without which the work cannot go on.
     fn lease(&self, bytes: usize) -> Result<Lease>;
 
-    /// For rows that could as well wait elsewhere.
+    /// Reserves memory, if there is some to spare, for rows that could be spilled instead.
     fn lease_if_spare(&self, bytes: usize) -> Option<Lease>;
 
     /// Writes `buffers`, for which there was no spare memory, end to end to temporary storage.
@@ -24,12 +24,12 @@ pub trait Host: Send + Sync {
     fn spill(&self, buffers: &[Buffer]) -> Result<Box<dyn Spilled>>;
 }
 
-/// Bytes in temporary storage, which is given back when nothing in it is left.
+/// Spilled bytes. Their temporary storage is freed once all that it holds has been dropped.
 pub trait Spilled: Send + Sync {
     fn read(&self, bytes: Range<usize>) -> Result<Vec<u8>>;
 }
 
-/// Keeps everything in memory.
+/// A host with no budget, which never spills.
 pub struct Unlimited;
 
 impl Host for Unlimited {

@@ -6,11 +6,11 @@ use crate::device::{Reservation, Stream};
 use crate::error::Result;
 use crate::exec::{Forecast, Shard, SinkState};
 
-/// Of a device's free memory. The rest is for the operator above, and for other queries.
+/// A merge takes this share of a device's free memory. The rest is for its consumer and others.
 const DEVICE_PART: f64 = 0.7;
-/// Of the host's budget, which slices pass through on their way from files and to the consumer.
+/// Slices may take this share of the host's budget on their way from files and to the consumer.
 const HOST_PART: f64 = 0.2;
-/// All slices have one size, so a device with less than this part of another's room sits out.
+/// All slices have one size, so a device with less than this share of another's room is not used.
 const LEAST_PART: f64 = 0.25;
 
 /// One device's streams.
@@ -18,7 +18,7 @@ const LEAST_PART: f64 = 0.25;
 pub struct DeviceStreams {
     pub kernels: Stream,
     pub link: Stream,
-    /// For results that another operator keeps, which no reservation of this one should cover.
+    /// The stream for results that the consumer keeps, which lie outside the merge's reservation.
     pub exit: Stream,
 }
 

@@ -1,5 +1,5 @@
-//! The result of work on runs. Each step queues a slice's upload, works on the slice before it,
-//! and waits for the download of the one before that. So a reader that pauses stops them all.
+//! Merges runs into a sink's output. Each step queues a slice's upload, works on the slice before
+//! it, and waits for the download of the one before that. So a reader that pauses stops all three.
 //!
 //! The device memory is reserved first. If a slice still does not fit, the merge gives up overlap,
 //! then halves its slices, and in the end leaves the rows that have no output yet to the CPU.
@@ -18,14 +18,14 @@ use crate::device::Reservation;
 use crate::error::{Error, Result};
 use crate::exec::{DeviceBatch, Download, OutputTarget, SinkOutput};
 
-/// A result that is handed over leaves this part of the memory limit free, for its consumer's work.
+/// Output that stays on the device leaves the memory limit divided by this free for its consumer.
 const CONSUMER_PART: usize = 8;
 
 pub struct Merge {
     passes: Passes,
-    /// The next slice, unless `sliced` keeps count.
+    /// The number of the next slice. With `sliced`, it is the earliest slice still needed.
     next: usize,
-    /// For windows and groups.
+    /// The state that windows and groups carry from slice to slice.
     sliced: Option<Sliced>,
     /// The rows that a top-k has yet to give.
     wanted: usize,
@@ -37,7 +37,7 @@ pub struct Merge {
     _memory: (Vec<Reservation>, Lease),
 }
 
-/// Where results go.
+/// Sends results to the host, or to a consumer on the device.
 struct Outlet {
     store: Arc<RunStore>,
     target: OutputTarget,
@@ -50,7 +50,7 @@ enum Outgoing {
 }
 
 impl Merge {
-    /// `runs` is left as it is after an error that allows the CPU to take over.
+    /// Starts to merge `runs`, which it leaves untouched after an error that allows a fallback.
     pub fn start(
         store: &Arc<RunStore>,
         runs: &mut Vec<Run>,
@@ -76,7 +76,7 @@ impl Merge {
         })
     }
 
-    /// `None` at the end. After a failure to allocate, nothing has changed.
+    /// Makes the next result, or `None` at the end. A failed allocation changes nothing.
     fn produce(&mut self) -> Result<Option<Outgoing>> {
         let (slices, outlet) = (&mut self.passes.slices, &self.outlet);
         let lane = slices.lane_of(self.next).clone();
@@ -105,7 +105,7 @@ impl Merge {
         Ok(output)
     }
 
-    /// `None` if it is worth trying again, or else what is left for the CPU.
+    /// Backs off after an error. Returns `None` to try again, or else the rows left for the CPU.
     fn give_way(&mut self, reason: Error) -> Result<Option<SinkOutput>> {
         if !reason.allows_fallback() {
             return Err(reason);
@@ -194,7 +194,7 @@ impl Iterator for Merge {
 }
 
 impl Outlet {
-    /// A result stays on the device if that is wished for and its consumer would still have room.
+    /// Keeps `result` on the device if its consumer wants that and has room, or else downloads it.
     fn send(
         &self,
         DeviceStreams { kernels, exit, .. }: &DeviceStreams,

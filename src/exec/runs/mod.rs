@@ -1,4 +1,4 @@
-//! Work that does not fit its device: an external merge sort, with the host in the place of a disk.
+//! An external merge sort for work that does not fit its device, with the host in place of a disk.
 //!
 //! ```text
 //!               generator                        slices                  merge

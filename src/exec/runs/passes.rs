@@ -1,7 +1,7 @@
 //! Merges runs into longer ones, until they are few enough to be merged all at once.
 //!
-//! A slice may exceed its weight by the blur of every run, so those together must fit the device.
-//! One pass takes hundreds of runs, and so most shards need none here.
+//! A slice may exceed its weight by each run's splitter error (`blur`), so their sum must fit the
+//! device. One pass merges hundreds of runs, so most sinks need only the last pass.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -13,13 +13,13 @@ use crate::cost::Slicing;
 use crate::error::Result;
 use crate::exec::Leftover;
 
-/// Only neighbours are merged, so that ties keep their order.
+/// The passes of a merge. Only adjacent runs are merged, so that ties keep their order.
 pub struct Passes {
     store: Arc<RunStore>,
     lanes: Vec<DeviceStreams>,
     slicing: Slicing,
-    /// The runs before and after those that are being merged. Until the last pass, what those have
-    /// given so far is the last of the `earlier`.
+    /// `earlier` and `later` are the runs before and after those being merged. Until the last pass,
+    /// the output so far is the last run of `earlier`.
     earlier: Vec<Run>,
     later: VecDeque<Run>,
     pub slices: Slices,
@@ -38,12 +38,12 @@ impl Passes {
         Ok(Passes { store, lanes, slicing, earlier, later, slices })
     }
 
-    /// Whether the slices are of all the rows.
+    /// Whether this is the last pass, whose slices cover all the rows.
     pub fn is_last(&self) -> bool {
         self.earlier.is_empty()
     }
 
-    /// Adds this slice to the longer run, and returns the number of the next. Waits for the device.
+    /// Appends slice `number` to the merged run, waiting for the device. Returns the next number.
     pub fn step(&mut self, number: usize) -> Result<usize> {
         let Some(sorted) = self.slices.get(number, usize::MAX)? else {
             let runs = next_group(&mut self.earlier, &mut self.later, &self.slicing);
@@ -58,7 +58,7 @@ impl Passes {
         Ok(number + 1)
     }
 
-    /// Gives up all rows but those of the last pass's slices before this one.
+    /// Returns all rows for the CPU, except those of the last pass's slices before `number`.
     pub fn leave_from(&mut self, number: usize, batch_rows: usize) -> Vec<Leftover> {
         let whole = |run: Run| run.read_back(&self.store, 0, batch_rows);
         let merging = self.slices.leave_from(number, batch_rows);
@@ -67,7 +67,7 @@ impl Passes {
     }
 }
 
-/// Takes the runs to merge next. Unless they are all, it starts a run for them among the `earlier`.
+/// Takes the runs to merge next. Unless they are all the runs, it adds an output run to `earlier`.
 fn next_group(earlier: &mut Vec<Run>, later: &mut VecDeque<Run>, slicing: &Slicing) -> Vec<Run> {
     let most_blur = slicing.heaviest as usize;
     let all_blur: usize = earlier.iter().chain(&*later).map(|run| run.blur).sum();

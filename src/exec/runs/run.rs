@@ -15,23 +15,23 @@ use crate::error::Result;
 use crate::exec::splitters::{MarkedSpans, Span};
 use crate::exec::{Download, Leftover};
 
-/// Finer spans make slices more even, and let more runs be merged at once.
+/// A slice has about this many spans. More make slices more even, and let more runs merge at once.
 const SPANS_IN_A_SLICE: usize = 512;
-/// Below this, the marks would be a notable part of the run.
+/// The least weight of a span. Below it, the marks would be a notable part of the run.
 const LIGHTEST_SPAN: usize = 1 << 10;
 
 #[derive(Default)]
 pub struct Run {
     pub rows: usize,
-    /// The most by which a cut can miss the place that the marks promise: a span, less its mark.
+    /// The largest splitter error, as a weight: that of the heaviest span less its last row.
     pub blur: usize,
     pub marks: Vec<MarkedSpans>,
-    /// Each with its rows. Those that have been merged are gone.
+    /// The blocks that have not been merged yet, each with its range of rows.
     blocks: VecDeque<(Range<usize>, Block)>,
 }
 
 impl Run {
-    /// Waits for more rows, which are to be cut into slices of about `slice_weight`.
+    /// Waits for `download` and appends its rows, with marks for slices of about `slice_weight`.
     pub fn extend(
         &mut self,
         store: &RunStore,
@@ -68,7 +68,7 @@ impl Run {
         Ok(())
     }
 
-    /// These columns of `rows`, as a piece for each block that has some of them.
+    /// Reads `columns` of `rows`, as one piece for each block that holds some of them.
     pub fn read(
         &self,
         rows: Range<usize>,
@@ -89,7 +89,7 @@ impl Run {
         while self.blocks.pop_front_if(|(own, _)| own.end <= row).is_some() {}
     }
 
-    /// The rows from `first` on, as the shard's input had them. Each step reads one batch.
+    /// Reads the rows from `first` on, one batch at a time, with the schema of the sink's input.
     pub fn read_back(mut self, store: &Arc<RunStore>, first: usize, batch_rows: usize) -> Leftover {
         let store = Arc::clone(store);
         Box::new((first..self.rows).step_by(batch_rows).map(move |start| {

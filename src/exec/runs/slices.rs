@@ -1,6 +1,6 @@
 //! Some runs as one sorted sequence, which comes to the device a slice at a time.
 //!
-//! Sorting a slice's pieces afresh merges them, in a part of the time that they take on the link.
+//! A slice's pieces are merged by sorting them afresh, which takes less time than their upload.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -18,7 +18,7 @@ use crate::exec::splitters::{Splitters, Ties};
 /// Where a slice begins.
 struct Cut {
     marks: usize,
-    /// In each run.
+    /// The slice's first row in each run.
     rows: Vec<usize>,
 }
 
@@ -26,13 +26,13 @@ pub struct Slices {
     store: Arc<RunStore>,
     runs: Vec<Run>,
     splitters: Splitters,
-    /// Slices are dealt out to them in turn.
+    /// The devices' streams, which take the slices in turn.
     lanes: Vec<DeviceStreams>,
     weight: usize,
     depth: usize,
-    /// Of the slices so far, and of the next.
+    /// The starts of the slices so far, and of the next.
     cuts: Vec<Cut>,
-    /// The next slices, by their numbers.
+    /// The slices whose upload has begun, each with its number.
     going_up: VecDeque<(usize, Assembly)>,
 }
 
@@ -61,8 +61,8 @@ impl Slices {
         &self.lanes[number % self.lanes.len()]
     }
 
-    /// The first `limit` rows of a slice, on its lane's stream for kernels, or `None` past the last
-    /// slice. It is the same each time. Waits for the device.
+    /// Returns the first `limit` rows of a slice, on its device's kernel stream, or `None` past the
+    /// last slice. It waits for the device, and a repeated call gives the same rows.
     pub fn get(&mut self, number: usize, limit: usize) -> Result<Option<Selection>> {
         if self.going_up.front().is_none_or(|(first, _)| *first != number) {
             self.going_up.clear();
@@ -107,20 +107,20 @@ impl Slices {
         Ok(true)
     }
 
-    /// No slice before this one will be asked for again.
+    /// Frees the rows of the slices before `number`, which must not be asked for again.
     pub fn release_before(&mut self, number: usize) {
         for (run, row) in self.runs.iter_mut().zip(&self.cuts[number].rows) {
             run.release_before(*row);
         }
     }
 
-    /// Frees the slices that have gone up ahead, and sends none from now on. Tells if it did before.
+    /// Frees the prefetched slices and turns prefetching off. Returns whether it was on.
     pub fn stop_looking_ahead(&mut self) -> bool {
         self.going_up.clear();
         std::mem::take(&mut self.depth) > 0
     }
 
-    /// Halves the slices from this one on, unless they are as light as is worthwhile.
+    /// Halves the slices from `number` on. Returns false if they are already too small for that.
     pub fn lighten_from(&mut self, number: usize) -> bool {
         let can = self.weight / 2 >= lightest(&self.lanes[0].kernels);
         if can {
@@ -131,7 +131,7 @@ impl Slices {
         can
     }
 
-    /// Gives up the rows of this slice and the later ones.
+    /// Returns the rows of slice `number` and the later slices, for the CPU.
     pub fn leave_from(&mut self, number: usize, batch_rows: usize) -> Vec<Leftover> {
         self.going_up.clear();
         let runs = self.runs.drain(..).zip(&self.cuts[number].rows);

@@ -17,13 +17,13 @@ use crate::exec::{Download, SinkPlan};
 /// Memory is given back, and spilled, in blocks of about this size.
 const BLOCK_BYTES: usize = 32 << 20;
 
-/// Which rows share a run depends on timing. So if they come from several sources, a run has one
-/// more column and key, the *tag*, by which ties still go to the lower source.
+/// The layout and host of a sink's runs. Timing decides which rows share a run, so with several
+/// sources a run has one more column and key, the *tag*, which gives ties to the lower source.
 pub struct RunStore {
     pub host: Arc<dyn Host>,
     pub plan: Arc<SinkPlan>,
     pub keys: Vec<SortKey>,
-    /// Of the columns on the device.
+    /// The types of a run's columns on the device, including any tag.
     pub types: Vec<DataType>,
     sources: usize,
 }
@@ -40,7 +40,7 @@ impl RunStore {
         RunStore { host, plan, keys, types, sources }
     }
 
-    /// The tags of `parts`, end to end, unless they have or need none.
+    /// Builds the tag column of `parts`, unless they already have one or need none.
     pub fn tags(&self, stream: &Stream, parts: &[&BufferedTable]) -> Result<Option<Column>> {
         if parts[0].table.columns.len() == self.types.len() {
             return Ok(None);
@@ -60,7 +60,7 @@ impl RunStore {
         table.project(0..self.plan.flat_schema.fields().len())
     }
 
-    /// Queues the whole download of `sorted`, which has about so many bytes. A batch is a block.
+    /// Queues the whole download of `sorted`, of about `bytes`, as one batch for each block.
     pub fn bring_down(
         &self,
         stream: &Stream,
@@ -81,7 +81,7 @@ impl RunStore {
         Download::of(stream, Arc::new(encodings), &sorted, block_rows, packs)
     }
 
-    /// A piece of a run, as the shard's input had it.
+    /// Converts a piece of a run back to batches with the schema of the sink's input.
     pub fn restore(&self, (rows, columns): Piece) -> Result<Vec<RecordBatch>> {
         let flat =
             columns.iter().zip(&self.types).map(|(array, data_type)| convert(array, data_type));
