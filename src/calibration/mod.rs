@@ -32,8 +32,9 @@ pub struct Calibration {
 }
 
 impl Calibration {
-    /// Measures the GPU of this number, which takes a few seconds and 2 GiB of host memory, and
-    /// tells `progress` of each step. The machine should be idle, and the runtime have all cores.
+    /// Measures GPU number `device`, which takes a few seconds and 2 GiB of host memory, and
+    /// reports each step to `progress`. The machine should be idle, and the runtime should have all
+    /// cores.
     pub async fn run(device: usize, mut progress: impl FnMut(&str)) -> Result<Calibration> {
         progress("Measuring the link and the memory");
         let mut saved = blocking(move || measure_hardware(device)).await??;
@@ -54,8 +55,8 @@ impl Calibration {
         Ok(Calibration { saved, machine, samples })
     }
 
-    /// Writes the profile to `path`, for the option `gpu.profile`; or with none to the user's cache
-    /// folder, where every later process finds it. Returns where it went.
+    /// Writes the profile to `path`, for the option `gpu.profile`, and returns where it went.
+    /// Without a path it goes to the user's cache folder, where every later process finds it.
     pub fn save(&self, path: Option<&Path>) -> crate::Result<PathBuf> {
         self.saved.write(path)
     }

@@ -18,7 +18,7 @@ use crate::tasks::blocking;
 
 pub const SIZES: [usize; 5] = [1 << 11, 1 << 14, 1 << 17, 1 << 20, 1 << 23];
 
-/// Each with its `gpu.chunk_rows`: small chunks show what one costs.
+/// The queries, each with its `gpu.chunk_rows`. Small chunks reveal the fixed cost of a chunk.
 const QUERIES: [(&str, usize); 12] = [
     ("SELECT a FROM t ORDER BY a", 0),
     ("SELECT a, b FROM t ORDER BY b", 1 << 14),
@@ -36,13 +36,14 @@ const QUERIES: [(&str, usize); 12] = [
 
 /// A query that took longer than this many seconds is not tried on more rows.
 const LONG: f64 = 0.03;
-/// A query is repeated for this long, or this often.
+/// A query is repeated for this many seconds, but at most `MOST_RUNS` times.
 const REPEAT_FOR: f64 = 0.03;
 const MOST_RUNS: usize = 11;
 
 pub struct Sampler {
     device: usize,
-    /// The queries that go on to the next size, and whether they do so on the CPU too.
+    /// The queries to run at the next size: the SQL, its `gpu.chunk_rows`, and whether to time it
+    /// on the CPU too.
     remaining: Vec<(&'static str, usize, bool)>,
     samples: Vec<Sample>,
 }
@@ -130,7 +131,7 @@ fn gpu_sample(seconds: f64, plan: &Plan) -> Result<(Workload, Sample)> {
     ))
 }
 
-/// Rows of two integers by one of them, in a partition for each core.
+/// A sort of two integer columns by one of them, from one partition for each core.
 pub fn plain_sort(cores: f64) -> Workload {
     let width = Width { columns: 2.0, strings: 0.0, texts: 0.0, bytes: 16.0 };
     let keys = Keys { count: 1.0, texts: 0.0, bits: 32.0 };

@@ -14,7 +14,7 @@ use datafusion::error::Result;
 const BATCH_ROWS: usize = 8192;
 const SYLLABLES: [&str; 8] = ["an", "ter", "ly", "ing", "o", "sh", "pre", "ul"];
 
-/// Full batches, dealt to as many of `partitions` as they suffice for.
+/// A table of full batches, dealt round-robin to at most `partitions` partitions, none empty.
 pub fn random_table(rows: usize, partitions: usize) -> Result<MemTable> {
     let partitions = partitions.min(rows.div_ceil(BATCH_ROWS));
     let partition = |number: usize| {

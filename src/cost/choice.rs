@@ -1,4 +1,4 @@
-//! GPU or CPU.
+//! Chooses between the GPU and the CPU.
 
 use super::{Machine, Workload};
 

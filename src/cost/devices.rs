@@ -1,5 +1,5 @@
-//! A workload over several devices, each with its own link: a share goes up and is sorted, all but a
-//! part of it is swapped, and what a device then has is merged and comes down.
+//! The cost of a workload over several devices, each with its own link. Each device uploads and
+//! sorts its share, exchanges rows with the others, and then merges and downloads what it has.
 //!
 //! No profile has measured two devices. So peers are taken to be as far apart as the host is, and
 //! all links together to move no more than the host's own copies read and write.
@@ -11,7 +11,7 @@ use super::{Kind, Machine, Workload};
 const SWAPPING_COPIES: f64 = 1.75;
 
 impl Machine {
-    /// As [`Self::stages`], for devices like this one that all have their contexts.
+    /// Like [`Self::stages`], on `devices` devices like this one that all have their contexts.
     pub fn stages_on(&self, workload: &Workload, devices: usize) -> [f64; 3] {
         let alone = self.stages(workload, &self.pace(workload));
         if devices == 1 {
@@ -82,7 +82,7 @@ mod tests {
         Machine { profile, cores: 16.0, has_context: true, free_pinned_bytes, neighbours: 0.0 }
     }
 
-    /// Four columns by three keys, from batches in host memory.
+    /// A sort of four columns by three keys, from batches in host memory.
     fn sort_of(rows: f64) -> Workload {
         let width = Width { columns: 4.0, bytes: 36.0, ..Width::default() };
         let keys = Keys { count: 3.0, texts: 0.0, bits: 64.0 };

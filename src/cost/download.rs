@@ -1,14 +1,15 @@
-//! The way down: a pack is gathered on the device, crosses the link, is widened and wrapped on
-//! the host, and goes to the consumer batch by batch.
+//! The cost of a download. A *pack* is several batches in one block of memory. It is gathered on
+//! the device, crosses the link, is widened and wrapped as Arrow arrays on the host, and goes to
+//! the consumer batch by batch.
 
 use super::overlap::{enough_in_flight, fastest, overlapped};
 use super::{Machine, Profile, Workload};
 
-/// The packs that are wrapped at once, each on a thread, if nothing in them is narrowed.
+/// How many packs are wrapped at once, each on a thread, if no column is narrowed.
 pub const WRAPPERS: usize = 4;
-/// More would only wait for the host's memory.
+/// More wrapping threads than this would only wait for the host's memory.
 const MOST_WRAPPERS: usize = 32;
-/// What the host's memory moves for the link and for widening, in the time of one byte of a copy.
+/// The host memory's bandwidth for the link and for widening, as a multiple of its copy bandwidth.
 const MOVED_PER_COPIED: f64 = 2.5;
 /// Widening takes cores that the consumer might have used, so it must save more than a little.
 const NARROWING_MARGIN: f64 = 0.9;
@@ -17,12 +18,12 @@ const NARROWING_MARGIN: f64 = 0.9;
 pub struct BlockSizing {
     pub bytes: f64,
     pub in_flight: usize,
-    /// With two, the copies have a stream of their own, and overlap the gathers.
+    /// The number of CUDA streams. With two, the copies have their own and overlap the gathers.
     pub streams: usize,
     pub wrappers: usize,
 }
 
-/// The bytes of a result's row that cross the link narrowed, and what they take there.
+/// The bytes per row of the narrowed columns: `wide` in Arrow, and `narrow` on the link.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Narrowable {
     pub wide: f64,
@@ -37,8 +38,8 @@ impl Machine {
         fastest(sizes.map(|bytes| self.packs_of(workload, bytes)), |p| self.download(workload, p))
     }
 
-    /// The host memory that narrowed packs would take. `None` if even columns that shrink to a
-    /// quarter would gain too little to be worth measuring them.
+    /// The host memory that a narrowed download would take. Returns `None` if narrowing would gain
+    /// too little to be worth measuring the columns, even if half of the bytes shrank to a quarter.
     pub fn room_to_narrow(&self, workload: &Workload) -> Option<f64> {
         let bytes = workload.result().1.bytes;
         let narrowable = Narrowable { wide: bytes / 2.0, narrow: bytes / 8.0 };
@@ -48,8 +49,9 @@ impl Machine {
         (self.columns_to_narrow(workload, &[narrowable]).0 > 0).then_some(room)
     }
 
-    /// How many of `columns`, of which those that shrink most come first, should come down narrowed,
-    /// and their sum. Each relieves the link and burdens the host's memory, until the two are level.
+    /// Returns how many of `columns` to narrow, and their summed widths. The columns that shrink
+    /// most come first. Each relieves the link and loads the host's memory, until the two are
+    /// level.
     pub fn columns_to_narrow(
         &self,
         workload: &Workload,
@@ -71,11 +73,11 @@ impl Machine {
         best
     }
 
-    /// The best way to bring down packs of this size.
+    /// The fastest way to download packs of `bytes` bytes.
     pub fn packs_of(&self, workload: &Workload, bytes: f64) -> BlockSizing {
         let (count, stages) = self.pack(workload, bytes);
         let in_flight = enough_in_flight(&stages[..3]).min(count as usize);
-        // Packs are delivered in order, so with one for each core, all would wait for the slowest.
+        // Packs are delivered in order, so with only one per core, all would wait for the slowest.
         let wideners = if workload.narrowable.wide > 0.0 { 2 * self.cores as usize } else { 0 };
         let wrappers = wideners.clamp(WRAPPERS, MOST_WRAPPERS);
         let candidates = [1, 2].map(|streams| BlockSizing { bytes, in_flight, streams, wrappers });
@@ -89,7 +91,8 @@ impl Machine {
         if workload.ends_on_device { 0.0 } else { seconds }
     }
 
-    /// A narrowed byte is written by the link and read by a core, on top of the result's own bytes.
+    /// The time that the host's memory needs for a narrowed download. On top of the result's own
+    /// bytes, each narrowed byte is written by the link and read by a core.
     fn by_memory(&self, workload: &Workload) -> f64 {
         let ((rows, width), narrow) = (workload.result(), workload.narrowable.narrow);
         let bandwidth = MOVED_PER_COPIED * self.profile.host.total_copy_bandwidth;
@@ -104,7 +107,8 @@ impl Machine {
         if workload.narrowable.wide > 0.0 { seconds } else { 0.0 }
     }
 
-    /// A pack is in flight until a thread has taken it up and launched another.
+    /// The time for `count` packs to pass through `stages`. A pack is in flight until a thread has
+    /// received it and launched another.
     fn pipeline(&self, count: f64, stages: [f64; 5], packs: &BlockSizing) -> f64 {
         let ([gather, copy, relaunch, wrap, deliver], units) = (stages, &self.profile.units);
         let landing = match packs.streams {
@@ -117,7 +121,8 @@ impl Machine {
         units.output + landing.max(by_host) + wrap + deliver
     }
 
-    /// How many packs of whole batches there are, and what each takes in each stage.
+    /// Returns the number of packs, each of whole batches, and the time of one pack in each stage:
+    /// gather, copy, launch the next, wrap and deliver.
     fn pack(&self, workload: &Workload, bytes: f64) -> (f64, [f64; 5]) {
         let Profile { link, units, .. } = &*self.profile;
         let ((step, input_rows), (rows, width)) =

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Machine, Pace, Profile, Workload};
 
-/// How hard a unit is pulled toward its default, which decides those that no sample tells apart.
+/// How hard a unit cost is pulled toward its default. This settles units that no sample separates.
 const PRIOR_WEIGHT: f64 = 0.1;
 
 /// A workload that has run in a warm process.
@@ -15,7 +15,7 @@ pub enum Sample {
 }
 
 impl Sample {
-    /// How many times too long the prediction is.
+    /// The predicted time divided by the measured time.
     pub fn ratio(&self, machine: &Machine) -> f64 {
         match self {
             Sample::Gpu { workload, pace, stages } => {
@@ -25,7 +25,7 @@ impl Sample {
         }
     }
 
-    /// Its error in all, and a part of that of each stage, which tells the units apart.
+    /// The error of the total time plus each stage's weighted error, which tells the units apart.
     fn misfit(&self, machine: &Machine) -> f64 {
         let Sample::Gpu { workload, pace, stages } = self else {
             return penalty(self.ratio(machine));
@@ -37,13 +37,14 @@ impl Sample {
     }
 }
 
-/// A square for small errors, but no more than linear for those of a run that was disturbed.
+/// The penalty is quadratic for small errors, but only linear for those of a disturbed run.
 fn penalty(ratio: f64) -> f64 {
     ratio.ln().hypot(0.05)
 }
 
-/// The machine's profile with other units. Each in turn is scaled while that helps, by ever smaller
-/// factors: the model has maxima and roundings, and so no gradient to follow.
+/// Returns the machine's profile with its unit costs fitted to `samples`. Each unit in turn is
+/// scaled while that helps, by ever smaller factors: the model has maxima and roundings, and so no
+/// gradient to follow.
 pub fn fit(machine: &Machine, samples: &[Sample]) -> Profile {
     let mut prior = machine.profile.units.clone();
     let prior = prior.each();

@@ -1,10 +1,10 @@
-//! Kernels by their occupancy, alone and on several streams at once (after Li et al.).
+//! The time of kernels by their occupancy, alone and on several streams at once (after Li et al.).
 //!
 //! Blocks are dealt evenly, so the model follows one multiprocessor: the busiest.
 
 use serde::{Deserialize, Serialize};
 
-/// What a multiprocessor holds, or what one block takes of that.
+/// The resources that a multiprocessor has, or that one thread block needs.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Room {
     pub blocks: u32,
@@ -18,7 +18,7 @@ pub struct Device {
     pub multiprocessors: u32,
     pub room: Room,
     pub cache_bytes: u32,
-    /// Of its memory, reads and writes together.
+    /// The bandwidth of device memory, reads and writes together.
     pub bandwidth: f64,
 }
 
@@ -26,9 +26,9 @@ pub struct Device {
 pub struct Kernel {
     pub blocks: u64,
     pub block: Room,
-    /// What a block takes when it has a multiprocessor to itself.
+    /// The time that a block takes when it has a multiprocessor to itself.
     pub latency: f64,
-    /// For how much of that time it keeps the multiprocessor's units busy.
+    /// The part of `latency` in which a block keeps the multiprocessor's execution units busy.
     pub busy: f64,
     pub bytes: f64,
 }
@@ -44,7 +44,7 @@ impl Room {
         [self.blocks, self.threads, self.registers, self.shared_bytes]
     }
 
-    /// How many of `block` fit beside these.
+    /// How many more of `block` fit beside the blocks that are already running.
     fn fits(&self, block: &Room, beside: impl Iterator<Item = (Room, u64)> + Clone) -> u64 {
         let by_part = (0..4).map(|part| {
             let taken = beside.clone().map(|(block, count)| u64::from(block.parts()[part]) * count);
@@ -64,7 +64,8 @@ struct Cohort<'a> {
 }
 
 impl Device {
-    /// Full waves of resident blocks and a last partial one, unless memory is the limit.
+    /// The time of one kernel: full waves of resident blocks and a last partial one, unless memory
+    /// bandwidth is the limit.
     pub fn alone(&self, kernel: &Kernel) -> f64 {
         let resident = self.room.fits(&kernel.block, [].into_iter()).max(1);
         let share = kernel.blocks.div_ceil(self.multiprocessors.into());
@@ -73,8 +74,8 @@ impl Device {
         ((share / resident) as f64 * wave(resident) + last).max(kernel.bytes / self.bandwidth)
     }
 
-    /// Kernels that are launched in this order, each on a stream of its own. Blocks start in launch
-    /// order while they fit, and those that run share the multiprocessor's units.
+    /// The time of kernels that are launched in this order, each on its own stream. Blocks start in
+    /// launch order while they fit, and those that run share the multiprocessor's units.
     pub fn together(&self, kernels: &[Kernel]) -> f64 {
         let mut waiting = self.deal(kernels);
         let (mut running, mut clock) = (Vec::<Cohort>::new(), 0.0);
@@ -107,7 +108,7 @@ impl Device {
         kernels.iter().map(|kernel| self.alone(kernel)).fold(memory.max(clock), f64::max)
     }
 
-    /// The first multiprocessor's blocks, if each kernel's are dealt on from where the last's ended.
+    /// How many blocks of each kernel the first multiprocessor gets, if all are dealt round-robin.
     fn deal(&self, kernels: &[Kernel]) -> Vec<u64> {
         let share_of = |blocks: u64| blocks.div_ceil(self.multiprocessors.into());
         let shares = kernels.iter().scan(0, |dealt, kernel| {

@@ -1,10 +1,10 @@
-//! Transfers, alone and against traffic the other way (Anastasiadis et al., CoCoPeLia).
+//! The time of copies, alone and against traffic the other way (Anastasiadis et al., CoCoPeLia).
 
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Direction {
-    /// What each of a row of copies takes beyond its bytes.
+    /// The fixed time of each copy in a series, beyond that of its bytes.
     pub latency: f64,
     pub bandwidth: f64,
     /// How many times longer a copy takes while the other direction is busy.
@@ -18,14 +18,14 @@ pub struct Link {
 }
 
 impl Direction {
-    /// A copy that starts beside one the other way. Both go slowly until either ends.
+    /// The time of a copy that starts beside one the other way. Both are slowed until either ends.
     pub fn against(&self, bytes: f64, opposite: &Direction, opposite_bytes: f64) -> f64 {
         let slowed = bytes / self.bandwidth * self.slowdown;
         let shared = slowed.min(opposite_bytes / opposite.bandwidth * opposite.slowdown);
         self.latency + shared + (slowed - shared) / self.slowdown
     }
 
-    /// A copy that takes turns with `neighbours`, of which half go each way at any moment.
+    /// The time of a copy that takes turns with `neighbours` others, of which half go each way.
     pub fn among(&self, bytes: f64, opposite: &Direction, neighbours: f64) -> f64 {
         let opposed = (neighbours / 2.0).min(1.0);
         (1.0 + neighbours / 2.0) * self.against(bytes, opposite, bytes * opposed)

@@ -19,7 +19,7 @@ pub struct Machine {
     pub cores: f64,
     pub has_context: bool,
     pub free_pinned_bytes: f64,
-    /// Other sinks on the device.
+    /// The number of other shards on the device, counted by their permits.
     pub neighbours: f64,
 }
 
@@ -36,14 +36,14 @@ impl Machine {
         Machine { has_context: true, free_pinned_bytes: f64::INFINITY, ..self.clone() }
     }
 
-    /// For weighing the GPU against the CPU. Other queries slow both, and the model knows only
-    /// their share of the GPU.
+    /// The same machine with no other queries, for weighing the GPU against the CPU. Other queries
+    /// slow both, but the model knows only their share of the GPU.
     pub fn alone(self) -> Machine {
         Machine { neighbours: 0.0, ..self }
     }
 
-    /// What each of so many equal sinks has of it. They all go the same way at once, which is
-    /// like twice as many that do not.
+    /// The share of this machine that each of `sinks` equal sinks gets. They all copy in the same
+    /// direction at once, which loads the link like twice as many independent neighbours.
     pub fn shared_by(self, sinks: f64) -> Machine {
         Machine {
             cores: self.cores / sinks,
@@ -56,7 +56,7 @@ impl Machine {
         Pace { slab_bytes: self.slab_bytes(workload), packs: self.packs(workload) }
     }
 
-    /// The upload with any setting up, the work on the device, and the download.
+    /// The times of the upload (with any setting up), the work on the device, and the download.
     pub fn stages(&self, workload: &Workload, pace: &Pace) -> [f64; 3] {
         let staged = if workload.starts_on_device {
             0.0
@@ -79,7 +79,7 @@ impl Machine {
         self.stages(workload, &self.pace(workload)).iter().sum()
     }
 
-    /// For the slabs, or for a result that the caller keeps.
+    /// The pinned memory that the slabs need, or that the whole result needs if that is more.
     pub fn pinned_bytes(&self, workload: &Workload, pace: &Pace) -> f64 {
         let (rows, width) = workload.result();
         let slabs = if workload.starts_on_device { 0.0 } else { 2.0 * workload.busy_sources() };
@@ -97,7 +97,7 @@ impl Machine {
         pinning / self.profile.host.pin_bandwidth
     }
 
-    /// The sizes worth trying for a copy this way, two to an octave.
+    /// The sizes worth trying for a copy in this direction, two for each doubling.
     pub(super) fn chunk_sizes(&self, way: &Direction) -> impl Iterator<Item = f64> + use<> {
         let largest = way.bandwidth * LONGEST_COPY;
         let next = move |size: &f64| Some(size * 2f64.sqrt()).filter(|size| *size <= largest);

@@ -1,12 +1,12 @@
-//! The cost model: pure functions of a [`Machine`] and a [`Workload`]. docs/cost-model.md explains it.
+//! The cost model: pure functions of a [`Machine`] and a [`Workload`]. See docs/cost-model.md.
 //!
 //! ```text
 //! link, kernels, overlap   formulas for one transfer, some kernels, a pipeline of chunks
 //! upload, work, download   a workload's three stages on the GPU, and the chunks that suit them
 //! runs, devices            the same workload beyond a device's memory, and over several devices
-//! scan                     a Parquet scan, on either side
+//! scan                     a Parquet scan, on the GPU or the CPU
 //! stock                    the same workload on DataFusion's own operators
-//! choice                   one or the other
+//! choice                   whether the GPU or the CPU runs it
 //! fit                      unit costs from measured runs
 //! ```
 //!

@@ -1,4 +1,4 @@
-//! Equal chunks that pass through stages, each of which serves one chunk at a time.
+//! The time of a pipeline: equal chunks pass through stages that each serve one chunk at a time.
 
 /// When the last of `chunks` leaves, if each takes `stages` and at most `in_flight` are under way.
 ///

@@ -14,19 +14,19 @@ pub struct Profile {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Host {
-    /// Starting the driver and creating a context.
+    /// The time to start the driver and create a context.
     pub context: f64,
-    /// Of growing the pinned pool.
+    /// The bytes per second at which the pinned pool grows.
     pub pin_bandwidth: f64,
-    /// Of copying to pinned memory, on one thread and on all.
+    /// The bytes per second that are copied to pinned memory, by one thread and by all threads.
     pub copy_bandwidth: f64,
     pub total_copy_bandwidth: f64,
 }
 
 macro_rules! units {
     ($($(#[$doc:meta])* $name:ident = $seconds:expr,)*) => {
-        /// The seconds that one of each thing takes. Calibration fits them to whole queries. One
-        /// that a saved profile lacks has its default, so a release may add more.
+        /// The unit costs, in seconds. Calibration fits them to whole queries. A unit that a saved
+        /// profile lacks takes its default, so a release may add more.
         #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
         #[serde(default)]
         pub struct Units {
@@ -48,27 +48,27 @@ macro_rules! units {
 }
 
 units! {
-    /// Starting a job and its stream.
+    /// Starting a shard (an operator's state on one device) and its stream.
     job = 110e-6,
     /// Starting the task of an input partition.
     source = 38e-6,
-    /// Handing a slab to another thread and getting the next.
+    /// Passing a slab (a pinned staging buffer) to another thread and getting the next.
     slab = 270e-6,
     /// Queueing a slab's upload, which one source does at a time.
     submission = 9.9e-6,
     /// Staging one column of one batch, beyond its bytes.
     staged_array = 1.3e-6,
-    /// Staging one string, and what it adds if it is too long for its view.
+    /// Staging one string's view, and the extra cost of a string that is too long for its view.
     staged_view = 890e-12,
     staged_string = 5.5e-9,
-    /// What a staged byte takes of the host's memory system, beyond the copy: the link reads it.
+    /// The extra load on the host's memory when the link reads one staged byte.
     staged_byte = 2.5e-12,
 
     /// Allocating for a kernel and launching it.
     launch = 8.6e-6,
     /// Waiting for the device, to read a count.
     round_trip = 20e-6,
-    /// Listing and dropping one column of one batch, when the batches are joined.
+    /// Listing and dropping one column of one batch, when the batches are concatenated.
     piece = 42e-9,
     /// Freeing a slab's memory on the device.
     freed_slab = 1.5e-6,
@@ -82,14 +82,14 @@ units! {
     ranked_row = 22e-12,
     scanned_row = 31e-12,
     tree_row = 93e-12,
-    /// One level of a search, however few its vertices.
+    /// One level of a breadth-first search, however few its vertices.
     searched_level = 4.8e-6,
 
     /// Creating the download's second stream.
     stream = 17e-6,
-    /// Starting the threads that take up the parcels, and ending.
+    /// Starting the threads that wrap downloaded packs as Arrow arrays, and ending the output.
     output = 150e-6,
-    /// Taking up a parcel.
+    /// Passing one downloaded pack to the thread that wraps it.
     parcel = 30e-6,
     gathered_string = 58e-12,
     /// Writing one byte of a column that came down narrowed.
@@ -101,13 +101,13 @@ units! {
     /// Starting a Parquet scan, and planning and launching one of its batches.
     scan = 1e-3,
     scan_batch = 800e-6,
-    /// One block of the decoder: from start to end, and the part in which it keeps its units busy.
+    /// One thread block of the decoder: its latency, and the time it keeps a multiprocessor busy.
     decoder_latency = 300e-6,
     decoder_block = 40e-6,
-    /// What Zstandard adds to each of the two.
+    /// What Zstandard adds to `decoder_latency` and to `decoder_block`.
     zstd_latency = 1e-3,
     zstd_block = 60e-6,
-    /// One byte out of Zstandard or the like, on the CPU.
+    /// Decompressing one byte of Zstandard, gzip or Brotli on the CPU.
     decompressed_byte = 1e-9,
 
     /// One value that the stock scan decodes, and one byte of its pages, be they Snappy or LZ4.
@@ -121,11 +121,11 @@ units! {
     stock_text_comparison = 6.3e-9,
     /// Moving one value to its place, within a partition.
     stock_moved_value = 4.8e-9,
-    /// The same three in the merge of the partitions, which has one thread.
+    /// Comparing a key, comparing a string and moving a value in the single-threaded final merge.
     stock_merge_comparison = 14e-9,
     stock_merge_text_comparison = 24e-9,
     stock_merged_value = 5.8e-9,
-    /// One row of a window function, as above, or of a total.
+    /// One row of a stock window function: a lookup, a scan, a tree walk, or a total of all rows.
     stock_ranked_row = 160e-9,
     stock_scanned_row = 300e-9,
     stock_tree_row = 410e-9,
@@ -134,12 +134,12 @@ units! {
     /// One row of an aggregate that sorts its group, and one group.
     stock_grouped_row = 250e-9,
     stock_group = 28e-9,
-    /// Comparing a row with a top-k's k-th.
+    /// Comparing a row with a top-k's k-th row.
     stock_sifted_row = 5e-9,
     /// One row that enters a top-k's heap.
     stock_heap_row = 230e-9,
     stock_heap_upkeep = 250e-12,
-    /// One edge of a search: hashing its ends, listing it and following it.
+    /// One edge of a breadth-first search: hashing its ends, listing it and following it.
     stock_searched_edge = 100e-9,
 }
 
@@ -165,8 +165,9 @@ impl Default for Profile {
 }
 
 impl Profile {
-    /// For a device that has not been measured. Its kernels are bound by memory, so their units go
-    /// with its bandwidth. The driver does not tell the link's speed.
+    /// The profile of a device that has not been calibrated. Kernels are bound by memory, so their
+    /// unit costs scale with its bandwidth. The link keeps its default, since the driver does not
+    /// report its speed.
     pub fn assumed_for(device: Device) -> Profile {
         let Profile { link, device: known, host, mut units } = Profile::default();
         let Units { random_read, refined_row, ranked_row, scanned_row, tree_row, .. } = &mut units;

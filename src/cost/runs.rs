@@ -1,4 +1,5 @@
-//! A workload that does not fit its device, in two passes. In each, both ways of the link are busy:
+//! The cost of an external sort, for a workload that does not fit its device. It takes two passes,
+//! and each keeps both directions of the link busy:
 //!
 //! ```text
 //! forming   input up | sort | run down
@@ -10,20 +11,22 @@ use std::iter::successors;
 use super::overlap::{fastest, overlapped};
 use super::{Kind, Machine, Profile, Step, Workload};
 
-/// What sorting takes for each row: two copies of its word and its number, and marks for ties.
+/// The bytes that a sort needs per row: two copies of its word and its number, and marks for ties.
 pub(super) const SORTING_BYTES: f64 = 32.0;
-/// Keeps a run or a slice far below the most rows that one sort takes.
+/// The greatest weight of a run or a slice, which keeps it far below the row limit of one sort.
 const HEAVIEST: f64 = (4u64 << 30) as f64;
-/// While a run is formed, these are held: its input, it or its words, and the run before it.
+/// Generating a run holds this many times its weight: its input, the run or its sort words, and the
+/// previous run.
 const FORMING_COPIES: f64 = 3.25;
 const MOST_DEPTH: usize = 2;
 
-/// The unit of runs and slices: the rows' bytes, or what sorting them takes if that is more.
+/// The size by which runs and slices are measured: the rows' bytes, or the bytes that sorting them
+/// needs if that is more.
 pub fn weight(rows: usize, bytes: usize) -> usize {
     bytes.max(rows * SORTING_BYTES as usize)
 }
 
-/// The device memory that it takes to form runs of this weight.
+/// The device memory that it takes to generate runs of this weight.
 pub fn forming_bytes(weight: usize) -> usize {
     (weight as f64 * FORMING_COPIES) as usize
 }
@@ -31,9 +34,9 @@ pub fn forming_bytes(weight: usize) -> usize {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Slicing {
     pub weight: f64,
-    /// The weight that there is memory for.
+    /// The greatest weight of a slice that there is memory for.
     pub heaviest: f64,
-    /// How many slices go up ahead of the one at work, and how many come down behind it.
+    /// How many slices are uploaded ahead of the one being sorted, and downloaded behind it.
     pub depth: usize,
 }
 
@@ -42,8 +45,8 @@ impl Step {
         self.input.bytes.max(SORTING_BYTES)
     }
 
-    /// How many times a slice's weight the work on it holds. Windows and groups keep an unfinished
-    /// partition, and join it to the next slice.
+    /// The device memory that the work on a slice holds, as a multiple of its weight. Windows and
+    /// groups keep an unfinished partition, and concatenate it with the next slice.
     fn working_copies(&self) -> f64 {
         let functions = match self.kind {
             Kind::Sort | Kind::TopK(_) | Kind::Search { .. } => return 2.5,
@@ -56,8 +59,8 @@ impl Step {
 }
 
 impl Machine {
-    /// The weight of a run, with `room` bytes on the device. Lighter ones start the download
-    /// sooner, and make more pieces to merge.
+    /// The best weight of a run, with `room` bytes on the device. Lighter runs start the download
+    /// sooner, but make more pieces to merge.
     pub fn run_weight(&self, workload: &Workload, room: f64) -> f64 {
         fastest(halvings(room / FORMING_COPIES), |weight| {
             let slicing = self.slicing(workload, workload.weight() / weight, room, 1.0);
@@ -65,7 +68,7 @@ impl Machine {
         })
     }
 
-    /// How to merge so many runs, with `room` bytes on each of so many devices.
+    /// The fastest way to merge `runs` runs, with `room` bytes on each of `devices` devices.
     pub fn slicing(&self, workload: &Workload, runs: f64, room: f64, devices: f64) -> Slicing {
         let step = &workload.steps[0];
         let in_flight = 1.0 + (step.output.bytes * step.kept / step.row_weight()).max(1.0);
@@ -76,7 +79,7 @@ impl Machine {
         fastest(candidates, |slicing| self.merging(workload, runs, slicing, devices))
     }
 
-    /// As [`Self::stages`]. The work on the device is part of the two passes.
+    /// Like [`Self::stages`], for an external sort. The device's work counts toward the two passes.
     pub fn stages_in_runs(
         &self,
         workload: &Workload,
@@ -108,7 +111,8 @@ impl Machine {
         overlapped(&stages, (runs / devices).ceil(), stages.len())
     }
 
-    /// One thread queues the copies, waits for the kernels and wraps the batches of all devices.
+    /// The time of the merge pass. One thread queues the copies, waits for the kernels and wraps
+    /// the batches of all devices.
     fn merging(&self, workload: &Workload, runs: f64, slicing: &Slicing, devices: f64) -> f64 {
         let (Profile { link, units, .. }, step) = (&*self.profile, &workload.steps[0]);
         let slices = (workload.weight() / slicing.weight).ceil().max(1.0);

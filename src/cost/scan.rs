@@ -1,5 +1,5 @@
-//! A Parquet scan: threads read transfers, the link takes them, and batches of them are decoded on
-//! several streams. The stock scan decodes each value on the CPU.
+//! The cost of a Parquet scan. Threads read the file in transfers, which are uploaded and then
+//! decoded in batches on several streams. The stock scan decodes each value on the CPU.
 
 use std::ops::Range;
 
@@ -27,9 +27,9 @@ pub struct Reading {
     pub values: f64,
     pub upload_bytes: f64,
     pub uncompressed_bytes: f64,
-    /// The part of those that the CPU decompresses, wherever they are decoded.
+    /// The part of `uncompressed_bytes` that the CPU decompresses even in a GPU scan.
     pub cpu_codec_bytes: f64,
-    /// The part in Zstandard, which is decompressed where it is decoded.
+    /// The part of `uncompressed_bytes` in Zstandard, which the side that decodes it decompresses.
     pub zstd_bytes: f64,
 }
 
@@ -38,7 +38,7 @@ pub struct ScanPace {
     pub readers: usize,
     pub transfer_bytes: f64,
     pub batch_bytes: f64,
-    /// Batches under way, each with a stream for its kernels.
+    /// The number of batches in flight, each with a stream for its kernels.
     pub streams: usize,
 }
 
@@ -49,7 +49,7 @@ impl ScanPace {
 }
 
 impl Machine {
-    /// No batch is larger than `most_bytes`, unless a single transfer is.
+    /// The fastest sizes for a scan whose batches have at most `most_bytes`.
     pub fn scan_pace(&self, reading: &Reading, most_bytes: f64) -> ScanPace {
         let readers = self.readers(reading) as usize;
         let sizes =
@@ -68,7 +68,7 @@ impl Machine {
         fastest(paces, |pace| self.scanning(reading, pace))
     }
 
-    /// With any context to create.
+    /// The time of the scan on the GPU, including the creation of a context if there is none.
     pub fn scan_on_gpu(&self, reading: &Reading) -> f64 {
         self.context() + self.scanning(reading, &self.scan_pace(reading, f64::INFINITY))
     }
@@ -100,7 +100,8 @@ impl Machine {
         (self.cores * share).ceil()
     }
 
-    /// All readers move in step, as the sources of an upload do.
+    /// The time to read and upload all transfers. The readers move in step, like an upload's
+    /// sources.
     fn fetching(&self, reading: &Reading, transfer_bytes: f64) -> f64 {
         let Profile { link, host, units, .. } = &*self.profile;
         let transfers = (reading.upload_bytes / transfer_bytes).ceil().max(1.0);
@@ -112,7 +113,7 @@ impl Machine {
         overlapped(&[read, readers * copy], rounds.ceil(), 2) * rounds / rounds.ceil()
     }
 
-    /// One thread fills a transfer from the page cache.
+    /// The time for one thread to fill a transfer from the page cache.
     fn read(&self, reading: &Reading, bytes: f64) -> f64 {
         let Profile { host, units, .. } = &*self.profile;
         let decompressed = bytes * reading.cpu_codec_bytes / reading.upload_bytes.max(1.0);
@@ -130,7 +131,8 @@ impl Machine {
         (batches, [read, link.up.among(bytes, &link.down, self.neighbours), decode])
     }
 
-    /// A batch's kernels as one. They mostly wait on their own loads, so several overlap well.
+    /// Models a batch's kernels as one. They mostly wait on their own loads, so several overlap
+    /// well.
     fn decoder(&self, reading: &Reading, batches: f64) -> Kernel {
         let (units, bytes) = (&self.profile.units, reading.uncompressed_bytes / batches);
         // One block of Zstandard holds up its batch as long as many do.

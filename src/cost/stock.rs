@@ -1,9 +1,9 @@
-//! DataFusion's own operators, on the cores that there are.
+//! The cost of a workload on DataFusion's own (stock) operators, given the machine's cores.
 
 use super::{Kind, Machine, Step, Workload};
 
-/// Stock operators spend much on each partition or group. Keys such as ids are nearly all distinct
-/// in a small input, which is where the choice is close, so they are taken to be up to this many.
+/// The most window partitions or groups that the model assumes. Stock operators spend much on each,
+/// and keys such as ids are nearly all distinct in a small input, where the choice is close.
 const MOST_SEGMENTS: f64 = 100_000.0;
 
 impl Machine {
@@ -21,7 +21,8 @@ impl Machine {
         steps.sum::<f64>() + workload.reading.map_or(0.0, |reading| self.scan_on_cpu(&reading))
     }
 
-    /// The rows arrive in `before` partitions, and leave in `after`.
+    /// The time of one stock operator whose rows arrive in `before` partitions and leave in
+    /// `after`.
     fn stock_step(&self, step: &Step, rows: f64, before: f64, after: f64) -> f64 {
         let (units, threads) = (&self.profile.units, |parts: f64| parts.min(self.cores));
         let repartition = rows * step.input.columns * units.stock_moved_value / threads(before);
@@ -34,7 +35,7 @@ impl Machine {
                 // Of a partition's random rows, k (1 + ln(rows / k)) enter its heap.
                 let limit = limit.min(rows / before);
                 let entering = before * limit * (1.0 + (rows / before / limit).ln());
-                // It also walks its heap after each batch. The power is from measurement.
+                // A top-k also walks its heap after each batch. The exponent was measured.
                 let row = units.stock_sifted_row + limit.powf(0.75) * units.stock_heap_upkeep;
                 let heaps = rows * row + entering * units.stock_heap_row;
                 heaps / threads(before) + self.stock_merge(step, step.rows_out(rows), before)

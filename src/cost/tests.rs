@@ -1,4 +1,4 @@
-//! The formulas for kernels against a simulation of every block, and the fit against known units.
+//! Tests the kernel formulas against a simulation of every block, and the fit against known units.
 
 use std::sync::Arc;
 
@@ -124,7 +124,7 @@ fn a_fit_predicts_other_sizes_of_the_machine_that_gave_its_samples() {
     assert!(errors[errors.len() / 2] < 0.05 && errors[errors.len() - 1] < 0.25, "{errors:?}");
 }
 
-/// For a machine whose units are 1.5 to 4 times the defaults.
+/// The relative errors of a fit, for a machine whose units are 1.5 to 4 times the defaults.
 fn errors_of_a_fit(seed: u64) -> Vec<f64> {
     let (mut truth, mut random) = (Profile::default(), StdRng::seed_from_u64(seed));
     truth.units.each().into_iter().for_each(|unit| *unit *= random.random_range(1.5..4.0));

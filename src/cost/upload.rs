@@ -1,4 +1,5 @@
-//! The way up: each source stages a slab while its last one crosses the link.
+//! The cost of an upload. Each source (input partition) fills a slab, a pinned staging buffer,
+//! while its previous one crosses the link.
 
 use super::overlap::{fastest, jostled};
 use super::{Kind, Machine, Profile, Workload};
@@ -32,8 +33,9 @@ impl Machine {
         start + sieving + stage + (rounds - 1.0) * jostled(&[stage, copy]) + copy
     }
 
-    /// The rows that go up, and the time to hold back the rest: a top-k sends only those that beat
-    /// its k-th so far, which takes a few k each time the rows seen have doubled.
+    /// Returns the rows that are uploaded, and the time to filter out the rest. A top-k uploads
+    /// only rows that beat its k-th so far, which is a few times k whenever the rows seen have
+    /// doubled.
     fn sieve(&self, workload: &Workload) -> (f64, f64) {
         let Kind::TopK(limit) = workload.steps[0].kind else { return (workload.rows, 0.0) };
         let unsieved = workload.busy_sources() * (2.0 * limit).max(workload.batch_rows);

@@ -1,4 +1,4 @@
-//! The work on the device, as the launches and round trips of `algorithms/`.
+//! The cost of the work on the device, counted as the launches and round trips of `algorithms/`.
 
 use super::kernels::Kernel;
 use super::{Keys, Kind, Machine, Room, Step, Width, Workload};
@@ -6,11 +6,11 @@ use crate::device::tuning::{DIGIT_BITS, RADIX_BLOCKS_PER_SM, RADIX_THREADS, radi
 
 /// Ties are refined for at most this many words.
 const MOST_ROUNDS: f64 = 32.0;
-/// Nothing tells a graph's depth before it is searched.
+/// The depth that the model assumes for a graph, since it is unknown before the search.
 const USUAL_LEVELS: f64 = 20.0;
 
 impl Step {
-    /// The sort of its input by its keys.
+    /// A step that sorts this step's input by this step's keys.
     pub(super) fn as_sort(&self) -> Step {
         Step { kind: Kind::Sort, output: self.input, kept: 1.0, ..*self }
     }
@@ -79,7 +79,7 @@ impl Machine {
         (USUAL_LEVELS + self.on_cpu(workload) / self.profile.units.searched_level) as usize
     }
 
-    /// A top-k cuts `rows` back to k, and reads the k-th.
+    /// The time for a top-k to compact `rows` to k rows and read the k-th.
     pub(super) fn shed(&self, step: &Step, rows: f64) -> f64 {
         let reading = 2.0 * step.keys.count * self.profile.units.round_trip;
         let cut = self.sort(&step.keys, rows) + self.gather(step, rows, step.rows_out(rows));
@@ -97,7 +97,8 @@ impl Machine {
         }
     }
 
-    /// The first word by radix passes, and each further one by a round of refinement.
+    /// The time of a sort: radix passes for the key's first word, and a round of refinement for
+    /// each further word.
     fn sort(&self, keys: &Keys, rows: f64) -> f64 {
         let units = &self.profile.units;
         let word_bytes = if keys.bits > 32.0 { 8 } else { 4 };
@@ -120,7 +121,7 @@ impl Machine {
 
     fn radix_pass(&self, rows: f64, word_bytes: usize) -> f64 {
         let (device, (tile, shared_bytes)) = (&self.profile.device, radix_tile(word_bytes));
-        // Its launch bounds let the compiler use all the registers that this occupancy leaves.
+        // The kernel's launch bounds let it use all the registers that this occupancy leaves.
         let registers = device.room.registers / (RADIX_BLOCKS_PER_SM * RADIX_THREADS) as u32;
         let entry_bytes = (word_bytes + 4) as f64;
         device.alone(&Kernel {
@@ -132,7 +133,7 @@ impl Machine {
         })
     }
 
-    /// Moves `taken` of a step's `rows` to their places in its output.
+    /// The time to gather `taken` of a step's `rows` into its output.
     pub(super) fn gather(&self, step: &Step, rows: f64, taken: f64) -> f64 {
         let (units, width) = (&self.profile.units, &step.output);
         let is_in_order = !matches!(step.kind, Kind::Sort | Kind::TopK(_));
@@ -155,7 +156,8 @@ impl Machine {
         self.profile.units.random_read * (1.0 - cached).max(0.1)
     }
 
-    /// A kernel that streams through memory, while the host launches the next.
+    /// The time of a kernel that streams through `bytes` of memory while the host launches the
+    /// next.
     fn sweep(&self, bytes: f64) -> f64 {
         self.profile.units.launch.max(bytes / self.profile.device.bandwidth)
     }

@@ -8,29 +8,29 @@ use super::{Narrowable, Reading};
 pub struct Workload {
     pub rows: f64,
     pub batch_rows: f64,
-    /// The partitions that the rows arrive in.
+    /// The number of partitions that the rows arrive in.
     pub sources: f64,
-    /// The partitions that stock operators would spread them over.
+    /// The number of partitions that stock operators would spread the rows over.
     pub partitions: f64,
-    /// From the bottom up. There is at least one.
+    /// The operators, from the bottom of the plan up. There is at least one.
     pub steps: Vec<Step>,
     /// The Parquet scan below, if the GPU could decode it too.
     pub reading: Option<Reading>,
     pub starts_on_device: bool,
     pub ends_on_device: bool,
-    /// Nothing, until the result has been measured.
+    /// The result's columns that are narrowed for download. It is zero until they are measured.
     pub narrowable: Narrowable,
 }
 
-/// One operator.
+/// One operator of a workload.
 #[derive(Clone, Copy, Debug)]
 pub struct Step {
     pub kind: Kind,
-    /// None if the rows arrive in order.
+    /// The keys to sort by. There are none if the rows arrive in order.
     pub keys: Keys,
     pub input: Width,
     pub output: Width,
-    /// The part of its rows that comes out.
+    /// The fraction of the input rows that the operator outputs.
     pub kept: f64,
 }
 
@@ -38,19 +38,19 @@ pub struct Step {
 pub enum Kind {
     Sort,
     TopK(f64),
-    /// With the number of its functions that are lookups, scans, and walks up a tree.
+    /// A window operator, with the numbers of its functions that are lookups, scans and tree walks.
     Window {
         partitioned: bool,
         rankings: f64,
         scans: f64,
         trees: f64,
-        /// Whether each is over all rows, and so has one value.
+        /// Whether every function is over all rows, and so has one value.
         are_totals: bool,
     },
     Groups {
         aggregates: f64,
     },
-    /// Its rows are edges, and its key is one of their ends.
+    /// A breadth-first search. Its rows are edges, and its key is one of their ends.
     Search {
         both_ways: bool,
     },
@@ -59,17 +59,17 @@ pub enum Kind {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Keys {
     pub count: f64,
-    /// How many of them are strings.
+    /// The number of keys that are strings.
     pub texts: f64,
     /// The bits in which rows differ, strings included.
     pub bits: f64,
 }
 
-/// What one row holds.
+/// The columns and bytes of one row.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Width {
     pub columns: f64,
-    /// How many of them are strings, and how many of those do not all fit their views.
+    /// The number of string columns. `texts` counts those with strings too long for their views.
     pub strings: f64,
     pub texts: f64,
     pub bytes: f64,
@@ -85,7 +85,7 @@ impl Step {
 }
 
 impl Workload {
-    /// From one source on the host back to the host, in DataFusion's usual batches.
+    /// A workload from one partition on the host back to the host, in DataFusion's default batches.
     pub fn of(steps: Vec<Step>, rows: f64) -> Workload {
         Workload {
             rows,
@@ -117,8 +117,8 @@ impl Workload {
         (last.rows_out(rows).max(1.0), last.output)
     }
 
-    /// About the most that it holds on the device: the input twice while its batches are concatenated or
-    /// it is put in order, or the input and two copies of the words that are sorted.
+    /// Estimates the peak device memory: the input twice while it is concatenated or gathered, or
+    /// the input and two copies of the words that are sorted.
     pub fn device_bytes(&self) -> f64 {
         let each = self.stages().map(|(step, rows)| {
             let (input, sorting) = (step.input.bytes, SORTING_BYTES);
@@ -135,7 +135,7 @@ impl Workload {
         (rows / self.batch_rows).ceil().max(1.0)
     }
 
-    /// The sources that have any rows, if batches are full.
+    /// The number of sources that have any rows, if batches are full.
     pub fn busy_sources(&self) -> f64 {
         self.sources.min(self.batches(self.rows))
     }
