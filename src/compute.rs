@@ -1,5 +1,5 @@
-//! Sorts, segmented sorts, prefix scans and breadth-first search on Arrow data, for programs that do
-//! not use DataFusion.
+//! Sorts, segmented sorts, prefix scans and breadth-first search on Arrow data, for programs that
+//! do not use DataFusion.
 //!
 //! All are methods of [`Gpu`]. They run there or return an [`Error`](crate::Error); there is no CPU
 //! fallback. All sorts are stable, and order values as Arrow's own do. Results lie in pinned memory,
@@ -46,16 +46,16 @@ pub struct Gpu {
 }
 
 impl Gpu {
-    /// Opens the device of this number, as CUDA counts them. The error is
-    /// [`NoGpu`](crate::Error::NoGpu) if there is none that can be used.
+    /// Opens GPU number `device`, as CUDA counts them. The error is [`NoGpu`](crate::Error::NoGpu)
+    /// if there is none that can be used.
     pub fn open(device: usize) -> Result<Gpu> {
         let resources = Resources { device, name: "sortie::compute", ..Resources::default() };
         Stream::open(resources).map(|_| Gpu { resources })
     }
 
     /// Fails work that would take this process's memory on the device past `bytes`. The default is
-    /// nine tenths of what other programs leave free, and on an integrated GPU at most
-    /// half of the host memory that the process may use.
+    /// nine tenths of what other programs leave free, and on an integrated GPU at most half of the
+    /// host memory that the process may use.
     #[must_use]
     pub fn with_memory_limit(mut self, bytes: usize) -> Gpu {
         self.resources.memory_limit = Some(bytes);

@@ -14,9 +14,9 @@ use crate::error::{Error, Result};
 #[derive(Clone, Debug)]
 pub enum Function {
     Count,
-    /// Of `Float64`, or of integers. A sum of integers that does not fit its type is an error.
+    /// Sums `Float64` or integers. A sum of integers that does not fit its type is an error.
     Sum,
-    /// Of `Float64`, decimals or durations.
+    /// Averages `Float64`, decimals or durations.
     Mean,
     Min,
     Max,
@@ -27,11 +27,11 @@ pub enum Function {
         sample: bool,
         root: bool,
     },
-    /// Counting from 1, or from the end if negative.
+    /// The n-th value, counting from 1, or from the end if n is negative.
     Nth(i64),
     /// The values of each range must ascend.
     Quantile(Quantile),
-    /// As [`ColumnEncoding::Elements`](crate::columns::Encoding::Elements).
+    /// Builds lists in the format of [`Elements`](crate::columns::ColumnEncoding::Elements).
     List,
     Concat {
         separator: String,
@@ -41,10 +41,10 @@ pub enum Function {
 #[derive(Clone)]
 pub struct Aggregate {
     pub function: Function,
-    /// Only `Count` may have none.
+    /// The column to aggregate. Only `Count` may have none.
     pub value: Option<usize>,
     pub skips_nulls: bool,
-    /// A boolean column, without whose truth a row does not count.
+    /// A boolean column. Only the rows in which it is true count.
     pub mask: Option<usize>,
     /// One flat value: the result where no row counts. It also gives the result's type.
     pub otherwise: ArrayRef,
@@ -90,7 +90,7 @@ impl Aggregate {
         self.null_where_too_few(stream, results, &counts()?)
     }
 
-    /// `None` is all of them.
+    /// The rows that the aggregate counts, or `None` if it counts all of them.
     pub(super) fn counted_rows(&self, stream: &Stream, table: &Table) -> Result<Option<Marks>> {
         let [value, mask] = [self.value, self.mask].map(|index| Some(&table.columns[index?]));
         counted_rows(stream, table.rows, value.filter(|_| self.skips_nulls), mask)
@@ -107,7 +107,7 @@ impl Aggregate {
         Ok(operand.fold(stream, Fold::FirstByKey(&order), spans)?.cast())
     }
 
-    /// How values of `value_type` combine, unless the function counts, picks or joins rows.
+    /// How values of `value_type` combine, unless the function counts, picks or concatenates rows.
     pub(super) fn fold(&self, value_type: &DataType) -> Option<Fold<'static>> {
         Some(match self.function {
             Function::Sum | Function::Mean if *value_type == DataType::Float64 => Fold::SumFloat,
@@ -144,7 +144,7 @@ impl Aggregate {
         self.null_where_too_few(stream, self.column(values), counts)
     }
 
-    /// Results of a fixed width, none of them null.
+    /// Wraps fixed-width results, none of them null, as a column of the result's type.
     pub(super) fn column(&self, values: Buffer<u8>) -> Column {
         Column::plain(self.otherwise.data_type().clone(), values)
     }

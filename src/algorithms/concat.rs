@@ -5,7 +5,7 @@ use crate::device::kernels::Piece;
 use crate::device::{Buffer, Stream};
 use crate::error::Result;
 
-/// `tables` is not empty, and all have the same column types.
+/// Concatenates `tables`, of which there is at least one. All have the same column types.
 pub fn concat<'a>(stream: &Stream, tables: impl Iterator<Item = &'a Table>) -> Result<Table> {
     let tables: Vec<_> = tables.collect();
     if let [only] = tables[..] {

@@ -11,9 +11,9 @@ use crate::error::Result;
 /// Ranges over a sorted table.
 pub struct Spans<'a> {
     pub ranges: &'a Ranges,
-    /// No range crosses one of these.
+    /// The heads of the segments. No range crosses one.
     pub heads: &'a Marks,
-    /// The cheapest that serves the ranges.
+    /// The cheapest index that serves the ranges.
     pub index: Index,
 }
 
@@ -44,7 +44,7 @@ impl Spans<'_> {
 pub struct Operand<'a> {
     pub column: &'a Column,
     pub length: usize,
-    /// `None` is all of them.
+    /// The rows that count, or `None` if all do.
     pub rows: Option<&'a Marks>,
 }
 

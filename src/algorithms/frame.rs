@@ -12,7 +12,7 @@ use crate::error::Result;
 pub enum Edge {
     Unbounded,
     Rows(i64),
-    /// Runs of peers, so 0 is RANGE's CURRENT ROW too.
+    /// An offset in runs of peers, so 0 is RANGE's CURRENT ROW too.
     Groups(i64),
     /// RANGE with an offset. Column `target` holds the first order key shifted by it, and is null
     /// where that overflows.
@@ -62,7 +62,7 @@ impl Frame {
         self.start.needs_peers() || self.end.needs_peers()
     }
 
-    /// The cheapest that serves its ranges.
+    /// The cheapest index that serves this frame's ranges.
     pub fn index(self) -> Index {
         match (self.start, self.end) {
             (Edge::Unbounded, _) => Index::ForwardScan,

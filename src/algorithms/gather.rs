@@ -15,7 +15,7 @@ use crate::error::Result;
 /// A result whose rows have not been moved yet.
 pub struct Selection {
     pub table: Table,
-    /// `None` is all of them, as they stand.
+    /// The gather map, or `None` for all rows in their present order.
     pub rows: Option<Buffer<u32>>,
 }
 
@@ -71,7 +71,7 @@ pub struct Gather {
 
 struct Source {
     column: Column,
-    /// Of the output, so for strings it may differ from the column's.
+    /// The layout of the output, which for strings may differ from the column's.
     layout: Layout,
     heap: Option<HeapPlan>,
     narrowed: Option<Narrowed>,
@@ -132,7 +132,7 @@ impl Gather {
         Ok(Gather { sources: sources.collect::<Result<_>>()?, batches })
     }
 
-    /// Has it pack the values of some columns, as [`super::narrow`] has found that they can be.
+    /// Makes the gather narrow the columns that [`super::narrow`] has found.
     pub fn with_narrowed(mut self, narrowed: Vec<Narrowed>) -> Gather {
         for how @ Narrowed { column, .. } in narrowed {
             self.sources[column].narrowed = Some(how);
@@ -233,7 +233,7 @@ impl Gather {
 }
 
 impl Source {
-    /// The column as strings, unless it is none, or goes from inline views to views.
+    /// The column as strings. Returns `None` for other types, and for inline views that stay views.
     fn strings(&self) -> Option<Strings<'_>> {
         let Layout::Strings { index_width } = self.layout else { return None };
         let heap = self.column.heap.as_ref()?;

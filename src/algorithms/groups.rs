@@ -12,9 +12,9 @@ use crate::error::Result;
 
 pub struct Groups {
     pub keys: Vec<SortKey>,
-    /// Each with the order that it needs within a group.
+    /// The aggregates, each with the order that it needs within a group.
     pub aggregates: Vec<(Vec<SortKey>, Aggregate)>,
-    /// Positions among the keys followed by the aggregates.
+    /// The output columns, as positions among the keys followed by the aggregates.
     pub outputs: Vec<usize>,
 }
 

@@ -22,7 +22,7 @@ pub struct Key<'a> {
     /// The low bits of the limb that the last word ended in.
     remainder: Option<Field>,
     limbs: VecDeque<Limb>,
-    /// Of the string that `limbs` begins with, once known.
+    /// The greatest length in the string column that `limbs` begins with, once it is known.
     longest: Option<usize>,
 }
 

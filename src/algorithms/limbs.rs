@@ -110,7 +110,7 @@ pub fn value_limbs(column: &Column, descending: bool) -> Vec<Limb> {
     limbs
 }
 
-/// `limbs` that read -0 as +0, to find the rows that are equal among sorted ones.
+/// Makes `limbs` read -0 as +0, to find the rows that are equal among sorted ones.
 pub fn with_one_zero(mut limbs: Vec<Limb>) -> Vec<Limb> {
     for limb in limbs.iter_mut().filter(|limb| limb.kind == LimbKind::Float) {
         limb.kind = LimbKind::Number;

@@ -1,4 +1,4 @@
-//! Sorts, scans, windows, groups, searches, gathers and concatenation, on columns that are on the device.
+//! Sorts, scans, windows, groups, searches, gathers and concatenation of device columns.
 
 mod aggregate;
 mod bfs;

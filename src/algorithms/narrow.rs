@@ -21,7 +21,7 @@ pub struct Narrowed {
     pub narrowing: Narrowing,
 }
 
-/// Those that shrink most come first. Waits for the device.
+/// Finds the columns to narrow, with those that shrink most first. Waits for the device.
 pub fn narrow(stream: &Stream, table: &Table) -> Result<Vec<Narrowed>> {
     let found = (0..table.columns.len()).map(|column| narrow_column(stream, table, column));
     let mut found = found.filter_map(Result::transpose).collect::<Result<Vec<_>>>()?;

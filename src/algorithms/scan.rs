@@ -13,17 +13,17 @@ use crate::error::Result;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ScanOperator {
-    /// Of integers or decimals, which wrap, or of `Float64`. The sum of no values is zero.
+    /// Adds integers or decimals, which wrap, or `Float64`. The sum of no values is zero.
     Sum,
-    /// Of any type that sorts, floats in total order. That of no values is null.
+    /// The minimum of any type that sorts, with floats in total order. No values give null.
     Min,
-    /// Like `Min`.
+    /// The maximum of any type that sorts, with floats in total order. No values give null.
     Max,
-    /// Of integers. That of no values has all bits set.
+    /// The bitwise AND of integers. No values give all bits set.
     BitAnd,
-    /// Of integers. That of no values is zero.
+    /// The bitwise OR of integers. No values give zero.
     BitOr,
-    /// Like `BitOr`.
+    /// The bitwise XOR of integers. No values give zero.
     BitXor,
 }
 
@@ -31,7 +31,7 @@ pub enum ScanOperator {
 pub struct Scan {
     pub operator: ScanOperator,
     pub prefixes: Prefixes,
-    /// Ascending from 0 to the number of rows.
+    /// The bounds of the segments, ascending from 0 to the number of rows.
     pub offsets: Vec<u32>,
     /// One null of the column's type.
     pub null: ArrayRef,

@@ -11,21 +11,21 @@ use crate::device::Stream;
 use crate::error::Result;
 
 pub struct KeySelection {
-    /// Applied in turn to the table with a last column of positions, of `UInt32`. They end with the
-    /// keys, and then the positions.
+    /// The steps are applied in turn to the table, with a `UInt32` column of positions appended.
+    /// The last one outputs the keys and then the positions.
     pub steps: Vec<Evaluation>,
     pub keys: Vec<SortKey>,
     pub k: usize,
 }
 
-/// At most k rows, in stable order.
+/// The keys and positions of at most k rows, in stable order.
 pub struct TopKeys {
     pub keys: Vec<ArrayRef>,
     pub positions: Vec<u32>,
 }
 
 impl KeySelection {
-    /// Waits for the device.
+    /// Selects the top k rows of `table`. Waits for the device.
     pub fn run(&self, stream: &Stream, mut table: Table) -> Result<Evaluated<TopKeys>> {
         let positions = stream.alloc(table.rows)?;
         stream.number_rows(None, &positions)?;

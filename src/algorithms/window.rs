@@ -30,7 +30,7 @@ pub enum WindowOutput {
 pub struct Window {
     pub partition_by: Vec<SortKey>,
     pub order_by: Vec<SortKey>,
-    /// Whether the rows arrive in that order.
+    /// Whether the rows arrive sorted by `partition_by` and `order_by`.
     pub presorted: bool,
     pub functions: Vec<WindowFunction>,
     /// Keeps only the rows for which this column, of UInt64 with no nulls, is in this range.

@@ -1,8 +1,8 @@
 //! The categories of an ordered dictionary column, such as a pandas `Categorical`.
 //!
-//! Their order has a meaning, and those that no row uses count too. Sorts and joins, on the device
-//! and in Arrow's own kernels, number a dictionary's values anew. So the categories are noted where
-//! rows come in, and the rows are numbered by them again where they go out.
+//! Their order has a meaning, and those that no row uses count too. Sorts and concatenation, on the
+//! device and in Arrow's own kernels, renumber a dictionary's values. So the categories are noted
+//! where rows come in, and the rows are numbered by them again where they go out.
 
 use std::collections::HashMap;
 use std::slice;
@@ -58,7 +58,8 @@ impl Categories {
         Ok(())
     }
 
-    /// `column` with these categories. `None` if they lack a row's value, or its keys are too narrow.
+    /// Returns `column` with these categories as its dictionary, or `None` if they lack a row's
+    /// value or the column's key type is too narrow for them.
     fn renumber(&self, column: &ArrayRef) -> Result<Option<ArrayRef>> {
         let (Some(values), dictionary) = (&self.values, column.as_any_dictionary()) else {
             return Ok(None);

@@ -1,4 +1,4 @@
-//! Arrays that share buffers with others: how much of those is theirs, and copies that hold only that.
+//! Measures and compacts arrays that share their buffers with other arrays.
 
 use std::sync::Arc;
 
@@ -7,7 +7,7 @@ use arrow::datatypes::DataType;
 
 use super::VIEW_BYTES;
 
-/// `array` with only its own strings. Views would else keep all the buffers that they point into.
+/// Copies `array` with only its own strings. Views otherwise keep alive every buffer they share.
 pub fn compacted(array: &ArrayRef) -> ArrayRef {
     match array.data_type() {
         DataType::Utf8View => Arc::new(array.as_string_view().gc()),
@@ -22,7 +22,7 @@ pub fn compacted(array: &ArrayRef) -> ArrayRef {
     }
 }
 
-/// About the bytes that the rows of `batch` would take in buffers of their own.
+/// Estimates the bytes that the rows of `batch` would take in buffers of their own.
 pub fn bytes_of_rows(batch: &RecordBatch) -> usize {
     batch.columns().iter().map(|column| own_bytes(column)).sum()
 }

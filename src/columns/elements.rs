@@ -1,5 +1,5 @@
-//! Reads lists as `kernels/elements.cu` writes them: one binary for each, in which every element is its
-//! length in 4 bytes, all ones for a null, and then its value.
+//! Reads lists as `kernels/elements.cu` writes them. Each list is one binary value, in which every
+//! element is its length in 4 bytes (all ones for a null) and then its value.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! Every Arrow type travels as a flat column, so the layers above know only three layouts.
+//! Encodes every Arrow type as a flat column, so that the layers above know only three layouts.
 
 use std::collections::HashMap;
 use std::slice;
@@ -14,19 +14,21 @@ use arrow::row::{RowConverter, SortField};
 use super::{Layout, elements, with_valid_null_slots};
 use crate::error::{Error, Result};
 
-/// How one column travels.
+/// How one Arrow column is represented on the device.
 pub enum ColumnEncoding {
     Flat(DataType),
-    /// As its values, since each batch has a dictionary of its own.
+    /// A dictionary is stored as its rows' values, since each batch has a dictionary of its own.
     Dictionary(Box<ColumnEncoding>),
-    /// As `arrow-row` bytes, which compare as the values do under the converter's options.
+    /// Values are stored as `arrow-row` bytes, which compare as they do under the converter's
+    /// options.
     Rows(RowConverter),
-    /// A list that the device has joined from elements with this encoding. It only comes down.
+    /// A list that the device has built from elements with the inner encoding. It is never
+    /// uploaded.
     Elements(Box<ColumnEncoding>),
 }
 
 impl ColumnEncoding {
-    /// For a column that is only moved.
+    /// The encoding of a column that is only moved, and never compared.
     pub fn payload(data_type: &DataType) -> Result<ColumnEncoding> {
         match data_type {
             DataType::Dictionary(_, values) => {
@@ -43,7 +45,7 @@ impl ColumnEncoding {
         }
     }
 
-    /// For a column whose carried bytes, in ascending order, give its order under `options`.
+    /// An encoding whose bytes, in ascending order, give the column's order under `options`.
     pub fn rows(data_type: &DataType, options: SortOptions) -> Result<ColumnEncoding> {
         let unsupported = || Error::Unsupported(format!("the GPU takes no column of {data_type}"));
         // arrow-row indexes a union's members by their type ids.
@@ -66,7 +68,7 @@ impl ColumnEncoding {
         Ok(ColumnEncoding::Rows(converter))
     }
 
-    /// Whether the carried column has the same nulls and order as the original.
+    /// Whether the encoded column has the same nulls and order as the original.
     pub fn keeps_order(&self) -> bool {
         match self {
             ColumnEncoding::Flat(_) => true,
@@ -136,7 +138,7 @@ impl ColumnEncoding {
     }
 }
 
-/// Arrow's `cast` rebuilds an array even if it has the type already.
+/// Casts `array` unless it has the type already, in which case Arrow's `cast` would rebuild it.
 pub fn convert(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef, ArrowError> {
     if array.data_type() == data_type { Ok(Arc::clone(array)) } else { cast(array, data_type) }
 }
@@ -163,7 +165,7 @@ pub fn holds(data_type: &DataType, test: impl Fn(&DataType) -> bool) -> bool {
     })
 }
 
-/// `None` unless `data_type` is a decimal.
+/// Returns `None` unless `data_type` is a decimal.
 pub fn precision_and_scale(data_type: &DataType) -> Option<(u8, i8)> {
     match *data_type {
         DataType::Decimal32(precision, scale)
@@ -190,7 +192,7 @@ pub fn batch_of(
     RecordBatch::try_new_with_options(Arc::clone(schema), columns, &options)
 }
 
-/// How each column of a schema travels.
+/// A schema, and how each of its columns is represented on the device.
 pub struct DeviceSchema {
     pub schema: SchemaRef,
     pub columns: Vec<ColumnEncoding>,
@@ -208,8 +210,8 @@ impl DeviceSchema {
         self.columns.iter().all(|encoding| matches!(encoding, ColumnEncoding::Flat(_)))
     }
 
-    /// Turns the first of the `flat` columns back into the schema's. That is one batch, unless a
-    /// dictionary has more values than its key type can number.
+    /// Decodes the leading `flat` columns into the schema's types. The result is one batch, unless
+    /// a dictionary has more values than its key type can number.
     pub fn restore(&self, rows: usize, flat: &[ArrayRef]) -> Result<Vec<RecordBatch>> {
         let columns = self.columns.iter().zip(flat).zip(self.schema.fields());
         let columns = columns.map(|((encoding, flat), field)| encoding.restore(flat, field));

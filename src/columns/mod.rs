@@ -1,8 +1,8 @@
-//! Arrow's layouts on the device, and the ways up and down.
+//! Arrow's layouts on the device, and the conversions for uploading and downloading them.
 //!
 //! ```text
-//! RecordBatch --encoding--> flat columns --staging--> Table --gather--> Pack --wrap--> arrays
-//!                                                      `------- read_back (slow) ------> arrays
+//! RecordBatch --encoding--> flat columns --staging--> Table --gather--> pack --unpack--> arrays
+//!                                                      `------- read_back (slow) --------> arrays
 //! ```
 
 mod categories;

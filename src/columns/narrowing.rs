@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::device::write_past_cache;
 
-/// So many bytes of narrowed values are set aside at a time, before anything can overwrite them.
+/// This many bytes of narrowed values are copied aside at a time, before widening overwrites them.
 const STEP: usize = 4096;
 
 /// A value is `base + (narrow << shift)` in 64 bits, cut or sign-extended to its width.
@@ -12,15 +12,16 @@ const STEP: usize = 4096;
 pub struct Narrowing {
     /// The bytes of a value in Arrow: 4, 8 or 16.
     pub wide: usize,
-    /// And on the link: a smaller power of two.
+    /// The bytes of a value on the link: a smaller power of two.
     pub narrow: usize,
     pub shift: u32,
     pub base: u64,
 }
 
 impl Narrowing {
-    /// Fills the place `to` of `memory`, and its padding to 16 bytes, with the values that start at
-    /// `from`. They may overlap, if no value's place reaches into the values after it.
+    /// Widens the values that start at `from` into the range `to` of `memory`, and its padding to
+    /// 16 bytes. The two may overlap, if no widened value reaches into the narrowed values after
+    /// it.
     pub(super) fn widen(&self, memory: &mut [u8], from: usize, to: Range<usize>) {
         let (mut aside, ratio) = ([0; STEP], self.wide / self.narrow);
         for start in to.clone().step_by(STEP * ratio) {

@@ -1,4 +1,4 @@
-//! Hands out downloaded memory as Arrow arrays, with no copy, and validated only in debug builds.
+//! Wraps downloaded memory as Arrow arrays without copying. Only debug builds validate them.
 
 #![allow(unsafe_code)]
 
@@ -14,22 +14,22 @@ use arrow::datatypes::DataType;
 use super::{Layout, Narrowing, Regions, VIEW_BYTES};
 use crate::device::HostBuffer;
 
-/// What one download holds: column after column, and within each region, batch after batch. The
-/// values of narrowed columns come first.
+/// The layout of a *pack*, the batches that are downloaded in one copy: column after column, and
+/// within each region, batch after batch. The values of narrowed columns come first.
 ///
-/// On the host those lie at the end of the room that they are widened in:
+/// On the host, the narrowed values lie at the end of the space that they are widened in:
 ///
 /// ```text
 /// lands as   | headroom      | narrowed | the rest |
 /// becomes    | widened                  | the rest |
 /// ```
 ///
-/// Buffers of their own would be reused while the cores' caches still held them, and the link writes
-/// such memory at a quarter of its rate.
+/// Separate buffers for the narrowed values would be reused while the cores' caches still held
+/// them, and the link writes such memory at a quarter of its rate.
 pub struct PackedLayout {
     pub bytes: usize,
     pub narrowed_bytes: usize,
-    /// Enough that no widened value lands on one that is yet to be read.
+    /// The bytes in front of the pack, which keep widened values from overwriting unread ones.
     pub headroom: usize,
     pub rows: usize,
     pub batch_rows: usize,
@@ -43,7 +43,7 @@ pub struct ParcelColumn {
     pub regions: Regions,
     /// The heap bytes of each batch; empty if the column has no heap.
     pub heap_bytes: Vec<usize>,
-    /// If its values are narrowed: how, and their place among the widened bytes.
+    /// How the column's values are narrowed, if they are, and their place among the widened bytes.
     pub narrowed: Option<(Narrowing, Range<usize>)>,
 }
 
@@ -51,8 +51,8 @@ impl PackedLayout {
     /// Cuts `memory`, which holds this pack after its headroom, into the row count and columns of
     /// each batch. Every Arrow buffer owns just its own range.
     ///
-    /// This trusts the pack and the bytes to be those of one gather. A wrong offset, or text that
-    /// a kernel has made of other bytes than UTF-8, is undefined behaviour in a release build.
+    /// This trusts the layout and the bytes to come from the same gather. A wrong offset, or text
+    /// that is not UTF-8, is undefined behaviour in a release build.
     pub fn unpack(&self, mut memory: HostBuffer) -> Vec<(usize, Vec<ArrayRef>)> {
         let firsts = (0..self.rows).step_by(self.batch_rows);
         let rows: Vec<_> = firsts.map(|first| self.batch_rows.min(self.rows - first)).collect();

@@ -1,7 +1,7 @@
-//! Sends rows that came down from the device back up, from where they lie.
+//! Uploads rows that were downloaded earlier, without staging them again.
 //!
 //! Such arrays are in pinned memory and in the device's layout already, so each piece of a column
-//! is one copy to its place in the joined column. Only bitmaps are joined on the host.
+//! is one copy to its place in the concatenated column. Only bitmaps are concatenated on the host.
 
 use std::ops::Range;
 
@@ -14,24 +14,24 @@ use super::{Column, Layout, Table, VIEW_BYTES};
 use crate::device::{Buffer, Event, Stream, Transfer, kernels};
 use crate::error::Result;
 
-/// Flat columns of so many rows. Strings are `BinaryView`s that lie in order in at most one buffer.
+/// A row count and flat columns. Strings are `BinaryView`s that lie in order in at most one buffer.
 pub type Piece = (usize, Vec<ArrayRef>);
 
 type Copies = Vec<(ArrowBuffer, Buffer<u8>)>;
-/// Each piece's rows, and how far its strings move from its heap to the joined one.
+/// Each piece's rows, and how far its strings move from its heap to the concatenated one.
 type Moves = Vec<(Range<usize>, usize)>;
 
-/// A table on its way up.
+/// A table that is being uploaded from pieces.
 pub struct Assembly {
     table: Table,
-    /// By column.
+    /// The moves of each column's strings.
     moves: Vec<Moves>,
     arrived: Event,
     _transfer: Transfer<Vec<ArrowBuffer>>,
 }
 
 impl Assembly {
-    /// Queues the copies that join `pieces` into columns of these `types`.
+    /// Queues the copies that concatenate `pieces` into columns of these `types`.
     pub fn start(link: &Stream, types: &[DataType], pieces: &[Piece]) -> Result<Assembly> {
         // Bitmaps go first: they are in pageable memory, whose copies may wait for earlier ones.
         let (mut bitmaps, mut copies) = (Copies::new(), Copies::new());
@@ -60,7 +60,7 @@ impl Assembly {
         Ok(Assembly { table, moves, arrived: link.record()?, _transfer })
     }
 
-    /// The table, for work that is queued on `stream` from now on.
+    /// Returns the table, which is valid for work that is queued on `stream` from now on.
     pub fn finish(mut self, stream: &Stream) -> Result<Table> {
         stream.wait_event(&self.arrived)?;
         for (column, moves) in self.table.columns.iter_mut().zip(&self.moves) {
@@ -81,7 +81,7 @@ impl Assembly {
     }
 }
 
-/// The values, validity and heap of an array of a piece that has not been sliced.
+/// The values, validity and heap buffers of one of a piece's arrays, which must not be sliced.
 pub fn buffers_of(array: &ArrayRef) -> [Option<ArrowBuffer>; 3] {
     let heap = |strings: &BinaryViewArray| strings.data_buffers().first().cloned();
     [
@@ -91,7 +91,7 @@ pub fn buffers_of(array: &ArrayRef) -> [Option<ArrowBuffer>; 3] {
     ]
 }
 
-/// Allocates whole units for `parts` end to end, and lists their copies.
+/// Allocates a multiple of `unit` bytes for `parts` end to end, and adds their copies to `copies`.
 fn place(
     link: &Stream,
     parts: Vec<ArrowBuffer>,
@@ -118,7 +118,7 @@ fn values_of(array: &ArrayRef) -> ArrowBuffer {
     data.buffers().first().map(own).unwrap_or_default()
 }
 
-/// In whole words, with ones where an array has no `bits`.
+/// Concatenates the arrays' bitmaps into whole 32-bit words, with ones where an array has none.
 fn join_bits(arrays: &[&ArrayRef], bits: fn(&ArrayRef) -> Option<&BooleanBuffer>) -> ArrowBuffer {
     let length = arrays.iter().map(|array| array.len()).sum::<usize>().next_multiple_of(32);
     let mut joined = BooleanBufferBuilder::new(length);
@@ -132,7 +132,8 @@ fn join_bits(arrays: &[&ArrayRef], bits: fn(&ArrayRef) -> Option<&BooleanBuffer>
     joined.finish().into_inner()
 }
 
-/// The parts of the joined heap, and where each array's strings move. `None` unless they are strings.
+/// Returns the parts of the concatenated heap and where each array's strings move, or `None` if the
+/// arrays are not strings.
 fn join_heaps(arrays: &[&ArrayRef]) -> Option<(Vec<ArrowBuffer>, Moves)> {
     let (mut parts, mut moves, mut rows, mut end) = (Vec::new(), Vec::new(), 0, 0usize);
     for array in arrays {

@@ -1,5 +1,5 @@
-//! The slow way from the device's layout to Arrow, which needs no device memory: for rows that must
-//! go to the CPU after an allocation has failed, and for single rows.
+//! Reads device columns into Arrow arrays slowly, but without allocating device memory. It serves
+//! single rows, and rows that must go to the CPU after an allocation has failed.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -35,7 +35,7 @@ impl Regions {
         self.read_through(data_type, 0..rows, |bytes| Ok(block[bytes].to_vec()))
     }
 
-    /// Reads some rows of a column whose block is elsewhere, from where `copy` fetches bytes.
+    /// Reads `rows` of a column whose block is elsewhere. `copy` fetches byte ranges of that block.
     pub fn read_through(
         &self,
         data_type: &DataType,
@@ -50,7 +50,8 @@ impl Regions {
     }
 }
 
-/// `copy` fetches some bytes of the values, validity or heap. `None` if the strings are too long.
+/// Reads `rows` of one column. `copy` fetches a byte range of the values, validity or heap. Returns
+/// `None` if the strings exceed 32-bit offsets.
 fn read<Part>(
     data_type: &DataType,
     [values, validity, heap]: [Option<Part>; 3],
@@ -89,7 +90,7 @@ pub(super) fn place_of(view: ByteView) -> Option<Range<usize>> {
     (view.length > MAX_INLINE_VIEW_LEN).then(|| start..start + view.length as usize)
 }
 
-/// Finds the stretch of the heap that `views` point to, and makes them point into just that.
+/// Returns the range of the heap that `views` point to, and makes their offsets relative to it.
 fn rebase(views: &mut [[u8; VIEW_BYTES]]) -> Option<Range<usize>> {
     let parse = |view: &[u8; VIEW_BYTES]| ByteView::from(u128::from_le_bytes(*view));
     let places = views.iter().map(parse).filter_map(place_of);

@@ -23,7 +23,7 @@ impl Cursor {
     }
 }
 
-/// A column's regions, in this order.
+/// The byte ranges of a column's buffers, which lie in the order of these fields.
 pub struct Regions {
     pub values: Range<usize>,
     pub validity: Option<Range<usize>>,

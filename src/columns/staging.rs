@@ -28,7 +28,7 @@ impl Footprint {
     }
 }
 
-/// Pinned memory that fills up with batches, and then goes up in one copy.
+/// A staging buffer: pinned memory that is filled with batches and then uploaded in one copy.
 pub struct Slab {
     memory: HostBuffer,
     /// Each batch's schema, row count, place in `memory`, and columns within that place.
@@ -71,7 +71,7 @@ impl Slab {
         stream.upload(self.memory, block).map_err(|error| error.losing_rows("an upload"))
     }
 
-    /// Each batch's row count and columns once more, for when they cannot go up.
+    /// Reads back each batch's row count and columns, for when the slab cannot be uploaded.
     pub fn unstage(&self) -> Result<Vec<(usize, Vec<ArrayRef>)>> {
         let batches = self.batches.iter().map(|(schema, rows, place, regions)| {
             let columns = regions.iter().zip(schema.fields());

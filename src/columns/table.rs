@@ -16,15 +16,16 @@ pub enum Layout {
     Fixed {
         width: usize,
     },
-    /// Views over one heap (`kernels/strings.cuh`), whichever of Arrow's three layouts the host
-    /// has. That one's index entries, views or offsets, are `index_width` bytes wide.
+    /// Strings are views over one heap (`kernels/strings.cuh`), whichever of Arrow's three layouts
+    /// the host has. The host's views or offsets are `index_width` bytes wide.
     Strings {
         index_width: usize,
     },
 }
 
 impl Layout {
-    /// `None` for dictionaries and nested types, which need a [`ColumnEncoding`](super::Encoding).
+    /// Returns `None` for dictionaries and nested types, which need a
+    /// [`ColumnEncoding`](super::ColumnEncoding).
     pub fn of(data_type: &DataType) -> Option<Layout> {
         use DataType::*;
         Some(match data_type {
@@ -38,7 +39,7 @@ impl Layout {
         })
     }
 
-    /// For a type that has been through a encoding.
+    /// The layout of a flat type, such as a column encoding yields. Panics on any other type.
     pub fn of_flat(data_type: &DataType) -> Layout {
         Self::of(data_type).expect("carriers yield only flat types")
     }
@@ -53,25 +54,25 @@ impl Layout {
     }
 }
 
-/// Whether the device stores it as [`Layout::Strings`], as it does binary types too.
+/// Whether the device stores `data_type` as [`Layout::Strings`], as it does binary types too.
 pub fn is_text(data_type: &DataType) -> bool {
     matches!(Layout::of(data_type), Some(Layout::Strings { .. }))
 }
 
-/// One column. Bitmaps start at bit 0 and fill whole 32-bit words.
+/// One column in device memory. Bitmaps start at bit 0 and fill whole 32-bit words.
 #[derive(Clone)]
 pub struct Column {
     pub data_type: DataType,
     /// Bits, fixed-width values or views.
     pub values: Buffer<u8>,
-    /// `None` if every row is valid.
+    /// The validity bitmap, or `None` if every row is valid.
     pub validity: Option<Buffer<u32>>,
-    /// For strings only; a multiple of 16 bytes.
+    /// The bytes of long strings, padded to a multiple of 16. Only string columns have a heap.
     pub heap: Option<Buffer<u8>>,
 }
 
 impl Column {
-    /// Bits or values of a fixed width, none of them null.
+    /// A column of bits or fixed-width values, none of them null.
     pub fn plain(data_type: DataType, values: Buffer<u8>) -> Column {
         Column { data_type, values, validity: None, heap: None }
     }
@@ -89,7 +90,7 @@ pub struct Table {
 }
 
 impl Table {
-    /// A table is cut only at multiples of this, between words of its bitmaps.
+    /// A table is sliced only at multiples of this many rows, between the words of its bitmaps.
     pub const CUT_ROWS: usize = 32;
 
     pub fn bytes(&self) -> usize {
@@ -111,7 +112,8 @@ impl Table {
         Table { rows: self.rows, columns }
     }
 
-    /// Some rows in place, which begin at a multiple of [`Self::CUT_ROWS`]. They keep the whole heaps.
+    /// Slices the table without copying, and keeps whole heaps. `rows` must begin at a multiple of
+    /// [`Self::CUT_ROWS`].
     pub fn slice(&self, rows: Range<usize>) -> Table {
         assert!(rows.start.is_multiple_of(Self::CUT_ROWS), "a bitmap starts at bit 0");
         let words = rows.start / 32..rows.end.div_ceil(32);
@@ -127,7 +129,7 @@ impl Table {
         Table { columns: columns.collect(), rows: rows.len() }
     }
 
-    /// A copy on the device of `stream`, which has followed the work that writes this table.
+    /// Copies the table to the device of `stream`, which must already wait for the table's writers.
     pub fn copy_to(&self, stream: &Stream) -> Result<Table> {
         let columns = self.columns.iter().map(|Column { data_type, values, validity, heap }| {
             Ok(Column {

@@ -68,7 +68,7 @@ impl Gpu {
         }
         let field = |name, ids: &dyn Array| Field::new(name, ids.data_type().clone(), true);
         let starts = starts_for([&field("sources", sources), &field("targets", targets)], starts)?;
-        // A shard needs rows, and loops do no harm.
+        // A shard needs rows, so with no edges each start gets a self-loop, which does no harm.
         let ends = if sources.is_empty() { [starts.as_ref(); 2] } else { [sources, targets] };
         let [sources, targets] =
             ends.map(|ids| convert(&make_array(ids.to_data()), starts.data_type()));

@@ -11,8 +11,8 @@ use crate::device::kernels::Prefixes;
 use crate::error::Result;
 use crate::exec::SinkPlan;
 
-/// Which prefixes [`Gpu::scan`] gives. By default, each row's is over all rows up to and including
-/// itself.
+/// Which prefixes [`Gpu::scan`] computes. By default, a row's prefix covers all rows up to and
+/// including itself.
 #[derive(Clone, Copy, Debug, Default)]
 #[must_use]
 pub struct ScanOptions<'a> {

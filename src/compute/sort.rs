@@ -18,7 +18,7 @@ use crate::exec::{
 const BATCH_ROWS: usize = 8192;
 
 impl SortKey {
-    /// By the `column` at this position in the batch.
+    /// A key that sorts by the column at position `column` in the batch.
     pub const fn new(column: usize, options: SortOptions) -> SortKey {
         SortKey { column, options }
     }
@@ -194,7 +194,7 @@ fn with_categories_of(input: &RecordBatch, sorted: RecordBatch) -> Result<Record
     Ok(categories.restore(sorted)?)
 }
 
-/// The key columns of `batch`, and the keys as they refer to those.
+/// Projects `batch` to its key columns, and renumbers `keys` to match.
 fn only_keys(batch: &RecordBatch, keys: &[SortKey]) -> Result<(RecordBatch, Vec<SortKey>)> {
     let renumbered = keys.iter().zip(0..).map(|(key, column)| SortKey { column, ..*key });
     Ok((batch.project(&columns_of(keys))?, renumbered.collect()))

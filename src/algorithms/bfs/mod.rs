@@ -32,7 +32,7 @@ pub enum Direction {
 
 #[derive(Clone, Debug)]
 pub struct Search {
-    /// Of the edges' type, and none of them null.
+    /// The start vertices, which have the edges' type and no nulls.
     pub starts: ArrayRef,
     pub direction: Direction,
     pub max_depth: usize,

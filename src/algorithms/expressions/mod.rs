@@ -1,8 +1,8 @@
 //! Filters and projections: a launch for each expression, and a compaction by prefix scan.
 //!
-//! Every operand of every row is evaluated, and the device raises no error. It only notes a doubt:
-//! some row overflows or divides by zero, or its bits depend on the host. Whether that row fails,
-//! or is never looked at, is then for the host to say.
+//! Every operand of every row is evaluated, and the device raises no error. It only sets a flag if
+//! some row overflows or divides by zero, or its bits depend on the host. The host must then decide
+//! whether that row fails or is never looked at.
 
 mod numbers;
 mod term;
@@ -18,7 +18,8 @@ use crate::device::kernels::{Cells, Form, Loaded, Program};
 use crate::device::{Buffer, Stream};
 use crate::error::Result;
 
-/// Keeps the rows for which a predicate is true, or computes columns. Either way, it picks some.
+/// Keeps the rows for which a predicate is true, or computes columns. Either way, it then picks the
+/// output columns.
 pub struct Evaluation {
     predicate: Option<Program>,
     computed: Vec<(Program, DataType)>,
@@ -28,21 +29,21 @@ pub struct Evaluation {
     outputs: Vec<usize>,
 }
 
-/// What became of a table.
+/// The outcome of an evaluation on the device.
 pub enum Evaluated<Rows = Table> {
-    /// `None` if no row is left.
+    /// The resulting rows, or `None` if no row is left.
     Done(Option<Rows>),
     NeedsHost,
 }
 
 impl Evaluation {
-    /// `None` if the predicate is too large for the device.
+    /// Returns `None` if the predicate is too large for the device.
     pub fn filter(predicate: &Term, outputs: Vec<usize>) -> Option<Evaluation> {
         let predicate = Some(Program::assemble(&predicate.formula)?);
         Some(Evaluation { predicate, computed: Vec::new(), constants: Vec::new(), outputs })
     }
 
-    /// `None` if a term is too large for the device, or gives anything but booleans or numbers.
+    /// Returns `None` if a term is too large for the device, or gives neither booleans nor numbers.
     pub fn projection(
         terms: &[Term],
         constants: Vec<ArrayRef>,
@@ -54,7 +55,7 @@ impl Evaluation {
         Some(Evaluation { predicate: None, computed, constants, outputs })
     }
 
-    /// The columns that it picks, if that is all it does.
+    /// The columns that this evaluation picks, if that is all it does.
     pub fn only_picks(&self) -> Option<&[usize]> {
         (self.programs().next().is_none() && self.constants.is_empty()).then_some(&self.outputs)
     }
@@ -63,8 +64,8 @@ impl Evaluation {
         self.predicate.iter().chain(self.computed.iter().map(|(program, _)| program))
     }
 
-    /// `table` is asked for once the programs are up, and is waited for only if the result hangs on
-    /// what is in it: a filter's count, or a doubt.
+    /// Calls `table` once the programs are uploaded. Waits for the device only if the result
+    /// depends on the table's values, through a filter's count or the error flag.
     pub fn run(&self, stream: &Stream, table: impl FnOnce() -> Result<Table>) -> Result<Evaluated> {
         let programs = self.programs().map(|program| stream.load_program(program));
         let programs = programs.collect::<Result<Vec<_>>>()?;

@@ -9,7 +9,7 @@ use super::term::Term;
 use crate::columns::is_text;
 use crate::device::kernels::{Arithmetic, Form, Formula, Node, Operation, Outcomes, Type};
 
-/// Holds any integer or decimal between two steps.
+/// The type that holds any integer or decimal between two steps.
 const WIDEST: DataType = DataType::Decimal128(38, 0);
 
 /// What becomes of a number that does not fit its type.
@@ -144,7 +144,7 @@ impl Term {
         Term::apply(check(Outcomes::AtMost), to, [above, integer(*range.end())])
     }
 
-    /// With `digits` more zeros, which must fit the width of `within`.
+    /// Appends `digits` zeros to the number, which must then fit the width of `within`.
     fn shifted(self, digits: u8, within: &DataType) -> Option<Term> {
         if digits == 0 { Some(self) } else { self.by_power(Arithmetic::Multiply, digits, within) }
     }
@@ -162,7 +162,7 @@ impl Term {
     }
 }
 
-/// Of an integer type, or of a decimal's digits.
+/// The range of an integer type, or of a decimal's digits.
 fn range_of(data_type: &DataType) -> RangeInclusive<i128> {
     if let Some(Number::Decimal { precision, .. }) = Number::of(data_type) {
         let most = 10_i128.saturating_pow(precision.into()) - 1;

@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, IntervalUnit};
 use crate::columns::{Layout, VIEW_BYTES, is_text};
 use crate::device::kernels::{Form, Formula, Node, Operation, Outcomes, Type};
 
-/// A formula, and the type that it gives. A function that returns `None` does not have the types.
+/// A formula, and the type that it gives. Methods return `None` for types that they do not support.
 #[derive(Clone)]
 pub struct Term {
     pub data_type: DataType,

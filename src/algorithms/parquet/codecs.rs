@@ -19,11 +19,12 @@ pub const GREATEST_RATIO: usize = 255;
 /// A page's values, and its levels in version 1. Ranges are of the chunk's bytes.
 pub enum Body {
     Stored(Range<usize>),
-    /// For the device, each with its decompressed size.
+    /// Packets that the device decompresses, each with its decompressed size.
     Packets(Codec, Vec<(Range<usize>, usize)>),
-    /// For `Pages::stage`.
+    /// Bytes that `Pages::stage` decompresses on the host.
     Unstaged(HostCodec, Range<usize>),
-    /// What no writer makes now: LZ4's own frame format, and Zstandard that the device leaves.
+    /// Bytes that the host has decompressed already, in formats that no current writer makes: LZ4's
+    /// own frame format, and Zstandard that the device does not take.
     Decompressed(Vec<u8>),
 }
 

@@ -9,7 +9,7 @@ use crate::device::kernels::{Encoding, Outcome, Page};
 use crate::device::{Buffer, MAX_ROWS, Stream};
 use crate::error::{Error, Result};
 
-/// More than any device holds, and little enough to add up.
+/// More bytes than any device holds, but few enough to add up without overflow.
 const BEYOND_MEMORY: u64 = 1 << 40;
 
 /// A column chunk on the device.

@@ -8,7 +8,7 @@ const DEEPEST: usize = 16;
 #[derive(Debug, PartialEq)]
 pub struct Header {
     pub kind: Kind,
-    /// Of what follows the header, levels included.
+    /// The uncompressed size of what follows the header, levels included.
     pub size: usize,
     pub compressed_size: usize,
     /// The CRC-32 of what follows the header, as it is stored.

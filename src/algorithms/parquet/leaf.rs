@@ -37,7 +37,7 @@ impl Leaf {
     }
 }
 
-/// Zero if each value has its own. A boolean counts as a byte.
+/// The bytes of a stored value, or zero if each has its own length. A boolean counts as a byte.
 pub fn stored_width(column: &ColumnDescriptor) -> usize {
     match column.physical_type() {
         Type::BOOLEAN => 1,

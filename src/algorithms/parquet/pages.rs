@@ -33,15 +33,15 @@ pub struct Pages {
 
 pub struct Page {
     pub is_dictionary: bool,
-    /// Rows, or a dictionary's entries.
+    /// The number of rows, or of a dictionary's entries.
     pub count: usize,
     pub encoding: Encoding,
-    /// `None` if the column is required.
+    /// How the definition levels are stored, or `None` if the column is required.
     pub levels: Option<Levels>,
-    /// In version 2, where they lie in the chunk. In version 1 they are in front of the body.
+    /// Where a version 2 page's levels lie in the chunk. In version 1 they precede the values.
     pub level_bytes: Range<usize>,
     pub body: Body,
-    /// Of the body, decompressed.
+    /// The decompressed size of the body.
     pub size: usize,
     pub checksum: Option<Checksum>,
 }

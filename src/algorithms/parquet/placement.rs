@@ -27,7 +27,7 @@ pub struct Entry<'a> {
 struct Room {
     body: Range<usize>,
     rebuilt: Range<usize>,
-    /// For a dictionary of values that cannot be looked up as they are stored.
+    /// The range for a dictionary's decoded values, if they cannot be looked up as they are stored.
     decoded: Range<usize>,
 }
 
@@ -81,8 +81,8 @@ impl Entry<'_> {
         Ok((vec![Packet { codec: Codec::None, input, output: room }], bytes))
     }
 
-    /// For a data page. Takes the levels off the front of `bytes`, if the host can tell their
-    /// length, or from `ones` if the page has none.
+    /// Describes a data page's nulls. Takes the levels off the front of `bytes`, if the host can
+    /// tell their length, or from `ones` if the page has none.
     fn nulls(&self, bytes: &mut Buffer<u8>, validity: Buffer<u32>, ones: &Buffer<u8>) -> Nulls {
         let bitmap_bytes = self.page.count.div_ceil(8);
         let (levels, bytes) = match self.page.levels {

@@ -52,7 +52,7 @@ pub struct Staging<'a> {
     body: &'a [u8],
     size: usize,
     levels: &'a [u8],
-    /// For the body, then the levels.
+    /// The memory that receives the body, and then the levels.
     out: &'a mut [u8],
 }
 

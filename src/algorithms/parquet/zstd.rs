@@ -57,7 +57,7 @@ impl<'a> Input<'a> {
         Some(Input { bytes: &self.bytes[..self.at], at })
     }
 
-    /// Little-endian, of up to 8 bytes.
+    /// Reads a little-endian number of up to 8 bytes.
     fn number(&mut self, size: u64) -> Option<u64> {
         let Input { bytes, at } = self.part(size)?;
         Some(bytes[at..].iter().rfold(0, |number, &byte| number << 8 | u64::from(byte)))

@@ -26,7 +26,7 @@ pub fn order_within(groups: &Groups) -> &[SortKey] {
 /// What an aggregate keeps of the pieces so far.
 enum Tally<'a> {
     Summary(Box<Summarizer>, Summary),
-    /// How many values each has.
+    /// A quantile keeps the number of values in each piece.
     Quantile(&'a Aggregate, Quantile, Vec<usize>),
 }
 

@@ -125,7 +125,7 @@ impl Sliced {
         }
     }
 
-    /// The slices of the [`Self::remainder`] have been cut anew, to half their size.
+    /// Notes that the slices of the [`Self::remainder`] have been cut anew, to half their size.
     pub fn halve(&mut self) {
         self.slice_bytes /= 2;
     }

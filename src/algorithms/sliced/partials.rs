@@ -5,7 +5,7 @@
 //! | count, sum, mean, variance, bits | one row, with the fold's state and a count |
 //! | min, max | the row that holds it |
 //! | nth | the first n rows that count, or the last |
-//! | list, join | all the rows that count |
+//! | list, concat | all the rows that count |
 
 use arrow::buffer::{BooleanBuffer, Buffer as HostBytes};
 use arrow::datatypes::DataType;

@@ -27,7 +27,7 @@ impl Pending {
         Ok(Pending { held: Some(held), whole, next })
     }
 
-    /// With one more slice held, or else with the last partition ended. `None` if nothing is left.
+    /// Holds one more slice, or else ends the last partition. Returns `None` if nothing is left.
     pub fn extended(
         &self,
         stream: &Stream,
@@ -109,7 +109,7 @@ impl Pieces {
         piece.checked_sub(1).map_or(self.first.rows, |later| self.later[later].1)
     }
 
-    /// For any piece but the first.
+    /// The number of the slice that holds `piece`, which must not be the first piece.
     pub fn slice_of(&self, piece: usize) -> usize {
         self.later[piece - 1].0
     }

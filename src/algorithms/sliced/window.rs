@@ -20,7 +20,7 @@ pub struct SplitWindow {
     window: Arc<Window>,
     pub pieces: Pieces,
     functions: Vec<Split>,
-    /// For each piece, if there are rankings.
+    /// What lies beyond each piece, if there are rankings.
     beyond: Vec<Beyond>,
 }
 
@@ -31,9 +31,10 @@ enum Split {
 
 struct Framed {
     summarizer: Summarizer,
-    /// The rows before and after each piece. During the survey, the second is of the piece itself.
+    /// Summaries of the rows before and after each piece. During the first pass, the second is of
+    /// the piece itself.
     around: Vec<[Summary; 2]>,
-    /// All the pieces so far.
+    /// The summary of all the pieces so far.
     so_far: Summary,
 }
 
