@@ -21,6 +21,7 @@ mod parquet;
 mod parquet_faults;
 mod parquet_sharing;
 mod plans;
+mod regions;
 mod runs;
 mod slices;
 mod slt;

@@ -47,6 +47,9 @@ mod writer;
 mod files;
 
 #[cfg(feature = "datafusion")]
+mod printed;
+
+#[cfg(feature = "datafusion")]
 mod tasks;
 
 pub mod compute;

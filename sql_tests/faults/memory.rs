@@ -3,13 +3,16 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch};
-use datafusion::physical_plan::execute_stream;
+use datafusion::object_store::local::LocalFileSystem;
+use datafusion::physical_plan::{collect, execute_stream};
 use futures::StreamExt;
 use sortie::compute::{Gpu, SortKey};
 
 use super::subjects::HEAP;
 use crate::support::emulator::{self, isolated};
-use crate::support::ledger::{ledger, scattered};
+use crate::support::files::{Folder, Gate, encode, row_groups_of, until};
+use crate::support::ledger::{ledger, ledger_table, scattered};
+use crate::support::{Ran, assert_same};
 
 #[test]
 fn the_error_names_the_paused_readers() {
@@ -29,6 +32,37 @@ fn the_error_names_the_paused_readers() {
         drop(paused);
         emulator::expect_nothing_allocated().await;
         session.run_on_gpu(sql).await;
+    });
+}
+
+#[test]
+fn a_sort_that_waits_for_its_input_spills_for_work_that_cannot() {
+    let test = "faults::memory::a_sort_that_waits_for_its_input_spills_for_work_that_cannot";
+    isolated(test, &[], async {
+        let (session, folder) = (ledger(30_000, 1, 60, scattered), Folder::new());
+        let gate = Gate::install(&session, "file://", LocalFileSystem::new());
+        let late = encode(&ledger_table(100, 60, scattered), row_groups_of(100));
+        let late = folder.write("late.parquet", &late);
+        session
+            .0
+            .register_parquet("late", late.to_str().unwrap(), Default::default())
+            .await
+            .unwrap();
+        let sql = "SELECT * FROM (SELECT * FROM t UNION ALL SELECT * FROM late) ORDER BY k, id, s";
+        let (plan, expected) = (session.plan(sql).await.unwrap(), session.stock().run(sql).await);
+        gate.shut();
+        let sort = tokio::spawn(collect(Arc::clone(&plan), session.0.task_ctx()));
+        let mut sorted = Ran { plan, batches: Vec::new() };
+        until(|| sorted.metrics("bytes_uploaded")[0] > 1 << 20).await;
+
+        let searching = ledger(2000, 1, 1, scattered);
+        searching.set("gpu.memory_limit", "1M");
+        searching.run_on_gpu("SELECT * FROM bfs('t', 'id', 'k', 5)").await;
+
+        gate.open();
+        sorted.batches = sort.await.unwrap().unwrap();
+        assert!(sorted.metric("runs") > 0 && sorted.metric("cpu_fallbacks") == 0);
+        assert_same(&sorted.rows(), &expected.rows(), sql);
     });
 }
 

@@ -6,7 +6,7 @@ use arrow::array::ArrayRef;
 
 use super::{Narrowed, concat};
 use crate::columns::{
-    Column, Cursor, Layout, PackedLayout, ParcelColumn, Regions, Table, VIEW_BYTES, upload_column,
+    Column, Cursor, Layout, PackedColumn, PackedLayout, Regions, Table, VIEW_BYTES, upload_column,
 };
 use crate::device::kernels::{Batches, Strings};
 use crate::device::{Buffer, Stream};
@@ -169,7 +169,7 @@ impl Gather {
             let heap_bytes = source.heap.iter().flat_map(|heap| {
                 batches.clone().map(|batch| heap.batch_starts[batch + 1] - heap.batch_starts[batch])
             });
-            ParcelColumn {
+            PackedColumn {
                 data_type: source.column.data_type.clone(),
                 regions: Regions { values, validity, heap },
                 heap_bytes: heap_bytes.collect(),

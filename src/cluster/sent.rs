@@ -137,7 +137,7 @@ fn objection_to_sending(plan: &Plan) -> Option<&'static str> {
         return Some("the table adapts its files to its schema in a way of its own");
     }
     if let Some(parquet) = StockScan::of(plan) {
-        return parquet.peculiarity();
+        return parquet.custom_read_reason();
     }
     let is_plain = |csv: &CsvSource| csv.supports_repartitioning() && csv.terminator().is_none();
     let is_plain_csv = scan.file_source.downcast_ref().is_some_and(is_plain);
@@ -160,9 +160,7 @@ fn bytes_in_memory(plan: &Plan) -> Option<usize> {
 fn rehearse(stages: Plan, context: &TaskContext) -> Result<()> {
     let codec = DistributedCodec::new_combined_with_user(context.session_config());
     let bytes = physical_plan_to_bytes_with_extension_codec(stages, &codec).map_err(|error| {
-        // The rest is the whole plan, with any rows that it holds.
-        let message = error.message();
-        internal_datafusion_err!("{}", message.split(". Plan: ").next().unwrap_or_default())
+        internal_datafusion_err!("{}", crate::printed::without_the_plan(&error.message()))
     })?;
     if bytes.len() > MOST_PLAN_BYTES {
         return not_impl_err!("{TOO_LARGE}");

@@ -101,7 +101,7 @@ impl ColumnEncoding {
                 let rows = converter.convert_columns(slice::from_ref(array))?;
                 Ok(Arc::new(LargeBinaryArray::from_iter_values(rows.iter())))
             }
-            ColumnEncoding::Elements(_) => unreachable!("joined lists only come down"),
+            ColumnEncoding::Elements(_) => unreachable!("concatenated lists only come down"),
         }
     }
 
@@ -206,7 +206,7 @@ impl DeviceSchema {
     }
 
     /// Whether [`Self::restore`] has no work to do.
-    pub fn are_flat(&self) -> bool {
+    pub fn is_flat(&self) -> bool {
         self.columns.iter().all(|encoding| matches!(encoding, ColumnEncoding::Flat(_)))
     }
 

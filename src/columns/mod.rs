@@ -25,7 +25,7 @@ pub use encoding::{
 };
 pub use narrowing::Narrowing;
 pub use null_slots::with_valid_null_slots;
-pub use pack::{PackedLayout, ParcelColumn};
+pub use pack::{PackedColumn, PackedLayout};
 pub use pieces::{Assembly, Piece, buffers_of};
 pub use regions::{Cursor, Regions};
 pub use staging::{Footprint, Slab, upload_column};

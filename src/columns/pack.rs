@@ -35,10 +35,10 @@ pub struct PackedLayout {
     pub batch_rows: usize,
     /// The bytes from one batch's bitmap to the next one's.
     pub bitmap_stride: usize,
-    pub columns: Vec<ParcelColumn>,
+    pub columns: Vec<PackedColumn>,
 }
 
-pub struct ParcelColumn {
+pub struct PackedColumn {
     pub data_type: DataType,
     pub regions: Regions,
     /// The heap bytes of each batch; empty if the column has no heap.
@@ -70,7 +70,7 @@ impl PackedLayout {
     }
 
     fn widen(&self, mut room: HostBuffer) -> HostBuffer {
-        for ParcelColumn { regions, narrowed, .. } in &self.columns {
+        for PackedColumn { regions, narrowed, .. } in &self.columns {
             if let Some((narrowing, place)) = narrowed {
                 narrowing.widen(&mut room, self.headroom + regions.values.start, place.clone());
             }
@@ -80,7 +80,7 @@ impl PackedLayout {
 
     fn unpack_column(
         &self,
-        column: &ParcelColumn,
+        column: &PackedColumn,
         rows: &[usize],
         memory: &mut Cutter,
         widened: &mut Cutter,

@@ -39,14 +39,14 @@ impl Assembly {
         for (index, data_type) in types.iter().enumerate() {
             let arrays: Vec<_> = pieces.iter().map(|(_, arrays)| &arrays[index]).collect();
             let mut place_bits =
-                |bits| place(link, vec![join_bits(&arrays, bits)], 4, &mut bitmaps);
+                |bits| place(link, vec![concat_bits(&arrays, bits)], 4, &mut bitmaps);
             let values = match Layout::of_flat(data_type) {
                 Layout::Bits => place_bits(|array| Some(array.as_boolean().values()))?,
                 _ => place(link, arrays.iter().map(|it| values_of(it)).collect(), 1, &mut copies)?,
             };
             let has_nulls = arrays.iter().any(|array| array.null_count() > 0);
             let validity = has_nulls.then(|| place_bits(|array| Some(array.nulls()?.inner())));
-            let (heap, moved) = join_heaps(&arrays).unzip();
+            let (heap, moved) = concat_heaps(&arrays).unzip();
             moves.push(moved.unwrap_or_default());
             columns.push(Column {
                 data_type: data_type.clone(),
@@ -99,13 +99,13 @@ fn place(
     copies: &mut Copies,
 ) -> Result<Buffer<u8>> {
     let bytes: usize = parts.iter().map(ArrowBuffer::len).sum();
-    let (joined, mut end) = (link.alloc(bytes.next_multiple_of(unit))?, 0);
+    let (whole, mut end) = (link.alloc(bytes.next_multiple_of(unit))?, 0);
     for part in parts {
         end += part.len();
-        let to = joined.slice(end - part.len()..end);
+        let to = whole.slice(end - part.len()..end);
         copies.push((part, to));
     }
-    Ok(joined)
+    Ok(whole)
 }
 
 fn values_of(array: &ArrayRef) -> ArrowBuffer {
@@ -119,22 +119,22 @@ fn values_of(array: &ArrayRef) -> ArrowBuffer {
 }
 
 /// Concatenates the arrays' bitmaps into whole 32-bit words, with ones where an array has none.
-fn join_bits(arrays: &[&ArrayRef], bits: fn(&ArrayRef) -> Option<&BooleanBuffer>) -> ArrowBuffer {
+fn concat_bits(arrays: &[&ArrayRef], bits: fn(&ArrayRef) -> Option<&BooleanBuffer>) -> ArrowBuffer {
     let length = arrays.iter().map(|array| array.len()).sum::<usize>().next_multiple_of(32);
-    let mut joined = BooleanBufferBuilder::new(length);
+    let mut whole = BooleanBufferBuilder::new(length);
     for array in arrays {
         match bits(array) {
-            Some(bits) => joined.append_buffer(bits),
-            None => joined.append_n(array.len(), true),
+            Some(bits) => whole.append_buffer(bits),
+            None => whole.append_n(array.len(), true),
         }
     }
-    joined.resize(length);
-    joined.finish().into_inner()
+    whole.resize(length);
+    whole.finish().into_inner()
 }
 
 /// Returns the parts of the concatenated heap and where each array's strings move, or `None` if the
 /// arrays are not strings.
-fn join_heaps(arrays: &[&ArrayRef]) -> Option<(Vec<ArrowBuffer>, Moves)> {
+fn concat_heaps(arrays: &[&ArrayRef]) -> Option<(Vec<ArrowBuffer>, Moves)> {
     let (mut parts, mut moves, mut rows, mut end) = (Vec::new(), Vec::new(), 0, 0usize);
     for array in arrays {
         let strings = array.as_binary_view_opt()?;

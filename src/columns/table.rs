@@ -41,7 +41,7 @@ impl Layout {
 
     /// The layout of a flat type, such as a column encoding yields. Panics on any other type.
     pub fn of_flat(data_type: &DataType) -> Layout {
-        Self::of(data_type).expect("carriers yield only flat types")
+        Self::of(data_type).expect("encodings yield only flat types")
     }
 
     /// The bytes of a value as Parquet pages are decoded, where a boolean takes one.

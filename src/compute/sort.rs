@@ -107,12 +107,12 @@ impl Gpu {
         let input =
             input.map(|batch| batch.and_then(|batch| categories.note(&batch).map(|()| batch)));
         feed(&sink.shards[0], input, keys, true)?;
-        let portions = sink.finish(OutputTarget { on_device: false, batch_rows: BATCH_ROWS })?;
+        let outputs = sink.finish(OutputTarget { on_device: false, batch_rows: BATCH_ROWS })?;
         let batches =
-            portions.flat_map(|portion| match portion.and_then(SinkOutput::into_batches) {
+            outputs.flat_map(|portion| match portion.and_then(SinkOutput::into_batches) {
                 Ok(SinkOutput::Pending) => Vec::new(),
                 Ok(SinkOutput::Host(batches)) => batches.into_iter().map(Ok).collect(),
-                Ok(SinkOutput::Device(_)) => unreachable!("the rows are wished for on the host"),
+                Ok(SinkOutput::Device(_)) => unreachable!("the rows are wanted on the host"),
                 Ok(SinkOutput::Remainder { reason: error, .. }) | Err(error) => {
                     vec![Err(ArrowError::ExternalError(Box::new(error)))]
                 }

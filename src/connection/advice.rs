@@ -7,6 +7,7 @@ use std::iter::successors;
 use datafusion::error::DataFusionError;
 
 use crate::files::names::Ending;
+use crate::printed::{misses_a_reading_function, missing_table};
 
 const CREDENTIALS: &str = "Credentials for S3 come from the environment: AWS_ACCESS_KEY_ID, \
     AWS_SECRET_ACCESS_KEY, AWS_REGION, and AWS_ENDPOINT_URL for a server other than Amazon's.";
@@ -36,7 +37,7 @@ pub fn describe(error: &DataFusionError) -> String {
     let is_from_s3 = says(&["necessary privileges", "valid authentication", "S3 error"]);
     if is_from_s3 && says(&["401", "403 ", "region"]) || says(&["namespace \"aws\""]) {
         format!("{text}\n{CREDENTIALS}")
-    } else if says(&["table function 'read_"]) || is_unquoted_file(&text) {
+    } else if misses_a_reading_function(&text) || is_unquoted_file(&text) {
         format!("{text}\nA file is named in single quotes: FROM 'trips.parquet'.")
     } else {
         text
@@ -45,8 +46,7 @@ pub fn describe(error: &DataFusionError) -> String {
 
 /// Whether `message` is about a table such as `trips.parquet`, which SQL takes for a schema's.
 fn is_unquoted_file(message: &str) -> bool {
-    let table = message.split_once("table '").and_then(|(_, it)| it.strip_suffix("' not found"));
-    table.is_some_and(|name| Ending::of(name).format.is_some())
+    missing_table(message).is_some_and(|name| Ending::of(name).format.is_some())
 }
 
 /// The message of a statement whose task panicked.
@@ -61,5 +61,5 @@ pub fn describe_panic(panic: impl Display) -> String {
 
 fn unknown_table(error: &DataFusionError) -> Option<&str> {
     let DataFusionError::Plan(text) = error.find_root() else { return None };
-    text.strip_prefix("table 'datafusion.public.")?.strip_suffix("' not found")
+    missing_table(text)?.strip_prefix("datafusion.public.")
 }

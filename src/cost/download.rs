@@ -3,7 +3,7 @@
 //! the consumer batch by batch.
 
 use super::overlap::{enough_in_flight, fastest, overlapped};
-use super::{Machine, Profile, Workload};
+use super::{Machine, Narrowable, PackSizing, Profile, Workload};
 
 /// How many packs are wrapped at once, each on a thread, if no column is narrowed.
 pub const WRAPPERS: usize = 4;
@@ -14,24 +14,8 @@ const MOVED_PER_COPIED: f64 = 2.5;
 /// Widening takes cores that the consumer might have used, so it must save more than a little.
 const NARROWING_MARGIN: f64 = 0.9;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct BlockSizing {
-    pub bytes: f64,
-    pub in_flight: usize,
-    /// The number of CUDA streams. With two, the copies have their own and overlap the gathers.
-    pub streams: usize,
-    pub wrappers: usize,
-}
-
-/// The bytes per row of the narrowed columns: `wide` in Arrow, and `narrow` on the link.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Narrowable {
-    pub wide: f64,
-    pub narrow: f64,
-}
-
 impl Machine {
-    pub fn packs(&self, workload: &Workload) -> BlockSizing {
+    pub fn packs(&self, workload: &Workload) -> PackSizing {
         let (bytes, Narrowable { wide, narrow }) = (workload.result().1.bytes, workload.narrowable);
         let growth = if wide > 0.0 { bytes / (bytes - wide + narrow) } else { 1.0 };
         let sizes = self.chunk_sizes(&self.profile.link.down).map(|on_link| on_link * growth);
@@ -74,17 +58,17 @@ impl Machine {
     }
 
     /// The fastest way to download packs of `bytes` bytes.
-    pub fn packs_of(&self, workload: &Workload, bytes: f64) -> BlockSizing {
+    pub fn packs_of(&self, workload: &Workload, bytes: f64) -> PackSizing {
         let (count, stages) = self.pack(workload, bytes);
         let in_flight = enough_in_flight(&stages[..3]).min(count as usize);
         // Packs are delivered in order, so with only one per core, all would wait for the slowest.
         let wideners = if workload.narrowable.wide > 0.0 { 2 * self.cores as usize } else { 0 };
         let wrappers = wideners.clamp(WRAPPERS, MOST_WRAPPERS);
-        let candidates = [1, 2].map(|streams| BlockSizing { bytes, in_flight, streams, wrappers });
+        let candidates = [1, 2].map(|streams| PackSizing { bytes, in_flight, streams, wrappers });
         fastest(candidates, |packs| self.pipeline(count, stages, packs))
     }
 
-    pub(super) fn download(&self, workload: &Workload, packs: &BlockSizing) -> f64 {
+    pub(super) fn download(&self, workload: &Workload, packs: &PackSizing) -> f64 {
         let (count, stages) = self.pack(workload, packs.bytes);
         let sending = self.pipeline(count, stages, packs).max(self.by_memory(workload));
         let seconds = self.measure_ranges(workload) + sending;
@@ -100,7 +84,7 @@ impl Machine {
     }
 
     fn measure_ranges(&self, workload: &Workload) -> f64 {
-        let (step, rows) = workload.stages().last().expect("a task has a step");
+        let (step, rows) = workload.stages().last().expect("a workload has a step");
         let Profile { device, units, .. } = &*self.profile;
         let seconds = step.output.columns * (units.launch + units.round_trip)
             + rows * step.output.bytes / device.bandwidth;
@@ -109,7 +93,7 @@ impl Machine {
 
     /// The time for `count` packs to pass through `stages`. A pack is in flight until a thread has
     /// received it and launched another.
-    fn pipeline(&self, count: f64, stages: [f64; 5], packs: &BlockSizing) -> f64 {
+    fn pipeline(&self, count: f64, stages: [f64; 5], packs: &PackSizing) -> f64 {
         let ([gather, copy, relaunch, wrap, deliver], units) = (stages, &self.profile.units);
         let landing = match packs.streams {
             1 => overlapped(&[gather + copy, relaunch], count, packs.in_flight),
@@ -126,7 +110,7 @@ impl Machine {
     fn pack(&self, workload: &Workload, bytes: f64) -> (f64, [f64; 5]) {
         let Profile { link, units, .. } = &*self.profile;
         let ((step, input_rows), (rows, width)) =
-            (workload.stages().last().expect("a task has a step"), workload.result());
+            (workload.stages().last().expect("a workload has a step"), workload.result());
         let batches = (bytes / (workload.batch_rows.min(rows) * width.bytes)).floor().max(1.0);
         let count = (workload.batches(rows) / batches).ceil().max(1.0);
         let rows = rows / count;

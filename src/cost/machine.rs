@@ -4,7 +4,7 @@
 use std::iter::successors;
 use std::sync::Arc;
 
-use super::{BlockSizing, Direction, Profile, Workload};
+use super::{Direction, Profile, Workload};
 
 /// No copy holds the link for longer, so that another query's copy soon has its turn.
 const LONGEST_COPY: f64 = 0.5e-3;
@@ -23,11 +23,20 @@ pub struct Machine {
     pub neighbours: f64,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct PackSizing {
+    pub bytes: f64,
+    pub in_flight: usize,
+    /// The number of CUDA streams. With two, the copies have their own and overlap the gathers.
+    pub streams: usize,
+    pub wrappers: usize,
+}
+
 /// How a workload's rows cross the link.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Pace {
     pub slab_bytes: f64,
-    pub packs: BlockSizing,
+    pub packs: PackSizing,
 }
 
 impl Machine {

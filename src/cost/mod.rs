@@ -31,12 +31,12 @@ mod work;
 mod workload;
 
 pub use choice::Estimate;
-pub use download::{BlockSizing, Narrowable, WRAPPERS};
+pub use download::WRAPPERS;
 pub use fit::{Sample, fit};
 pub use kernels::{Device, Room};
 pub use link::{Direction, Link};
-pub use machine::{Machine, Pace};
+pub use machine::{Machine, Pace, PackSizing};
 pub use profile::{Host, Profile};
 pub use runs::{Slicing, forming_bytes, weight};
 pub use scan::Reading;
-pub use workload::{Keys, Kind, Step, Width, Workload};
+pub use workload::{Keys, Kind, Narrowable, Step, Width, Workload};

@@ -9,10 +9,9 @@
 use std::iter::successors;
 
 use super::overlap::{fastest, overlapped};
+use super::workload::SORTING_BYTES;
 use super::{Kind, Machine, Profile, Step, Workload};
 
-/// The bytes that a sort needs per row: two copies of its word and its number, and marks for ties.
-pub(super) const SORTING_BYTES: f64 = 32.0;
 /// The greatest weight of a run or a slice, which keeps it far below the row limit of one sort.
 const HEAVIEST: f64 = (4u64 << 30) as f64;
 /// Generating a run holds this many times its weight: its input, the run or its sort words, and the

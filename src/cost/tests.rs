@@ -130,8 +130,8 @@ fn errors_of_a_fit(seed: u64) -> Vec<f64> {
     truth.units.each().into_iter().for_each(|unit| *unit *= random.random_range(1.5..4.0));
     let (truth, assumed) = (machine(truth).warm(), machine(Profile::default()).warm());
     let samples_at = |sizes: &[f64]| -> Vec<_> {
-        let tasks = sizes.iter().flat_map(|rows| [sort(*rows, 1.0), sort(*rows, 6.0)]);
-        let both = tasks.flat_map(|workload| {
+        let workloads = sizes.iter().flat_map(|rows| [sort(*rows, 1.0), sort(*rows, 6.0)]);
+        let both = workloads.flat_map(|workload| {
             let (pace, seconds) = (assumed.pace(&workload), truth.on_cpu(&workload));
             let stages = truth.stages(&workload, &pace);
             [

@@ -44,7 +44,7 @@ impl Machine {
         let threads = workload.busy_sources().min(self.cores);
         let doublings = (workload.rows / (2.0 * limit).max(workload.batch_rows)).log2();
         let sheds = doublings.min(sent / (2.0 * limit)).floor().max(0.0);
-        let shedding = sheds * self.shed(&workload.steps[0], sent / sheds.max(1.0));
+        let shedding = sheds * self.compact_top_k(&workload.steps[0], sent / sheds.max(1.0));
         (sent, shedding + workload.rows * self.profile.units.stock_sifted_row / threads)
     }
 }

@@ -27,9 +27,9 @@ impl Machine {
             _ => self.concatenate(&first.input, workload.rows, workload.batches(workload.rows)),
         };
         let steps = workload.stages().enumerate().map(|(number, (step, rows))| {
-            let hands_over = workload.ends_on_device || number + 1 < workload.steps.len();
+            let stays_on_device = workload.ends_on_device || number + 1 < workload.steps.len();
             let rows_out = step.rows_out(rows);
-            let output = match hands_over {
+            let output = match stays_on_device {
                 true => self.gather(step, rows, rows_out) + self.measure_strings(step, rows_out),
                 false => self.measure_strings(step, rows_out),
             };
@@ -80,7 +80,7 @@ impl Machine {
     }
 
     /// The time for a top-k to compact `rows` to k rows and read the k-th.
-    pub(super) fn shed(&self, step: &Step, rows: f64) -> f64 {
+    pub(super) fn compact_top_k(&self, step: &Step, rows: f64) -> f64 {
         let reading = 2.0 * step.keys.count * self.profile.units.round_trip;
         let cut = self.sort(&step.keys, rows) + self.gather(step, rows, step.rows_out(rows));
         self.concatenate(&step.input, rows, 2.0) + cut + reading

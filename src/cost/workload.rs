@@ -1,7 +1,16 @@
 //! Work as the model sees it: sizes and kinds, with no data.
 
-use super::runs::SORTING_BYTES;
-use super::{Narrowable, Reading};
+use super::Reading;
+
+/// The bytes per row of the narrowed columns: `wide` in Arrow, and `narrow` on the link.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Narrowable {
+    pub wide: f64,
+    pub narrow: f64,
+}
+
+/// The bytes that a sort needs per row: two copies of its word and its number, and marks for ties.
+pub(super) const SORTING_BYTES: f64 = 32.0;
 
 /// A chain of operators between which the rows would stay on the device.
 #[derive(Clone, Debug)]
@@ -113,7 +122,7 @@ impl Workload {
 
     /// The rows of the result, and their width.
     pub fn result(&self) -> (f64, Width) {
-        let (last, rows) = self.stages().last().expect("a task has a step");
+        let (last, rows) = self.stages().last().expect("a workload has a step");
         (last.rows_out(rows).max(1.0), last.output)
     }
 

@@ -48,13 +48,13 @@ impl Stream {
     }
 
     fn stage(&self, from: &Buffer<u8>, to: &Buffer<u8>) -> Result<()> {
-        let (source, mut going_up) = (from.owner().sibling()?, None);
+        let (source, mut uploading) = (from.owner().sibling()?, None);
         source.wait_event(&self.record()?)?;
         for start in (0..from.len()).step_by(STAGING_BYTES) {
             let bytes = start..from.len().min(start + STAGING_BYTES);
             let memory = source.host_buffer(bytes.len())?;
             let memory = source.download(&from.slice(bytes.clone()), memory)?.wait()?;
-            if let Some(last) = going_up.replace(self.upload(memory, &to.slice(bytes))?) {
+            if let Some(last) = uploading.replace(self.upload(memory, &to.slice(bytes))?) {
                 last.wait()?;
             }
         }

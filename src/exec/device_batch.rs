@@ -4,52 +4,60 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 
+use super::Download;
+use crate::algorithms::Selection;
 use crate::columns::{DeviceSchema, Table};
+use crate::cost::{PackSizing, WRAPPERS};
 use crate::device::{Event, Stream};
 use crate::error::Result;
+
+/// A pack of this size reaches the link's full rate.
+const PACK_BYTES: usize = 16 << 20;
+/// A pack takes no more than this part of the memory limit.
+const LIMIT_PART: usize = 64;
 
 /// Rows of a shard's input that the CPU takes over. Each step may wait for a device or a file.
 pub type Leftover = Box<dyn Iterator<Item = Result<Vec<RecordBatch>>> + Send>;
 
-/// A table whose columns are those of a schema, each as its payload encoding has it. Any
-/// further columns are the keys that a sort has had computed.
+/// Rows on the device, and the event after which they are ready. The table has the columns of the
+/// schema, and after them any keys that were computed for a sort.
 pub struct DeviceBatch {
     table: Table,
-    encodings: Arc<DeviceSchema>,
+    schema: Arc<DeviceSchema>,
     producer: Stream,
     ready: Arc<Event>,
 }
 
 impl DeviceBatch {
     /// The work that fills `table` is queued on `stream`.
-    pub fn new(stream: &Stream, encodings: Arc<DeviceSchema>, table: Table) -> Result<DeviceBatch> {
-        Ok(Self::many(stream, &encodings, [table])?.remove(0))
+    pub fn new(stream: &Stream, schema: Arc<DeviceSchema>, table: Table) -> Result<DeviceBatch> {
+        Ok(Self::many(stream, &schema, [table])?.remove(0))
     }
 
     fn many(
         stream: &Stream,
-        encodings: &Arc<DeviceSchema>,
+        schema: &Arc<DeviceSchema>,
         tables: impl IntoIterator<Item = Table>,
     ) -> Result<Vec<DeviceBatch>> {
         let ready = Arc::new(stream.record()?);
         let to_batch = |table| DeviceBatch {
             table,
-            encodings: Arc::clone(encodings),
+            schema: Arc::clone(schema),
             producer: stream.clone(),
             ready: Arc::clone(&ready),
         };
         Ok(tables.into_iter().map(to_batch).collect())
     }
 
-    /// The first columns of each of `tables`, which are those of `encodings`.
+    /// The first columns of each of `tables`, which are those of `schema`.
     pub fn leftovers<'a>(
         stream: &Stream,
-        encodings: &Arc<DeviceSchema>,
+        schema: &Arc<DeviceSchema>,
         tables: impl Iterator<Item = &'a Table>,
         batch_rows: usize,
     ) -> Result<Vec<Leftover>> {
-        let tables = tables.map(|table| table.project(0..encodings.columns.len()));
-        let device_batches = Self::many(stream, encodings, tables)?.into_iter();
+        let tables = tables.map(|table| table.project(0..schema.columns.len()));
+        let device_batches = Self::many(stream, schema, tables)?.into_iter();
         Ok(device_batches.map(|rows| Box::new(rows.read_back(batch_rows)) as _).collect())
     }
 
@@ -62,20 +70,15 @@ impl DeviceBatch {
         self.producer.sibling()
     }
 
-    /// Picks and reorders columns. `encodings` are those of the new schema.
-    pub fn project(&self, columns: &[usize], encodings: Arc<DeviceSchema>) -> DeviceBatch {
+    /// Picks and reorders columns, which then are those of `schema`.
+    pub fn project(&self, columns: &[usize], schema: Arc<DeviceSchema>) -> DeviceBatch {
         let (producer, ready) = (self.producer.clone(), Arc::clone(&self.ready));
-        DeviceBatch {
-            table: self.table.project(columns.iter().copied()),
-            encodings,
-            producer,
-            ready,
-        }
+        DeviceBatch { table: self.table.project(columns.iter().copied()), schema, producer, ready }
     }
 
     /// The same columns under another schema of the same types.
-    pub fn with_schema(self, encodings: Arc<DeviceSchema>) -> DeviceBatch {
-        DeviceBatch { encodings, ..self }
+    pub fn with_schema(self, schema: Arc<DeviceSchema>) -> DeviceBatch {
+        DeviceBatch { schema, ..self }
     }
 
     /// The table, for work queued on `consumer` from now on. The host does not wait,
@@ -84,6 +87,15 @@ impl DeviceBatch {
         consumer.wait_event(&self.ready)?;
         let is_there = consumer.device() == self.producer.device();
         if is_there { Ok(self.table.clone()) } else { self.table.copy_to(consumer) }
+    }
+
+    /// Starts to bring the rows to the host at the link's rate. Waits for the device.
+    pub fn download(&self, batch_rows: usize) -> Result<Download> {
+        let stream = self.side_stream()?;
+        let rows = Selection { table: self.table_on(&stream)?, rows: None };
+        let bytes = PACK_BYTES.min(stream.memory_limit() / LIMIT_PART) as f64;
+        let packs = PackSizing { bytes, in_flight: 3, streams: 2, wrappers: WRAPPERS };
+        Download::of(&stream, Arc::clone(&self.schema), &rows, batch_rows, packs)
     }
 
     /// Brings the rows to the host the slow way, which allocates nothing on the device. Each step
@@ -99,7 +111,7 @@ impl DeviceBatch {
                 // Rows after a gap must not follow an error.
                 let start = std::mem::replace(&mut done, self.table.rows);
                 let (rows, columns) = self.table.read(&self.producer, rows)?;
-                let batches = self.encodings.restore(rows, &columns)?;
+                let batches = self.schema.restore(rows, &columns)?;
                 done = start + rows;
                 Ok(batches)
             })

@@ -13,7 +13,7 @@ use arrow::array::{ArrayRef, RecordBatch};
 
 use crate::algorithms::{Gather, Narrowed, Selection};
 use crate::columns::{DeviceSchema, PackedLayout};
-use crate::cost::BlockSizing;
+use crate::cost::PackSizing;
 use crate::device::{Buffer, HostBuffer, Stream, Transfer};
 use crate::error::Result;
 
@@ -40,7 +40,7 @@ struct InFlight {
 
 /// A pack on the host. Wrapping its arrays takes one thread about as long as the link took for
 /// it, so that is a step of its own, which any thread may take.
-pub struct DownloadedBlock {
+pub struct DownloadedPack {
     pack: PackedLayout,
     memory: HostBuffer,
     encodings: Arc<DeviceSchema>,
@@ -51,7 +51,7 @@ pub trait IntoBatches: Send + 'static {
     fn into_batches(self) -> Result<Vec<RecordBatch>>;
 }
 
-impl IntoBatches for DownloadedBlock {
+impl IntoBatches for DownloadedPack {
     fn into_batches(self) -> Result<Vec<RecordBatch>> {
         restore(&self.encodings, &self.pack.unpack(self.memory))
     }
@@ -70,7 +70,7 @@ impl Download {
         encodings: Arc<DeviceSchema>,
         result: &Selection,
         batch_rows: usize,
-        packs: BlockSizing,
+        packs: PackSizing,
     ) -> Result<Download> {
         Self::narrowed(stream, encodings, result, batch_rows, packs, Vec::new())
     }
@@ -81,7 +81,7 @@ impl Download {
         encodings: Arc<DeviceSchema>,
         result: &Selection,
         batch_rows: usize,
-        packs: BlockSizing,
+        packs: PackSizing,
         narrowed: Vec<Narrowed>,
     ) -> Result<Download> {
         let gather =
@@ -130,16 +130,16 @@ impl Download {
         Ok(())
     }
 
-    fn receive(&mut self, InFlight { pack, block, transfer }: InFlight) -> Result<DownloadedBlock> {
+    fn receive(&mut self, InFlight { pack, block, transfer }: InFlight) -> Result<DownloadedPack> {
         let memory = transfer.wait()?;
         self.free_blocks.push(block);
         self.launch()?;
-        Ok(DownloadedBlock { pack, memory, encodings: Arc::clone(&self.encodings) })
+        Ok(DownloadedPack { pack, memory, encodings: Arc::clone(&self.encodings) })
     }
 }
 
 impl Iterator for Download {
-    type Item = Result<DownloadedBlock>;
+    type Item = Result<DownloadedPack>;
 
     fn next(&mut self) -> Option<Self::Item> {
         let oldest = self.in_flight.pop_front()?;
@@ -171,7 +171,7 @@ fn restore(
             Ok(restored)
         })
     };
-    if encodings.are_flat() || batches.len() == 1 {
+    if encodings.is_flat() || batches.len() == 1 {
         return restore_all(batches);
     }
     let share = batches.len().div_ceil(thread::available_parallelism().map_or(1, usize::from));

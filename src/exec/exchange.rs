@@ -36,7 +36,7 @@ struct Share<'a> {
 }
 
 /// Rows gathered on `device` for one receiving device, which may be the same one.
-struct Consignment {
+struct GatheredRows {
     device: usize,
     table: Table,
     ready: Event,
@@ -109,14 +109,14 @@ impl<'a> Share<'a> {
         }
     }
 
-    fn consign(&self, places: Range<usize>) -> Result<Consignment> {
+    fn consign(&self, places: Range<usize>) -> Result<GatheredRows> {
         let table = take(self.stream, &self.table, &self.order.slice(places))?;
-        Ok(Consignment { device: self.device, table, ready: self.stream.record()? })
+        Ok(GatheredRows { device: self.device, table, ready: self.stream.record()? })
     }
 }
 
 /// Copies `pieces` to `device`, and concatenates them in order.
-fn receive(device: usize, stream: &Stream, mut pieces: Vec<Consignment>) -> Result<Table> {
+fn receive(device: usize, stream: &Stream, mut pieces: Vec<GatheredRows>) -> Result<Table> {
     let rows: usize = pieces.iter().map(|piece| piece.table.rows).sum();
     if rows > MAX_ROWS {
         return Err(stream.over_limit());

@@ -58,16 +58,16 @@ fn measure_host(stream: &Stream, context: f64) -> Result<Host> {
 }
 
 /// Times a series of copies in one direction, on a stream of its own.
-struct DeviceStreams {
+struct CopyTimer {
     stream: Stream,
     block: Buffer<u8>,
     is_up: bool,
 }
 
-impl DeviceStreams {
-    fn new(stream: &Stream, is_up: bool) -> Result<DeviceStreams> {
+impl CopyTimer {
+    fn new(stream: &Stream, is_up: bool) -> Result<CopyTimer> {
         let stream = stream.sibling()?;
-        Ok(DeviceStreams { block: stream.zeros(LARGE_COPY)?, stream, is_up })
+        Ok(CopyTimer { block: stream.zeros(LARGE_COPY)?, stream, is_up })
     }
 
     /// Queues the copies. The closure waits for them.
@@ -82,7 +82,7 @@ impl DeviceStreams {
         Ok(|| copies.into_iter().rev().try_for_each(|copy| copy.wait().map(drop)))
     }
 
-    fn measure(&self, opposite: &DeviceStreams) -> Result<Direction> {
+    fn measure(&self, opposite: &CopyTimer) -> Result<Direction> {
         // A copy's time is taken as a difference, which cancels the cost of starting and waking.
         let each = |count: usize, bytes| -> Result<f64> {
             let [few, more] =
@@ -104,7 +104,7 @@ impl DeviceStreams {
 }
 
 fn measure_link(stream: &Stream) -> Result<Link> {
-    let (up, down) = (DeviceStreams::new(stream, true)?, DeviceStreams::new(stream, false)?);
+    let (up, down) = (CopyTimer::new(stream, true)?, CopyTimer::new(stream, false)?);
     Ok(Link { up: up.measure(&down)?, down: down.measure(&up)? })
 }
 

@@ -1,16 +1,17 @@
 //! Moves an operator's rows up, through the device and down, overlapping what can overlap.
 //!
 //! ```text
-//! source 0 --Uploader---.                               .--> Download: gather | copy | wrap
-//! source 1 --Uploader---+--> Shard: concatenate, work  ---+
-//! Device batch -----------'                               `--> Device batch, to the next operator
+//! source 0 -- Uploader --.                                 .--> Download: gather | copy | wrap
+//! source 1 -- Uploader --+--> Shard: concatenate, Sink  ---+
+//! DeviceBatch -----------'                                 `--> DeviceBatch, for the next operator
 //! ```
 //!
-//! A [`SinkState`] has a shard for each device, and turns to runs if the rows do not fit.
+//! A [`SinkState`] has a shard for each device, and spills sorted runs if the rows do not fit.
 //!
 //! Nothing here knows DataFusion or an async runtime. Functions that may wait for the device say so.
 
 mod admission;
+mod batch_uploader;
 mod buffered;
 mod describe;
 mod device_batch;
@@ -18,7 +19,6 @@ mod download;
 mod exchange;
 mod measure;
 mod output;
-mod overflow;
 mod plan;
 mod profiles;
 mod runs;
@@ -29,12 +29,15 @@ mod sieve;
 mod sink;
 mod sinks;
 mod sizing;
+mod spill;
+mod spill_state;
 mod splitters;
 mod uploader;
 
 pub use admission::Permit;
+pub use batch_uploader::BatchUploader;
 pub use device_batch::{DeviceBatch, Leftover};
-pub use download::{Download, DownloadedBlock, IntoBatches};
+pub use download::{Download, DownloadedPack, IntoBatches};
 pub use measure::measure_hardware;
 pub use output::{OutputTarget, SinkOutput, SinkOutputs};
 #[cfg(doc)]

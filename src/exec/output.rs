@@ -2,7 +2,7 @@
 
 use arrow::array::RecordBatch;
 
-use super::{DeviceBatch, DownloadedBlock, IntoBatches, Leftover};
+use super::{DeviceBatch, DownloadedPack, IntoBatches, Leftover};
 use crate::error::{Error, Result};
 
 /// How the consumer would like the result.
@@ -13,7 +13,7 @@ pub struct OutputTarget {
 }
 
 /// Some of a result.
-pub enum SinkOutput<Rows = DownloadedBlock> {
+pub enum SinkOutput<Rows = DownloadedPack> {
     /// Work was done that has no output yet. It is a chance to cancel.
     Pending,
     Host(Rows),

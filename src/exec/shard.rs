@@ -8,8 +8,8 @@ use arrow::compute::concat_batches;
 use parking_lot::Mutex;
 
 use super::buffered::{Buffered, BufferedTable};
-use super::overflow::Spilling;
 use super::runs::RunStore;
+use super::spill_state::Spilling;
 use super::{DeviceBatch, Download, Leftover, Permit, SinkInput, SinkPlan, Sizing};
 use crate::algorithms::{Selection, concat, sorted_rows};
 use crate::columns::Table;
@@ -34,7 +34,7 @@ pub struct Shard {
     pub sizing: Sizing,
     pub(super) buffered: Mutex<Buffered>,
     /// `None` if all rows must fit the device.
-    pub(super) overflow: Option<Spilling>,
+    pub(super) spilling: Option<Spilling>,
     /// The rows that came, counting those that a top-k has dropped.
     arrived: AtomicUsize,
     took_device_batches: AtomicBool,
@@ -49,15 +49,15 @@ impl Shard {
 
     pub(super) fn with_runs(store: Arc<RunStore>, stream: Stream, sizing: Sizing) -> Arc<Shard> {
         let shard = Shard::new(Arc::clone(&store.plan), stream, sizing);
-        Arc::new(Shard {
-            overflow: shard.plan.is_divisible().then(|| Spilling::new(store)),
-            ..shard
-        })
+        let spilling = shard.plan.is_divisible().then(|| Spilling::new(store));
+        let shard = Arc::new(Shard { spilling, ..shard });
+        shard.serve_requests();
+        shard
     }
 
     fn new(plan: Arc<SinkPlan>, stream: Stream, sizing: Sizing) -> Shard {
-        let (buffered, overflow, arrived, took_device_batches, bound) = Default::default();
-        Shard { plan, stream, sizing, buffered, overflow, arrived, took_device_batches, bound }
+        let (buffered, spilling, arrived, took_device_batches, bound) = Default::default();
+        Shard { plan, stream, sizing, buffered, spilling, arrived, took_device_batches, bound }
     }
 
     /// Claims the device memory that the shard is expected to need.
@@ -75,7 +75,7 @@ impl Shard {
     }
 
     pub(super) fn slab_bytes(&self) -> usize {
-        let on_host = self.overflow.as_ref().map_or(usize::MAX, |it| it.store.host.limit());
+        let on_host = self.spilling.as_ref().map_or(usize::MAX, |it| it.store.host.limit());
         let slabs =
             SLABS_PART * self.sizing.shards_on_device * self.sizing.workload.sources as usize;
         let most = self.stream.memory_limit().min(on_host) / slabs.max(1);
@@ -83,7 +83,7 @@ impl Shard {
     }
 
     /// The keys of a top-k's k-th row so far, as one flat value each. It is `None` until rows have
-    /// been compact, and no row that fails to precede it is needed.
+    /// been dropped, and no row that fails to precede it is needed.
     pub fn bound(&self) -> Option<Arc<[ArrayRef]>> {
         self.bound.lock().clone()
     }
@@ -104,7 +104,7 @@ impl Shard {
     ) -> Result<T> {
         let mut buffered = self.buffered.lock();
         let rows = buffered.rows + tables.iter().map(|table| table.rows).sum::<usize>();
-        if rows > MAX_ROWS && self.overflow.is_none() {
+        if rows > MAX_ROWS && self.spilling.is_none() {
             return Err(Error::Unsupported(format!(
                 "a GPU operator takes at most {MAX_ROWS} rows"
             )));
@@ -221,7 +221,7 @@ impl Shard {
         }
     }
 
-    /// A sort's order alone, as positions in the input. The shard must not have compact rows.
+    /// A sort's order alone, as positions in the input. The shard must not have dropped rows.
     pub fn finish_to_indices(&self) -> Result<Vec<u32>> {
         let order = self.finish(|result, _| self.stream.read(&result.rows(&self.stream)?))?;
         Ok(order.unwrap_or_default())

@@ -17,22 +17,21 @@ use super::{
     SinkOutputs, SinkPlan, Sizing,
 };
 use crate::algorithms::{Narrowed, Selection, narrow};
-use crate::cost::{BlockSizing, Narrowable, Workload};
+use crate::cost::{Narrowable, PackSizing, Workload};
 use crate::device::{MAX_ROWS, Resources};
 use crate::error::{Error, Result};
 
 pub struct SinkState {
     pub shards: Vec<Arc<Shard>>,
-    /// For all the rows.
+    /// The sizing for the rows of all shards together.
     pub sizing: Sizing,
-    /// Set once the work is done, or its merge has begun.
+    /// The forecast is set once the work is done, or its merge has begun.
     pub forecast: OnceLock<Forecast>,
     /// How many runs were formed.
     pub run_count: AtomicUsize,
-    /// One for each shard.
     pub shares: Shares,
     store: Arc<RunStore>,
-    /// Those that the shards have given up.
+    /// The runs that the shards have given up.
     runs: Mutex<Vec<Run>>,
 }
 
@@ -57,7 +56,7 @@ impl SinkState {
         Ok(SinkState { shards, sizing, forecast, run_count, shares, store, runs })
     }
 
-    /// The shard for the rows of `source` that follow so many.
+    /// The shard that takes the rows of `source` from the offset `rows` on.
     pub fn shard_for(&self, source: usize, rows: usize) -> &Arc<Shard> {
         &self.shards[self.shares.share_for(source, rows)]
     }
@@ -69,6 +68,7 @@ impl SinkState {
     /// Does the work, or begins it. After an error that allows it, [`Self::drain_to_host`] still has
     /// every row that can be in the result. Waits for the devices.
     pub fn finish(&self, target: OutputTarget) -> Result<SinkOutputs> {
+        self.shards.iter().try_for_each(|shard| shard.refuse_requests())?;
         if !self.has_rows() {
             return Ok(Box::new(std::iter::empty()));
         }
@@ -77,7 +77,8 @@ impl SinkState {
         };
         if self.shards.iter().all(fits) {
             let whole = match &self.shards[..] {
-                [shard] => self.finish_alone(shard, target),
+                [shard] if self.store.plan.is_divisible() => self.finish_alone(shard, target),
+                [shard] => shard.with_room(|| self.finish_alone(shard, target)),
                 _ => self.finish_together(target),
             };
             if !whole.as_ref().is_err_and(Error::is_over_limit) || !self.store.plan.is_divisible() {
@@ -90,9 +91,15 @@ impl SinkState {
             self.shards.iter().map(|shard| shard.take_runs()).collect::<Result<Vec<_>>>()?;
         runs.extend(taken.into_iter().flatten());
         self.run_count.store(runs.len(), Relaxed);
-        let lanes = MergeStreams::reserve(self, &self.store, &runs)?;
-        self.forecast.get_or_init(|| lanes.forecast.clone());
-        Ok(Box::new(Merge::start(&self.store, &mut runs, lanes, target)?))
+        let streams = MergeStreams::reserve(
+            &self.shards,
+            &self.sizing,
+            |one| self.whole(one),
+            &self.store,
+            &runs,
+        )?;
+        self.forecast.get_or_init(|| streams.forecast.clone());
+        Ok(Box::new(Merge::start(&self.store, &mut runs, streams, target)?))
     }
 
     fn finish_alone(&self, shard: &Shard, target: OutputTarget) -> Result<SinkOutputs> {
@@ -128,7 +135,7 @@ impl SinkState {
     }
 
     fn finish_together(&self, target: OutputTarget) -> Result<SinkOutputs> {
-        let loaded = self.shards.iter().find(|shard| shard.has_rows()).expect("the team has rows");
+        let loaded = self.shards.iter().find(|shard| shard.has_rows()).expect("the sink has rows");
         let workload = self.whole(loaded.workload_over(&loaded.buffered.lock().parts()[0].table));
         let stages = self.sizing.machine.stages_on(&workload, self.shards.len());
         let forecast = Forecast { stages, ..self.sizing.forecast(workload) };
@@ -137,7 +144,7 @@ impl SinkState {
             let has_room = || self.store.host.lease_if_spare(result.table.bytes()).is_some();
             let packs = forecast.pace.packs;
             let in_flight = if device > 0 && has_room() { usize::MAX } else { packs.in_flight };
-            let packs = BlockSizing { in_flight, ..packs };
+            let packs = PackSizing { in_flight, ..packs };
             self.send(&self.shards[device], result, target, packs, Vec::new())
         })?;
         self.shards.iter().for_each(|shard| *shard.buffered.lock() = Default::default());
@@ -151,7 +158,7 @@ impl SinkState {
         shard: &Shard,
         result: Selection,
         target: OutputTarget,
-        packs: BlockSizing,
+        packs: PackSizing,
         narrowed: Vec<Narrowed>,
     ) -> Result<SinkOutputs> {
         let (stream, output) = (&shard.stream, Arc::clone(&shard.plan.output));
@@ -169,13 +176,14 @@ impl SinkState {
     }
 
     /// One shard's `workload`, with the rows and sources of all.
-    pub(super) fn whole(&self, workload: Workload) -> Workload {
+    fn whole(&self, workload: Workload) -> Workload {
         let rows = self.shards.iter().map(|shard| shard.arrived()).sum::<usize>() as f64;
         Workload { rows, sources: self.sizing.workload.sources, ..workload }
     }
 
     /// Gives up all rows, for the CPU to take over. Those of one source keep their order.
     pub fn drain_to_host(&self, batch_rows: usize) -> Result<Vec<Leftover>> {
+        self.shards.iter().try_for_each(|shard| shard.refuse_requests())?;
         let read_back = |run: Run| run.read_back(&self.store, 0, batch_rows);
         let mut rows: Vec<_> = self.runs.lock().drain(..).map(read_back).collect();
         for shard in &self.shards {

@@ -8,7 +8,7 @@ use crate::error::Result;
 /// A shard that is predicted to finish within this many seconds gets a high-priority stream.
 const SHORT: f64 = 5e-3;
 /// The most bytes in a slab, whose strings have 32-bit offsets.
-const LARGEST_CHUNK: f64 = (1 << 30) as f64;
+const LARGEST_SLAB: f64 = (1 << 30) as f64;
 
 #[derive(Clone)]
 pub struct Sizing {
@@ -67,7 +67,7 @@ impl Sizing {
             Some(rows) => {
                 let rows = (rows as f64)
                     .min(1.1 * workload.rows / workload.busy_sources() + workload.batch_rows);
-                (1.01 * rows * workload.steps[0].input.bytes).min(LARGEST_CHUNK)
+                (1.01 * rows * workload.steps[0].input.bytes).min(LARGEST_SLAB)
             }
             None => self.machine.slab_bytes(workload),
         }

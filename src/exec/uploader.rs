@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 /// Each of a top-k's first chunks is this many times the last, so that its bound comes early.
 const TOP_K_GROWTH: usize = 8;
 
-/// Sources work side by side, each on its own thread or workload. A row stays here until the shard has
+/// Sources work side by side, each on its own thread or task. A row stays here until the shard has
 /// it, so none is lost if an allocation fails.
 pub struct Uploader {
     pub shard: Arc<Shard>,

@@ -10,6 +10,6 @@ mod source;
 mod stored;
 
 pub use self::footer::{arrow_schema, with_int96_unit, with_statistics};
-pub use self::reader::{CheckedReaders, FooterReader, is_encrypted, is_stock, selects_rows};
+pub use self::reader::{CheckedReaders, FooterReader, is_encrypted, selects_rows};
 pub use self::source::{Local, Source};
 pub use self::stored::{Store, StoredFile};

@@ -1,7 +1,6 @@
 //! Readers through which the parquet crate sees one version of a file, and only intact pages.
 
 use std::fmt;
-use std::io::Write;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -167,16 +166,6 @@ impl AsyncFileReader for Reader {
         let page_index = options.map_or(PageIndexPolicy::Skip, |it| it.column_index_policy());
         async move { Ok(Arc::clone(&self.open(page_index).await?.footer)) }.boxed()
     }
-}
-
-/// Whether `factory` is DataFusion's or ours, which read from the object store. It cannot be
-/// downcast, so this goes by the name that it prints.
-pub fn is_stock(factory: &dyn ParquetFileReaderFactory) -> bool {
-    let mut start = [0; 40];
-    let _ = write!(&mut start[..], "{factory:?}"); // Stops short of printing a whole cache.
-    ["CheckedReaders {", "CachedParquetFileReaderFactory {", "DefaultParquetFileReaderFactory {"]
-        .iter()
-        .any(|name| start.starts_with(name.as_bytes()))
 }
 
 pub fn is_encrypted(source: &ParquetSource) -> bool {

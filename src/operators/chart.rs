@@ -34,13 +34,13 @@ pub struct Mark {
 }
 
 /// Its marks ascend.
-pub struct DeviceStreams {
+pub struct Lane {
     pub name: String,
     pub marks: Vec<Mark>,
 }
 
 /// Each group of lanes under its heading, over one axis of time.
-pub fn draw(groups: &[(&str, Vec<DeviceStreams>)]) -> String {
+pub fn draw(groups: &[(&str, Vec<Lane>)]) -> String {
     let marks = groups.iter().flat_map(|(_, lanes)| lanes).flat_map(|lane| &lane.marks);
     let last = marks.map(|mark| mark.seconds.end).fold(1e-6, f64::max);
     let x = |seconds: f64| PLOT.start + seconds / last * (PLOT.end - PLOT.start);

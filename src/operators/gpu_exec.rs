@@ -77,15 +77,21 @@ impl GpuExec {
         consumer: Option<Consumer>,
     ) -> Result<BatchStream> {
         let inputs = self.children().into_iter().map(|plan| input(plan, context));
+        let inputs = inputs.collect::<Result<Vec<_>>>()?;
+        // A streaming operator ends a region whose rows a sink has put on the device.
+        let ends_region = consumer.is_none()
+            && matches!(self.role(), Role::Streaming)
+            && inputs.iter().any(|input| input.is_on_device && input.has_sink);
         let driver = Driver {
             name: self.operator.name(),
             settings: self.settings.clone(),
             status: Arc::clone(&self.status),
             partition,
             context: Arc::clone(context),
-            consumer,
+            consumer: consumer.or_else(|| ends_region.then(Consumer::default)),
         };
-        self.operator.execute(driver, &inputs.collect::<Result<Vec<_>>>()?)
+        let batches = self.operator.execute(driver.clone(), &inputs)?;
+        Ok(if ends_region { driver.download(batches) } else { batches })
     }
 }
 
@@ -97,7 +103,8 @@ fn input<'a>(plan: &'a Plan, context: &'a Arc<TaskContext>) -> Result<Input<'a>>
         _ => Ok(plan.execute(partition, Arc::clone(context))?.map_ok(Batch::Host).boxed()),
     };
     let has_sink = plan.exists(|below| Ok(GpuExec::sink(below).is_some()))?;
-    Ok(Input { plan, has_sink, open: Box::new(open) })
+    let is_on_device = GpuExec::gives_device_batches(plan);
+    Ok(Input { plan, is_on_device, has_sink, open: Box::new(open) })
 }
 
 impl fmt::Debug for GpuExec {

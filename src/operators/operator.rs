@@ -83,10 +83,3 @@ pub trait GpuOperator: Any + Send + Sync {
         internal_err!("{} cannot drop columns", self.name())
     }
 }
-
-/// What follows the name in the line that EXPLAIN has for a `stock` operator.
-pub fn details_of(stock: &Plan, format: DisplayFormatType) -> Vec<String> {
-    let line = std::fmt::from_fn(|f| stock.fmt_as(format, f)).to_string();
-    let details = line.strip_prefix(stock.name()).unwrap_or(&line).trim_start_matches(':').trim();
-    Vec::from_iter((!details.is_empty()).then(|| details.to_string()))
-}

@@ -7,7 +7,7 @@ use std::time::Instant;
 use datafusion::execution::TaskContext;
 use parking_lot::Mutex;
 
-use super::chart::{DeviceStreams, Mark, Shade, draw};
+use super::chart::{Lane, Mark, Shade, draw};
 use crate::device::{Activity, Span, Stream, Trace};
 use crate::error::Result;
 
@@ -96,7 +96,7 @@ impl Track {
     }
 
     /// The prediction, and then each stream. `clock` is where the last prediction ended.
-    fn lanes(&self, origin: Instant, clock: &mut f64) -> Result<Vec<DeviceStreams>> {
+    fn lanes(&self, origin: Instant, clock: &mut f64) -> Result<Vec<Lane>> {
         let seconds = |moment: Instant| moment.duration_since(origin).as_secs_f64();
         let mut marks = Vec::new();
         if let Some(Prediction { stages, follows_input, .. }) = self.prediction.get() {
@@ -106,14 +106,11 @@ impl Track {
                 *clock += length;
             }
         }
-        let mut lanes = vec![DeviceStreams { name: "predicted".to_string(), marks }];
+        let mut lanes = vec![Lane { name: "predicted".to_string(), marks }];
 
         for Span { stream, activity, start, end } in self.trace.take()? {
             if stream + 1 == lanes.len() {
-                lanes.push(DeviceStreams {
-                    name: format!("stream {}", stream + 1),
-                    marks: Vec::new(),
-                });
+                lanes.push(Lane { name: format!("stream {}", stream + 1), marks: Vec::new() });
             }
             let (shade, name) = match activity {
                 Activity::Upload => (Shade::Upload, Shade::Upload.name()),

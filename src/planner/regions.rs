@@ -1,28 +1,34 @@
 //! A region is a subtree whose rows stay on the device. It grows down from each GPU sink, through all
 //! the operators that the GPU can stream, to Parquet scans and other sinks. Whatever ends it gets a note
-//! that says why.
+//! that says why. It also takes in a filter above the sink, and a widening projection over rows from the
+//! host, since each leaves fewer bytes to cross the link.
 
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
 use datafusion::physical_expr::projection::ProjectionExprs;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::union::UnionExec;
-use datafusion::physical_plan::{Partitioning, replace_children_if_necessary};
-
-use super::Plan;
-use super::scans::{self, Split};
-use crate::cost::Reading;
-use crate::operators::{
-    Evaluate, GpuExec, OnCpuExec, ParquetScan, Role, ScanPolicy, Segments, Settings, Sort,
-    StockScan, TopK, Union,
+use datafusion::physical_plan::{
+    ExecutionPlanProperties, Partitioning, replace_children_if_necessary,
 };
 
-/// Comes once all sinks are placed.
+use super::scans::{self, Split};
+use super::{Plan, past};
+use crate::columns::DeviceSchema;
+use crate::cost::Reading;
+use crate::operators::{
+    Decision, Evaluate, GpuExec, OnCpuExec, ParquetScan, Role, ScanPolicy, Segments, Settings,
+    Sort, StockScan, TopK, Union,
+};
+
+/// Makes a region of each GPU sink in `plan`.
 pub fn grow(plan: Plan, policy: ScanPolicy) -> Result<Plan> {
     let visit = |plan: Plan| {
         let Some(sink) = GpuExec::sink(&plan) else { return Ok(Transformed::no(plan)) };
@@ -34,7 +40,31 @@ pub fn grow(plan: Plan, policy: ScanPolicy) -> Result<Plan> {
         };
         replace_children_if_necessary(plan, vec![input]).map(Transformed::yes)
     };
-    plan.transform_up(visit).data()
+    plan.transform_up(visit)?.data.transform_down(|plan| end_at_filter(plan, policy)).data()
+}
+
+/// Takes `plan` into the region below it, if it is a filter that the GPU can evaluate. A merge or a
+/// coalesce right above that filter is left with one input, as the device needs no partitions.
+fn end_at_filter(plan: Plan, policy: ScanPolicy) -> Result<Transformed<Plan>> {
+    let merges = plan.is::<SortPreservingMergeExec>() || plan.is::<CoalescePartitionsExec>();
+    let top = if merges { plan.children()[0] } else { &plan };
+    let can_stream = |plan: &Plan| is_round_robin(plan) || Evaluate::replacing(plan).is_some();
+    let filter = past(top, |plan| merges && plan.is::<ProjectionExec>() && can_stream(plan));
+    let below = past(&filter, |plan| filter.is::<FilterExec>() && can_stream(plan));
+    let sink = GpuExec::sink(&below).filter(|_| GpuExec::gives_device_batches(&below));
+    let Some(sink) = sink.filter(|_| filter.is::<FilterExec>()) else {
+        return Ok(Transformed::no(plan));
+    };
+    let on_gpu = Region { settings: &sink.settings, policy }.extend(top, None)?;
+    let partitions = top.output_partitioning().partition_count();
+    Ok(Transformed::yes(if merges {
+        replace_children_if_necessary(plan, vec![on_gpu])?
+    } else if on_gpu.output_partitioning().partition_count() < partitions {
+        // The operators above keep their partitions, and so their cores.
+        Arc::new(RepartitionExec::try_new(on_gpu, Partitioning::RoundRobinBatch(partitions))?)
+    } else {
+        on_gpu
+    }))
 }
 
 /// A guess at what the GPU would decode for a sink over `input`, before any footer is read. `None`
@@ -75,6 +105,7 @@ impl Region<'_> {
         } else if !is_expression && !is_round_robin(plan) && !plan.is::<UnionExec>() {
             return Ok(edge(plan, format!("the GPU has no {}", plan.name())));
         }
+        let may_begin = top_k.is_none() && self.is_worth_an_upload(plan);
         let top_k = top_k.map(|top_k| top_k_below(plan, top_k)).transpose()?.flatten();
         let inputs = plan.children().into_iter().map(|input| self.extend(input, top_k.clone()));
         let mut inputs = inputs.collect::<Result<Vec<_>>>()?;
@@ -88,7 +119,18 @@ impl Region<'_> {
         let union = || Union::replacing(&stock).map(|union| GpuExec::plan(union, settings()));
         let on_gpu =
             || Evaluate::replacing(&stock).map(|it| GpuExec::plan(it, settings())).or_else(union);
-        Ok(is_on_device.then(on_gpu).flatten().unwrap_or(stock))
+        Ok((is_on_device || may_begin).then(on_gpu).flatten().unwrap_or(stock))
+    }
+
+    /// Whether `plan` is a projection that adds columns, below a sink that is sure to run on the GPU.
+    fn is_worth_an_upload(&self, plan: &Plan) -> bool {
+        let widens = |projection: &ProjectionExec| {
+            let input = projection.input().schema();
+            (1..projection.expr().len()).contains(&input.fields().len())
+                && DeviceSchema::new(input).is_ok()
+        };
+        matches!(self.settings.decision, None | Some(Decision::Gpu(_)))
+            && plan.downcast_ref().is_some_and(widens)
     }
 
     fn scan(&self, plan: &Plan, stock: StockScan, top_k: Option<TopK>) -> Result<Plan> {

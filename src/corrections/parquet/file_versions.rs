@@ -23,9 +23,9 @@ use parking_lot::Mutex;
 
 use super::with_source;
 use crate::files::{
-    CheckedReaders, Store, StoredFile, is_encrypted, is_stock, selects_rows, sort_order,
-    with_statistics,
+    CheckedReaders, Store, StoredFile, is_encrypted, selects_rows, sort_order, with_statistics,
 };
+use crate::printed::reads_from_store;
 
 /// The version of each file that the scans of one query read, by its URL.
 #[derive(Debug, Default)]
@@ -38,7 +38,7 @@ pub fn with_checked_reader(
     runtime: &RuntimeEnv,
 ) -> Result<Option<FileScanConfig>> {
     let factory = source.parquet_file_reader_factory();
-    if is_encrypted(source) || factory.is_some_and(|it| !is_stock(it.as_ref())) {
+    if is_encrypted(source) || factory.is_some_and(|it| !reads_from_store(it.as_ref())) {
         return Ok(None);
     }
     let readers = Arc::new(CheckedReaders(Store::at(&config.object_store_url, runtime)?));

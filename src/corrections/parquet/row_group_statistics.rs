@@ -27,12 +27,12 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::with_source;
-use crate::files::is_stock;
+use crate::printed::reads_from_store;
 
 pub fn correct(config: &FileScanConfig, source: &ParquetSource) -> Option<FileScanConfig> {
     let (predicate, inner) = (source.filter()?, source.parquet_file_reader_factory()?);
     let wants_index =
-        source.table_parquet_options().global.enable_page_index && is_stock(inner.as_ref());
+        source.table_parquet_options().global.enable_page_index && reads_from_store(inner.as_ref());
     let factory = Arc::new(Factory { inner: Arc::clone(inner), predicate, wants_index });
     Some(with_source(config, source.clone().with_parquet_file_reader_factory(factory)))
 }

@@ -17,6 +17,7 @@ use super::function::StandIn;
 use super::stock_window::Called;
 use super::{Expr, filters};
 use crate::corrections::aggregates::uncorrected;
+use crate::printed;
 
 #[derive(Clone, Debug)]
 pub struct WindowCall {
@@ -30,18 +31,14 @@ pub struct WindowCall {
 }
 
 impl WindowCall {
-    /// `None` if the expression hides a part. DataFusion shows IGNORE NULLS, reversal and whether
-    /// there is a FILTER only in the last fields of its debug text, which no name or literal can
-    /// follow.
+    /// `None` if the expression hides a part.
     pub fn of(function: &dyn WindowExpr) -> Option<WindowCall> {
         if let Some(stand_in) = StandIn::of(function) {
             return Some(stand_in.call.clone());
         }
         match Called::by(function)? {
             Called::Function(call) => {
-                let text = format!("{call:?}");
-                let (_, flags) = text.strip_suffix(" }")?.rsplit_once("is_reversed: ")?;
-                let (is_reversed, ignore_nulls) = flags.split_once(", ignore_nulls: ")?;
+                let (is_reversed, ignore_nulls) = printed::flags_of(call)?;
                 // `lead` and `lag` give an untyped NULL the type of their default.
                 let mut arguments = function.expressions();
                 arguments.extend(call.args().iter().skip(arguments.len()).cloned());
@@ -49,15 +46,14 @@ impl WindowCall {
                     callee: Arc::clone(call.fun()).into(),
                     arguments,
                     filter: None,
-                    ignore_nulls: ignore_nulls.parse().ok()?,
+                    ignore_nulls,
                     is_distinct: false,
-                    is_reversed: is_reversed.parse().ok()?,
+                    is_reversed,
                 })
             }
             Called::Aggregate(call) => {
                 let (arguments, filter) = filters::split(call.expressions());
-                let shows_all =
-                    filter.is_some() || format!("{function:?}").ends_with("filter: None }");
+                let shows_all = filter.is_some() || printed::has_no_filter(function);
                 shows_all.then(|| WindowCall {
                     callee: Arc::new(call.fun().clone()).into(),
                     arguments,

@@ -18,7 +18,7 @@ pub struct RunGenerator {
     arrivals: Stream,
     reservation: Reservation,
     weight: usize,
-    coming_down: Option<Download>,
+    downloading: Option<Download>,
     runs: Vec<Run>,
     _transfers: Lease,
 }
@@ -31,14 +31,14 @@ impl RunGenerator {
             arrivals: arrivals.clone(),
             reservation: Reservation::beside(arrivals)?,
             weight,
-            coming_down: None,
+            downloading: None,
             runs: Vec::new(),
         })
     }
 
     /// Counts the runs, including one that is still being downloaded.
     pub fn count(&self) -> usize {
-        self.runs.len() + usize::from(self.coming_down.is_some())
+        self.runs.len() + usize::from(self.downloading.is_some())
     }
 
     /// Generates runs until no more than the weight `left` is buffered, and waits for the device.
@@ -56,7 +56,7 @@ impl RunGenerator {
             buffered.lock().put_back(rows);
             if !error.is_over_limit() {
                 return Err(error);
-            } else if self.coming_down.is_some() {
+            } else if self.downloading.is_some() {
                 self.settle()?;
             } else if weight / 2 >= lightest(&self.arrivals) {
                 weight /= 2;
@@ -81,13 +81,20 @@ impl RunGenerator {
         let sorted = in_order(&stream, table, &store.plan.order(), store.plan.limit)?;
         self.settle()?;
         let bytes = (bytes as f64 * sorted.len() as f64 / rows.rows as f64) as usize;
-        self.coming_down = Some(store.bring_down(&stream, &sorted, bytes)?);
+        self.downloading = Some(store.download(&stream, &sorted, bytes)?);
+        Ok(())
+    }
+
+    /// Gives back all its device memory, until it next generates a run. Waits for the device.
+    pub fn release(&mut self) -> Result<()> {
+        self.settle()?;
+        self.reservation = Reservation::beside(&self.arrivals)?;
         Ok(())
     }
 
     /// Waits for the run that is being downloaded, and keeps it.
     fn settle(&mut self) -> Result<()> {
-        let Some(download) = self.coming_down.take() else { return Ok(()) };
+        let Some(download) = self.downloading.take() else { return Ok(()) };
         let mut run = Run::default();
         run.extend(&self.store, download, self.weight)?;
         self.runs.push(run);

@@ -9,11 +9,11 @@ use std::sync::Arc;
 
 use arrow::error::ArrowError;
 
-use super::lanes::{DeviceStreams, MergeStreams};
 use super::passes::Passes;
+use super::streams::{DeviceStreams, MergeStreams};
 use super::{Lease, Run, RunStore};
 use crate::algorithms::{Selection, Sliced, take};
-use crate::cost::BlockSizing;
+use crate::cost::PackSizing;
 use crate::device::Reservation;
 use crate::error::{Error, Result};
 use crate::exec::{DeviceBatch, Download, OutputTarget, SinkOutput};
@@ -41,7 +41,7 @@ pub struct Merge {
 struct Outlet {
     store: Arc<RunStore>,
     target: OutputTarget,
-    packs: BlockSizing,
+    packs: PackSizing,
 }
 
 enum Outgoing {
@@ -54,17 +54,17 @@ impl Merge {
     pub fn start(
         store: &Arc<RunStore>,
         runs: &mut Vec<Run>,
-        lanes: MergeStreams,
+        streams: MergeStreams,
         target: OutputTarget,
     ) -> Result<Merge> {
-        let MergeStreams { lanes, reservations, slicing, forecast } = lanes;
+        let MergeStreams { devices, reservations, slicing, forecast } = streams;
         let (step, packs) = (&forecast.workload.steps[0], forecast.pace.packs);
         let slice_bytes =
             (slicing.heaviest * step.input.bytes.max(1.0) / step.row_weight()) as usize;
-        let depth = slicing.depth * lanes.len();
+        let depth = slicing.depth * devices.len();
         let transfers = store.host.lease(2 * (depth + 1) * slicing.weight as usize)?;
         Ok(Merge {
-            passes: Passes::new(Arc::clone(store), std::mem::take(runs), lanes, slicing)?,
+            passes: Passes::new(Arc::clone(store), std::mem::take(runs), devices, slicing)?,
             next: 0,
             sliced: store.plan.segmented().map(|work| Sliced::new(work, slice_bytes)),
             wanted: store.plan.limit,
@@ -79,7 +79,7 @@ impl Merge {
     /// Makes the next result, or `None` at the end. A failed allocation changes nothing.
     fn produce(&mut self) -> Result<Option<Outgoing>> {
         let (slices, outlet) = (&mut self.passes.slices, &self.outlet);
-        let lane = slices.lane_of(self.next).clone();
+        let lane = slices.streams_of(self.next).clone();
         let output = match &mut self.sliced {
             Some(sliced) => {
                 let mut get = |number| {
@@ -106,7 +106,7 @@ impl Merge {
     }
 
     /// Backs off after an error. Returns `None` to try again, or else the rows left for the CPU.
-    fn give_way(&mut self, reason: Error) -> Result<Option<SinkOutput>> {
+    fn back_off(&mut self, reason: Error) -> Result<Option<SinkOutput>> {
         if !reason.allows_fallback() {
             return Err(reason);
         }
@@ -124,7 +124,9 @@ impl Merge {
         }
         let mut buffered = None;
         if let Some(sliced) = self.sliced.as_ref().filter(|_| is_last) {
-            let Some(remainder) = sliced.remainder() else { return Err(half_out(&reason)) };
+            let Some(remainder) = sliced.remainder() else {
+                return Err(mid_partition_error(&reason));
+            };
             (buffered, self.next) = remainder;
         }
         if reason.is_over_limit() && self.passes.slices.lighten_from(self.next) {
@@ -132,7 +134,7 @@ impl Merge {
             return Ok(None);
         }
         let (stream, batch_rows) =
-            (&self.passes.slices.lane_of(0).kernels, self.outlet.target.batch_rows);
+            (&self.passes.slices.streams_of(0).kernels, self.outlet.target.batch_rows);
         let mut rows =
             DeviceBatch::leftovers(stream, &store.plan.payload, buffered.iter(), batch_rows)?;
         rows.extend(self.passes.leave_from(self.next, batch_rows));
@@ -165,7 +167,7 @@ impl Merge {
                 None if self.has_ended => return Ok(None),
                 front => {
                     front.into_iter().for_each(|front| self.outgoing.push_front(front));
-                    self.work().or_else(|error| self.give_way(error))?
+                    self.work().or_else(|error| self.back_off(error))?
                 }
             };
             if output.is_some() {
@@ -175,7 +177,7 @@ impl Merge {
     }
 }
 
-fn half_out(reason: &Error) -> Error {
+fn mid_partition_error(reason: &Error) -> Error {
     Error::Arrow(ArrowError::MemoryError(format!(
         "a window cannot go on on the GPU: {reason}. The CPU cannot take over in the middle of a \
          partition. Raise gpu.memory_limit, or run `SET gpu.placement = never`."
@@ -211,7 +213,7 @@ impl Outlet {
                 table => return DeviceBatch::new(exit, output, table?).map(Outgoing::Device),
             }
         }
-        let packs = BlockSizing { in_flight: usize::MAX, streams: 2, ..self.packs };
+        let packs = PackSizing { in_flight: usize::MAX, streams: 2, ..self.packs };
         Download::of(kernels, output, result, self.target.batch_rows, packs)
             .map(|download| Outgoing::Host(Box::new(download)))
     }

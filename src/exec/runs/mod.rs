@@ -13,16 +13,16 @@
 mod block;
 mod generator;
 mod host;
-mod lanes;
 mod merge;
 mod passes;
 mod run;
 mod slices;
 mod store;
+mod streams;
 
 pub use generator::{RunGenerator, lightest};
 pub use host::{Host, Lease, Spilled, Unlimited};
-pub use lanes::MergeStreams;
 pub use merge::Merge;
 pub use run::Run;
 pub use store::RunStore;
+pub use streams::MergeStreams;

@@ -24,7 +24,7 @@ const LIGHTEST_SPAN: usize = 1 << 10;
 pub struct Run {
     pub rows: usize,
     /// The largest splitter error, as a weight: that of the heaviest span less its last row.
-    pub blur: usize,
+    pub split_error: usize,
     pub marks: Vec<MarkedSpans>,
     /// The blocks that have not been merged yet, each with its range of rows.
     blocks: VecDeque<(Range<usize>, Block)>,
@@ -61,7 +61,8 @@ impl Run {
         });
         let keys = keys.collect::<Result<_>>()?;
 
-        self.blur = self.blur.max(spans[0].weight - spans[0].weight / spans[0].rows.len());
+        self.split_error =
+            self.split_error.max(spans[0].weight - spans[0].weight / spans[0].rows.len());
         self.rows = rows.end;
         self.marks.push(MarkedSpans { spans, keys });
         self.blocks.push_back((rows, block));

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::generator::lightest;
-use super::lanes::DeviceStreams;
+use super::streams::DeviceStreams;
 use super::{Run, RunStore};
 use crate::algorithms::{Selection, in_order};
 use crate::columns::Assembly;
@@ -27,58 +27,58 @@ pub struct Slices {
     runs: Vec<Run>,
     splitters: Splitters,
     /// The devices' streams, which take the slices in turn.
-    lanes: Vec<DeviceStreams>,
+    devices: Vec<DeviceStreams>,
     weight: usize,
     depth: usize,
     /// The starts of the slices so far, and of the next.
     cuts: Vec<Cut>,
     /// The slices whose upload has begun, each with its number.
-    going_up: VecDeque<(usize, Assembly)>,
+    uploading: VecDeque<(usize, Assembly)>,
 }
 
 impl Slices {
     pub fn new(
         store: &Arc<RunStore>,
         runs: Vec<Run>,
-        lanes: &[DeviceStreams],
+        devices: &[DeviceStreams],
         slicing: &Slicing,
     ) -> Result<Slices> {
         let marks: Vec<_> = runs.iter().map(|run| run.marks.iter().collect()).collect();
-        let blur: usize = runs.iter().map(|run| run.blur).sum();
+        let split_error: usize = runs.iter().map(|run| run.split_error).sum();
         Ok(Slices {
             store: Arc::clone(store),
             splitters: Splitters::new(&store.keys, &marks)?,
-            lanes: lanes.to_vec(),
-            weight: slicing.weight.min(slicing.heaviest - blur as f64 / 2.0) as usize,
+            devices: devices.to_vec(),
+            weight: slicing.weight.min(slicing.heaviest - split_error as f64 / 2.0) as usize,
             depth: slicing.depth,
             cuts: vec![Cut { marks: 0, rows: vec![0; runs.len()] }],
             runs,
-            going_up: VecDeque::new(),
+            uploading: VecDeque::new(),
         })
     }
 
-    pub fn lane_of(&self, number: usize) -> &DeviceStreams {
-        &self.lanes[number % self.lanes.len()]
+    pub fn streams_of(&self, number: usize) -> &DeviceStreams {
+        &self.devices[number % self.devices.len()]
     }
 
     /// Returns the first `limit` rows of a slice, on its device's kernel stream, or `None` past the
     /// last slice. It waits for the device, and a repeated call gives the same rows.
     pub fn get(&mut self, number: usize, limit: usize) -> Result<Option<Selection>> {
-        if self.going_up.front().is_none_or(|(first, _)| *first != number) {
-            self.going_up.clear();
+        if self.uploading.front().is_none_or(|(first, _)| *first != number) {
+            self.uploading.clear();
             if !self.send(number)? {
                 return Ok(None);
             }
         }
-        for next in number + self.going_up.len()..=number + self.depth * self.lanes.len() {
+        for next in number + self.uploading.len()..=number + self.depth * self.devices.len() {
             match self.send(next) {
                 Err(error) if error.is_over_limit() => break, // Its turn will come.
                 Err(error) => return Err(error),
                 Ok(_) => {}
             }
         }
-        let (_, slice) = self.going_up.pop_front().expect("it was sent");
-        let (stream, [from, to]) = (&self.lane_of(number).kernels, [number, number + 1]);
+        let (_, slice) = self.uploading.pop_front().expect("it was sent");
+        let (stream, [from, to]) = (&self.streams_of(number).kernels, [number, number + 1]);
         let pieces = self.cuts[from].rows.iter().zip(&self.cuts[to].rows).filter(|(a, b)| a < b);
         let keys = if pieces.count() > 1 { &self.store.keys[..] } else { &[] };
         in_order(stream, slice.finish(stream)?, keys, limit).map(Some)
@@ -102,8 +102,8 @@ impl Slices {
         let ranges = self.cuts[number].rows.iter().zip(ends).map(|(start, end)| *start..*end);
         let pieces = self.runs.iter().zip(ranges).map(|(run, rows)| run.read(rows, 0..types.len()));
         let pieces = pieces.collect::<Result<Vec<_>>>()?.concat();
-        let slice = Assembly::start(&self.lane_of(number).link, types, &pieces)?;
-        self.going_up.push_back((number, slice));
+        let slice = Assembly::start(&self.streams_of(number).link, types, &pieces)?;
+        self.uploading.push_back((number, slice));
         Ok(true)
     }
 
@@ -116,15 +116,15 @@ impl Slices {
 
     /// Frees the prefetched slices and turns prefetching off. Returns whether it was on.
     pub fn stop_looking_ahead(&mut self) -> bool {
-        self.going_up.clear();
+        self.uploading.clear();
         std::mem::take(&mut self.depth) > 0
     }
 
     /// Halves the slices from `number` on. Returns false if they are already too small for that.
     pub fn lighten_from(&mut self, number: usize) -> bool {
-        let can = self.weight / 2 >= lightest(&self.lanes[0].kernels);
+        let can = self.weight / 2 >= lightest(&self.devices[0].kernels);
         if can {
-            self.going_up.clear();
+            self.uploading.clear();
             self.cuts.truncate(number + 1);
             self.weight /= 2;
         }
@@ -133,7 +133,7 @@ impl Slices {
 
     /// Returns the rows of slice `number` and the later slices, for the CPU.
     pub fn leave_from(&mut self, number: usize, batch_rows: usize) -> Vec<Leftover> {
-        self.going_up.clear();
+        self.uploading.clear();
         let runs = self.runs.drain(..).zip(&self.cuts[number].rows);
         runs.map(|(run, first)| run.read_back(&self.store, *first, batch_rows)).collect()
     }

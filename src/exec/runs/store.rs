@@ -8,7 +8,7 @@ use arrow::datatypes::DataType;
 use super::Host;
 use crate::algorithms::{Selection, SortKey};
 use crate::columns::{Column, DeviceSchema, Piece, Table, convert, is_text, nameless};
-use crate::cost::BlockSizing;
+use crate::cost::PackSizing;
 use crate::device::Stream;
 use crate::error::Result;
 use crate::exec::buffered::BufferedTable;
@@ -61,12 +61,7 @@ impl RunStore {
     }
 
     /// Queues the whole download of `sorted`, of about `bytes`, as one batch for each block.
-    pub fn bring_down(
-        &self,
-        stream: &Stream,
-        sorted: &Selection,
-        bytes: usize,
-    ) -> Result<Download> {
+    pub fn download(&self, stream: &Stream, sorted: &Selection, bytes: usize) -> Result<Download> {
         let mut table = sorted.table.clone();
         for column in &mut table.columns {
             if is_text(&column.data_type) {
@@ -76,7 +71,7 @@ impl RunStore {
         let types = table.columns.iter().map(|column| column.data_type.clone());
         let encodings = DeviceSchema::new(nameless(types))?;
         let block_rows = sorted.len().div_ceil(bytes.div_ceil(BLOCK_BYTES).max(1));
-        let packs = BlockSizing { bytes: 0.0, in_flight: usize::MAX, streams: 2, wrappers: 1 };
+        let packs = PackSizing { bytes: 0.0, in_flight: usize::MAX, streams: 2, wrappers: 1 };
         let sorted = Selection { table, rows: sorted.rows.clone() };
         Download::of(stream, Arc::new(encodings), &sorted, block_rows, packs)
     }

@@ -14,10 +14,11 @@ use datafusion::physical_plan::metrics::{
 pub use self::stock::BfsExec;
 use super::Plan;
 use super::driver::{BatchStream, Collect, Driver, Input};
-use super::operator::{GpuOperator, Operator, Role, details_of};
+use super::operator::{GpuOperator, Operator, Role};
 use crate::algorithms::Search;
 use crate::device::kernels::Report;
 use crate::exec::{SearchSink, SinkPlan};
+use crate::printed::details_of;
 
 const LEVEL_METRICS: [&str; 4] =
     ["scan_free_levels", "single_scan_levels", "double_scan_levels", "reuse_levels"];
@@ -55,7 +56,7 @@ impl GpuOperator for Bfs {
     }
 
     fn details(&self, format: DisplayFormatType) -> Vec<String> {
-        details_of(&self.stock, format)
+        details_of(self.stock.as_ref(), format)
     }
 
     fn execute(&self, driver: Driver, inputs: &[Input]) -> Result<BatchStream> {

@@ -1,8 +1,10 @@
-//! The driver owns the threads, the metrics and the way back to the CPU. An operator is one call to it:
+//! The driver owns the threads, the metrics and the way back to the CPU. An operator is a call or two to it:
 //!
 //! | Call | For | If the GPU cannot |
 //! |---|---|---|
 //! | [`Driver::transform`] | A [`Transform`], which maps batches to batches | The CPU redoes that batch |
+//! | [`Driver::upload`] | A streaming operator that begins a region | The batch stays on the host |
+//! | [`Driver::download`] | One that ends a region | The batch comes down without a gather |
 //! | [`Driver::collect`] | A [`Sink`](crate::exec::Sink), which takes all rows first | The CPU gets the rows so far, and the rest |
 
 mod batch;
@@ -14,6 +16,7 @@ mod partition;
 mod replay;
 mod start;
 mod threads;
+mod transfer;
 mod transform;
 mod trial;
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::metrics::{
-    Count, ExecutionPlanMetricsSet, MetricBuilder, MetricType,
+    Count, ExecutionPlanMetricsSet, Gauge, MetricBuilder, MetricType,
 };
 use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
@@ -39,6 +39,8 @@ pub struct Status {
 /// One of an operator's inputs.
 pub struct Input<'a> {
     pub plan: &'a Plan,
+    /// Whether `plan` is a GPU operator that can leave its rows on the device.
+    pub is_on_device: bool,
     /// Whether a GPU sink stands in `plan`, and so holds device memory before this operator does.
     pub has_sink: bool,
     /// Executes a partition, for a consumer on the device or else for the host.
@@ -57,6 +59,11 @@ impl Driver {
 
     pub fn counter(&self, name: &'static str) -> Count {
         self.metric().counter(name, self.partition)
+    }
+
+    /// A metric that prints as a size.
+    pub(super) fn size(&self, name: &'static str) -> Gauge {
+        self.metric().peak_memory_usage(name, self.partition)
     }
 
     /// Reports the rows of `batches` as the operator's output.

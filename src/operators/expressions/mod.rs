@@ -14,7 +14,9 @@ pub(super) use self::compile::{compile_filter, compile_projection};
 pub(super) use self::projection::Projection;
 use super::Plan;
 use super::driver::{BatchStream, Driver, Input};
-use super::operator::{GpuOperator, Operator, Role, details_of};
+use super::operator::{GpuOperator, Operator, Role};
+use crate::columns::DeviceSchema;
+use crate::printed::details_of;
 
 /// Stands for a stock filter or projection.
 pub struct Evaluate {
@@ -51,11 +53,14 @@ impl GpuOperator for Evaluate {
     }
 
     fn details(&self, format: DisplayFormatType) -> Vec<String> {
-        details_of(&self.stock, format)
+        details_of(self.stock.as_ref(), format)
     }
 
     fn execute(&self, driver: Driver, inputs: &[Input]) -> Result<BatchStream> {
-        let input = (inputs[0].open)(driver.partition, driver.consumer.clone())?;
+        let mut input = (inputs[0].open)(driver.partition, driver.consumer.clone())?;
+        if !inputs[0].is_on_device {
+            input = driver.upload(input, &Arc::new(DeviceSchema::new(inputs[0].plan.schema())?));
+        }
         Ok(driver.count_rows(driver.transform(input, self.projection.transform(&driver, true))))
     }
 }

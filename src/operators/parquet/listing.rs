@@ -12,9 +12,9 @@ use datafusion::execution::TaskContext;
 use datafusion::parquet::file::metadata::RowGroupMetaData;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
-use super::ParquetScan;
 use super::file::{OpenFile, Origin};
-use super::on_cpu::panicked;
+use super::plan::ScanPlan;
+use super::stock::panicked;
 use crate::operators::parquet::io::{ColumnChunk, size};
 use crate::tasks::join;
 
@@ -47,7 +47,7 @@ impl RowGroup {
 /// Reads the footers and prunes, on one task for each file. A file that several partitions share is
 /// opened once.
 pub async fn list_row_groups(
-    plan: &ParquetScan,
+    plan: &ScanPlan,
     context: &Arc<TaskContext>,
 ) -> Result<Vec<Vec<RowGroup>>> {
     let key = |file: &PartitionedFile| (file.path().clone(), file.partition_values.clone());
@@ -80,7 +80,7 @@ pub async fn list_row_groups(
 }
 
 async fn open_and_prune(
-    plan: &ParquetScan,
+    plan: &ScanPlan,
     listed: &PartitionedFile,
     context: &TaskContext,
 ) -> Result<Option<(Arc<OpenFile>, ParquetAccessPlan)>> {

@@ -1,6 +1,5 @@
 //! Decodes with the stock scan the columns and row groups that the GPU does not decode.
 
-use std::any::Any;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
@@ -14,7 +13,7 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
 use super::listing::RowGroup;
-use super::stock::StockScan;
+use super::stock::{StockScan, panicked};
 use crate::columns::{ColumnEncoding, batch_of, nameless};
 use crate::error::Error;
 use crate::tasks::join;
@@ -31,11 +30,6 @@ pub fn read(
     let batches = AssertUnwindSafe(stream::iter([batches]).try_flatten()).catch_unwind();
     let blame = blame(stock, row_group, columns);
     batches.map(move |batch| batch.unwrap_or_else(panicked).map_err(&blame)).boxed()
-}
-
-/// Turns a panic of the parquet crate, which some damaged files cause, into an error.
-pub fn panicked<T>(_: Box<dyn Any + Send>) -> Result<T> {
-    exec_err!("the parquet crate could not decode it")
 }
 
 /// Names the file and the columns in an error.

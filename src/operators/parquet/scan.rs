@@ -25,8 +25,9 @@ use super::batches::{RowGroupBatch, cut};
 use super::budget::BudgetPermit;
 use super::device_scan::{DeviceScan, DeviceScans, ScanConfig};
 use super::listing::{RowGroup, list_row_groups};
+use super::on_cpu;
+use super::plan::ScanPlan;
 use super::scan_size::{ScanCost, ScanSize};
-use super::{ParquetScan, on_cpu};
 use crate::columns::DeviceSchema;
 use crate::device::MAX_ROWS;
 use crate::error::Error;
@@ -36,7 +37,7 @@ use crate::operators::parquet::io::{Fetched, Scanner};
 use crate::tasks::{self, blocking};
 
 pub struct ScanState {
-    plan: ParquetScan,
+    plan: ScanPlan,
     context: Arc<TaskContext>,
     /// The row groups of each partition that pruning has left, in order.
     partitions: Vec<Vec<RowGroup>>,
@@ -50,7 +51,7 @@ pub struct ScanState {
 pub struct ScannedRows {
     pub row_groups: Vec<RowGroup>,
     /// One device batch if `is_on_device`, or else host batches that are read only when polled.
-    pub chunks: BatchStream,
+    pub batches: BatchStream,
     pub is_on_device: bool,
 }
 
@@ -70,7 +71,7 @@ struct ReadRequest {
 impl ScanState {
     /// Lists the row groups and opens the device, or returns `None` to leave all to the stock scan.
     pub(super) async fn start(
-        plan: ParquetScan,
+        plan: ScanPlan,
         context: Arc<TaskContext>,
     ) -> Result<Option<Arc<ScanState>>> {
         let (metrics, resources) = (Arc::clone(&plan.metrics), plan.settings.resources);
@@ -164,12 +165,12 @@ impl ScanState {
                 Ok((scan, batch, grant, ReadRequest { projection, device_scan, consumer }))
             }
         });
-        let portions = granted.map_ok(|(scan, batch, grant, order)| {
+        let all_scanned = granted.map_ok(|(scan, batch, grant, order)| {
             let task = SpawnedTask::spawn(scan.read_batch(batch, grant, order));
             async { tasks::join(task).await? }
         });
         let busy = partitions.iter().filter(|row_groups| !row_groups.is_empty()).count();
-        Ok(portions.try_buffered(shape.streams.div_ceil(busy.max(1)) + 1).boxed())
+        Ok(all_scanned.try_buffered(shape.streams.div_ceil(busy.max(1)) + 1).boxed())
     }
 
     async fn read_batch(
@@ -188,15 +189,15 @@ impl ScanState {
             match self.decode(&batch, &order).await? {
                 Ok(rows) => {
                     let decoded = grant.decoded;
-                    let chunks = stream::iter([Ok(Batch::Device(rows))]);
-                    let chunks = chunks
+                    let batches = stream::iter([Ok(Batch::Device(rows))]);
+                    let batches = batches
                         .inspect(move |_| {
                             let _until_the_end = &decoded;
                         })
                         .boxed();
                     return Ok(ScannedRows {
                         row_groups: batch.row_groups.clone(),
-                        chunks,
+                        batches,
                         is_on_device: true,
                     });
                 }
@@ -212,7 +213,7 @@ impl ScanState {
         });
         Ok(ScannedRows {
             row_groups: batch.row_groups.clone(),
-            chunks: batches.map_ok(Batch::Host).boxed(),
+            batches: batches.map_ok(Batch::Host).boxed(),
             is_on_device: false,
         })
     }

@@ -1,7 +1,9 @@
 //! The stock scan that `ParquetScan` stands for, which also reads whatever the GPU does not.
 
+use std::any::Any;
 use std::sync::Arc;
 
+use datafusion::common::exec_err;
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{
     FileScanConfig, FileScanConfigBuilder, FileSource, ParquetSource,
@@ -11,8 +13,9 @@ use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::projection::{ProjectionExpr, ProjectionExprs};
 
-use crate::files::{FooterReader, is_encrypted, is_stock, selects_rows};
+use crate::files::{FooterReader, is_encrypted, selects_rows};
 use crate::operators::Plan;
+use crate::printed::reads_from_store;
 
 #[derive(Clone, Debug)]
 pub struct StockScan(pub DataSourceExec);
@@ -51,15 +54,18 @@ impl StockScan {
         if filters && self.source().filter().is_some() {
             return Some("the scan filters rows as it decodes them, since pushdown_filters is on");
         }
-        self.peculiarity()
+        self.custom_read_reason()
     }
 
     /// Returns the reason, if any, why a name and an object store do not suffice to read the files.
-    pub fn peculiarity(&self) -> Option<&'static str> {
+    pub fn custom_read_reason(&self) -> Option<&'static str> {
         let source = self.source();
         if is_encrypted(source) {
             Some("the files are encrypted")
-        } else if source.parquet_file_reader_factory().is_some_and(|it| !is_stock(it.as_ref())) {
+        } else if source
+            .parquet_file_reader_factory()
+            .is_some_and(|it| !reads_from_store(it.as_ref()))
+        {
             Some("the table has a file reader of its own")
         } else if self.files().any(selects_rows) {
             Some("the table selects rows within its files")
@@ -124,4 +130,9 @@ impl StockScan {
 fn project(source: &ParquetSource, columns: Vec<ProjectionExpr>) -> Result<Arc<dyn FileSource>> {
     let projected = source.try_pushdown_projection(&ProjectionExprs::new(columns))?;
     Ok(projected.expect("a Parquet source takes any projection"))
+}
+
+/// Turns a panic of the parquet crate, which some damaged files cause, into an error.
+pub fn panicked<T>(_: Box<dyn Any + Send>) -> Result<T> {
+    exec_err!("the parquet crate could not decode it")
 }

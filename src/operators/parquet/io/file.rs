@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 
+use super::chunk::{ColumnChunk, upload_bytes};
 use super::sharing::Member;
-use crate::algorithms::parquet::needs_staging;
 use crate::error::{Error, Result};
 use crate::files::Source;
 
@@ -35,13 +35,6 @@ impl File {
         let sharing = source.version().filter(|_| shares).map(Member::of);
         File { contents: Arc::new(Contents { name, size, footer, source }), sharing }
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ColumnChunk {
-    pub row_group: usize,
-    /// The column's index among the file's leaf columns.
-    pub leaf: usize,
 }
 
 impl Contents {
@@ -73,14 +66,4 @@ impl Contents {
             cause: format!("{} (row group {})", cause.to_string(), chunk.row_group),
         }
     }
-}
-
-/// Estimates from the footer how many bytes are uploaded for a column chunk.
-pub fn upload_bytes(chunk: &ColumnChunkMetaData) -> usize {
-    size(if needs_staging(chunk) { chunk.uncompressed_size() } else { chunk.compressed_size() })
-}
-
-/// Clamps a size or count from a footer, so that no sum of them overflows.
-pub fn size(claimed: i64) -> usize {
-    claimed.clamp(0, 1 << 36) as usize
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::file::{ColumnChunk, Contents, size};
+use super::chunk::{ColumnChunk, size};
+use super::file::Contents;
 use super::link::Link;
 use super::readers::{self, Rank, spread};
 use crate::algorithms::parquet::{Pages, Staging, needs_staging};

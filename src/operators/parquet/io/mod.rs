@@ -11,6 +11,7 @@
 //! The caller keeps several batches going, so the link is busy with later ones while earlier ones
 //! are decoded. Fetching is a future that needs no runtime, and dropping it cancels it.
 
+mod chunk;
 mod file;
 mod link;
 mod load;
@@ -18,7 +19,8 @@ mod readers;
 mod scanner;
 mod sharing;
 
-pub use file::{ColumnChunk, File, size, upload_bytes};
+pub use chunk::{ColumnChunk, size, upload_bytes};
+pub use file::File;
 pub use scanner::{Fetched, Scanner};
 
 /// How a scan cuts and overlaps its work.

@@ -41,12 +41,12 @@ pub async fn run<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> T {
     let (sender, receiver) = oneshot::channel();
-    let workload = move || {
+    let task = move || {
         if !sender.is_canceled() {
             let _ = sender.send(catch_unwind(AssertUnwindSafe(work)));
         }
     };
-    enqueue(threads, rank, workload);
+    enqueue(threads, rank, task);
     let outcome = receiver.await.expect("readers answer whoever still waits");
     outcome.unwrap_or_else(|panic| resume_unwind(panic))
 }

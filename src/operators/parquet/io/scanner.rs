@@ -9,7 +9,8 @@ use futures::FutureExt;
 use futures::future::{join_all, try_join_all};
 
 use super::ScanShape;
-use super::file::{ColumnChunk, Contents, File};
+use super::chunk::ColumnChunk;
+use super::file::{Contents, File};
 use super::link::Link;
 use super::load::{Uploaded, load};
 use super::readers::Rank;

@@ -1,6 +1,6 @@
 //! Concurrent scans of a file share one read and upload of each column chunk.
 //!
-//! The first scan that wants a chunk puts its load in the file's cache, a `Shelf`. Any scan that
+//! The first scan that wants a chunk puts its load in the file's cache, a `FileCache`. Any scan that
 //! awaits a load can drive it, so none depends on another's pace or survival. Loads stay cached for
 //! scans that are behind, until their memory is needed or the file's last scan ends.
 
@@ -10,7 +10,7 @@ use std::sync::{Arc, LazyLock};
 use futures::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
 
-use super::file::ColumnChunk;
+use super::chunk::ColumnChunk;
 use super::load::Uploaded;
 use super::readers::discard;
 
@@ -26,11 +26,11 @@ type Key = Arc<str>;
 /// A column chunk on a device.
 type Place = (usize, ColumnChunk);
 
-static SHELVES: LazyLock<Mutex<Shelves>> = LazyLock::new(Mutex::default);
+static UPLOADS: LazyLock<Mutex<UploadCache>> = LazyLock::new(Mutex::default);
 
 #[derive(Default)]
-struct Shelves {
-    files: HashMap<Key, Shelf>,
+struct UploadCache {
+    files: HashMap<Key, FileCache>,
     /// The loads of all files by age, each with its chunks and its bytes.
     loads: BTreeMap<u64, (Key, Vec<Place>, usize)>,
     next_age: u64,
@@ -38,18 +38,18 @@ struct Shelves {
 }
 
 #[derive(Default)]
-struct Shelf {
+struct FileCache {
     members: usize,
     chunks: HashMap<Place, (u64, Claim)>,
 }
 
-impl Shelves {
+impl UploadCache {
     /// Evicts a load. The caller must drop the returned claims only after it releases the lock.
     fn remove(&mut self, age: u64) -> Vec<Claim> {
         let Some((key, chunks, bytes)) = self.loads.remove(&age) else { return Vec::new() };
         self.bytes -= bytes;
-        let shelf = self.files.get_mut(&key).expect("a shelf outlasts its loads");
-        chunks.iter().filter_map(|chunk| shelf.chunks.remove(chunk)).map(|it| it.1).collect()
+        let cached = self.files.get_mut(&key).expect("a cached outlasts its loads");
+        chunks.iter().filter_map(|chunk| cached.chunks.remove(chunk)).map(|it| it.1).collect()
     }
 
     fn shrink_to(&mut self, room: usize) -> Vec<Claim> {
@@ -65,7 +65,7 @@ impl Shelves {
 
 /// Gives back the device memory that is kept only for scans that are behind.
 pub fn release_all() {
-    let removed = SHELVES.lock().shrink_to(0);
+    let removed = UPLOADS.lock().shrink_to(0);
     drop(removed);
 }
 
@@ -78,7 +78,7 @@ pub type Loads = Vec<(Load, Vec<ColumnChunk>, usize)>;
 impl Member {
     pub fn of(version: String) -> Member {
         let key = Key::from(version);
-        SHELVES.lock().files.entry(Arc::clone(&key)).or_default().members += 1;
+        UPLOADS.lock().files.entry(Arc::clone(&key)).or_default().members += 1;
         Member(key)
     }
 
@@ -91,19 +91,19 @@ impl Member {
         room: usize,
         begin: impl FnOnce(&[ColumnChunk]) -> Loads,
     ) -> Vec<Claim> {
-        let mut guard = SHELVES.lock();
-        let Shelves { files, loads, next_age, bytes: kept } = &mut *guard;
-        let shelf = &mut files.get_mut(&self.0).expect("a shelf outlasts its members").chunks;
-        let lacking = chunks.iter().filter(|chunk| !shelf.contains_key(&(device, **chunk)));
+        let mut guard = UPLOADS.lock();
+        let UploadCache { files, loads, next_age, bytes: kept } = &mut *guard;
+        let cached = &mut files.get_mut(&self.0).expect("a cached outlasts its members").chunks;
+        let lacking = chunks.iter().filter(|chunk| !cached.contains_key(&(device, **chunk)));
         for (load, chunks, bytes) in begin(&lacking.copied().collect::<Vec<_>>()) {
             let claims = (0..).map(|position| (*next_age, (load.clone(), position)));
             let chunks: Vec<_> = chunks.into_iter().map(|chunk| (device, chunk)).collect();
-            shelf.extend(chunks.iter().copied().zip(claims));
+            cached.extend(chunks.iter().copied().zip(claims));
             loads.insert(*next_age, (Arc::clone(&self.0), chunks, bytes));
             *next_age += 1;
             *kept += bytes;
         }
-        let claims = chunks.iter().map(|chunk| shelf[&(device, *chunk)].1.clone()).collect();
+        let claims = chunks.iter().map(|chunk| cached[&(device, *chunk)].1.clone()).collect();
         let removed = guard.shrink_to(room);
         if !removed.is_empty() {
             discard(removed);
@@ -114,13 +114,13 @@ impl Member {
 
 impl Drop for Member {
     fn drop(&mut self) {
-        let mut shelves = SHELVES.lock();
-        let shelf = shelves.files.get_mut(&self.0).expect("a shelf outlasts its members");
-        shelf.members -= 1;
-        if shelf.members == 0 {
-            let chunks = std::mem::take(&mut shelf.chunks);
-            chunks.values().for_each(|(age, _)| drop(shelves.remove(*age)));
-            shelves.files.remove(&self.0);
+        let mut uploads = UPLOADS.lock();
+        let cached = uploads.files.get_mut(&self.0).expect("a cached outlasts its members");
+        cached.members -= 1;
+        if cached.members == 0 {
+            let chunks = std::mem::take(&mut cached.chunks);
+            chunks.values().for_each(|(age, _)| drop(uploads.remove(*age)));
+            uploads.files.remove(&self.0);
             if !chunks.is_empty() {
                 discard(chunks);
             }

@@ -93,10 +93,11 @@ impl KeyPass {
     ) -> Result<Vec<Vec<RowGroup>>> {
         let (key_pass, mut examinations) = (Arc::new(self), Vec::new());
         for partition in 0..partitions.len() {
-            let portions =
+            let all_scanned =
                 scan.read(partitions, partition, key_pass.columns.clone(), consumer.clone())?;
             let key_pass = Arc::clone(&key_pass);
-            let examined = portions.and_then(move |portion| Arc::clone(&key_pass).examine(portion));
+            let examined =
+                all_scanned.and_then(move |scanned| Arc::clone(&key_pass).examine(scanned));
             examinations.push(examined.try_collect::<Vec<_>>());
         }
         let partitions = try_join_all(examinations).await?;
@@ -110,18 +111,18 @@ impl KeyPass {
         };
         Ok(partitions
             .into_iter()
-            .map(|portions| portions.into_iter().flat_map(&mut go_on).collect())
+            .map(|all_scanned| all_scanned.into_iter().flat_map(&mut go_on).collect())
             .collect())
     }
 
     /// Returns the batch's row groups, and its first k rows if the device could find them.
     async fn examine(
         self: Arc<Self>,
-        portion: ScannedRows,
+        scanned: ScannedRows,
     ) -> Result<(Vec<RowGroup>, Option<TopRows>)> {
-        let ScannedRows { row_groups, mut chunks, is_on_device } = portion;
-        let chunk = if is_on_device { chunks.try_next().await? } else { None };
-        let Some(Batch::Device(rows)) = chunk else { return Ok((row_groups, None)) };
+        let ScannedRows { row_groups, mut batches, is_on_device } = scanned;
+        let batch = if is_on_device { batches.try_next().await? } else { None };
+        let Some(Batch::Device(rows)) = batch else { return Ok((row_groups, None)) };
         let sizes = row_groups.iter().map(|row_group| row_group.rows);
         let ends: Vec<_> = sizes
             .scan(0, |end, rows| {

@@ -21,8 +21,8 @@ use datafusion::physical_plan::ExecutionPlan;
 
 use self::key_pass::KeyPass;
 use self::seeds::seeds;
-use super::ParquetScan;
 use super::listing::RowGroup;
+use super::plan::ScanPlan;
 use super::scan::ScanState;
 use super::scan_size::ScanSize;
 use crate::operators::driver::Consumer;
@@ -39,7 +39,7 @@ impl TopK {
     pub(super) async fn narrow(
         &self,
         scan: &Arc<ScanState>,
-        plan: &ParquetScan,
+        plan: &ScanPlan,
         mut partitions: Vec<Vec<RowGroup>>,
         consumer: &Consumer,
     ) -> Result<Vec<Vec<RowGroup>>> {

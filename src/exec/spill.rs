@@ -1,12 +1,13 @@
-//! When a shard turns to runs, and how it makes room while rows keep arriving.
+//! When a shard spills sorted runs: because its own rows do not fit, or because other work asks it to.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
 use super::Shard;
 use super::buffered::Buffered;
 use super::runs::{Run, RunGenerator, RunStore, lightest};
+use super::spill_state::{Requests, Spilling};
 use crate::cost::Workload;
 use crate::device::MAX_ROWS;
 use crate::error::Result;
@@ -17,65 +18,93 @@ const FORMING_PART: usize = 2;
 /// It takes no more than this part of the host's budget either, as runs come down whole.
 const HOST_PART: usize = 2;
 
-pub struct Spilling {
-    pub store: Arc<RunStore>,
-    plan: OnceLock<(Workload, usize)>,
-    /// Locked before the buffered rows, and for as long as runs are being formed.
-    generator: Mutex<Option<RunGenerator>>,
-}
-
-impl Spilling {
-    pub fn new(store: Arc<RunStore>) -> Spilling {
-        Spilling { store, plan: OnceLock::new(), generator: Mutex::default() }
-    }
-
-    fn count(&self) -> usize {
-        self.generator.lock().as_ref().map_or(0, RunGenerator::count)
-    }
-}
+/// The shards that can spill.
+static SPILLABLE: Mutex<Vec<Weak<Shard>>> = Mutex::new(Vec::new());
 
 impl Shard {
-    /// `None` until it turns to runs. Then its first rows as the model sees them, and a run's weight.
+    /// Lets other work ask this shard to spill, until [`Self::refuse_requests`].
+    pub(super) fn serve_requests(self: &Arc<Self>) {
+        let mut spillable = SPILLABLE.lock();
+        spillable.retain(|shard| shard.strong_count() > 0);
+        spillable.push(Arc::downgrade(self));
+    }
+
+    /// Waits for any request that is being served. The shard's rows then stay where they are.
+    pub(super) fn refuse_requests(&self) -> Result<()> {
+        let refuse = |it: &Spilling| std::mem::replace(&mut *it.requests.lock(), Requests::Refused);
+        match self.spilling.as_ref().map(refuse) {
+            Some(Requests::Failed(error)) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// Asks the other shards on the device to spill, and tells whether that freed any memory.
+    fn request_spill(&self) -> bool {
+        let shards: Vec<_> = SPILLABLE.lock().iter().filter_map(Weak::upgrade).collect();
+        let is_neighbour = |other: &&Arc<Shard>| {
+            !std::ptr::eq(other.as_ref(), self) && other.stream.device() == self.stream.device()
+        };
+        shards.iter().filter(is_neighbour).any(|other| other.spill_on_request())
+    }
+
+    fn spill_on_request(&self) -> bool {
+        let Some(spilling) = &self.spilling else { return false };
+        let mut requests = spilling.requests.lock();
+        if !matches!(*requests, Requests::Served) || !self.has_rows() {
+            return false;
+        }
+        let release = || spilling.generator.lock().as_mut().map_or(Ok(()), RunGenerator::release);
+        match self.empty_into_runs().and_then(|()| release()) {
+            Ok(()) => return true,
+            Err(error) if error.allows_fallback() => {}
+            Err(error) => *requests = Requests::Failed(error),
+        }
+        false
+    }
+
+    /// The shard's first rows as the cost model sees them, and the weight of a run, once it spills.
     pub(super) fn spill_plan(&self) -> Option<&(Workload, usize)> {
-        self.overflow.as_ref()?.plan.get()
+        self.spilling.as_ref()?.plan.get()
     }
 
     /// Gives up the runs, and the memory for forming more. Waits for the device.
     pub(super) fn take_runs(&self) -> Result<Vec<Run>> {
         let generator =
-            self.overflow.as_ref().and_then(|overflow| overflow.generator.lock().take());
+            self.spilling.as_ref().and_then(|spilling| spilling.generator.lock().take());
         generator.map_or(Ok(Vec::new()), RunGenerator::into_runs)
     }
 
     /// Forms runs if it holds more than one's worth, and it is clear by now that the rows will not
     /// be sorted at once. Other sources that find the same wait here, which bounds the memory.
     pub(super) fn spill_if_needed(&self) -> Result<()> {
-        let Some(overflow) = &self.overflow else { return Ok(()) };
-        let is_crowded = match (overflow.plan.get(), &*self.buffered.lock()) {
+        let Some(spilling) = &self.spilling else { return Ok(()) };
+        let is_crowded = match (spilling.plan.get(), &*self.buffered.lock()) {
             (Some((_, weight)), buffered) => buffered.weight() > *weight,
             (None, buffered) => self.is_too_much(buffered),
         };
-        if is_crowded { self.form_runs(overflow, |run_weight| run_weight) } else { Ok(()) }
+        if is_crowded { self.form_runs(spilling, |run_weight| run_weight) } else { Ok(()) }
     }
 
     /// Puts all the buffered rows in runs, if the shard may form any.
     pub(super) fn empty_into_runs(&self) -> Result<()> {
-        self.overflow.as_ref().map_or(Ok(()), |overflow| self.form_runs(overflow, |_| 0))
+        self.spilling.as_ref().map_or(Ok(()), |spilling| self.form_runs(spilling, |_| 0))
     }
 
-    /// Tries `allocate` again for as long as forming runs makes room for it.
+    /// Tries `allocate` again for as long as spilling makes room for it: this shard's, and then others'.
     pub(super) fn with_room<T>(&self, allocate: impl Fn() -> Result<T>) -> Result<T> {
         let mut runs = None;
         loop {
-            match (allocate(), &self.overflow) {
-                (Err(error), Some(overflow)) if error.is_over_limit() => {
+            match allocate() {
+                Err(error) if error.is_over_limit() => {
                     self.empty_into_runs()?;
-                    let before = runs.replace(overflow.count());
-                    if before == runs {
+                    let count = self.spilling.as_ref().map_or(0, Spilling::count);
+                    if runs.replace(count) == Some(count)
+                        && !(error.is_due_to_others() && self.request_spill())
+                    {
                         return Err(error);
                     }
                 }
-                (outcome, _) => return outcome,
+                outcome => return outcome,
             }
         }
     }
@@ -95,16 +124,16 @@ impl Shard {
     }
 
     /// `left` gives the weight that may stay on the device from that of a run.
-    fn form_runs(&self, overflow: &Spilling, left: fn(usize) -> usize) -> Result<()> {
-        let mut generator = overflow.generator.lock();
+    fn form_runs(&self, spilling: &Spilling, left: fn(usize) -> usize) -> Result<()> {
+        let mut generator = spilling.generator.lock();
         if !self.has_rows() {
             return Ok(());
         }
-        let (_, weight) = *overflow.plan.get_or_init(|| self.plan_runs(&overflow.store));
+        let (_, weight) = *spilling.plan.get_or_init(|| self.plan_runs(&spilling.store));
         let generator = match &mut *generator {
             Some(generator) => generator,
             None => generator.insert(RunGenerator::new(
-                Arc::clone(&overflow.store),
+                Arc::clone(&spilling.store),
                 &self.stream,
                 weight,
             )?),

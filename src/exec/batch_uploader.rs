@@ -1,0 +1,72 @@
+//! The way up for a streaming operator: several host batches become one device batch.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use arrow::array::RecordBatch;
+
+use super::DeviceBatch;
+use crate::algorithms::concat;
+use crate::columns::{DeviceSchema, Footprint, Slab, batch_of, nameless};
+use crate::device::{Resources, Stream, Transfer};
+use crate::error::{Error, Result};
+
+/// A copy of this size reaches the link's full rate.
+const SLAB_BYTES: usize = 8 << 20;
+/// One slab takes no more than this part of a memory limit, since each partition has two.
+const LIMIT_PART: usize = 256;
+
+pub struct BatchUploader {
+    schema: Arc<DeviceSchema>,
+    stream: Option<Stream>,
+    in_flight: Option<Transfer>,
+}
+
+impl BatchUploader {
+    pub fn new(schema: Arc<DeviceSchema>) -> BatchUploader {
+        BatchUploader { schema, stream: None, in_flight: None }
+    }
+
+    /// The bytes that are worth one call of [`Self::upload`].
+    pub fn slab_bytes(resources: Resources) -> usize {
+        resources.memory_limit.map_or(SLAB_BYTES, |limit| (limit / LIMIT_PART).clamp(1, SLAB_BYTES))
+    }
+
+    /// Queues the upload of `batches`, unless they have no rows. It waits only for the upload before
+    /// this one, so the link is busy while the next batches are copied to pinned memory.
+    pub fn upload(
+        &mut self,
+        resources: Resources,
+        batches: &[&RecordBatch],
+    ) -> Result<Option<DeviceBatch>> {
+        let batches = batches.iter().filter(|batch| batch.num_rows() > 0);
+        let footprints = batches.map(|batch| self.flatten(batch)).collect::<Result<Vec<_>>>()?;
+        let bytes = footprints.iter().map(|footprint| footprint.bytes).sum();
+        if footprints.is_empty() {
+            return Ok(None);
+        } else if bytes > i32::MAX as usize {
+            return Err(Error::Unsupported("one batch is larger than 2 GiB".to_string()));
+        }
+        let stream = match &mut self.stream {
+            Some(stream) => stream,
+            unopened => unopened.insert(Stream::open(resources)?),
+        };
+        let (mut slab, block) = (Slab::new(stream.host_buffer(bytes)?), stream.alloc(bytes)?);
+        footprints.into_iter().for_each(|footprint| slab.stage(footprint));
+        let tables = slab.tables_in(&block);
+        self.in_flight.replace(slab.upload(stream, &block)?).map(Transfer::wait).transpose()?;
+        DeviceBatch::new(stream, Arc::clone(&self.schema), concat(stream, tables.iter())?).map(Some)
+    }
+
+    pub fn uploaded_bytes(&self) -> usize {
+        self.stream.as_ref().map_or(0, |stream| stream.usage().uploaded.load(Relaxed))
+    }
+
+    fn flatten(&self, batch: &RecordBatch) -> Result<Footprint> {
+        let columns = self.schema.columns.iter().zip(batch.columns());
+        let columns = columns.map(|(encoding, array)| encoding.flatten(array));
+        let columns = columns.collect::<Result<Vec<_>, _>>()?;
+        let schema = nameless(columns.iter().map(|array| array.data_type().clone()));
+        Ok(Footprint::of(batch_of(&schema, batch.num_rows(), columns)?))
+    }
+}

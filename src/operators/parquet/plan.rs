@@ -1,0 +1,74 @@
+//! What the planner has decided for a scan.
+
+use std::sync::Arc;
+
+use datafusion::error::Result;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_expr_common::physical_expr::is_volatile;
+
+use super::metrics::ScanMetrics;
+use super::prune::Pruner;
+use super::stock::StockScan;
+use crate::operators::settings::Settings;
+use crate::operators::top_k::TopK;
+
+#[derive(Clone, Copy, Debug)]
+pub struct ScanPolicy {
+    /// Whether to leave a scan to the CPU if it turns out not to be worth the GPU.
+    pub weighs: bool,
+    /// Whether to share uploads with concurrent scans.
+    pub shares: bool,
+}
+
+#[derive(Clone)]
+pub struct ScanPlan {
+    pub stock: Arc<StockScan>,
+    pub settings: Settings,
+    pub policy: ScanPolicy,
+    /// The top-k above the scan. The scan must give its rows, and may give others.
+    pub top_k: Option<TopK>,
+    pub metrics: Arc<ScanMetrics>,
+}
+
+impl ScanPlan {
+    pub fn new(
+        stock: StockScan,
+        settings: Settings,
+        policy: ScanPolicy,
+        top_k: Option<TopK>,
+    ) -> ScanPlan {
+        // Each pass over the keys would give a volatile column different values.
+        let is_stable = |top_k: &TopK| {
+            let exprs = top_k.keys.iter().map(|key| &key.expr).chain(&top_k.conditions);
+            !exprs
+                .flat_map(collect_columns)
+                .any(|column: Column| is_volatile(&stock.projection()[column.index()].expr))
+        };
+        ScanPlan {
+            top_k: top_k.filter(is_stable),
+            metrics: Arc::new(ScanMetrics::new(stock.projection().len())),
+            stock: Arc::new(stock),
+            settings,
+            policy,
+        }
+    }
+
+    pub fn pruner(&self) -> Pruner<'_> {
+        Pruner { stock: &self.stock, metrics: &self.metrics.pruning }
+    }
+
+    pub fn all_columns(&self) -> Vec<usize> {
+        (0..self.stock.projection().len()).collect()
+    }
+
+    pub fn read_on_cpu(
+        &self,
+        partition: usize,
+        context: &Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        self.metrics.on_cpu.add(&self.all_columns());
+        self.stock.read_partition(partition, context)
+    }
+}
