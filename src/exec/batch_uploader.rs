@@ -1,4 +1,4 @@
-//! The way up for a streaming operator: several host batches become one device batch.
+//! Uploads for a streaming operator: several host batches become one device batch.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;

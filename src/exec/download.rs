@@ -1,4 +1,4 @@
-//! The way down. While one pack of batches crosses the link, the next is gathered on the device
+//! Downloads a result. While one pack of batches crosses the link, the next is gathered on the device
 //! and the last ones are wrapped as Arrow arrays on the host.
 //!
 //! Many cores write memory faster than the link does. So where the cost model finds enough of them,
@@ -20,10 +20,10 @@ use crate::error::Result;
 /// Yields one pack at a time, waiting for the device. A slow reader holds it back.
 pub struct Download {
     kernels: Stream,
-    /// For the copies, unless they follow the kernels on theirs.
+    /// The stream for the copies, unless they follow the kernels on the same one.
     link: Option<Stream>,
     encodings: Arc<DeviceSchema>,
-    /// Until the last pack is gathered, when its source can go.
+    /// The gather is dropped after the last pack, which frees the table that it reads.
     gather: Option<Gather>,
     waiting: VecDeque<(Range<usize>, PackedLayout)>,
     free_blocks: Vec<Buffer<u8>>,
@@ -75,7 +75,7 @@ impl Download {
         Self::narrowed(stream, encodings, result, batch_rows, packs, Vec::new())
     }
 
-    /// The same, with some of the columns that [`crate::algorithms::narrow`] has found.
+    /// As [`Self::of`], with some of the columns that [`crate::algorithms::narrow`] has found.
     pub fn narrowed(
         stream: &Stream,
         encodings: Arc<DeviceSchema>,

@@ -19,7 +19,7 @@ mod download;
 mod exchange;
 mod measure;
 mod output;
-mod plan;
+pub mod plan;
 mod profiles;
 mod runs;
 mod search;
@@ -40,8 +40,6 @@ pub use device_batch::{DeviceBatch, Leftover};
 pub use download::{Download, DownloadedPack, IntoBatches};
 pub use measure::measure_hardware;
 pub use output::{OutputTarget, SinkOutput, SinkOutputs};
-#[cfg(doc)]
-pub use plan::Sink;
 pub use plan::{KeySource, SinkInput, SinkPlan};
 pub use profiles::{Saved, machine};
 pub use runs::{Host, Lease, Spilled, Unlimited};

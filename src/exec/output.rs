@@ -12,13 +12,13 @@ pub struct OutputTarget {
     pub batch_rows: usize,
 }
 
-/// Some of a result.
+/// One part of a sink's result.
 pub enum SinkOutput<Rows = DownloadedPack> {
     /// Work was done that has no output yet. It is a chance to cancel.
     Pending,
     Host(Rows),
     Device(DeviceBatch),
-    /// The last: the first `wanted` rows of what the CPU makes of `rows`.
+    /// The CPU must finish: the rest of the result is the first `wanted` rows that it makes of `rows`.
     Remainder {
         reason: Error,
         rows: Vec<Leftover>,

@@ -33,7 +33,7 @@ pub trait Sink: Send + Sync {
         Division::None
     }
 
-    /// If so, the CPU is asked for that result.
+    /// Whether an empty input has a result, which the CPU is then asked for.
     fn has_result_for_no_rows(&self) -> bool {
         false
     }
@@ -90,7 +90,7 @@ pub struct SinkPlan {
     pub payload: Arc<DeviceSchema>,
     pub sink: Arc<dyn Sink>,
     pub output: Arc<DeviceSchema>,
-    /// By their positions on the device.
+    /// The keys name columns by their positions on the device.
     pub keys: Vec<SortKey>,
     /// How many rows are wanted; `usize::MAX` for all.
     pub limit: usize,
@@ -163,7 +163,7 @@ impl SinkPlan {
         SinkPlan { output: Arc::new(output), ..self }
     }
 
-    /// `None` unless the work is a window or groups.
+    /// The work, if it is a window or a GROUP BY.
     pub(super) fn segmented(&self) -> Option<Segmented> {
         if let Division::Segments(work) = self.sink.division() { Some(work) } else { None }
     }

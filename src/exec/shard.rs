@@ -33,7 +33,7 @@ pub struct Shard {
     pub stream: Stream,
     pub sizing: Sizing,
     pub(super) buffered: Mutex<Buffered>,
-    /// `None` if all rows must fit the device.
+    /// A shard without this state cannot spill, so all its rows must fit the device.
     pub(super) spilling: Option<Spilling>,
     /// The rows that came, counting those that a top-k has dropped.
     arrived: AtomicUsize,
@@ -170,7 +170,7 @@ impl Shard {
         })
     }
 
-    /// Whether it holds any rows. May wait for other sources' work.
+    /// Whether the shard holds any rows. May wait for other sources' work.
     pub fn has_rows(&self) -> bool {
         self.buffered.lock().rows > 0
     }
@@ -193,7 +193,7 @@ impl Shard {
         Ok(result)
     }
 
-    /// For the rows that have arrived, if they are like those of `sample`.
+    /// The workload of the rows that have arrived, if they are like those of `sample`.
     pub(super) fn workload_over(&self, sample: &Table) -> Workload {
         Workload {
             rows: self.arrived() as f64,

@@ -11,9 +11,9 @@ use crate::error::Error;
 pub struct Spilling {
     pub store: Arc<RunStore>,
     pub plan: OnceLock<(Workload, usize)>,
-    /// Locked before the buffered rows, and for as long as runs are being formed.
+    /// This is locked before the buffered rows, and for as long as runs are being formed.
     pub generator: Mutex<Option<RunGenerator>>,
-    /// Locked before the generator, and for as long as a request is being served.
+    /// This is locked before the generator, and for as long as a request is being served.
     pub requests: Mutex<Requests>,
 }
 

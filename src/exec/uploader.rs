@@ -1,4 +1,4 @@
-//! One source's way up. Each batch is copied to a pinned slab at once, while it is still in the
+//! Uploads one input partition of a sink. Each batch is copied to a pinned slab at once, while it is still in the
 //! cache of the core that decoded it, and a full slab goes up in one copy.
 
 use std::collections::VecDeque;
@@ -12,7 +12,7 @@ use crate::columns::{Footprint, Slab};
 use crate::device::Transfer;
 use crate::error::{Error, Result};
 
-/// Each of a top-k's first chunks is this many times the last, so that its bound comes early.
+/// Each of a top-k's first slabs is this many times the last, so that its bound comes early.
 const TOP_K_GROWTH: usize = 8;
 
 /// Sources work side by side, each on its own thread or task. A row stays here until the shard has

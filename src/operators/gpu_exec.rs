@@ -33,7 +33,11 @@ pub struct GpuExec {
 
 impl GpuExec {
     pub fn plan(operator: impl GpuOperator, settings: Settings) -> Plan {
-        Arc::new(GpuExec { operator: Arc::new(operator), settings, status: Arc::default() })
+        Self::of(Arc::new(operator), settings)
+    }
+
+    pub fn of(operator: Operator, settings: Settings) -> Plan {
+        Arc::new(GpuExec { operator, settings, status: Arc::default() })
     }
 
     /// The operator and the settings of `plan`, if it is a GPU operator of this type.

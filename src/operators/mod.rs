@@ -33,7 +33,7 @@ pub use self::driver::query_threads;
 pub use self::expressions::Evaluate;
 pub use self::gpu_exec::GpuExec;
 pub use self::on_cpu::OnCpuExec;
-pub use self::operator::Role;
+pub use self::operator::{Operator, Role};
 pub use self::parquet::{ParquetScan, ScanPolicy, StockScan};
 pub use self::segmented::{Call, Callee, Query, Segments, Shape};
 pub use self::settings::{Settings, note_lost_speedup, refusal};

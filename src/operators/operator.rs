@@ -18,15 +18,15 @@ pub type Operator = Arc<dyn GpuOperator>;
 /// How an operator takes part in a region, a subtree whose rows stay on the device.
 #[derive(Clone, Copy)]
 pub enum Role<'a> {
-    /// It gives device batches as it goes, from files or from device batches of its inputs.
+    /// The operator gives device batches as it goes, from files or from its inputs.
     Streaming,
-    /// It takes all rows before it gives any, and so can begin and end a region.
+    /// The operator takes all rows before it gives any. Each region grows from such a sink.
     Sink {
         plan: &'a SinkPlan,
-        /// If not, it needs values of its input that only the CPU can compute.
+        /// This is false if the sink needs values of its input that only the CPU can compute.
         takes_device_batches: bool,
     },
-    /// Its rows come from the host and return there.
+    /// The operator is in no region: its rows come from the host and return there.
     Apart,
 }
 
@@ -63,7 +63,7 @@ pub trait GpuOperator: Any + Send + Sync {
         self.stock().statistics_from_inputs(inputs, arguments)
     }
 
-    /// The metrics that it keeps itself, beside those of the driver.
+    /// The metrics that the operator keeps itself, beside those of the driver.
     fn metrics(&self) -> MetricsSet {
         MetricsSet::new()
     }
@@ -73,7 +73,7 @@ pub trait GpuOperator: Any + Send + Sync {
         Ok(None)
     }
 
-    /// Whether it implements [`Self::with_columns`].
+    /// Whether the operator implements [`Self::with_columns`].
     fn can_drop_columns(&self) -> bool {
         false
     }

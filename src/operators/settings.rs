@@ -19,7 +19,7 @@ pub struct Settings {
     pub resources: Resources,
     /// The devices that the operator may use, if not all. The first is that of `resources`.
     pub devices: Option<Arc<[usize]>>,
-    /// Whether it uses them all, whatever the cost model says.
+    /// Whether the operator uses all those devices, whatever the cost model says.
     pub spreads: bool,
     pub chunk_rows: Option<usize>,
     /// Whether it is an error to move to the CPU.
@@ -37,9 +37,8 @@ impl Settings {
     }
 }
 
-/// Notes that `workload` runs on the CPU. Queries that are each too small to pay for a context, or for
-/// pinned memory, would never get either. So once they have together lost as much as that costs,
-/// it is set up in the background.
+/// Notes that `workload` runs on the CPU. Small queries stay there until, together, they would have saved
+/// the time that opening the GPU and pinning memory take. Those are then set up in the background.
 pub fn note_lost_speedup(settings: &Settings, workload: &Workload) -> Result<(), Error> {
     static LOST: Mutex<f64> = Mutex::new(0.0);
     let (machine, resources) = (settings.machine()?, settings.resources);

@@ -14,7 +14,7 @@ use super::{Plan, groups, past, windows};
 use crate::cost::Step;
 use crate::operators::Sort;
 
-/// Stock operators, from the top down.
+/// The stock operators of a chain, from the top down.
 pub struct Chain(Vec<Plan>);
 
 impl Chain {
@@ -34,7 +34,7 @@ impl Chain {
         self.0.iter().any(|member| Arc::ptr_eq(member, plan))
     }
 
-    /// By the members that the GPU supports, if there are any. The step of one is `known`.
+    /// Places the chain by the members that the GPU supports, if any. One member's step is `known`.
     pub fn judge(&self, placer: &Placer, known: (&Plan, Step)) -> Result<Option<Choice>> {
         let steps = self.0.iter().rev().map(|member| match Arc::ptr_eq(member, known.0) {
             true => Ok(Some(known.1)),

@@ -26,7 +26,7 @@ pub struct Placer<'a> {
 #[derive(Clone)]
 pub enum Choice {
     Gpu(Settings),
-    /// With the work, if the CPU is merely faster at it.
+    /// `outrun` is the work, if the GPU could do it but the CPU is faster.
     Cpu {
         reason: String,
         outrun: Option<Workload>,
@@ -38,7 +38,7 @@ impl Placer<'_> {
         self.options.placement == Placement::Auto
     }
 
-    /// For an operator of whose input nothing is known.
+    /// The settings for an operator of whose input nothing is known.
     pub fn settings(&self) -> Settings {
         let GpuOptions { memory_limit, pinned_limit, chunk_rows, .. } = *self.options;
         let listed = self.listed_devices();

@@ -14,7 +14,6 @@ use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
-use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{
     ExecutionPlanProperties, Partitioning, replace_children_if_necessary,
 };
@@ -24,9 +23,19 @@ use super::{Plan, past};
 use crate::columns::DeviceSchema;
 use crate::cost::Reading;
 use crate::operators::{
-    Decision, Evaluate, GpuExec, OnCpuExec, ParquetScan, Role, ScanPolicy, Segments, Settings,
+    Decision, Evaluate, GpuExec, OnCpuExec, Operator, ParquetScan, Role, ScanPolicy, Segments, Settings,
     Sort, StockScan, TopK, Union,
 };
+
+/// The streaming GPU operator that can stand for `stock`.
+fn streaming(stock: &Plan) -> Option<Operator> {
+    let evaluate = Evaluate::replacing(stock).map(|it| Arc::new(it) as Operator);
+    evaluate.or_else(|| Union::replacing(stock).map(|it| Arc::new(it) as Operator))
+}
+
+fn can_stream(plan: &Plan) -> bool {
+    is_round_robin(plan) || streaming(plan).is_some()
+}
 
 /// Makes a region of each GPU sink in `plan`.
 pub fn grow(plan: Plan, policy: ScanPolicy) -> Result<Plan> {
@@ -48,9 +57,9 @@ pub fn grow(plan: Plan, policy: ScanPolicy) -> Result<Plan> {
 fn end_at_filter(plan: Plan, policy: ScanPolicy) -> Result<Transformed<Plan>> {
     let merges = plan.is::<SortPreservingMergeExec>() || plan.is::<CoalescePartitionsExec>();
     let top = if merges { plan.children()[0] } else { &plan };
-    let can_stream = |plan: &Plan| is_round_robin(plan) || Evaluate::replacing(plan).is_some();
-    let filter = past(top, |plan| merges && plan.is::<ProjectionExec>() && can_stream(plan));
-    let below = past(&filter, |plan| filter.is::<FilterExec>() && can_stream(plan));
+    let is_link = |plan: &Plan| plan.children().len() == 1 && can_stream(plan);
+    let filter = past(top, |plan| merges && plan.is::<ProjectionExec>() && is_link(plan));
+    let below = past(&filter, |plan| filter.is::<FilterExec>() && is_link(plan));
     let sink = GpuExec::sink(&below).filter(|_| GpuExec::gives_device_batches(&below));
     let Some(sink) = sink.filter(|_| filter.is::<FilterExec>()) else {
         return Ok(Transformed::no(plan));
@@ -74,10 +83,7 @@ pub fn reading_below(input: &Plan) -> Result<Option<Reading>> {
         if let Some(stock) = StockScan::of(plan) {
             return scans::values_for_gpu(&stock, plan);
         }
-        let streams = is_round_robin(plan)
-            || Union::replacing(plan).is_some()
-            || Evaluate::replacing(plan).is_some();
-        if streams { plan.children().into_iter().map(values).sum() } else { Ok(None) }
+        if can_stream(plan) { plan.children().into_iter().map(values).sum() } else { Ok(None) }
     }
     Ok(values(input)?.map(scans::reading_of))
 }
@@ -99,11 +105,10 @@ impl Region<'_> {
         if let Some((window, settings)) = Segments::under_projections(plan) {
             return Ok(GpuExec::plan(window, settings.clone()));
         }
-        let is_expression = plan.is::<FilterExec>() || plan.is::<ProjectionExec>();
-        if is_expression && Evaluate::replacing(plan).is_none() {
-            return Ok(edge(plan, format!("the GPU cannot evaluate this {}", plan.name())));
-        } else if !is_expression && !is_round_robin(plan) && !plan.is::<UnionExec>() {
-            return Ok(edge(plan, format!("the GPU has no {}", plan.name())));
+        if !can_stream(plan) {
+            let is_expression = plan.is::<FilterExec>() || plan.is::<ProjectionExec>();
+            let lack = if is_expression { "cannot evaluate this" } else { "has no" };
+            return Ok(edge(plan, format!("the GPU {lack} {}", plan.name())));
         }
         let may_begin = top_k.is_none() && self.is_worth_an_upload(plan);
         let top_k = top_k.map(|top_k| top_k_below(plan, top_k)).transpose()?.flatten();
@@ -115,11 +120,8 @@ impl Region<'_> {
             return Ok(inputs.remove(0));
         }
         let stock = replace_children_if_necessary(Arc::clone(plan), inputs)?;
-        let settings = || self.settings.clone();
-        let union = || Union::replacing(&stock).map(|union| GpuExec::plan(union, settings()));
-        let on_gpu =
-            || Evaluate::replacing(&stock).map(|it| GpuExec::plan(it, settings())).or_else(union);
-        Ok((is_on_device || may_begin).then(on_gpu).flatten().unwrap_or(stock))
+        let on_gpu = streaming(&stock).filter(|_| is_on_device || may_begin);
+        Ok(on_gpu.map_or(stock, |operator| GpuExec::of(operator, self.settings.clone())))
     }
 
     /// Whether `plan` is a projection that adds columns, below a sink that is sure to run on the GPU.

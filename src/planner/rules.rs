@@ -75,9 +75,9 @@ impl PhysicalOptimizerRule for GpuRule {
 struct Pass<'a> {
     rule: GpuRule,
     placer: Placer<'a>,
-    /// From the root to the node in hand, as they were before this pass.
+    /// The nodes from the root to the one in hand, as they were before this pass.
     path: Vec<Plan>,
-    /// The last one that was judged.
+    /// The last chain that was judged, and the choice for it.
     chain: Option<(Chain, Choice)>,
 }
 

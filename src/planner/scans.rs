@@ -21,7 +21,7 @@ const VALUE_BYTES: f64 = 4.0;
 /// Each file is a transfer of its own, and the driver takes those one at a time. Below this mean
 /// size, all cores together decode a file sooner.
 const SMALL_FILE_BYTES: u64 = 512 << 10;
-/// The transfers of so many take under a millisecond.
+/// The transfers of this many files take under a millisecond.
 const FEW_FILES: u64 = 32;
 
 /// A guess at the number of values that the GPU would decode for `stock`, which is `plan`.

@@ -49,7 +49,7 @@ impl Batch {
         })
     }
 
-    /// Its rows as a stock operator takes them. Those on the device come `batch_rows` at a time.
+    /// The rows as a stock operator takes them. Those on the device come `batch_rows` at a time.
     pub fn into_host(self, batch_rows: usize) -> impl Stream<Item = Result<RecordBatch>> + use<> {
         match self {
             Batch::Host(batch) => stream::iter([Ok(batch)]).left_stream(),
@@ -68,7 +68,7 @@ pub type BatchStream = BoxStream<'static, Result<Batch>>;
 pub struct Consumer {
     end: Arc<SetOnce<()>>,
     shares: Arc<OnceLock<Shares>>,
-    /// Which of the consumer's input partitions it is given to.
+    /// The consumer's input partition that this handle belongs to.
     source: usize,
 }
 

@@ -50,7 +50,7 @@ pub struct Collect {
     /// The orders in which each partition has those columns.
     pub orders: Vec<LexOrdering>,
     pub takes_device_batches: bool,
-    /// If not, each output partition takes the input's partition of the same number.
+    /// If this is false, each output partition takes the input's partition of the same number.
     pub takes_all_partitions: bool,
 }
 

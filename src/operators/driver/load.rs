@@ -25,7 +25,7 @@ pub struct Loader {
     pub keys: Vec<Arc<dyn PhysicalExpr>>,
     pub filter: Option<Arc<TopKFilter>>,
     pub metrics: GpuMetrics,
-    /// Set by the first task that finds the GPU unable to go on. It stops the others.
+    /// The first task that finds the GPU unable to go on sets this, which stops the others.
     pub obstacle: SetOnce<Error>,
 }
 

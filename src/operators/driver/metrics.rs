@@ -14,11 +14,11 @@ use crate::exec::SinkState;
 #[derive(Clone)]
 pub struct GpuMetrics {
     pub baseline: BaselineMetrics,
-    /// From the start until the last row is on the device, waits for the input included.
+    /// The time from the start until the last row is on the device, waits for the input included.
     pub upload_time: Time,
-    /// From the last upload to the start of the output.
+    /// The time from the last upload to the start of the output.
     pub device_time: Time,
-    /// Gathering and downloading, while the consumer waited for it.
+    /// The time of gathering and downloading, while the consumer waited for it.
     pub download_time: Time,
     /// The cost model's sum of the three.
     predicted_time: Time,
@@ -27,7 +27,7 @@ pub struct GpuMetrics {
     /// The sorted runs that waited on the host; none if the rows fitted.
     runs: Count,
     devices: Gauge,
-    /// From one device to another.
+    /// The bytes that went from one device to another.
     bytes_swapped: Gauge,
     bytes_uploaded: Gauge,
     bytes_downloaded: Gauge,

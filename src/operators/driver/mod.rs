@@ -5,7 +5,7 @@
 //! | [`Driver::transform`] | A [`Transform`], which maps batches to batches | The CPU redoes that batch |
 //! | [`Driver::upload`] | A streaming operator that begins a region | The batch stays on the host |
 //! | [`Driver::download`] | One that ends a region | The batch comes down without a gather |
-//! | [`Driver::collect`] | A [`Sink`](crate::exec::Sink), which takes all rows first | The CPU gets the rows so far, and the rest |
+//! | [`Driver::collect`] | A [`Sink`](crate::exec::plan::Sink), which takes all rows first | The CPU gets the rows so far, and the rest |
 
 mod batch;
 mod collect;

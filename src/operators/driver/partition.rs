@@ -23,7 +23,7 @@ pub struct Driver {
     pub status: Arc<Status>,
     pub partition: usize,
     pub context: Arc<TaskContext>,
-    /// `None` if the rows are wanted on the host.
+    /// There is no consumer if the rows are wanted on the host.
     pub consumer: Option<Consumer>,
 }
 
@@ -31,7 +31,7 @@ pub struct Driver {
 #[derive(Default)]
 pub struct Status {
     pub metrics: ExecutionPlanMetricsSet,
-    /// The first reason for which one of them moved to the CPU while it ran.
+    /// The first reason for which a partition moved to the CPU while it ran.
     pub moved_to_cpu: OnceLock<String>,
     pub forecast: Mutex<Option<Forecast>>,
 }

@@ -17,12 +17,12 @@ use crate::tasks::blocking;
 
 /// A shard waits for a queue that does not move for as long as the CPU would take, up to this.
 const MOST_PATIENCE: f64 = 10.0;
-/// A cancelled query holds a thread for no longer.
+/// A query that is cancelled while it waits for its turn holds a thread for at most this long.
 const NAP: Duration = Duration::from_millis(20);
 
 /// What a sink holds while it is on its devices.
 pub struct Admission {
-    /// There is one for each shard. A sink above another takes them once it has its rows.
+    /// Each shard has a permit. A sink above another takes them once it has its rows.
     pub permits: Vec<Permit>,
     /// The first shard's place in a timeline.
     pub track: Option<Arc<Track>>,
@@ -68,7 +68,7 @@ pub async fn start(
     Ok(Ok((sink, Admission { permits, track })))
 }
 
-/// Whether each device that it may use has its context.
+/// Whether each device that the operator may use has its context.
 fn are_open(settings: &Settings) -> bool {
     match &settings.devices {
         Some(listed) => listed.iter().copied().all(device::is_open),
@@ -78,7 +78,7 @@ fn are_open(settings: &Settings) -> bool {
     }
 }
 
-/// The first few of the devices that it may use. A top-k has one bound, and so one device.
+/// Chooses the first few of the devices that the operator may use. A top-k has one bound, and so one device.
 fn choose_devices(
     plan: &SinkPlan,
     settings: &Settings,

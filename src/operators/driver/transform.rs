@@ -21,7 +21,7 @@ pub trait Transform: Send + Sync + 'static {
         true
     }
 
-    /// `None` if these rows are the CPU's to do. The input is borrowed, so that the CPU can also take
+    /// Returns `None` if these rows are the CPU's to do. The input is borrowed, so that the CPU can also take
     /// over after an error that allows it.
     fn on_gpu(&self, input: &[Batch]) -> crate::Result<Option<Vec<Batch>>>;
 
