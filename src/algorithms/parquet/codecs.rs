@@ -1,13 +1,12 @@
 //! What the host reads of a compressed page: only its framing, and so who will decompress it.
 
-use std::io::Read;
 use std::ops::Range;
 
 use parquet::basic::Compression;
 
 use super::Damage;
 use super::header::varint;
-use super::staging::HostCodec;
+use super::host_codec::{HostCodec, read_all};
 use super::zstd::list_blocks;
 use crate::device::kernels::{Codec, Fault, Literals, ZstdBlock};
 
@@ -143,10 +142,4 @@ fn lz4_frame(bytes: &[u8], size: usize) -> Result<Body, Damage> {
 fn zstd_on_host(bytes: &[u8], size: usize) -> Option<Body> {
     let decompressed = zstd::bulk::decompress(bytes, size.min(1024 * bytes.len())).ok()?;
     (decompressed.len() == size).then_some(Body::Decompressed(decompressed))
-}
-
-/// Fills `out` with exactly what `decoder` holds.
-pub fn read_all(mut decoder: impl Read, out: &mut [u8]) -> Result<(), Damage> {
-    let more = decoder.read_exact(out).and_then(|()| decoder.read(&mut [0]));
-    if matches!(more, Ok(0)) { Ok(()) } else { Err(Damage::new(Fault::Compression)) }
 }

@@ -2,23 +2,15 @@
 
 use arrow::datatypes::DataType;
 
-use super::placement::{Entry, place};
-use super::{Damage, Leaf, Pages};
+use super::Damage;
+use super::placement::{Chunk, Entry, place};
 use crate::columns::{Column, Table};
 use crate::device::kernels::{Encoding, Outcome, Page};
-use crate::device::{Buffer, MAX_ROWS, Stream};
+use crate::device::{MAX_ROWS, Stream};
 use crate::error::{Error, Result};
 
 /// More bytes than any device holds, but few enough to add up without overflow.
 const BEYOND_MEMORY: u64 = 1 << 40;
-
-/// A column chunk on the device.
-pub struct Chunk<'a> {
-    /// What `pages` was parsed from or staged to, at any alignment. It is only read.
-    pub bytes: Buffer<u8>,
-    pub pages: &'a Pages,
-    pub leaf: &'a Leaf,
-}
 
 /// The first damaged chunk of a batch, by its place in that.
 #[derive(Debug)]

@@ -8,6 +8,7 @@ mod checksum;
 mod codecs;
 mod decode;
 mod header;
+mod host_codec;
 mod leaf;
 mod pages;
 mod placement;
@@ -17,9 +18,10 @@ mod tests;
 mod zstd;
 
 pub use checksum::verify_checksums;
-pub use decode::{BadChunk, Chunk, decode};
+pub use decode::{BadChunk, decode};
 pub use leaf::Leaf;
 pub use pages::Pages;
+pub use placement::Chunk;
 pub use staging::{Staging, needs_staging};
 
 /// What is wrong with a column chunk.

@@ -6,11 +6,19 @@
 use std::ops::Range;
 
 use super::codecs::Body;
-use super::{Chunk, pages};
+use super::{Leaf, Pages, pages};
 use crate::columns::{Column, Cursor, is_text};
 use crate::device::kernels::{Cast, Codec, Conversion, Encoding, Levels, Nulls, Packet, Page};
 use crate::device::{Buffer, Stream};
 use crate::error::Result;
+
+/// A column chunk on the device.
+pub struct Chunk<'a> {
+    /// What `pages` was parsed from or staged to, at any alignment. It is only read.
+    pub bytes: Buffer<u8>,
+    pub pages: &'a Pages,
+    pub leaf: &'a Leaf,
+}
 
 /// A page within a column of the table.
 #[derive(Clone, Copy)]

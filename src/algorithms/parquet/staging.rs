@@ -1,42 +1,17 @@
-//! The codecs that the CPU decompresses, straight into the memory that is uploaded.
+//! Decompresses pages on the CPU, straight into the memory that is uploaded.
 
 use std::mem;
 
-use flate2::bufread::MultiGzDecoder;
-use parquet::basic::Compression;
 use parquet::file::metadata::ColumnChunkMetaData;
 
 use super::checksum::Checksum;
-use super::codecs::{Body, read_all};
+use super::codecs::Body;
+use super::host_codec::HostCodec;
 use super::pages::Page;
 use super::{Damage, Pages};
 
 /// Kernels read aligned values in fewer loads.
 const ALIGNMENT: usize = 16;
-const BROTLI_BUFFER: usize = 32 << 10;
-
-#[derive(Clone, Copy)]
-pub enum HostCodec {
-    Gzip,
-    Brotli,
-}
-
-impl HostCodec {
-    pub fn of(compression: Compression) -> Option<HostCodec> {
-        match compression {
-            Compression::GZIP(_) => Some(HostCodec::Gzip),
-            Compression::BROTLI(_) => Some(HostCodec::Brotli),
-            _ => None,
-        }
-    }
-
-    fn decompress(self, input: &[u8], out: &mut [u8]) -> Result<(), Damage> {
-        match self {
-            HostCodec::Gzip => read_all(MultiGzDecoder::new(input), out),
-            HostCodec::Brotli => read_all(brotli::Decompressor::new(input, BROTLI_BUFFER), out),
-        }
-    }
-}
 
 /// Whether the chunk must go through [`Pages::stage`] before it is uploaded.
 pub fn needs_staging(chunk: &ColumnChunkMetaData) -> bool {
