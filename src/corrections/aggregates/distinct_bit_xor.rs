@@ -3,7 +3,7 @@
 
 use datafusion::arrow::datatypes::DataType;
 
-use super::functions::Correction;
+use super::correction::Correction;
 
 /// A corrected function has no accumulator for groups when it is called with DISTINCT. Each group
 /// then gets DataFusion's plain accumulator, which is right.

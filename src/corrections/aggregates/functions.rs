@@ -4,7 +4,6 @@
 //! DataFusion's in the session's registry, where SQL and a cluster's workers find it, and in each
 //! plan, since the DataFrame API and some of the optimizer's rules do not use the registry.
 
-use std::fmt::Debug;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, LazyLock};
 
@@ -27,6 +26,7 @@ use datafusion::logical_expr::{
     WindowFunctionDefinition,
 };
 
+use super::correction::Correction;
 use super::distinct_bit_xor::DistinctBitXor;
 use super::edit_calls;
 use super::float_extremes::FloatExtremes;
@@ -84,41 +84,6 @@ fn correct(function: &mut Arc<AggregateUDF>) -> bool {
 /// DataFusion's function that `function` corrects, or else `function` itself.
 pub fn uncorrected(function: &Arc<AggregateUDF>) -> &Arc<AggregateUDF> {
     function.inner().downcast_ref::<Corrected>().map_or(function, |corrected| &corrected.stock)
-}
-
-/// The accumulators that replace those of the function `stock`.
-pub trait Correction: Debug + Sync {
-    /// Whether DataFusion's accumulators are wrong for a first argument of this type.
-    fn applies_to(&self, value_type: &DataType) -> bool;
-
-    fn accumulator(
-        &self,
-        stock: &AggregateUDF,
-        args: AccumulatorArgs,
-    ) -> Result<Box<dyn Accumulator>> {
-        stock.accumulator(args)
-    }
-
-    fn sliding_accumulator(
-        &self,
-        stock: &AggregateUDF,
-        args: AccumulatorArgs,
-    ) -> Result<Box<dyn Accumulator>> {
-        self.accumulator(stock, args)
-    }
-
-    /// It is never asked for a call with DISTINCT.
-    fn groups_accumulator(
-        &self,
-        stock: &AggregateUDF,
-        args: AccumulatorArgs,
-    ) -> Result<Box<dyn GroupsAccumulator>> {
-        stock.create_groups_accumulator(args)
-    }
-
-    fn state_fields(&self, stock: &AggregateUDF, args: StateFieldsArgs) -> Result<Vec<FieldRef>> {
-        stock.state_fields(args)
-    }
 }
 
 #[derive(Debug)]

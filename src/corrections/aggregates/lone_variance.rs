@@ -8,7 +8,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::logical_expr::{Accumulator, AggregateUDF};
 
-use super::functions::Correction;
+use super::correction::Correction;
 
 #[derive(Debug)]
 pub struct LoneVariance;

@@ -20,8 +20,8 @@ use datafusion::logical_expr::utils::format_state_name;
 use datafusion::logical_expr::{Accumulator, AggregateUDF, EmitTo, GroupsAccumulator};
 use num_bigint::{BigInt, Sign};
 
+use super::correction::Correction;
 use super::distinct;
-use super::functions::Correction;
 use super::sum_overflow::{self, Sum, Sums, overflow};
 use super::total::{Addend, Range, Total, with_addend_type};
 use crate::columns::precision_and_scale;

@@ -1,5 +1,6 @@
 //! Aggregate functions whose arithmetic or ordering is wrong.
 
+mod correction;
 mod distinct;
 mod distinct_bit_xor;
 mod extremes_dynamic_filter;

@@ -12,7 +12,7 @@ use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::logical_expr::{Accumulator, AggregateUDF, GroupsAccumulator};
 use datafusion::physical_expr::GroupsAccumulatorAdapter;
 
-use super::functions::Correction;
+use super::correction::Correction;
 
 #[derive(Debug)]
 pub struct NestedExtremes;

@@ -21,8 +21,8 @@ use datafusion::logical_expr::{Accumulator, AggregateUDF, EmitTo, GroupsAccumula
 use datafusion_functions_aggregate_common::aggregate::groups_accumulator::accumulate::accumulate;
 use datafusion_functions_aggregate_common::aggregate::groups_accumulator::nulls::filtered_null_mask;
 
+use super::correction::Correction;
 use super::distinct;
-use super::functions::Correction;
 
 #[derive(Debug)]
 pub struct Quantiles;

@@ -21,8 +21,8 @@ use datafusion::logical_expr::{Accumulator, AggregateUDF, EmitTo, GroupsAccumula
 use datafusion::physical_expr::NullState;
 use datafusion_functions_aggregate_common::aggregate::groups_accumulator::nulls::filtered_null_mask;
 
+use super::correction::Correction;
 use super::distinct;
-use super::functions::Correction;
 use super::total::{Addend, Range, Total, with_addend_type};
 
 #[derive(Debug)]

@@ -2,6 +2,7 @@
 
 mod arithmetic_identities;
 mod case_branches;
+mod casts;
 mod date_trunc;
 mod dictionary_views;
 mod distant_timestamps;

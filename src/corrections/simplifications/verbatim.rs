@@ -10,7 +10,7 @@ use datafusion::logical_expr::{
     Volatility,
 };
 
-use super::lossy_casts;
+use super::casts;
 use super::mend::{Scope, is_constant};
 
 /// Returns its first argument. A second one is there only to keep a constant from being folded.
@@ -86,6 +86,6 @@ impl ScalarUDFImpl for Verbatim {
         value: &Expr,
         info: &SimplifyContext,
     ) -> Result<PreimageResult> {
-        Ok(lossy_casts::preimage(&args[0], value, info).unwrap_or(PreimageResult::None))
+        Ok(casts::preimage(&args[0], value, info).unwrap_or(PreimageResult::None))
     }
 }

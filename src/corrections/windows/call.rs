@@ -1,20 +1,18 @@
-//! Reads the calls of a physical window, and rewrites those of a logical one.
+//! Reads the calls of a physical window, from DataFusion's functions or from their stand-ins.
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::DataType;
-use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::error::Result;
+use datafusion::arrow::array::ArrayRef;
+use datafusion::arrow::datatypes::{DataType, FieldRef, SchemaRef};
 use datafusion::functions_aggregate::all_default_aggregate_functions;
 use datafusion::functions_window::all_default_window_functions;
-use datafusion::logical_expr::expr::WindowFunction;
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::{self, LogicalPlan, WindowFunctionDefinition};
+use datafusion::logical_expr::{WindowFrame, WindowFunctionDefinition};
+use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_expr::expressions::Literal;
+use datafusion::physical_expr::window::StandardWindowFunctionExpr;
 use datafusion::physical_plan::WindowExpr;
 
-use super::function::StandIn;
-use super::stock_window::Called;
+use super::stock_window::{Called, standard_of};
 use super::{Expr, filters};
 use crate::corrections::aggregates::uncorrected;
 use crate::printed;
@@ -67,6 +65,40 @@ impl WindowCall {
     }
 }
 
+/// A call that the corrections evaluate in DataFusion's place.
+#[derive(Clone, Debug)]
+pub struct StandIn {
+    pub call: WindowCall,
+    pub kind: Kind,
+    pub frame: Arc<WindowFrame>,
+    pub result: FieldRef,
+    /// Whether a row's result can be known before its partition ends.
+    pub streams: bool,
+    /// Whether a later row's frame can begin or end before an earlier row's.
+    pub moves_back: bool,
+    pub input: SchemaRef,
+}
+
+#[derive(Clone, Debug)]
+pub enum Kind {
+    Aggregate(Arc<AggregateFunctionExpr>),
+    /// The nth value of the frame, counted from its end if n is negative.
+    Nth(i64),
+    /// `lead` or `lag`, with a default of one row.
+    Shift {
+        ahead: i64,
+        default: ArrayRef,
+    },
+    /// The embedder's window function, which gets corrected frames.
+    Custom(Arc<dyn StandardWindowFunctionExpr>),
+}
+
+impl StandIn {
+    pub fn of(function: &dyn WindowExpr) -> Option<&StandIn> {
+        standard_of(function)?.as_any().downcast_ref()
+    }
+}
+
 /// Whether this is DataFusion's own function, and not a user's of the same name.
 pub fn is_builtin(callee: &WindowFunctionDefinition) -> bool {
     match callee {
@@ -85,27 +117,4 @@ pub fn integer_argument(arguments: &[Expr], position: usize) -> Option<i64> {
         null if null.is_null() => Some(0),
         number => i64::try_from(number.cast_to(&DataType::Int64).ok()?).ok(),
     }
-}
-
-/// If `plan` is a window, lets `change` alter each call and say whether it did. Results keep their
-/// names.
-pub fn rewrite_calls(
-    plan: LogicalPlan,
-    mut change: impl FnMut(&mut WindowFunction) -> bool,
-) -> Result<Transformed<LogicalPlan>> {
-    if !matches!(plan, LogicalPlan::Window(_)) {
-        return Ok(Transformed::no(plan));
-    }
-    let mut visit = |mut expr| {
-        let is_changed = match &mut expr {
-            logical_expr::Expr::WindowFunction(call) => change(call),
-            _ => false,
-        };
-        Ok(Transformed::new_transformed(expr, is_changed))
-    };
-    let names = NamePreserver::new(&plan);
-    plan.map_expressions(|expr| {
-        let name = names.save(&expr);
-        Ok(expr.transform_up(&mut visit)?.update_data(|expr| name.restore(expr)))
-    })
 }

@@ -16,7 +16,7 @@ use datafusion::logical_expr::{
 use datafusion::physical_expr::ScalarFunctionExpr;
 
 use super::Expr;
-use super::call::rewrite_calls;
+use super::rewrite::rewrite_calls;
 
 /// Gives its first argument. It is declared volatile so that no rule folds it or moves it away.
 #[derive(Debug, PartialEq, Eq, Hash)]

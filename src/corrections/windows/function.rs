@@ -4,7 +4,6 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::internal_datafusion_err;
@@ -12,7 +11,6 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
 use datafusion::logical_expr::{LimitEffect, PartitionEvaluator, WindowFrame, WindowFrameUnits};
 use datafusion::physical_expr::PhysicalSortExpr;
-use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::window::{
     PlainAggregateWindowExpr, SlidingAggregateWindowExpr, StandardWindowExpr,
@@ -20,8 +18,8 @@ use datafusion::physical_expr::window::{
 };
 use datafusion::physical_plan::WindowExpr;
 
-use super::call::is_builtin;
-use super::operator::CorrectedWindowExec;
+use super::call::{Kind, StandIn, is_builtin};
+use super::corrected_window::CorrectedWindowExec;
 use super::signed_zero::{self, Keys};
 use super::stock_window::{self, Called, standard_of};
 use super::{Expr, WindowCall, nth_values, range_offsets, result_orderings, reversal};
@@ -29,33 +27,6 @@ use crate::corrections::rules::Plan;
 
 /// The name of the rule after which a plan's windows can no longer be serialized.
 pub const STAND_INS: &str = "WindowStandIns";
-
-#[derive(Clone, Debug)]
-pub struct StandIn {
-    pub call: WindowCall,
-    pub kind: Kind,
-    pub frame: Arc<WindowFrame>,
-    pub result: FieldRef,
-    /// Whether a row's result can be known before its partition ends.
-    pub streams: bool,
-    /// Whether a later row's frame can begin or end before an earlier row's.
-    pub moves_back: bool,
-    pub input: SchemaRef,
-}
-
-#[derive(Clone, Debug)]
-pub enum Kind {
-    Aggregate(Arc<AggregateFunctionExpr>),
-    /// The nth value of the frame, counted from its end if n is negative.
-    Nth(i64),
-    /// `lead` or `lag`, with a default of one row.
-    Shift {
-        ahead: i64,
-        default: ArrayRef,
-    },
-    /// The embedder's window function, which gets corrected frames.
-    Custom(Arc<dyn StandardWindowFunctionExpr>),
-}
 
 pub fn put_stand_ins(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
     let visit = |plan: Plan| {
@@ -139,12 +110,6 @@ fn has_wrong_frames(
 ) -> Result<bool> {
     Ok(frame.units != WindowFrameUnits::Rows
         && (!frame.can_accept_multi_orderby() || signed_zero::splits_peers(order_by, input)?))
-}
-
-impl StandIn {
-    pub fn of(function: &dyn WindowExpr) -> Option<&StandIn> {
-        standard_of(function)?.as_any().downcast_ref()
-    }
 }
 
 impl StandardWindowFunctionExpr for StandIn {

@@ -9,6 +9,8 @@
 
 mod calendar;
 mod call;
+mod corrected_window;
+mod evaluator;
 mod filters;
 mod function;
 mod limits;
@@ -18,6 +20,7 @@ mod operator;
 mod range_offsets;
 mod result_orderings;
 mod reversal;
+mod rewrite;
 mod signed_zero;
 mod sliding_aggregates;
 mod sliding_floats;

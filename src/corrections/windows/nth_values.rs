@@ -12,9 +12,8 @@ use datafusion::arrow::datatypes::Field;
 use datafusion::error::Result;
 use datafusion::physical_expr::expressions::Literal;
 
-use super::function::Kind;
-use super::operator::Evaluator;
-use super::{WindowCall, integer_argument};
+use super::call::{Kind, WindowCall, integer_argument};
+use super::evaluator::Evaluator;
 use crate::algorithms::Edge;
 use crate::columns::compacted;
 

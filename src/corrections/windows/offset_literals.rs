@@ -12,7 +12,7 @@ use datafusion::logical_expr::{
     ExprSchemable, LogicalPlan, WindowFrame, WindowFrameBound, WindowFrameUnits,
 };
 
-use super::call::rewrite_calls;
+use super::rewrite::rewrite_calls;
 
 pub fn keep_exact(plan: LogicalPlan, _: &ConfigOptions) -> Result<Transformed<LogicalPlan>> {
     let LogicalPlan::Window(window) = &plan else { return Ok(Transformed::no(plan)) };

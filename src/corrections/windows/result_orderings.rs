@@ -6,7 +6,7 @@
 use datafusion::arrow::compute::SortOptions;
 use datafusion::logical_expr::{SetMonotonicity, WindowFrameBound};
 
-use super::function::{Kind, StandIn};
+use super::call::{Kind, StandIn};
 
 /// The order of the results within a partition, if they have one.
 pub fn order_of(function: &StandIn) -> Option<SortOptions> {

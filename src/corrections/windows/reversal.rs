@@ -6,8 +6,7 @@ use std::sync::Arc;
 use datafusion::logical_expr::ReversedUDAF;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 
-use super::WindowCall;
-use super::function::{Kind, StandIn};
+use super::call::{Kind, StandIn, WindowCall};
 
 /// Whether the result of `aggregate` depends on the order of its rows, and DataFusion would yet
 /// reverse it.

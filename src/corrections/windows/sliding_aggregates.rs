@@ -16,9 +16,8 @@ use datafusion::error::Result;
 use datafusion::logical_expr::Accumulator;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 
-use super::call::is_builtin;
-use super::function::StandIn;
-use super::operator::Evaluator;
+use super::call::{StandIn, is_builtin};
+use super::evaluator::Evaluator;
 use super::reversal;
 use super::sliding_floats::Fold;
 

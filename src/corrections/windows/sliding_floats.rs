@@ -12,7 +12,7 @@ use datafusion::arrow::buffer::NullBuffer;
 use datafusion::arrow::datatypes::Float64Type;
 use datafusion::error::Result;
 
-use super::operator::Evaluator;
+use super::evaluator::Evaluator;
 
 /// An aggregate of doubles. Those of two arguments call the first `y` and the second `x`.
 #[derive(Clone, Copy)]

@@ -11,7 +11,7 @@ use datafusion::physical_expr::window::{
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec, WindowUDFExpr};
 use datafusion::physical_plan::{InputOrderMode, WindowExpr};
 
-use super::operator::CorrectedWindowExec;
+use super::corrected_window::CorrectedWindowExec;
 use crate::corrections::rules::Plan;
 
 /// `None` unless `plan` is a stock window, or has taken over from one.

@@ -14,18 +14,7 @@ use super::frames::Frames;
 use super::recipe::Recipe;
 use crate::algorithms::Edge;
 use crate::columns::compacted;
-
-/// Computes a function over frames. It sees only the rows that count, as its `values`.
-pub trait Evaluator: Send {
-    /// There is at least one frame. Once rows have been forgotten, all frames are of their partition.
-    fn evaluate(&mut self, values: &[ArrayRef], frames: &[Range<usize>]) -> Result<ArrayRef>;
-
-    /// The next `values` will begin at the end of these `rows`, which are the first that the
-    /// evaluator has seen of the last partition.
-    fn forget(&mut self, _values: &[ArrayRef], _rows: Range<usize>) -> Result<()> {
-        Ok(())
-    }
-}
+use crate::corrections::windows::evaluator::Evaluator;
 
 pub struct Lane {
     recipe: Arc<Recipe>,

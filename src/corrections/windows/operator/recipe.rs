@@ -3,17 +3,15 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, new_null_array};
+use datafusion::arrow::array::new_null_array;
 use datafusion::arrow::compute::SortOptions;
-use datafusion::common::ScalarValue;
 use datafusion::error::Result;
-use datafusion::logical_expr::PartitionEvaluator;
 use datafusion::physical_expr::PhysicalSortExpr;
 use datafusion::physical_expr::expressions::{cast, is_not_null};
 
-use super::Evaluator;
 use crate::algorithms::Edge;
-use crate::corrections::windows::function::{Kind, StandIn};
+use crate::corrections::windows::call::{Kind, StandIn};
+use crate::corrections::windows::evaluator::Evaluator;
 use crate::corrections::windows::nth_values::Nth;
 use crate::corrections::windows::signed_zero::{peer_keys, value_type};
 use crate::corrections::windows::sliding_aggregates::Method;
@@ -106,11 +104,4 @@ fn evaluators_of(function: &StandIn, n: i64, is_running: bool) -> NewEvaluator {
         Kind::Shift { default, .. } => default,
     };
     Box::new(move || Ok(Box::new(Nth::new(n, Arc::clone(&default), is_running))))
-}
-
-impl Evaluator for Box<dyn PartitionEvaluator> {
-    fn evaluate(&mut self, values: &[ArrayRef], frames: &[Range<usize>]) -> Result<ArrayRef> {
-        let results = frames.iter().map(|frame| self.as_mut().evaluate(values, frame));
-        ScalarValue::iter_to_array(results.collect::<Result<Vec<_>>>()?)
-    }
 }

@@ -18,7 +18,7 @@ use super::interleaved::Interleaved;
 use super::lane::{Lane, Results};
 use super::recipe::Recipe;
 use crate::corrections::rules::Plan;
-use crate::corrections::windows::function::StandIn;
+use crate::corrections::windows::call::StandIn;
 use crate::corrections::windows::{Expr, stock_window};
 
 /// The output of the stock `window`. `source` has its input, followed by the results of those of its
