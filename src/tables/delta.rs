@@ -30,13 +30,13 @@ use delta_kernel_default_engine::DefaultEngineBuilder;
 use delta_kernel_default_engine::executor::tokio::TokioMultiThreadExecutor;
 use tokio::runtime::Handle;
 
-use super::Definition;
 use super::adapter::Matching;
+use super::columns::Columns;
+use super::definition::{Definition, format_options};
 use super::deletions::{self, relabel};
 use super::listing::{DataFile, Locations, each};
 use super::location::Location;
 use super::parquet::ParquetReader;
-use super::reader::{Columns, format_options};
 use super::scan::{self, Scan};
 use crate::files::names::Ending;
 use crate::files::{Store, hive};

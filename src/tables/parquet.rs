@@ -16,8 +16,8 @@ use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
 use datafusion::physical_plan::ExecutionPlan;
 
 use super::adapter::Matching;
+use super::columns::{Columns, check_kinship, outgrown};
 use super::listing::{DataFile, each};
-use super::reader::{Columns, check_kinship};
 use super::scan::Scan;
 use super::schema::{Union, conflict, may_round, names, widen};
 use crate::files::{Store, StoredFile, arrow_schema, sort_order};
@@ -147,11 +147,7 @@ impl ParquetReader {
         if columns == Columns::Inferred && own.fields() != table.fields() {
             check_kinship(&file, &self.matching.positions(own, table))?;
             if let Some((own, index)) = self.misfit(&stored, own, table).await? {
-                return Err(file.error(super::reader::outgrown(
-                    own.name(),
-                    own.data_type(),
-                    table.field(index),
-                )));
+                return Err(file.error(outgrown(own.name(), own.data_type(), table.field(index))));
             }
         }
         let is_only_in_path =

@@ -1,11 +1,10 @@
 //! A table's format with its options: how its files give their columns, are scanned, and are added to.
 
 use std::collections::HashMap;
-use std::fmt::Display;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{Field, Schema};
-use datafusion::common::config::{ConfigFileType, TableOptions};
+use datafusion::common::config::ConfigFileType;
 use datafusion::common::config_err;
 use datafusion::datasource::file_format::FileFormat;
 use datafusion::datasource::file_format::arrow::ArrowFormat;
@@ -15,6 +14,8 @@ use datafusion::execution::SessionState;
 use datafusion::physical_plan::{ExecutionPlan, Partitioning};
 
 use super::adapter::Matching;
+use super::columns::Columns;
+use super::definition::format_options;
 use super::listing::{DataFile, each};
 use super::parquet::ParquetReader;
 use super::scan::Scan;
@@ -23,31 +24,11 @@ use crate::files::Store;
 use crate::files::names::Format;
 use crate::writer::Encoding;
 
-/// Where a table's columns come from.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Columns {
-    /// The first files gave them, and later ones must fit them.
-    Inferred,
-    /// The user or a log gave them, and values are cast to them.
-    Declared,
-}
-
 #[derive(Debug)]
 pub enum Reader {
     Parquet(Box<ParquetReader>),
     Text(Arc<TextReader>),
     Arrow,
-}
-
-/// The session's options for a format, with those that the user has `given`.
-pub fn format_options(
-    state: &SessionState,
-    format: ConfigFileType,
-    given: &HashMap<String, String>,
-) -> Result<TableOptions> {
-    let mut options = state.default_table_options();
-    options.set_config_format(format);
-    options.alter_with_string_hash_map(given).map(|()| options)
 }
 
 impl Reader {
@@ -149,21 +130,4 @@ async fn scan_arrow(
         scan.configure(source, files.into_iter().map(|(listed, _)| listed).collect())?.build();
     config.output_partitioning = Some(Partitioning::UnknownPartitioning(config.file_groups.len()));
     ArrowFormat.create_physical_plan(state, config).await
-}
-
-/// Refuses a file that has columns, none of which has a position in the table.
-pub fn check_kinship(file: &DataFile, positions: &[Option<usize>]) -> Result<()> {
-    if positions.is_empty() || positions.iter().any(Option::is_some) {
-        return Ok(());
-    }
-    Err(file.error("it has none of the table's columns. If it does not belong there, choose the files with a pattern"))
-}
-
-/// Says that a file's `column` does not fit the `table`'s, which was inferred before the file came.
-pub fn outgrown(column: &str, own: impl Display, table: &Field) -> String {
-    let constraint = if table.is_nullable() { "" } else { " NOT NULL" };
-    format!(
-        "its column {column} is of type {own}, but was of {}{constraint} when the table was defined. Define it anew",
-        table.data_type()
-    )
 }

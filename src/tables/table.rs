@@ -23,10 +23,11 @@ use datafusion::physical_expr::{LexOrdering, create_lex_ordering};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
 
-use super::Definition;
+use super::columns::Columns;
+use super::definition::Definition;
 use super::listing::{DataFile, Locations, named_format};
 use super::partitions::Partitions;
-use super::reader::{Columns, Reader};
+use super::reader::Reader;
 use super::scan::{self, Scan};
 use super::schema::{find_name, names};
 use crate::files::names::Format;

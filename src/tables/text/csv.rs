@@ -10,7 +10,7 @@ use datafusion::arrow::compute::{CastOptions, cast, cast_with_options};
 use datafusion::arrow::datatypes::{DataType, Field, SchemaRef};
 use datafusion::error::Result;
 
-use super::blocks::{Block, unreadable};
+use super::block::{Block, unreadable};
 use super::dialect::{Dialect, past_line_ends};
 use super::kinds::Kinds;
 use super::shape::{Shape, Survey, Values};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use csv::{ReaderBuilder, StringRecord, Terminator};
 use csv_nose::Sniffer;
 
-use super::blocks::line_breaks;
+use super::block::line_breaks;
 use super::kinds::Kinds;
 use super::options::TextOptions;
 use super::quotes::Quotes;

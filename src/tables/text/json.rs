@@ -11,7 +11,7 @@ use memchr::memchr2;
 use regex::Regex;
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
-use super::blocks::{Block, Fault, unreadable};
+use super::block::{Block, Fault, unreadable};
 use super::kinds::Kinds;
 use super::shape::{Object, Shape, Survey};
 

@@ -1,9 +1,10 @@
 //! CSV and JSON. A file is cut into blocks of whole records, which are parsed in parallel: once to
 //! learn the types of all its values, and again by each scan.
 
-mod blocks;
+mod block;
 mod csv;
 mod dialect;
+mod file;
 mod json;
 mod kinds;
 mod options;
@@ -29,13 +30,13 @@ use datafusion::execution::SessionState;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use self::blocks::{Syntax, TextFile};
+use self::file::{Syntax, TextFile};
 pub use self::kinds::Kinds;
 use self::options::TextOptions;
 use self::shape::{Object, Survey};
 use self::source::{Named, TextSource};
+use super::columns::{Columns, check_kinship, outgrown};
 use super::listing::DataFile;
-use super::reader::{Columns, check_kinship, outgrown};
 use super::scan::Scan;
 use super::schema::{names, positions};
 use crate::files::names::Format;

@@ -11,7 +11,7 @@ use encoding_rs::Encoding;
 use regex::Regex;
 
 use crate::files::names::Format;
-use crate::tables::reader::format_options;
+use crate::tables::definition::format_options;
 
 /// What is `None` was left open, and each file tells it.
 #[derive(Debug)]

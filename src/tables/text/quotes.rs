@@ -2,7 +2,7 @@
 
 use memchr::{memchr, memchr2, memrchr};
 
-use super::blocks::Fault;
+use super::block::Fault;
 
 #[derive(Clone, Copy)]
 pub struct Quotes {

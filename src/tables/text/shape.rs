@@ -6,7 +6,7 @@ use datafusion::arrow::datatypes::{DataType, Field, Fields};
 use indexmap::IndexMap;
 
 use super::kinds::Kinds;
-use crate::tables::reader::Columns;
+use crate::tables::columns::Columns;
 
 /// Beyond this many, the keys of an object are data, and a column for each would fill the memory.
 const MOST_KEYS: usize = 10_000;

@@ -19,13 +19,14 @@ use datafusion::physical_plan::apply_expression_roots;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
-use super::blocks::{Block, Syntax, TextFile};
+use super::block::Block;
+use super::file::{Syntax, TextFile};
 use super::json;
 use super::options::TextOptions;
 use crate::files::Store;
 use crate::files::names::Format;
+use crate::tables::columns::Columns;
 use crate::tables::listing::DataFile;
-use crate::tables::reader::Columns;
 use crate::tables::schema::{names, positions};
 
 /// What each file of the scan carries.

@@ -12,6 +12,7 @@ use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use tokio::runtime::Handle;
 
+use super::block::{Block, Fault, line_breaks, unreadable};
 use super::dialect::Dialect;
 use super::json::{self, Nesting};
 use super::options::TextOptions;
@@ -26,29 +27,6 @@ const MOST_RECORD_BYTES: usize = 256 << 20;
 pub enum Syntax {
     Csv(Dialect),
     Json,
-}
-
-pub struct Block {
-    pub text: String,
-    /// The number of its first line in the file.
-    pub line: usize,
-}
-
-impl Block {
-    pub fn line_at(&self, offset: usize) -> usize {
-        self.line + line_breaks(&self.text.as_bytes()[..offset])
-    }
-}
-
-pub fn line_breaks(text: &[u8]) -> usize {
-    memchr::memchr_iter(b'\n', text).count()
-}
-
-/// What is wrong at some offset in the text.
-pub struct Fault(pub usize, pub String);
-
-pub fn unreadable(cause: impl Into<String>) -> DataFusionError {
-    DataFusionError::Plan(cause.into())
 }
 
 pub struct TextFile {
