@@ -93,14 +93,6 @@ impl Error {
         matches!(self, Error::OutOfMemory { limit: Some(_), .. })
     }
 
-    /// Whether the work would have had its memory, were it not for the process's other work.
-    pub(crate) fn is_due_to_others(&self) -> bool {
-        let Error::OutOfMemory { needed, limit: Some(limit), holders, .. } = self else {
-            return false;
-        };
-        *needed <= limit + holders.iter().map(|holder| holder.bytes).sum::<usize>()
-    }
-
     /// The same from a `step` that has lost rows by it, which the CPU cannot make up for.
     pub(crate) fn losing_rows(self, step: &'static str) -> Error {
         match self {

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch};
-use datafusion::object_store::local::LocalFileSystem;
+use datafusion::object_store::ObjectStoreExt;
+use datafusion::object_store::memory::InMemory;
 use datafusion::physical_plan::{collect, execute_stream};
 use futures::StreamExt;
 use sortie::compute::{Gpu, SortKey};
 
 use super::subjects::HEAP;
 use crate::support::emulator::{self, isolated};
-use crate::support::files::{Folder, Gate, encode, row_groups_of, until};
+use crate::support::files::{Gate, encode, row_groups_of, until};
 use crate::support::ledger::{ledger, ledger_table, scattered};
 use crate::support::{Ran, assert_same};
 
@@ -39,15 +40,12 @@ fn the_error_names_the_paused_readers() {
 fn a_sort_that_waits_for_its_input_spills_for_work_that_cannot() {
     let test = "faults::memory::a_sort_that_waits_for_its_input_spills_for_work_that_cannot";
     isolated(test, &[], async {
-        let (session, folder) = (ledger(30_000, 1, 60, scattered), Folder::new());
-        let gate = Gate::install(&session, "file://", LocalFileSystem::new());
+        let session = ledger(30_000, 1, 60, scattered);
+        let gate = Gate::install(&session, "memory://", InMemory::new());
         let late = encode(&ledger_table(100, 60, scattered), row_groups_of(100));
-        let late = folder.write("late.parquet", &late);
-        session
-            .0
-            .register_parquet("late", late.to_str().unwrap(), Default::default())
-            .await
-            .unwrap();
+        gate.put(&"late.parquet".into(), late.into()).await.unwrap();
+        let late = "memory:///late.parquet";
+        session.0.register_parquet("late", late, Default::default()).await.unwrap();
         let sql = "SELECT * FROM (SELECT * FROM t UNION ALL SELECT * FROM late) ORDER BY k, id, s";
         let (plan, expected) = (session.plan(sql).await.unwrap(), session.stock().run(sql).await);
         gate.shut();

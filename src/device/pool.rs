@@ -78,15 +78,15 @@ impl Gpu {
         self.call("cuMemPoolTrimTo", || unsafe { sys::cuMemPoolTrimTo(self.pool.0, kept) })
     }
 
-    /// Keeps only what small queries need to start quickly.
+    /// Keeps only what paused work has reserved, or what small queries need to start quickly.
     pub(super) fn shrink_to_idle_size(&self) -> Result<()> {
-        self.shrink_to(self.default_limit / KEPT_PART)
+        self.shrink_to(self.allocated.load(Relaxed).max(self.default_limit / KEPT_PART))
     }
 
     /// Gives back all the memory and the events that were kept for later work.
     pub(super) fn trim(&self) -> Result<()> {
         let events = std::mem::take(&mut *self.spare_events.lock());
         events.into_iter().for_each(|event| self.destroy_event(event));
-        self.shrink_to(0)
+        self.shrink_to(self.allocated.load(Relaxed))
     }
 }

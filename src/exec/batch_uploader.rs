@@ -11,11 +11,6 @@ use crate::columns::{DeviceSchema, Footprint, Slab, batch_of, nameless};
 use crate::device::{Resources, Stream, Transfer};
 use crate::error::{Error, Result};
 
-/// A copy of this size reaches the link's full rate.
-const SLAB_BYTES: usize = 8 << 20;
-/// One slab takes no more than this part of a memory limit, since each partition has two.
-const LIMIT_PART: usize = 256;
-
 pub struct BatchUploader {
     schema: Arc<DeviceSchema>,
     stream: Option<Stream>,
@@ -25,11 +20,6 @@ pub struct BatchUploader {
 impl BatchUploader {
     pub fn new(schema: Arc<DeviceSchema>) -> BatchUploader {
         BatchUploader { schema, stream: None, in_flight: None }
-    }
-
-    /// The bytes that are worth one call of [`Self::upload`].
-    pub fn slab_bytes(resources: Resources) -> usize {
-        resources.memory_limit.map_or(SLAB_BYTES, |limit| (limit / LIMIT_PART).clamp(1, SLAB_BYTES))
     }
 
     /// Queues the upload of `batches`, unless they have no rows. It waits only for the upload before
@@ -62,7 +52,8 @@ impl BatchUploader {
         self.stream.as_ref().map_or(0, |stream| stream.usage().uploaded.load(Relaxed))
     }
 
-    fn flatten(&self, batch: &RecordBatch) -> Result<Footprint> {
+    /// Lays `batch` out as it goes up.
+    pub fn flatten(&self, batch: &RecordBatch) -> Result<Footprint> {
         let columns = self.schema.columns.iter().zip(batch.columns());
         let columns = columns.map(|(encoding, array)| encoding.flatten(array));
         let columns = columns.collect::<Result<Vec<_>, _>>()?;

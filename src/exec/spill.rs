@@ -10,13 +10,16 @@ use super::runs::{Run, RunGenerator, RunStore, lightest};
 use super::spill_state::{Requests, Spilling};
 use crate::cost::Workload;
 use crate::device::MAX_ROWS;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// Forming runs takes this part of the memory that the shard can have. The rest is for the rows that
 /// arrive meanwhile, and for the operators that make them.
 const FORMING_PART: usize = 2;
 /// It takes no more than this part of the host's budget either, as runs come down whole.
 const HOST_PART: usize = 2;
+
+/// A shard that holds less than this part of the limit is not asked to spill.
+const REQUEST_PART: usize = 64;
 
 /// The shards that can spill.
 static SPILLABLE: Mutex<Vec<Weak<Shard>>> = Mutex::new(Vec::new());
@@ -38,19 +41,26 @@ impl Shard {
         }
     }
 
-    /// Asks the other shards on the device to spill, and tells whether that freed any memory.
-    fn request_spill(&self) -> bool {
+    /// Asks another shard on the device to spill, if that would end the `shortage`. Tells whether one did.
+    fn request_spill(&self, shortage: &Error) -> bool {
+        let Error::OutOfMemory { needed, limit: Some(limit), .. } = shortage else { return false };
+        let wanted = needed.saturating_sub(*limit).max(limit / REQUEST_PART);
         let shards: Vec<_> = SPILLABLE.lock().iter().filter_map(Weak::upgrade).collect();
         let is_neighbour = |other: &&Arc<Shard>| {
             !std::ptr::eq(other.as_ref(), self) && other.stream.device() == self.stream.device()
         };
-        shards.iter().filter(is_neighbour).any(|other| other.spill_on_request())
+        shards.iter().filter(is_neighbour).any(|other| other.spill_on_request(wanted))
     }
 
-    fn spill_on_request(&self) -> bool {
+    fn spill_on_request(&self, wanted: usize) -> bool {
         let Some(spilling) = &self.spilling else { return false };
         let mut requests = spilling.requests.lock();
-        if !matches!(*requests, Requests::Served) || !self.has_rows() {
+        if !matches!(*requests, Requests::Served) {
+            return false;
+        }
+        // A shard that begins to spill must go on, so it does not begin without room for good runs.
+        let held = self.buffered.lock().bytes;
+        if held < wanted.max(1) || self.stream.free_bytes() < held / 4 {
             return false;
         }
         let release = || spilling.generator.lock().as_mut().map_or(Ok(()), RunGenerator::release);
@@ -98,9 +108,7 @@ impl Shard {
                 Err(error) if error.is_over_limit() => {
                     self.empty_into_runs()?;
                     let count = self.spilling.as_ref().map_or(0, Spilling::count);
-                    if runs.replace(count) == Some(count)
-                        && !(error.is_due_to_others() && self.request_spill())
-                    {
+                    if runs.replace(count) == Some(count) && !self.request_spill(&error) {
                         return Err(error);
                     }
                 }

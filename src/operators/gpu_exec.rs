@@ -95,7 +95,7 @@ impl GpuExec {
             consumer: consumer.or_else(|| ends_region.then(Consumer::default)),
         };
         let batches = self.operator.execute(driver.clone(), &inputs)?;
-        Ok(if ends_region { driver.download(batches) } else { batches })
+        Ok(if ends_region { driver.download(batches).map_ok(Batch::Host).boxed() } else { batches })
     }
 }
 

@@ -20,11 +20,10 @@ use datafusion::physical_plan::{
 
 use super::scans::{self, Split};
 use super::{Plan, past};
-use crate::columns::DeviceSchema;
 use crate::cost::Reading;
 use crate::operators::{
-    Decision, Evaluate, GpuExec, OnCpuExec, Operator, ParquetScan, Role, ScanPolicy, Segments, Settings,
-    Sort, StockScan, TopK, Union,
+    Decision, Evaluate, GpuExec, OnCpuExec, Operator, ParquetScan, Role, ScanPolicy, Segments,
+    Settings, Sort, StockScan, TopK, Union,
 };
 
 /// The streaming GPU operator that can stand for `stock`.
@@ -37,11 +36,18 @@ fn can_stream(plan: &Plan) -> bool {
     is_round_robin(plan) || streaming(plan).is_some()
 }
 
+/// How many branches a region would have from `plan` down.
+fn branches(plan: &Plan) -> usize {
+    if can_stream(plan) { plan.children().into_iter().map(branches).sum() } else { 1 }
+}
+
 /// Makes a region of each GPU sink in `plan`.
 pub fn grow(plan: Plan, policy: ScanPolicy) -> Result<Plan> {
     let visit = |plan: Plan| {
         let Some(sink) = GpuExec::sink(&plan) else { return Ok(Transformed::no(plan)) };
-        let (input, region) = (plan.children()[0], Region { settings: &sink.settings, policy });
+        let input = plan.children()[0];
+        let policy = ScanPolicy { scans: branches(input), ..policy };
+        let region = Region { settings: &sink.settings, policy };
         let input = match sink.role() {
             Role::Sink { takes_device_batches: true, .. } => region
                 .extend(input, GpuExec::parts(&plan).and_then(|(sort, _)| Sort::top_k(sort)))?,
@@ -124,12 +130,13 @@ impl Region<'_> {
         Ok(on_gpu.map_or(stock, |operator| GpuExec::of(operator, self.settings.clone())))
     }
 
-    /// Whether `plan` is a projection that adds columns, below a sink that is sure to run on the GPU.
+    /// Whether `plan` is a projection that adds columns to numbers and times, below a sink that is
+    /// sure to run on the GPU. Beside strings, the added columns would be little of a row.
     fn is_worth_an_upload(&self, plan: &Plan) -> bool {
         let widens = |projection: &ProjectionExec| {
             let input = projection.input().schema();
             (1..projection.expr().len()).contains(&input.fields().len())
-                && DeviceSchema::new(input).is_ok()
+                && input.fields().iter().all(|field| field.data_type().is_primitive())
         };
         matches!(self.settings.decision, None | Some(Decision::Gpu(_)))
             && plan.downcast_ref().is_some_and(widens)

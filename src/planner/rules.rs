@@ -64,8 +64,11 @@ impl PhysicalOptimizerRule for GpuRule {
             (GpuRule::Early, _) => plan.rewrite(&mut pass).data(),
             (GpuRule::Late, Placement::Never) => correct_cpu_sorts(plan),
             (GpuRule::Late, _) => {
-                let policy =
-                    ScanPolicy { weighs: pass.placer.is_auto(), shares: options.share_scans };
+                let policy = ScanPolicy {
+                    weighs: pass.placer.is_auto(),
+                    shares: options.share_scans,
+                    scans: 1,
+                };
                 correct_cpu_sorts(regions::grow(plan.rewrite(&mut pass)?.data, policy)?)
             }
         }

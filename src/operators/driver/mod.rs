@@ -9,6 +9,7 @@
 
 mod batch;
 mod collect;
+mod download;
 mod host;
 mod load;
 mod metrics;
@@ -16,9 +17,9 @@ mod partition;
 mod replay;
 mod start;
 mod threads;
-mod transfer;
 mod transform;
 mod trial;
+mod upload;
 
 pub use self::batch::{Batch, BatchStream, Consumer, to_host};
 pub use self::collect::Collect;

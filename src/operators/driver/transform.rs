@@ -60,8 +60,7 @@ impl Driver {
             Err(reason) if reason.allows_fallback() => self.leave_gpu(&reason)?,
             Err(error) => return Err(error.into()),
         }
-        let batch_rows = self.batch_rows();
-        let on_host = stream::iter(input).flat_map(move |batch| batch.into_host(batch_rows));
+        let on_host = self.download(stream::iter(input).map(Ok).boxed());
         Ok(on_host.map(move |batch| transform.on_cpu(batch?).map(Batch::Host)).boxed())
     }
 }

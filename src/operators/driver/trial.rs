@@ -70,8 +70,12 @@ pub async fn hold_trial(
         async { join(task).await? }
     });
     let inputs = try_join_all(tasks).await?;
-    let outcome = trial.early_end.get().copied();
-    Ok((outcome.unwrap_or(Outcome::Only { rows: trial.rows.load(Relaxed) }), inputs))
+    let outcome = match (trial.early_end.get(), trial.rows.load(Relaxed)) {
+        (Some(outcome), _) => *outcome,
+        (None, rows) if rows > 0 && enough.is_none() => Outcome::ScanIsOnCpu,
+        (None, rows) => Outcome::Only { rows },
+    };
+    Ok((outcome, inputs))
 }
 
 impl Trial {
@@ -93,13 +97,16 @@ impl Trial {
             };
             buffered.push(Ok(next));
             outcome.map(|outcome| self.early_end.set(outcome)); // The first one stands.
+            // One batch shows where this input's scan runs. Another input's may yet be on the GPU.
+            if self.enough.is_none() && self.rows.load(Relaxed) > 0 {
+                break;
+            }
         }
         Ok(stream::iter(buffered).chain(input).boxed())
     }
 
     fn count(&self, batch: &RecordBatch, memory: &MemoryReservation) -> Option<Outcome> {
-        let Some(enough) = self.enough else { return Some(Outcome::ScanIsOnCpu) };
-        if self.rows.fetch_add(batch.num_rows(), Relaxed) + batch.num_rows() >= enough {
+        if self.rows.fetch_add(batch.num_rows(), Relaxed) + batch.num_rows() >= self.enough? {
             return Some(Outcome::LargeEnough);
         }
         memory.try_grow(get_record_batch_memory_size(batch)).err().map(|_| Outcome::PoolIsFull)

@@ -33,6 +33,8 @@ pub struct ScanConfig {
     pub context: Arc<TaskContext>,
     pub began: Instant,
     pub predicted_seconds: f64,
+    /// How many scans share the budget of device memory.
+    pub scans: usize,
 }
 
 impl ScanConfig {
@@ -47,7 +49,7 @@ impl ScanConfig {
         track.inspect(|track| track.predict([self.predicted_seconds, 0.0, 0.0], false));
         Ok(Arc::new(DeviceScan {
             turns: Semaphore::new(shape.streams),
-            budget: ScanBudget::within(scanner.stream().memory_limit()),
+            budget: ScanBudget::within(scanner.stream().memory_limit() / self.scans),
             scanner,
             _slabs: slabs,
         }))

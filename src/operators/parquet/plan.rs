@@ -20,6 +20,8 @@ pub struct ScanPolicy {
     pub weighs: bool,
     /// Whether to share uploads with concurrent scans.
     pub shares: bool,
+    /// How many scans its region may have. They divide one scan's device memory among them.
+    pub scans: usize,
 }
 
 #[derive(Clone)]

@@ -96,6 +96,7 @@ impl ScanState {
         let (shape, predicted_seconds) = scan_cost.shape(&resources);
         metrics.gpu.predict(predicted_seconds);
         let config = ScanConfig {
+            scans: plan.policy.scans,
             resources,
             shape,
             upload_bytes: scan_size.upload_bytes,

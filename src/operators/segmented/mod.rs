@@ -211,7 +211,12 @@ impl GpuOperator for Segments {
     }
 
     fn with_inputs(&self, inputs: Vec<Plan>) -> Result<Operator> {
-        Ok(Arc::new(Self::try_new(self.query.clone(), &inputs[0])?))
+        let mut segments = Self::try_new(self.query.clone(), &inputs[0])?;
+        // The operators above may rely on properties that came from fused projections.
+        if segments.schema() == self.schema() {
+            segments.properties = Arc::clone(&self.properties);
+        }
+        Ok(Arc::new(segments))
     }
 
     fn execute(&self, driver: Driver, inputs: &[Input]) -> Result<BatchStream> {

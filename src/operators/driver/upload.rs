@@ -1,29 +1,37 @@
-//! Uploads and downloads for a streaming operator at the edge of a region.
+//! Uploads host batches for a streaming operator that begins a region.
 
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::error::Result;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
 use datafusion::physical_plan::metrics::Gauge;
-use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 
 use super::batch::{Batch, BatchStream, Consumer};
 use super::partition::Driver;
-use super::threads::stream_batches;
 use super::transform::Transform;
 use crate::columns::DeviceSchema;
 use crate::device::Resources;
 use crate::exec::BatchUploader;
-use crate::tasks::blocking;
+
+/// A copy of this size reaches the link's full rate.
+const SLAB_BYTES: usize = 8 << 20;
+/// One slab of each partition together take no more than this part of the device's or host's memory.
+const SLABS_PART: usize = 32;
 
 impl Driver {
     /// Turns the host batches of `input` into device batches, while the consumer wants those. Rows for
     /// which there is no memory stay on the host.
     pub fn upload(&self, input: BatchStream, schema: &Arc<DeviceSchema>) -> BatchStream {
         let resources = Resources { name: self.name, ..self.settings.resources };
-        let slab_bytes = BatchUploader::slab_bytes(resources);
+        let limit = match self.context.memory_pool().memory_limit() {
+            MemoryLimit::Finite(bytes) => bytes,
+            _ => usize::MAX,
+        };
+        let slabs = SLABS_PART * self.context.session_config().target_partitions();
+        let slab_bytes =
+            (limit.min(resources.memory_limit.unwrap_or(limit)) / slabs).clamp(1, SLAB_BYTES);
         let memory = MemoryConsumer::new(self.name).register(self.context.memory_pool());
         let (Some(consumer), Ok(())) = (self.consumer.clone(), memory.try_grow(2 * slab_bytes))
         else {
@@ -31,29 +39,15 @@ impl Driver {
         };
         let uploader = Mutex::new(BatchUploader::new(Arc::clone(schema)));
         let uploaded = self.size("bytes_uploaded");
-        let upload = Upload { uploader, resources, consumer, uploaded, _memory: memory };
+        let upload =
+            Upload { uploader, slab_bytes, resources, consumer, uploaded, _memory: memory };
         self.transform(input, Arc::new(upload))
-    }
-
-    /// Turns the device batches of `input` into host batches.
-    pub fn download(&self, input: BatchStream) -> BatchStream {
-        let batch_rows = self.batch_rows();
-        let to_host = move |batch| async move {
-            let Batch::Device(rows) = batch else { return Ok(batch.into_host(batch_rows).boxed()) };
-            match blocking(move || (rows.download(batch_rows), rows)).await? {
-                (Ok(download), _) => Ok(stream_batches(download).boxed()),
-                (Err(error), rows) if error.allows_fallback() => {
-                    Ok(Batch::Device(rows).into_host(batch_rows).boxed())
-                }
-                (Err(error), _) => Result::<_>::Err(error.into()),
-            }
-        };
-        input.and_then(to_host).try_flatten().map_ok(Batch::Host).boxed()
     }
 }
 
 struct Upload {
     uploader: Mutex<BatchUploader>,
+    slab_bytes: usize,
     resources: Resources,
     consumer: Consumer,
     uploaded: Gauge,
@@ -63,9 +57,7 @@ struct Upload {
 impl Transform for Upload {
     fn share(&self, batch: &Batch) -> Result<f64> {
         let Batch::Host(batch) = batch else { return Ok(1.0) };
-        let columns = batch.columns().iter().map(|array| array.to_data().get_slice_memory_size());
-        let bytes = columns.sum::<Result<usize, _>>()?;
-        Ok(bytes as f64 / BatchUploader::slab_bytes(self.resources) as f64)
+        Ok(self.uploader.lock().flatten(batch)?.bytes as f64 / self.slab_bytes as f64)
     }
 
     fn on_gpu(&self, input: &[Batch]) -> crate::Result<Option<Vec<Batch>>> {
