@@ -153,7 +153,7 @@ impl Tally {
                 (Err(error), _) => return Err(format!("fails: {error}")),
                 (_, Err(error)) => return Err(format!("succeeds where stock says: {error}")),
             };
-        let plan = found.text();
+        let plan = found.text().replace("OnCpuExec: feeds the GPU", "");
         self.answered += 1;
         if plan.contains("Gpu") || plan.contains("OnCpuExec") {
             self.sorting += 1;

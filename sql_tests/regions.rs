@@ -105,13 +105,13 @@ async fn what_ends_a_region_says_why() {
     let folder = Folder::new();
     let session = with_files(&folder).await;
     for (sql, reason) in [
-        ("SELECT k, count(*) FROM a GROUP BY k ORDER BY 2, 1", "the GPU has no AggregateExec"),
+        ("SELECT k, count(*) FROM a GROUP BY k ORDER BY 2, 1", "has no AggregateExec"),
         (
             "SELECT id FROM t WHERE upper(s) LIKE '%7%' ORDER BY 1",
-            "the GPU cannot evaluate this FilterExec",
+            "cannot evaluate this FilterExec",
         ),
     ] {
         let text = agrees_with_stock(&session, sql).await.text();
-        assert!(text.contains(&format!("OnCpuExec: {reason}")), "{text}");
+        assert!(text.contains(&format!("OnCpuExec: feeds the GPU, which {reason}")), "{text}");
     }
 }

@@ -46,7 +46,7 @@ def test_names_and_paths_are_never_sql(con: sortie.Connection) -> None:
     ]:
         assert con.sql(sql).to_arrow().to_pydict() == {"VendorID": [1, 2]}
     with pytest.raises(sortie.Error, match="No field named vendorid.*VendorID"):
-        con.sql("SELECT vendorid FROM Trips")
+        con.sql('SELECT "vendorid" FROM Trips')
     with pytest.raises(sortie.Error, match="No field named nope"):
         con.sql("SELECT VendorID, nope FROM Trips")
 
@@ -61,8 +61,9 @@ def test_bad_input_is_an_exception(con: sortie.Connection) -> None:
     ]:
         with pytest.raises(sortie.Error, match=cause):
             con.sql(sql).to_arrow()
-    with pytest.raises(TypeError, match="not list"):
-        con.register("t", [1, 2])  # type: ignore[arg-type]
+    for source, kind in [([1, 2], "int"), ({"n": [1]}, "dict")]:
+        with pytest.raises(TypeError, match=f"not {kind}"):
+            con.register("t", source)  # type: ignore[arg-type]
     with pytest.raises(TypeError, match="only files"):
         con.register("t", pa.table({"n": [1]}), delimiter=";")
     with pytest.raises(sortie.Error, match="as a table"):

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::ffi::CString;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{OnceLock, Weak};
+use std::time::Instant;
 
 use cudarc::driver::sys::{self, CUdevice_attribute::*, CUresult};
 use parking_lot::Mutex;
@@ -27,6 +28,7 @@ pub struct Gpu {
     pub allocated: AtomicUsize,
     /// The most bytes that other programs leave to this process.
     pub(super) ceiling: AtomicUsize,
+    pub(super) measured_at: Mutex<Option<Instant>>,
     /// The ceiling is measured again when `allocated` passes this.
     pub(super) next_measurement: AtomicUsize,
     /// How many buffers have been allocated or freed.
@@ -140,6 +142,7 @@ impl Gpu {
             default_limit,
             allocated: AtomicUsize::new(0),
             ceiling: AtomicUsize::new(usize::MAX),
+            measured_at: Mutex::default(),
             next_measurement: AtomicUsize::new(0),
             changes: AtomicUsize::new(0),
             accounts: Mutex::default(),

@@ -5,6 +5,7 @@
 //! work starts, as the pool grows, and before an allocation is refused.
 
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use cudarc::driver::sys;
 
@@ -16,6 +17,8 @@ use crate::error::Result;
 pub(super) const SPARED_PART: usize = 10;
 /// The ceiling is measured again once the pool has grown by this part, which is less than is spared.
 const GROWTH_PART: usize = 32;
+/// Work that starts within this time of the last measurement relies on it.
+const FRESH: Duration = Duration::from_millis(200);
 /// An idle process keeps this part of the default limit for its next query.
 const KEPT_PART: usize = 32;
 /// The driver grows a pool in steps of this many bytes.
@@ -39,7 +42,15 @@ impl Gpu {
         self.ceiling.store(pooled + free - spared, Relaxed);
         let size = pooled.max(self.allocated.load(Relaxed));
         self.next_measurement.store(size + size / GROWTH_PART, Relaxed);
+        *self.measured_at.lock() = Some(Instant::now());
         Ok(free)
+    }
+
+    /// Measuring costs a short query several percent, so a fresh ceiling stands unless it is low.
+    pub(super) fn measure_ceiling_if_stale(&self) -> Result<()> {
+        let is_fresh = self.measured_at.lock().is_some_and(|time| time.elapsed() < FRESH);
+        let is_low = self.ceiling() < self.default_limit - self.default_limit / SPARED_PART;
+        if is_fresh && !is_low { Ok(()) } else { self.measure_ceiling().map(drop) }
     }
 
     pub(super) fn measure_ceiling_if_grown(&self) {

@@ -109,7 +109,7 @@ impl Stream {
         if let Some(limit) = resources.memory_limit {
             gpu.shrink_to(limit.next_multiple_of(GROWTH_STEP))?;
         }
-        gpu.measure_ceiling()?;
+        gpu.measure_ceiling_if_stale()?;
         let account = Arc::new(Account {
             gpu,
             name: resources.name,

@@ -51,7 +51,10 @@ pub fn grow(plan: Plan, policy: ScanPolicy) -> Result<Plan> {
         let input = match sink.role() {
             Role::Sink { takes_device_batches: true, .. } => region
                 .extend(input, GpuExec::parts(&plan).and_then(|(sort, _)| Sort::top_k(sort)))?,
-            _ => edge(input, format!("{} needs values that the GPU cannot compute", plan.name())),
+            _ => edge(
+                input,
+                format!("feeds the GPU, which cannot compute what {} needs", plan.name()),
+            ),
         };
         replace_children_if_necessary(plan, vec![input]).map(Transformed::yes)
     };
@@ -114,7 +117,7 @@ impl Region<'_> {
         if !can_stream(plan) {
             let is_expression = plan.is::<FilterExec>() || plan.is::<ProjectionExec>();
             let lack = if is_expression { "cannot evaluate this" } else { "has no" };
-            return Ok(edge(plan, format!("the GPU {lack} {}", plan.name())));
+            return Ok(edge(plan, format!("feeds the GPU, which {lack} {}", plan.name())));
         }
         let may_begin = top_k.is_none() && self.is_worth_an_upload(plan);
         let top_k = top_k.map(|top_k| top_k_below(plan, top_k)).transpose()?.flatten();

@@ -45,6 +45,8 @@ pub struct ScanState {
     narrowed: OnceCell<Vec<Vec<RowGroup>>>,
     device_scans: DeviceScans,
     has_left_gpu: AtomicBool,
+    /// Whether the CPU has had to decode a batch that was meant for the GPU.
+    has_fallen_back: AtomicBool,
 }
 
 /// All the wanted rows of some row groups, in order.
@@ -112,7 +114,7 @@ impl ScanState {
             }
             Err(error) => return Err(error.into()),
         };
-        let (narrowed, has_left_gpu) = Default::default();
+        let (narrowed, has_left_gpu, has_fallen_back) = Default::default();
         Ok(Some(Arc::new(ScanState {
             plan,
             context,
@@ -120,6 +122,7 @@ impl ScanState {
             narrowed,
             device_scans,
             has_left_gpu,
+            has_fallen_back,
         })))
     }
 
@@ -152,7 +155,7 @@ impl ScanState {
         let (scan, projection) = (Arc::clone(self), Arc::new(Projection { columns, encodings }));
         let mut rows_before = 0;
         // Permits are granted in order, so that no batch waits for memory that a later one holds.
-        let granted = stream::iter(batches).then(move |batch| {
+        let permitted = stream::iter(batches).then(move |batch| {
             let device = consumer.device_for(rows_before);
             rows_before += batch.row_groups.iter().map(|row_group| row_group.rows).sum::<usize>();
             let (scan, projection, consumer) =
@@ -160,14 +163,14 @@ impl ScanState {
             async move {
                 let device_scan = scan.device_scans.on(device).await?;
                 let Projection { columns, encodings } = &*projection;
-                let grant = consumer
+                let permit = consumer
                     .while_it_lasts(device_scan.budget.grant(&batch, columns, encodings))
                     .await;
-                Ok((scan, batch, grant, ReadRequest { projection, device_scan, consumer }))
+                Ok((scan, batch, permit, ReadRequest { projection, device_scan, consumer }))
             }
         });
-        let all_scanned = granted.map_ok(|(scan, batch, grant, order)| {
-            let task = SpawnedTask::spawn(scan.read_batch(batch, grant, order));
+        let all_scanned = permitted.map_ok(|(scan, batch, permit, request)| {
+            let task = SpawnedTask::spawn(scan.read_batch(batch, permit, request));
             async { tasks::join(task).await? }
         });
         let busy = partitions.iter().filter(|row_groups| !row_groups.is_empty()).count();
@@ -177,19 +180,19 @@ impl ScanState {
     async fn read_batch(
         self: Arc<Self>,
         RowGroupBatch { row_groups, on_gpu }: RowGroupBatch,
-        grant: Option<BudgetPermit>,
-        order: ReadRequest,
+        permit: Option<BudgetPermit>,
+        request: ReadRequest,
     ) -> Result<ScannedRows> {
-        let _turn = order.device_scan.turns.acquire().await.expect("it is never closed");
+        let _turn = request.device_scan.turns.acquire().await.expect("it is never closed");
         let batch = Arc::new(RowGroupBatch { row_groups: self.recheck(&row_groups), on_gpu });
-        if order.consumer.has_ended() {
+        if request.consumer.has_ended() {
             self.leave_gpu("its consumer has moved to the CPU");
         }
         let is_for_gpu = !batch.row_groups.is_empty() && batch.on_gpu.contains(&true);
-        if let Some(grant) = grant.filter(|_| is_for_gpu && !self.has_left_gpu.load(Relaxed)) {
-            match self.decode(&batch, &order).await? {
+        if let Some(permit) = permit.filter(|_| is_for_gpu && !self.has_left_gpu.load(Relaxed)) {
+            match self.decode(&batch, &request).await? {
                 Ok(rows) => {
-                    let decoded = grant.decoded;
+                    let decoded = permit.decoded;
                     let batches = stream::iter([Ok(Batch::Device(rows))]);
                     let batches = batches
                         .inspect(move |_| {
@@ -203,11 +206,13 @@ impl ScanState {
                     });
                 }
                 Err(Error::Unsupported(_)) => {} // That holds for this batch alone.
+                // The sink spills when it gets these rows, and so makes room for later batches.
+                Err(reason) if reason.is_over_limit() => self.report_fallback(reason),
                 Err(reason) if reason.allows_fallback() => self.leave_gpu(reason),
                 Err(error) => return Err(error.into()),
             }
         }
-        let (scan, projection) = (Arc::clone(&self), Arc::clone(&order.projection));
+        let (scan, projection) = (Arc::clone(&self), Arc::clone(&request.projection));
         let batches = stream::iter(batch.row_groups.clone()).flat_map(move |row_group| {
             scan.plan.metrics.on_cpu.add(&projection.columns);
             on_cpu::read(&scan.plan.stock, &row_group, &projection.columns, &scan.context)
@@ -226,7 +231,12 @@ impl ScanState {
     }
 
     fn leave_gpu(&self, reason: impl ToString) {
-        if !self.has_left_gpu.swap(true, Relaxed) {
+        self.has_left_gpu.store(true, Relaxed);
+        self.report_fallback(reason);
+    }
+
+    fn report_fallback(&self, reason: impl ToString) {
+        if !self.has_fallen_back.swap(true, Relaxed) {
             self.plan.metrics.gpu.cpu_fallbacks.add(1);
             self.plan.metrics.left_gpu.get_or_init(|| reason.to_string());
             Scanner::make_room();
