@@ -186,7 +186,7 @@ impl SinkPlan {
         matches!(self.segmented(), Some(Segmented::Window(window)) if window.presorted)
     }
 
-    /// Whether the result is as another shard would have it, and so can stay on the device.
+    /// The result can stay on the device unless it has a list, which only the host can lay out.
     pub fn can_stay_on_device(&self) -> bool {
         !self.output.columns.iter().any(|encoding| matches!(encoding, ColumnEncoding::Elements(_)))
     }

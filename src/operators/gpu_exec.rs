@@ -82,7 +82,7 @@ impl GpuExec {
     ) -> Result<BatchStream> {
         let inputs = self.children().into_iter().map(|plan| input(plan, context));
         let inputs = inputs.collect::<Result<Vec<_>>>()?;
-        // A streaming operator ends a region whose rows a sink has put on the device.
+        // A streaming operator with no consumer downloads the rows that a sink below left on the device.
         let ends_region = consumer.is_none()
             && matches!(self.role(), Role::Streaming)
             && inputs.iter().any(|input| input.is_on_device && input.has_sink);

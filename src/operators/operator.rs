@@ -39,6 +39,7 @@ pub trait GpuOperator: Any + Send + Sync {
     /// default its properties and statistics too.
     fn stock(&self) -> &Plan;
 
+    /// This operator over new inputs, which its stock operator must have too.
     fn with_inputs(&self, inputs: Vec<Plan>) -> Result<Operator>;
 
     /// What follows the name in EXPLAIN.

@@ -179,7 +179,7 @@ fn edge(plan: &Plan, reason: String) -> Plan {
     Arc::new(OnCpuExec { input: Arc::clone(plan), reason })
 }
 
-/// Whether `plan` may give any row to any of its partitions.
+/// Whether `plan` only deals batches out to partitions or yields between them, so a region can drop it.
 fn is_round_robin(plan: &Plan) -> bool {
     let deals = |repartition: &RepartitionExec| {
         matches!(repartition.partitioning(), Partitioning::RoundRobinBatch(_))
@@ -188,7 +188,7 @@ fn is_round_robin(plan: &Plan) -> bool {
     plan.is::<CooperativeExec>() || plan.downcast_ref().is_some_and(deals)
 }
 
-/// The same top-k over the input of `plan`, if that has only one.
+/// The same top-k over the input of `plan`, if `plan` is known to allow that.
 fn top_k_below(plan: &Plan, mut top_k: TopK) -> Result<Option<TopK>> {
     if let Some(projection) = plan.downcast_ref::<ProjectionExec>() {
         return top_k.below(projection.projection_expr()).map(Some);
@@ -199,6 +199,7 @@ fn top_k_below(plan: &Plan, mut top_k: TopK) -> Result<Option<TopK>> {
                 top_k.below(&ProjectionExprs::from_indices(picked, &filter.input().schema()))?;
         }
         top_k.conditions.push(Arc::clone(filter.predicate()));
+        return Ok(Some(top_k));
     }
-    Ok((plan.children().len() == 1).then_some(top_k))
+    Ok(is_round_robin(plan).then_some(top_k))
 }

@@ -2,6 +2,7 @@
 //! `page_batch.rs`. Each checks the lengths that its kernel relies on, and queues it without waiting
 //! unless it returns host values. `abi.rs` has the kernels' signatures and parameter types.
 
+#[allow(clippy::upper_case_acronyms, clippy::type_complexity, reason = "it mirrors the kernels")]
 pub(super) mod abi;
 mod aggregate;
 mod bfs;

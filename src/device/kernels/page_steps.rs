@@ -25,9 +25,11 @@ pub enum Step {
     ReadRuns,
 }
 
+type PageKernel = Kernel<fn(abi::PageBatch)>;
+
 /// In the order of their launches and numbers: each step, its kernel, and whether its tiles wait
 /// for earlier ones of the same page.
-pub const STEPS: [(Step, Kernel<fn(abi::PageBatch)>, bool); 17] = [
+pub const STEPS: [(Step, PageKernel, bool); 17] = [
     (Step::CheckPages, abi::check_pages, false),
     (Step::CopyPackets, abi::copy_packets, false),
     (Step::IndexSnappy, abi::index_snappy, true),

@@ -62,7 +62,7 @@ impl Batch {
 
 pub type BatchStream = BoxStream<'static, Result<Batch>>;
 
-/// The sink at the top of a region, as the operators below it see it. It stops wanting device batches
+/// The sink or download atop a region, as the operators below it see it. It stops wanting device batches
 /// if it moves to the CPU, though it still takes them, the slow way.
 #[derive(Clone, Default)]
 pub struct Consumer {

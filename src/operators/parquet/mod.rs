@@ -1,4 +1,4 @@
-//! `ParquetScan`: a Parquet scan whose pages go to the device as they are, and are decoded there.
+//! `GpuParquetExec`: a Parquet scan whose pages go to the device as they are, and are decoded there.
 
 mod batches;
 mod budget;
