@@ -6,6 +6,7 @@ corrected!(
     aggregates: distinct_bit_xor,
     extremes_dynamic_filter,
     float_extremes, nested_extremes,
+    huge_variance,
     idle_order,
     linear_sums,
     lone_variance,

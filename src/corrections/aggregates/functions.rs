@@ -30,14 +30,14 @@ use super::correction::Correction;
 use super::distinct_bit_xor::DistinctBitXor;
 use super::edit_calls;
 use super::float_extremes::FloatExtremes;
-use super::lone_variance::LoneVariance;
+use super::huge_variance::Spread;
 use super::mean_overflow::ExactMean;
 use super::nested_extremes::NestedExtremes;
 use super::quantiles::Quantiles;
 use super::sum_overflow::ExactSum;
 use crate::corrections::rules::{LogicalRule, Position};
 
-static CORRECTED: LazyLock<[Arc<AggregateUDF>; 9]> = LazyLock::new(|| {
+static CORRECTED: LazyLock<[Arc<AggregateUDF>; 11]> = LazyLock::new(|| {
     let correct = |stock, corrections: &'static [&'static dyn Correction]| {
         Arc::new(AggregateUDF::from(Corrected { stock, corrections }))
     };
@@ -48,8 +48,10 @@ static CORRECTED: LazyLock<[Arc<AggregateUDF>; 9]> = LazyLock::new(|| {
         correct(min_max::max_udaf(), &[&FloatExtremes, &NestedExtremes]),
         correct(median::median_udaf(), &[&Quantiles]),
         correct(percentile_cont::percentile_cont_udaf(), &[&Quantiles]),
-        correct(variance::var_pop_udaf(), &[&LoneVariance]),
-        correct(stddev::stddev_pop_udaf(), &[&LoneVariance]),
+        correct(variance::var_pop_udaf(), &[&Spread { is_sample: false, is_root: false }]),
+        correct(variance::var_samp_udaf(), &[&Spread { is_sample: true, is_root: false }]),
+        correct(stddev::stddev_pop_udaf(), &[&Spread { is_sample: false, is_root: true }]),
+        correct(stddev::stddev_udaf(), &[&Spread { is_sample: true, is_root: true }]),
         correct(bit_and_or_xor::bit_xor_udaf(), &[&DistinctBitXor]),
     ]
 });

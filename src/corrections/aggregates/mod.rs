@@ -6,6 +6,7 @@ mod distinct_bit_xor;
 mod extremes_dynamic_filter;
 mod float_extremes;
 mod functions;
+mod huge_variance;
 mod idle_order;
 mod linear_sums;
 mod lone_variance;
