@@ -50,6 +50,9 @@ mod files;
 mod printed;
 
 #[cfg(feature = "datafusion")]
+mod query_planner;
+
+#[cfg(feature = "datafusion")]
 mod tasks;
 
 pub mod compute;

@@ -106,7 +106,7 @@ impl Heap {
         self.0[place].suballocate(stream, bytes)
     }
 
-    /// Of the blocks that have no suballocation.
+    /// The bytes of the blocks that have no suballocation.
     pub fn spare_bytes(&self) -> usize {
         self.0.iter().filter(|block| block.suballocations == 0).map(|block| block.bytes).sum()
     }
@@ -182,7 +182,7 @@ impl SubAllocation {
         let ends = ends.filter_map(Result::transpose).collect::<Result<_>>()?;
         let mut heap = gpu.heap.lock();
         let block = heap.0.iter_mut().find(|block| block.address == self.block);
-        let block = block.expect("a block outlasts its carvings");
+        let block = block.expect("a block outlasts its suballocations");
         block.leaving.push_back((self.range, ends));
         block.suballocations -= 1;
         if block.suballocations == 0 {

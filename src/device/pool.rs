@@ -15,7 +15,7 @@ use crate::error::Result;
 
 /// Of the memory that the pool could have, this part is left to other programs.
 pub(super) const SPARED_PART: usize = 10;
-/// The ceiling is measured again once the pool has grown by this part, which is less than is spared.
+/// The ceiling is measured again once the pool has grown by this part, which is less than `SPARED_PART` leaves free.
 const GROWTH_PART: usize = 32;
 /// Work that starts within this time of the last measurement relies on it.
 const FRESH: Duration = Duration::from_millis(200);
@@ -32,8 +32,8 @@ impl Gpu {
 
     /// Sets the ceiling from what the device has free, and returns those bytes.
     ///
-    /// The ceiling always leaves room for half of what is free. Work that another program has
-    /// crowded in needs that room to spill.
+    /// The ceiling always leaves room for half of what is free. Work whose memory another program
+    /// has taken midway needs that room to spill.
     pub(super) fn measure_ceiling(&self) -> Result<usize> {
         let (pooled, mut free) = (self.pooled_bytes()?, 0);
         // SAFETY: the call writes one size through each pointer.

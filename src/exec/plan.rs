@@ -105,7 +105,7 @@ impl SinkPlan {
         let payload = Arc::new(DeviceSchema::new(schema)?);
         let (mut keys, mut extra_keys) = (Vec::new(), Vec::new());
         for (number, KeySource { column, data_type, options }) in sources.iter().enumerate() {
-            // Its row format orders them by member first, and its comparator by nullness first.
+            // Arrow's row format orders unions by member first, and its comparator by nullness first.
             if holds(data_type, |part| matches!(part, DataType::Union(..))) {
                 return Err(Error::Unsupported("Arrow has two orders for unions".to_string()));
             }

@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 /// Forming runs takes this part of the memory that the shard can have. The rest is for the rows that
 /// arrive meanwhile, and for the operators that make them.
 const FORMING_PART: usize = 2;
-/// It takes no more than this part of the host's budget either, as runs come down whole.
+/// Forming runs takes no more than this part of the host's budget, as runs come down whole.
 const HOST_PART: usize = 2;
 
 /// A shard that holds less than this part of the limit is not asked to spill.
@@ -84,8 +84,8 @@ impl Shard {
         generator.map_or(Ok(Vec::new()), RunGenerator::into_runs)
     }
 
-    /// Forms runs if it holds more than one's worth, and it is clear by now that the rows will not
-    /// be sorted at once. Other sources that find the same wait here, which bounds the memory.
+    /// Forms runs if the shard holds more rows than one run does, and they will clearly not fit one
+    /// sort. Other sources that find the same wait here, which bounds the memory.
     pub(super) fn spill_if_needed(&self) -> Result<()> {
         let Some(spilling) = &self.spilling else { return Ok(()) };
         let is_crowded = match (spilling.plan.get(), &*self.buffered.lock()) {

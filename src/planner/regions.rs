@@ -66,11 +66,13 @@ pub fn grow(plan: Plan, policy: ScanPolicy) -> Result<Plan> {
 fn end_at_filter(plan: Plan, policy: ScanPolicy) -> Result<Transformed<Plan>> {
     let merges = plan.is::<SortPreservingMergeExec>() || plan.is::<CoalescePartitionsExec>();
     let top = if merges { plan.children()[0] } else { &plan };
-    let is_link = |plan: &Plan| plan.children().len() == 1 && can_stream(plan);
-    let filter = past(top, |plan| merges && plan.is::<ProjectionExec>() && is_link(plan));
-    let below = past(&filter, |plan| filter.is::<FilterExec>() && is_link(plan));
-    let sink = GpuExec::sink(&below).filter(|_| GpuExec::gives_device_batches(&below));
-    let Some(sink) = sink.filter(|_| filter.is::<FilterExec>()) else {
+    let streams_one_input = |plan: &Plan| plan.children().len() == 1 && can_stream(plan);
+    let filter = past(top, |plan| merges && plan.is::<ProjectionExec>() && streams_one_input(plan));
+    if !filter.is::<FilterExec>() {
+        return Ok(Transformed::no(plan));
+    }
+    let below = past(&filter, streams_one_input);
+    let Some(sink) = GpuExec::sink(&below).filter(|_| GpuExec::gives_device_batches(&below)) else {
         return Ok(Transformed::no(plan));
     };
     let on_gpu = Region { settings: &sink.settings, policy }.extend(top, None)?;
@@ -133,8 +135,9 @@ impl Region<'_> {
         Ok(on_gpu.map_or(stock, |operator| GpuExec::of(operator, self.settings.clone())))
     }
 
-    /// Whether `plan` is a projection that adds columns to numbers and times, below a sink that is
-    /// sure to run on the GPU. Beside strings, the added columns would be little of a row.
+    /// Whether `plan` is a projection with more columns than its input, all of whose columns are
+    /// primitive, below a sink that is sure to run on the GPU. In rows with strings, computing the
+    /// added columns on the device would save too little of the upload.
     fn is_worth_an_upload(&self, plan: &Plan) -> bool {
         let widens = |projection: &ProjectionExec| {
             let input = projection.input().schema();

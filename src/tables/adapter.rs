@@ -14,10 +14,10 @@ use datafusion::physical_expr_adapter::{
 
 use super::schema::{names, positions};
 
-/// How the columns of a file are told.
+/// How the columns of a file are matched to those of its table.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Matching {
-    /// By their names, in any case.
+    /// Columns match by their names, in any case.
     Name,
     FieldId,
 }

@@ -13,7 +13,8 @@ use super::text::Kinds;
 #[derive(Debug)]
 pub struct Partitions {
     pub fields: Fields,
-    /// If so, the files may lie under other names as well, and values are cast as they are.
+    /// Whether the user declared these columns. Files may then lie under other partition columns
+    /// too, and values are cast as they are.
     is_declared: bool,
 }
 

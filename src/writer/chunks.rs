@@ -100,7 +100,7 @@ impl Chunker {
 }
 
 impl Waiting {
-    /// Its first rows, of which there is at least one.
+    /// Takes the first waiting rows, up to `limit` but at least one.
     fn take(&mut self, limit: Size, bytes_in_memory: &mut usize) -> (Vec<Piece>, Size) {
         let (mut pieces, mut size) = (Vec::new(), Size::default());
         while size.rows < limit.rows

@@ -19,24 +19,23 @@ use datafusion::execution::context::QueryPlanner;
 use datafusion::logical_expr::dml::{CopyTo, InsertOp};
 use datafusion::logical_expr::{DmlStatement, Expr, LogicalPlan, TableType, WriteOp};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
-use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::SessionContext;
 
 use super::encoder::Encoding;
 use super::local::on_disk;
 use super::sink::FileSink;
 use super::target::{Existing, Target};
+use crate::query_planner::{InnerPlanner, wrap_planner};
 
 type Plan = Arc<dyn ExecutionPlan>;
 
 pub fn install(builder: &mut SessionStateBuilder) {
-    let planner = builder.query_planner();
-    *planner = Some(Arc::new(Planner(planner.take())));
+    wrap_planner(builder, Planner);
 }
 
 /// Wraps the planner that was there, and hands it each write as an insert into a [`Destination`].
 #[derive(Debug)]
-struct Planner(Option<Arc<dyn QueryPlanner + Send + Sync>>);
+struct Planner(InnerPlanner);
 
 #[async_trait]
 impl QueryPlanner for Planner {
@@ -50,10 +49,7 @@ impl QueryPlanner for Planner {
             Ok(write.map_or(Transformed::no(node), |it| Transformed::yes(LogicalPlan::Dml(it))))
         };
         let plan = plan.clone().transform_down(redirect)?.data;
-        match &self.0 {
-            Some(planner) => planner.create_physical_plan(&plan, state).await,
-            None => DefaultPhysicalPlanner::default().create_physical_plan(&plan, state).await,
-        }
+        self.0.create_physical_plan(&plan, state).await
     }
 }
 

@@ -13,7 +13,7 @@ use crate::files::names::{Ending, Format, TableFormat, is_hidden, is_sidecar, is
 #[derive(Clone, Debug)]
 pub struct Target {
     pub url: ListingTableUrl,
-    /// If not, `url` names one file, which is replaced.
+    /// Whether `url` names a folder. Otherwise it names one file, which is replaced.
     pub is_folder: bool,
     /// How the names of new files in the folder end, as in `.csv.gz`.
     pub ending: String,

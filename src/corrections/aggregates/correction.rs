@@ -28,7 +28,7 @@ pub trait Correction: Debug + Sync {
         self.accumulator(stock, args)
     }
 
-    /// It is never asked for a call with DISTINCT.
+    /// This accumulator is never asked for in a call with DISTINCT.
     fn groups_accumulator(
         &self,
         stock: &AggregateUDF,

@@ -14,8 +14,9 @@ use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::logical_expr::{Accumulator, AggregateUDF, EmitTo, GroupsAccumulator};
 
 use super::correction::Correction;
-use super::lone_variance::LoneVariance;
+use super::lone_variance;
 
+/// Which of the four functions is computed: a variance or deviation, of a sample or a population.
 #[derive(Clone, Copy, Debug)]
 pub struct Spread {
     pub is_sample: bool,
@@ -42,7 +43,7 @@ impl Correction for Spread {
         args: AccumulatorArgs,
     ) -> Result<Box<dyn Accumulator>> {
         if args.is_distinct {
-            return LoneVariance.accumulator(stock, args);
+            return lone_variance::accumulator(stock, args);
         }
         Ok(Box::new(Variance(*self, Moments::default())))
     }
@@ -52,7 +53,7 @@ impl Correction for Spread {
         stock: &AggregateUDF,
         args: AccumulatorArgs,
     ) -> Result<Box<dyn Accumulator>> {
-        LoneVariance.accumulator(stock, args)
+        lone_variance::accumulator(stock, args)
     }
 
     fn groups_accumulator(

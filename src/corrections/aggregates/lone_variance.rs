@@ -2,29 +2,15 @@
 //! without it and in a window. Here they are always NaN.
 
 use datafusion::arrow::array::{ArrayRef, AsArray};
-use datafusion::arrow::datatypes::{DataType, Float64Type};
+use datafusion::arrow::datatypes::Float64Type;
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::logical_expr::{Accumulator, AggregateUDF};
 
-use super::correction::Correction;
-
-#[derive(Debug)]
-pub struct LoneVariance;
-
-impl Correction for LoneVariance {
-    fn applies_to(&self, value_type: &DataType) -> bool {
-        *value_type == DataType::Float64
-    }
-
-    fn accumulator(
-        &self,
-        stock: &AggregateUDF,
-        args: AccumulatorArgs,
-    ) -> Result<Box<dyn Accumulator>> {
-        Ok(Box::new(Variance(stock.accumulator(args)?)))
-    }
+/// The accumulator of the function `stock`, with that one result corrected.
+pub fn accumulator(stock: &AggregateUDF, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+    Ok(Box::new(Variance(stock.accumulator(args)?)))
 }
 
 #[derive(Debug)]

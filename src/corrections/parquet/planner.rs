@@ -12,20 +12,19 @@ use datafusion::error::Result;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::context::QueryPlanner;
 use datafusion::logical_expr::{Expr, LogicalPlan, TableType};
-use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 
 use super::file_versions::{self, Versions};
 use super::{edit_scans, file_statistics, parquet_scan, partition_filters};
 use crate::corrections::rules::Plan;
+use crate::query_planner::{InnerPlanner, wrap_planner};
 
 pub fn install(builder: &mut SessionStateBuilder) {
-    let planner = builder.query_planner();
-    *planner = Some(Arc::new(Planner(planner.take())));
+    wrap_planner(builder, Planner);
 }
 
 /// Wraps the embedder's planner, if there is one.
 #[derive(Debug)]
-struct Planner(Option<Arc<dyn QueryPlanner + Send + Sync>>);
+struct Planner(InnerPlanner);
 
 #[async_trait]
 impl QueryPlanner for Planner {
@@ -40,10 +39,7 @@ impl QueryPlanner for Planner {
             Ok(Transformed::yes(node))
         };
         let plan = plan.clone().transform_up_with_subqueries(wrap)?.data;
-        match &self.0 {
-            Some(planner) => planner.create_physical_plan(&plan, state).await,
-            None => DefaultPhysicalPlanner::default().create_physical_plan(&plan, state).await,
-        }
+        self.0.create_physical_plan(&plan, state).await
     }
 }
 

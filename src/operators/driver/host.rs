@@ -8,7 +8,9 @@ use std::sync::{Arc, OnceLock};
 
 use datafusion::arrow::buffer::Buffer;
 use datafusion::arrow::error::ArrowError;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
+use datafusion::execution::memory_pool::{
+    MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
+};
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SpillFile, SpillWriter};
 use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, MetricBuilder};
@@ -93,10 +95,7 @@ impl Runtime {
 
 impl Host for Runtime {
     fn limit(&self) -> usize {
-        match self.environment.memory_pool.memory_limit() {
-            MemoryLimit::Finite(bytes) => bytes,
-            MemoryLimit::Infinite | MemoryLimit::Unknown => usize::MAX,
-        }
+        pool_limit(self.environment.memory_pool.as_ref())
     }
 
     fn lease(&self, bytes: usize) -> Result<Lease> {
@@ -134,6 +133,14 @@ impl Spilled for Extent {
         let failed =
             |error| ArrowError::IoError(format!("cannot read a spilled run: {error}"), error);
         Ok(outcome.map(|()| read).map_err(failed)?)
+    }
+}
+
+/// The bytes that DataFusion's `pool` can hold, or `usize::MAX` if it states no limit.
+pub fn pool_limit(pool: &dyn MemoryPool) -> usize {
+    match pool.memory_limit() {
+        MemoryLimit::Finite(bytes) => bytes,
+        MemoryLimit::Infinite | MemoryLimit::Unknown => usize::MAX,
     }
 }
 

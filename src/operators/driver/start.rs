@@ -62,7 +62,7 @@ pub async fn start(
     let mut permits = Vec::new();
     if !has_sink_below {
         permits.push(wait_for_turn(&sink.shards[0], driver.query()).await?);
-        // It waits for no further turn while it has one.
+        // A sink that holds a permit on one device does not wait for those on the others.
         permits.extend(sink.shards[1..].iter().map(|shard| shard.take_permit(driver.query())));
     }
     Ok(Ok((sink, Admission { permits, track })))

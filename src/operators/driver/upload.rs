@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::error::Result;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::physical_plan::metrics::Gauge;
 use parking_lot::Mutex;
 
 use super::batch::{Batch, BatchStream, Consumer};
+use super::host::pool_limit;
 use super::partition::Driver;
 use super::transform::Transform;
 use crate::columns::DeviceSchema;
@@ -25,10 +26,7 @@ impl Driver {
     /// which there is no memory stay on the host.
     pub fn upload(&self, input: BatchStream, schema: &Arc<DeviceSchema>) -> BatchStream {
         let resources = Resources { name: self.name, ..self.settings.resources };
-        let limit = match self.context.memory_pool().memory_limit() {
-            MemoryLimit::Finite(bytes) => bytes,
-            _ => usize::MAX,
-        };
+        let limit = pool_limit(self.context.memory_pool().as_ref());
         let slabs = SLABS_PART * self.context.session_config().target_partitions();
         let slab_bytes =
             (limit.min(resources.memory_limit.unwrap_or(limit)) / slabs).clamp(1, SLAB_BYTES);

@@ -18,7 +18,7 @@ const OTHER_DELIMITERS: [u8; 3] = [b';', b'\t', b'|'];
 pub struct Dialect {
     pub options: Arc<TextOptions>,
     pub delimiter: u8,
-    /// They are as many as a row has fields. Some may be empty.
+    /// Each field of a row has a name here, which may be empty.
     pub names: Vec<String>,
     /// Whether a space follows each delimiter.
     pub is_padded: bool,

@@ -196,6 +196,6 @@ impl<'de> Visitor<'de> for Observer<'_> {
     }
 }
 
-/// It is borrowed from the text unless it has escapes.
+/// An object's key is borrowed from the text unless it has escapes.
 #[derive(serde::Deserialize)]
 struct Key<'a>(#[serde(borrow)] std::borrow::Cow<'a, str>);

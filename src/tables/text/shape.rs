@@ -40,7 +40,7 @@ impl Default for Shape {
     }
 }
 
-/// Its keys are in the order in which they first appeared.
+/// An object's keys are in the order in which they first appeared.
 #[derive(Clone, Debug, Default)]
 pub struct Object(IndexMap<String, Shape>);
 
