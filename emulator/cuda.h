@@ -49,6 +49,13 @@ T __shfl_up_sync(u32 lanes, T value, u32 distance) {
   return __shfl_sync(lanes, value, lane_id() >= distance ? lane_id() - distance : lane_id());
 }
 
+inline u32 __match_any_sync(u32, u32 value) {
+  u32 lanes = 0, lane = 0;
+  for (const u64 brought : emulator::meet_warp(value).values)
+    lanes |= u32(brought == value) << lane++;
+  return lanes;
+}
+
 inline u32 __reduce_add_sync(u32, u32 value) {
   u32 sum = 0;
   for (const u64 brought : emulator::meet_warp(value).values) sum += brought;
@@ -86,6 +93,16 @@ T replace(T* place, T value) {
 template <class T>
 T atomicAdd(T* place, T value) {
   return replace<T>(place, *place + value);
+}
+
+template <class T>
+T atomicCAS(T* place, T expected, T value) {
+  return replace(place, *place == expected ? value : *place);
+}
+
+template <class T>
+T atomicAnd(T* place, T value) {
+  return replace<T>(place, *place & value);
 }
 
 template <class T>

@@ -74,7 +74,7 @@ KERNEL(THREADS) finish_integer_sums(u32 count, IntegerSums sums) {
   if (i >= count) return;
   Big result = Big::load(sums.sums, i, sums.sum_width);
   if (sums.counts) {
-    result = result.times_plus(sums.factor, {}).divided_by(greater(u32(sums.counts[i]), 1u));
+    result = result.times_plus(sums.factor, {}).divided_by(greater(sums.counts[i], 1ull));
   }
   if (result < sums.lowest || sums.highest < result) atomicOr(sums.overflowed, 1u);
   result.store(sums.out, i, sums.out_width);

@@ -55,12 +55,18 @@ struct Big {
   }
 
   // Rounds toward zero.
-  DEVICE Big divided_by(u32 divisor) const {
+  DEVICE Big divided_by(u64 divisor) const {
+    return divisor >> 32 == 0 ? divided_in<u64>(divisor) : divided_in<u128>(divisor);
+  }
+
+  // A `Part` holds the divisor and one more digit.
+  template <class Part>
+  DEVICE Big divided_in(u64 divisor) const {
     Big quotient = negated_if(is_negative());
-    u64 remainder = 0;
+    Part remainder = 0;
 #pragma unroll
     for (u32 d = DIGITS; d-- > 0;) {
-      const u64 part = remainder << 32 | quotient.digits[d];
+      const Part part = remainder << 32 | quotient.digits[d];
       quotient.digits[d] = u32(part / divisor);
       remainder = part % divisor;
     }

@@ -1,6 +1,7 @@
-// Gathers rows straight into Arrow's layouts, so that a download is a finished batch.
+// Gathers rows straight into Arrow's layouts, so that a download is a finished batch. A row
+// number of NO_ROW gives zeros, or an empty string.
 #include "block_sum.cuh"
-#include "strings.cuh"
+#include "entry.cuh"
 #include "tuning.h"
 #include "unit.cuh"
 
@@ -16,7 +17,7 @@ struct Batches {
   DEVICE u32 in_batch() const { return blockIdx.x % tiles_per_batch() * THREADS + threadIdx.x; }
   DEVICE u32 index() const { return batch() * batch_rows + in_batch(); }
   DEVICE bool has_row() const { return in_batch() < batch_rows && index() < length; }
-  DEVICE u32 row() const { return rows[index()]; }
+  DEVICE u32 row() const { return has_row() ? rows[index()] : NO_ROW; }
 };
 
 // Gathers values of `units` units each, a thread for each unit.
@@ -25,16 +26,18 @@ gather_values(const void* values, u32 unit_bytes, u32 units, const u32* rows, u3
               void* out) {
   const u64 i = thread_in_grid();
   if (i >= u64(length) * units) return;
-  const u64 from = units == 1 ? rows[i] : u64(rows[i / units]) * units + i % units;
+  const u32 row = rows[units == 1 ? i : i / units];
+  const u64 from = units == 1 ? row : u64(row) * units + i % units;
   with_unit(unit_bytes, [&](auto unit) {
     using Unit = decltype(unit);
-    static_cast<Unit*>(out)[i] = static_cast<const Unit*>(values)[from];
+    static_cast<Unit*>(out)[i] = row == NO_ROW ? Unit{} : static_cast<const Unit*>(values)[from];
   });
 }
 
 // Gathers a bitmap. Each tile fills THREADS bits, with zeros where it has no row.
 KERNEL(THREADS) gather_bits(const u32* bits, Batches batches, u32* out) {
-  const u32 word = __ballot_sync(ALL_LANES, batches.has_row() && bit_at(bits, batches.row()));
+  const u32 row = batches.row();
+  const u32 word = __ballot_sync(ALL_LANES, row != NO_ROW && bit_at(bits, row));
   if (lane_id() == 0) out[thread_in_grid() / 32] = word;
 }
 
@@ -43,6 +46,7 @@ struct Strings {
   const u8* heap;
   u64 index_width;  // Of the output: 16 for views, 4 or 8 for offsets.
 
+  DEVICE View view(u32 row) const { return row == NO_ROW ? View{} : views[row]; }
   DEVICE bool to_views() const { return index_width == sizeof(View); }
   DEVICE u32 output_bytes(const View& view) const {
     return to_views() && !view.in_heap() ? 0 : view.length;
@@ -52,7 +56,7 @@ struct Strings {
 // Counts the bytes that each tile adds to the output's heap.
 KERNEL(THREADS) measure_strings(Strings strings, Batches batches, u64* tile_bytes) {
   __shared__ u64 warp_totals[THREADS / WARP];
-  const u64 mine = batches.has_row() ? strings.output_bytes(strings.views[batches.row()]) : 0;
+  const u64 mine = strings.output_bytes(strings.view(batches.row()));
   const u64 total = block_sum(mine, warp_totals).total;
   if (threadIdx.x == 0) tile_bytes[blockIdx.x] = total;
 }
@@ -87,13 +91,13 @@ gather_strings(Strings strings, Batches batches, const u64* tile_starts, void* i
   __shared__ u64 start_of[THREADS];
   __shared__ const u8* bytes_of[THREADS];
 
-  const u32 row = batches.has_row() ? batches.row() : 0;
-  const View view = batches.has_row() ? strings.views[row] : View{};
+  const u32 row = batches.row();
+  const View view = strings.view(row);
   const BlockSum<u64> bytes = block_sum<u64>(strings.output_bytes(view), warp_totals);
   const u64 tile_start = tile_starts[blockIdx.x];
   start_of[threadIdx.x] = bytes.before;
+  if (row != NO_ROW) bytes_of[threadIdx.x] = text_at(strings.views, strings.heap, row).bytes;
   if (batches.has_row()) {
-    bytes_of[threadIdx.x] = text_at(strings.views, strings.heap, row).bytes;
     const u64 in_batch = tile_start - tile_starts[batches.batch() * batches.tiles_per_batch()];
     if (blockIdx.y == 0) write_index(strings, batches, view, in_batch + bytes.before, index);
   }

@@ -1,4 +1,5 @@
 // Every kernel, as one module.
+#include "accumulate.cu"
 #include "aggregate.cu"
 #include "bfs.cu"
 #include "bitmap.cu"
@@ -11,7 +12,9 @@
 #include "fold.cu"
 #include "gather.cu"
 #include "graph.cu"
+#include "hash_groups.cu"
 #include "keys.cu"
+#include "partition.cu"
 #include "plain.cu"
 #include "radix_sort.cu"
 #include "runs.cu"

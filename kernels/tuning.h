@@ -31,6 +31,16 @@ constexpr u32 MERGES_PER_SM = 6;
 // Most fields in one packed key word.
 constexpr u32 WORD_FIELDS = 16;
 
+// Most columns in a key that is hashed, and the rows per thread when they are partitioned.
+constexpr u32 HASH_KEY_COLUMNS = 32;
+constexpr u32 PARTITION_ITEMS = 16;
+
+// A block accumulates a tile of rows, through a cache of so many 32-bit digits of states.
+constexpr u32 ACCUMULATE_TILE = 8192;
+constexpr u32 GROUP_CACHE_DIGITS = 4096;
+constexpr u32 ACCUMULATE_BLOCKS_PER_SM = 6;
+constexpr u32 ACCUMULATORS_PER_LAUNCH = 8;
+
 // Most columns that one expression reads, and most values that wait on its stack.
 constexpr u32 EXPRESSION_COLUMNS = 32;
 constexpr u32 EXPRESSION_DEPTH = 12;

@@ -1,5 +1,6 @@
 //! Tests through the public surface, in one binary because each link of DataFusion is slow.
 
+mod aggregates;
 mod bfs;
 mod cli;
 #[cfg(feature = "cluster")]

@@ -51,7 +51,7 @@ const fn in_memory(sql: &'static str) -> Subject {
     }
 }
 
-pub const OPERATORS: [Subject; 7] = [
+pub const OPERATORS: [Subject; 9] = [
     in_memory(SORT),
     in_memory("SELECT * FROM t ORDER BY c1, id % 7, id LIMIT 20"),
     in_memory(
@@ -66,6 +66,17 @@ pub const OPERATORS: [Subject; 7] = [
         ..in_memory(
             "SELECT c0, c1 + 1 FROM (SELECT * FROM t ORDER BY c2, id LIMIT 110) WHERE c4 ORDER BY id % 7, id",
         )
+    },
+    Subject {
+        proof: "rows_aggregated_on_gpu",
+        ..in_memory(
+            "SELECT c4, count(c0), min(c0), sum(id), avg(id / 4.0), bit_or(id), avg(id::DECIMAL(30, 2)) FILTER (WHERE id > 9)
+             FROM t GROUP BY c4 ORDER BY c4",
+        )
+    },
+    Subject {
+        proof: "rows_aggregated_on_gpu",
+        ..in_memory("SELECT c4, grouping(c4) AS g, sum(id) FROM t GROUP BY ROLLUP (c4) ORDER BY c4, g")
     },
     in_memory("SELECT id, array_sort(c3) FROM t ORDER BY id"),
     in_memory("SELECT * FROM bfs('t', 'id', 'c1', range(120), 'both')"),
@@ -104,7 +115,7 @@ const fn in_runs(sql: &'static str) -> Subject {
     Subject { source: Source::Ledger, options, proof: "runs", ..in_memory(sql) }
 }
 
-pub const IN_RUNS: [Subject; 3] = [
+pub const IN_RUNS: [Subject; 4] = [
     Subject {
         source: Source::SpilledLedger,
         proof: "spilled_bytes",
@@ -113,6 +124,7 @@ pub const IN_RUNS: [Subject; 3] = [
         ..in_runs("SELECT * FROM t ORDER BY k, id")
     },
     in_runs("SELECT k, median(id), max(s) FROM t GROUP BY k ORDER BY k"),
+    in_runs("SELECT id, count(*), max(s) FROM t GROUP BY id ORDER BY id"),
     // Not while a partition is half out.
     Subject {
         always_recovers: false,

@@ -3,13 +3,14 @@
 use std::ops::Range;
 
 use arrow::array::ArrayRef;
+use arrow::datatypes::DataType;
 
 use super::{Narrowed, concat};
 use crate::columns::{
     Column, Cursor, Layout, PackedColumn, PackedLayout, Regions, Table, VIEW_BYTES, upload_column,
 };
-use crate::device::kernels::{Batches, Strings};
-use crate::device::{Buffer, Stream};
+use crate::device::kernels::{Batches, Strings, Words};
+use crate::device::{Buffer, MAX_ROWS, Stream};
 use crate::error::Result;
 
 /// A result whose rows have not been moved yet.
@@ -61,6 +62,16 @@ pub fn take(stream: &Stream, table: &Table, rows: &Buffer<u32>) -> Result<Table>
     let pack = gather.pack(0..1);
     let block = stream.alloc(pack.bytes)?;
     Ok(Table { rows: rows.len(), columns: gather.fill(stream, 0..1, &pack, &block)? })
+}
+
+/// Like [`take`], with nulls for the rows that are `NO_ROW`.
+pub fn take_or_null(stream: &Stream, table: &Table, rows: &Buffer<u32>) -> Result<Table> {
+    let mut taken = take(stream, table, rows)?;
+    let present = stream.mark_between(&Words::narrow(rows.clone(), 32), 0..=MAX_ROWS as u64)?;
+    for column in taken.columns.iter_mut().filter(|column| column.data_type != DataType::Null) {
+        column.validity.get_or_insert_with(|| present.clone());
+    }
+    Ok(taken)
 }
 
 /// A gather whose sizes are known, to be carried out a few batches at a time without allocating.

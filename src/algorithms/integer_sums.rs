@@ -29,21 +29,30 @@ pub fn finish(
     value_type: &DataType,
     result_type: &DataType,
 ) -> Result<Buffer<u8>> {
-    let scale = |data_type| precision_and_scale(data_type).map_or(0, |(_, scale)| scale);
-    let factor = 10_u32.pow((scale(result_type) - scale(value_type)) as u32);
+    let factor = factor_of(value_type, result_type);
     let sums = Numbers { bytes: states, width: fold_for(value_type).width() };
     let width = width_of(result_type);
     let results = stream.alloc(states.len() / sums.width * width)?;
     let out = Numbers { bytes: &results, width };
     if !stream.finish_integer_sums(sums, counts, factor, range_of(result_type), out)? {
-        let name = if counts.is_some() { "avg" } else { "sum" };
-        let overflow = format!("a result of {name} does not fit {result_type}");
-        return Err(ArrowError::ArithmeticOverflow(overflow).into());
+        return Err(overflow(counts.is_some(), result_type).into());
     }
     Ok(results)
 }
 
-fn range_of(data_type: &DataType) -> RangeInclusive<i256> {
+/// The factor from the scale of the values to that of their sum or mean.
+pub fn factor_of(value_type: &DataType, result_type: &DataType) -> u32 {
+    let scale = |data_type| precision_and_scale(data_type).map_or(0, |(_, scale)| scale);
+    10_u32.pow((scale(result_type) - scale(value_type)) as u32)
+}
+
+pub fn overflow(is_mean: bool, result_type: &DataType) -> ArrowError {
+    let name = if is_mean { "avg" } else { "sum" };
+    ArrowError::ArithmeticOverflow(format!("a result of {name} does not fit {result_type}"))
+}
+
+/// The integers, or digits of a decimal, that a type holds.
+pub fn range_of(data_type: &DataType) -> RangeInclusive<i256> {
     if let Some((precision, _)) = precision_and_scale(data_type) {
         let highest = i256::from(10).wrapping_pow(precision.into()) - i256::ONE;
         return -highest..=highest;

@@ -1,6 +1,7 @@
 //! Sorts, scans, windows, groups, searches, gathers and concatenation of device columns.
 
 mod aggregate;
+pub mod aggregation;
 mod bfs;
 mod concat;
 mod expressions;
@@ -8,7 +9,8 @@ mod fold;
 mod frame;
 mod gather;
 mod groups;
-mod integer_sums;
+mod hashing;
+pub mod integer_sums;
 mod key;
 mod limbs;
 mod narrow;
@@ -30,6 +32,7 @@ pub use expressions::{Evaluated, Evaluation, Overflow, Term};
 pub use frame::Edge;
 pub use gather::{Gather, Selection, take};
 pub use groups::Groups;
+pub use hashing::CACHED_ROWS;
 pub use narrow::{Narrowed, narrow};
 pub use scan::{Scan, ScanOperator};
 pub use sliced::{Segmented, Sliced};

@@ -19,7 +19,7 @@ use crate::tasks::blocking;
 pub const SIZES: [usize; 5] = [1 << 11, 1 << 14, 1 << 17, 1 << 20, 1 << 23];
 
 /// The queries, each with its `gpu.chunk_rows`. Small chunks reveal the fixed cost of a chunk.
-const QUERIES: [(&str, usize); 12] = [
+const QUERIES: [(&str, usize); 15] = [
     ("SELECT a FROM t ORDER BY a", 0),
     ("SELECT a, b FROM t ORDER BY b", 1 << 14),
     ("SELECT a, b, few, many, x, tag FROM t ORDER BY few, a", 0),
@@ -30,6 +30,9 @@ const QUERIES: [(&str, usize); 12] = [
     ("SELECT sum(b) OVER (PARTITION BY few ORDER BY a ROWS UNBOUNDED PRECEDING) FROM t", 0),
     ("SELECT a, sum(x) OVER (ORDER BY a ROWS 30 PRECEDING) FROM t", 0),
     ("SELECT few, median(x) FROM t GROUP BY few", 0),
+    ("SELECT few, count(*), sum(x), max(a) FROM t GROUP BY few", 0),
+    ("SELECT many, sum(x) FROM t GROUP BY many", 0),
+    ("SELECT DISTINCT a, few FROM t", 0),
     ("SELECT a, x FROM t ORDER BY a LIMIT 30", 0),
     ("SELECT a, b, x FROM t ORDER BY b LIMIT 2000", 0),
 ];

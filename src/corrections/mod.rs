@@ -21,6 +21,7 @@ pub mod windows;
 
 use datafusion::execution::SessionStateBuilder;
 
+pub use self::aggregates::corrected_aggregate;
 #[cfg(feature = "cluster")]
 pub use self::orderings::ForgetExec;
 pub use self::orderings::{Opaque, correct_cpu_sorts};

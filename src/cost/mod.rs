@@ -4,6 +4,7 @@
 //! link, kernels, overlap   formulas for one transfer, some kernels, a pipeline of chunks
 //! upload, work, download   a workload's three stages on the GPU, and the chunks that suit them
 //! runs, devices            the same workload beyond a device's memory, and over several devices
+//! aggregate                a GROUP BY by hashing, on the GPU or the CPU
 //! scan                     a Parquet scan, on the GPU or the CPU
 //! stock                    the same workload on DataFusion's own operators
 //! choice                   whether the GPU or the CPU runs it
@@ -12,6 +13,7 @@
 //!
 //! Times are in seconds and sizes in bytes. Counts are floats too, since most are estimates.
 
+mod aggregate;
 mod choice;
 mod devices;
 mod download;
@@ -30,6 +32,7 @@ mod upload;
 mod work;
 mod workload;
 
+pub use aggregate::groups_in;
 pub use choice::Estimate;
 pub use download::WRAPPERS;
 pub use fit::{Sample, fit};

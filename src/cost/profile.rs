@@ -82,6 +82,9 @@ units! {
     ranked_row = 22e-12,
     scanned_row = 31e-12,
     tree_row = 93e-12,
+    /// Hashing one key of a row and finding its group, and adding one value to a state.
+    hashed_key = 50e-12,
+    accumulated_value = 30e-12,
     /// One level of a breadth-first search, however few its vertices.
     searched_level = 4.8e-6,
 
@@ -134,6 +137,10 @@ units! {
     /// One row of an aggregate that sorts its group, and one group.
     stock_grouped_row = 250e-9,
     stock_group = 28e-9,
+    /// One key and one state of a row in a hash aggregate, and one of either in its final merge.
+    stock_hashed_key = 6e-9,
+    stock_accumulated_value = 2e-9,
+    stock_merged_state = 30e-9,
     /// Comparing a row with a top-k's k-th row.
     stock_sifted_row = 5e-9,
     /// One row that enters a top-k's heap.

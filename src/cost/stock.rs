@@ -13,6 +13,7 @@ impl Machine {
             let before = parts;
             parts = match step.kind {
                 Kind::Window { partitioned: true, .. } | Kind::Groups { .. } => workload.partitions,
+                Kind::Aggregate { .. } if step.keys.count > 0.0 => workload.partitions,
                 _ => 1.0,
             };
             let starting = units.stock_start + units.stock_partition * before.max(parts);
@@ -60,6 +61,11 @@ impl Machine {
                 aggregates
                     * (rows * units.stock_grouped_row / threads(before)
                         + segments * units.stock_group)
+            }
+            // DataFusion deals the batches of few partitions out to all before it aggregates them.
+            Kind::Aggregate { states, sets } => {
+                let parts = before.max(after).min((rows / 8192.0).ceil());
+                sets * self.stock_aggregate(step, rows, states, parts)
             }
             Kind::Search { .. } => rows * (1.0 + step.keys.texts) * units.stock_searched_edge,
         }

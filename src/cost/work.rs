@@ -20,6 +20,7 @@ impl Machine {
     pub(super) fn work(&self, workload: &Workload) -> f64 {
         let first = &workload.steps[0];
         let concatenate = match first.kind {
+            Kind::Aggregate { .. } => 0.0,
             _ if workload.starts_on_device => {
                 self.concatenate(&first.input, workload.rows, workload.sources)
             }
@@ -62,6 +63,7 @@ impl Machine {
                     + trees * fold(units.tree_row)
             }
             Kind::Groups { aggregates } => segments() + aggregates * fold(units.ranked_row),
+            Kind::Aggregate { states, sets } => self.aggregate(step, rows, states, sets),
             Kind::Search { both_ways } => {
                 // Each end is sorted and numbered, and so are the starts and the distinct ids.
                 let numbering = |rows: f64| {

@@ -56,8 +56,14 @@ pub enum Kind {
         /// Whether every function is over all rows, and so has one value.
         are_totals: bool,
     },
+    /// A GROUP BY by sorting.
     Groups {
         aggregates: f64,
+    },
+    /// A GROUP BY by hashing, with the numbers of its states and of its grouping sets.
+    Aggregate {
+        states: f64,
+        sets: f64,
     },
     /// A breadth-first search. Its rows are edges, and its key is one of their ends.
     Search {
@@ -134,6 +140,7 @@ impl Workload {
             match step.kind {
                 Kind::Sort | Kind::Search { .. } => rows * (input + input.max(sorting)),
                 Kind::TopK(limit) => rows.min(4.0 * limit) * (2.0 * input + sorting),
+                Kind::Aggregate { .. } => 4.0 * step.rows_out(rows) * (3.0 * input + sorting),
                 _ => rows * (2.0 * input + step.output.bytes.max(sorting)),
             }
         });

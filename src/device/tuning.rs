@@ -29,6 +29,13 @@ pub const WARPSORT_TILE: usize = SHARE << WARPSORT_BINS;
 
 pub const WORD_FIELDS: usize = abi::WORD_FIELDS as usize;
 
+#[cfg(feature = "datafusion")]
+pub const HASH_KEY_COLUMNS: usize = abi::HASH_KEY_COLUMNS as usize;
+/// The rows that one block partitions, and that it accumulates.
+pub const PARTITION_TILE: usize = THREADS * abi::PARTITION_ITEMS as usize;
+pub const ACCUMULATE_TILE: usize = abi::ACCUMULATE_TILE as usize;
+pub const ACCUMULATORS_PER_LAUNCH: usize = abi::ACCUMULATORS_PER_LAUNCH as usize;
+
 pub const EXPRESSION_COLUMNS: usize = abi::EXPRESSION_COLUMNS as usize;
 pub const EXPRESSION_DEPTH: usize = abi::EXPRESSION_DEPTH as usize;
 

@@ -53,7 +53,7 @@ impl BatchUploader {
     }
 
     /// Lays `batch` out as it goes up.
-    pub fn flatten(&self, batch: &RecordBatch) -> Result<Footprint> {
+    fn flatten(&self, batch: &RecordBatch) -> Result<Footprint> {
         let columns = self.schema.columns.iter().zip(batch.columns());
         let columns = columns.map(|(encoding, array)| encoding.flatten(array));
         let columns = columns.collect::<Result<Vec<_>, _>>()?;

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use crate::columns::Table;
 use crate::cost::weight;
+use crate::device::MAX_ROWS;
 
 const PADDING: usize = 64;
 
@@ -50,6 +51,8 @@ pub struct Buffered {
     pub rows: usize,
     pub bytes: usize,
     pub arrived_at_last_compaction: usize,
+    /// The groups that the last merge of states has left.
+    pub merged_groups: usize,
 }
 
 impl Buffered {
@@ -61,6 +64,10 @@ impl Buffered {
 
     pub fn weight(&self) -> usize {
         weight(self.rows, self.bytes)
+    }
+
+    pub fn can_concatenate(&self) -> bool {
+        self.rows <= MAX_ROWS && !self.parts.iter().any(|part| part.is_apart)
     }
 
     pub fn parts(&self) -> &VecDeque<BufferedTable> {

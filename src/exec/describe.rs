@@ -3,8 +3,8 @@
 use arrow::datatypes::DataType;
 
 use super::plan::{Outline, SinkPlan};
-use crate::columns::{ColumnEncoding, Layout, Table, VIEW_BYTES, is_text};
-use crate::cost::{Keys, Step, Width};
+use crate::columns::{ColumnEncoding, DeviceSchema, Layout, Table, VIEW_BYTES, is_text};
+use crate::cost::{Keys, Kind, Step, Width};
 
 /// The length that is guessed for a string, for as long as no rows have been seen.
 const TEXT_BYTES: f64 = 24.0;
@@ -12,6 +12,22 @@ const TEXT_BYTES: f64 = 24.0;
 impl SinkPlan {
     pub fn step(&self) -> Step {
         self.step_with(|_| TEXT_BYTES)
+    }
+
+    /// Describes the sink together with a partial stage, which reads `input` for so many grouping `sets`.
+    pub fn step_after_partial_stage(&self, input: &DeviceSchema, sets: usize) -> Step {
+        let columns = input.columns.iter().map(|encoding| (encoding.flat_type(), TEXT_BYTES));
+        let (step, sets) = (self.step(), sets as f64);
+        let kind = match step.kind {
+            Kind::Aggregate { states, .. } => Kind::Aggregate { states, sets },
+            Kind::Groups { aggregates } => Kind::Groups { aggregates: aggregates * sets },
+            other => other,
+        };
+        Step {
+            kind,
+            input: columns.fold(Width::default(), |width, it| with_column(width, &it)),
+            ..step
+        }
     }
 
     /// Describes the sink with the true string lengths of `table`, which holds the shard's rows.

@@ -21,6 +21,7 @@ pub type Leftover = Box<dyn Iterator<Item = Result<Vec<RecordBatch>>> + Send>;
 
 /// Rows on the device, and the event after which they are ready. The table has the columns of the
 /// schema, and after them any keys that were computed for a sort.
+#[derive(Clone)]
 pub struct DeviceBatch {
     table: Table,
     schema: Arc<DeviceSchema>,

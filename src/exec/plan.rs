@@ -6,6 +6,7 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::SortOptions;
 use arrow::datatypes::{DataType, SchemaRef};
 
+use crate::algorithms::aggregation::FinalAggregation;
 use crate::algorithms::{Segmented, Selection, SortKey, sorted_rows};
 use crate::columns::{ColumnEncoding, DeviceSchema, Table, batch_of, holds, nameless};
 use crate::cost::{Kind, Machine, Workload};
@@ -166,6 +167,11 @@ impl SinkPlan {
     /// The work, if it is a window or a GROUP BY.
     pub(super) fn segmented(&self) -> Option<Segmented> {
         if let Division::Segments(work) = self.sink.division() { Some(work) } else { None }
+    }
+
+    /// How the sink's rows are merged, if they are the states of groups.
+    pub(super) fn aggregation(&self) -> Option<Arc<FinalAggregation>> {
+        if let Segmented::Aggregation(it) = self.segmented()? { Some(it) } else { None }
     }
 
     /// What the rows must be sorted by, if the work is to take them a slice at a time.

@@ -22,6 +22,10 @@ const BATCHES_PER_COMPACTION: usize = 8;
 /// part of the memory limit, it waits until the input has doubled.
 const COMPACTION_BYTES: usize = 2 << 20;
 const COMPACTION_PART: usize = 64;
+/// States are merged when they are this many times what the last merge left, and this many bytes. If no
+/// two of them are of one group, all merges together then take a third longer than the last.
+const MERGE_GROWTH: usize = 4;
+const MERGE_BYTES: usize = 64 << 20;
 /// One slab of each source together take no more than this part of the device's or host's memory.
 const SLABS_PART: usize = 16;
 const SMALLEST_SLAB: usize = 2 << 10;
@@ -117,7 +121,7 @@ impl Shard {
     /// Lets go of rows that are not needed, or that there is no room for. Waits for the device, and
     /// holds up other sources meanwhile, which is what bounds the memory.
     pub fn compact(&self) -> Result<()> {
-        self.with_room(|| self.keep_first_k())?;
+        self.with_room(|| self.keep_first_k().and_then(|()| self.merge_states()))?;
         self.spill_if_needed()
     }
 
@@ -136,9 +140,7 @@ impl Shard {
             >= COMPACTION_BYTES.min(self.stream.memory_limit() / COMPACTION_PART)
             || self.sizing.chunk_rows.is_some_and(|rows| buffered.rows >= rows);
         let is_due = are_many || arrived / 2 >= buffered.arrived_at_last_compaction;
-        let can_concatenate =
-            || buffered.rows <= MAX_ROWS && !buffered.parts().iter().any(|part| part.is_apart);
-        if buffered.rows / 2 < k || !is_due || !can_concatenate() {
+        if buffered.rows / 2 < k || !is_due || !buffered.can_concatenate() {
             return Ok(());
         }
         let table = self.concatenate(&mut buffered)?;
@@ -149,6 +151,21 @@ impl Shard {
         buffered.arrived_at_last_compaction = arrived;
         let (_, bound) = keys.read(&self.stream, k - 1..k)?;
         *self.bound.lock() = Some(bound.into());
+        Ok(())
+    }
+
+    /// Merges the buffered states of a GROUP BY once they have grown, so that its memory follows its groups.
+    fn merge_states(&self) -> Result<()> {
+        let Some(aggregation) = self.plan.aggregation() else { return Ok(()) };
+        let (mut buffered, limit) = (self.buffered.lock(), self.stream.memory_limit());
+        let growth = if buffered.weight() > limit / 8 { 2 } else { MERGE_GROWTH };
+        let is_due = buffered.weight() >= MERGE_BYTES.min(limit / COMPACTION_PART)
+            && buffered.rows >= growth * buffered.merged_groups.max(1);
+        if is_due && buffered.can_concatenate() {
+            let states = self.concatenate(&mut buffered)?;
+            *buffered = Buffered::only(aggregation.merge.run(&self.stream, &states)?);
+            buffered.merged_groups = buffered.rows;
+        }
         Ok(())
     }
 

@@ -13,6 +13,8 @@ use crate::error::Result;
 /// The shares of rows that a rank filter and a GROUP BY are assumed to keep, until rows are seen.
 const KEPT_BY_A_RANK: f64 = 0.1;
 const KEPT_BY_GROUPS: f64 = 0.01;
+/// A GROUP BY by hashing gains least on the GPU with few groups, so that is what is assumed.
+const KEPT_BY_FEW_GROUPS: f64 = 1e-9;
 
 /// Sorts each segment between consecutive offsets by the plan's keys.
 pub struct SegmentedSort(pub Arc<[u32]>);
@@ -50,12 +52,19 @@ impl Sink for Segmented {
         match self {
             Segmented::Window(window) => window.run(stream, table),
             Segmented::Groups(groups) => groups.run(stream, table),
+            Segmented::Aggregation(aggregation) => aggregation.run(stream, table),
         }
     }
 
     fn outline(&self, _: &SinkPlan) -> Outline {
         let groups = match self {
             Segmented::Window(window) => return outline_of(window),
+            Segmented::Aggregation(aggregation) => {
+                let states = aggregation.merge.accumulators.len() as f64;
+                let (kind, keys) =
+                    (Kind::Aggregate { states, sets: 1.0 }, aggregation.order.clone());
+                return Outline { kind, keys, kept: KEPT_BY_FEW_GROUPS };
+            }
             Segmented::Groups(groups) => groups,
         };
         let orders = groups.aggregates.iter().map(|(order, _)| &order[..]);
@@ -70,7 +79,7 @@ impl Sink for Segmented {
 
     /// A GROUP BY with no keys gives one row even for an empty input.
     fn has_result_for_no_rows(&self) -> bool {
-        matches!(self, Segmented::Groups(_))
+        !matches!(self, Segmented::Window(_))
     }
 }
 

@@ -18,6 +18,9 @@ const FORMING_PART: usize = 2;
 /// Forming runs takes no more than this part of the host's budget, as runs come down whole.
 const HOST_PART: usize = 2;
 
+/// The states of a GROUP BY say nothing of those to come, but need this many times a sort's room to merge.
+const MERGE_COPIES: f64 = 2.0;
+
 /// A shard that holds less than this part of the limit is not asked to spill.
 const REQUEST_PART: usize = 64;
 
@@ -121,7 +124,8 @@ impl Shard {
     fn is_too_much(&self, buffered: &Buffered) -> bool {
         let copied = if buffered.parts().len() > 1 { buffered.bytes } else { 0 };
         let expected = self.sizing.workload.rows.min(2.0 * self.plan.limit as f64);
-        let growth = expected / buffered.rows.max(1) as f64;
+        let are_states = self.plan.aggregation().is_some();
+        let growth = if are_states { MERGE_COPIES } else { expected / buffered.rows.max(1) as f64 };
         let (free, limit) = (self.stream.free_bytes(), self.stream.memory_limit());
         // A few rows say little of the rest, and their padding counts for much.
         let is_sample = buffered.weight() > limit / 16;

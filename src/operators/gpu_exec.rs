@@ -130,6 +130,12 @@ impl DisplayAs for GpuExec {
     }
 }
 
+/// One of an operator's details in EXPLAIN, unless it has no `items`.
+pub fn list<T: ToString>(label: &str, items: impl IntoIterator<Item = T>) -> Option<String> {
+    let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
+    (!items.is_empty()).then(|| format!("{label}=[{}]", items.join(", ")))
+}
+
 /// Writes an operator's line of EXPLAIN.
 pub fn write_line(
     name: &str,

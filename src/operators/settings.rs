@@ -76,6 +76,11 @@ pub fn refusal(operator: &str, reason: &Error) -> DataFusionError {
     }
 }
 
+/// While an operator is compiled, an error of DataFusion's is a reason to leave it on the CPU.
+pub fn declined(error: DataFusionError) -> Error {
+    Error::Unsupported(error.strip_backtrace())
+}
+
 impl From<Error> for DataFusionError {
     fn from(error: Error) -> Self {
         match error {

@@ -55,9 +55,7 @@ fn input_of(plan: &Plan) -> Option<Plan> {
     if plan.is::<SortExec>() || windows::is_stock(plan) {
         return Some(Arc::clone(plan.children()[0]));
     }
-    groups::first_stage(plan)
-        .filter(|first| groups::sorts(first))
-        .map(|first| Arc::clone(first.input()))
+    groups::first_stage(plan).map(|first| Arc::clone(first.input()))
 }
 
 fn step_of(plan: &Plan) -> Result<Option<Step>> {
@@ -66,5 +64,5 @@ fn step_of(plan: &Plan) -> Result<Option<Step>> {
     }
     let candidate =
         windows::candidate(plan).or_else(|| groups::first_stage(plan).map(groups::candidate));
-    Ok(candidate.and_then(|it| it.compile().ok()).map(|gpu| gpu.plan.step()))
+    Ok(candidate.and_then(|it| it.compile().ok()).map(|gpu| gpu.step()))
 }

@@ -1,4 +1,4 @@
-//! Reads a stock GROUP BY whose aggregates need their rows in order.
+//! Reads a stock GROUP BY.
 
 use std::sync::Arc;
 
@@ -41,20 +41,21 @@ pub fn first_stage(plan: &Plan) -> Option<&AggregateExec> {
 }
 
 pub fn candidate(first: &AggregateExec) -> Candidate {
-    Candidate { query: query(first), input: Arc::clone(first.input()) }
+    Candidate {
+        query: query(first),
+        input: Arc::clone(first.input()),
+        first_stage: Some(first.clone()),
+    }
 }
 
 fn query(first: &AggregateExec) -> Result<Query, Error> {
-    if first.group_expr().has_grouping_set() {
-        return Err(Error::Unsupported("the GPU has no grouping sets".to_string()));
-    }
     let schema = first.schema();
     let keys = first.group_expr().expr().iter().zip(schema.fields());
     let keys: Vec<_> = keys.map(|((key, _), field)| (Arc::clone(key), Arc::clone(field))).collect();
     let calls = first.aggr_expr().iter().zip(first.filter_expr());
     let calls = calls.map(|(function, filter)| call(function, filter.clone()));
     let mut calls = calls.collect::<Result<Vec<_>, _>>()?;
-    if keys.is_empty() {
+    if first.group_expr().is_true_no_grouping() {
         let input = first.input().schema();
         let guarded = calls.iter_mut().try_for_each(|call| guard(call, &input));
         guarded.map_err(|error| Error::Unsupported(error.strip_backtrace()))?;

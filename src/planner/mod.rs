@@ -2,6 +2,7 @@
 
 mod array_sorts;
 mod bfs;
+mod candidate;
 mod chains;
 mod groups;
 mod options;
@@ -22,25 +23,12 @@ use datafusion::arrow::datatypes::FieldRef;
 use datafusion::error::Result;
 use datafusion::physical_plan::projection::ProjectionExec;
 
+use self::candidate::Candidate;
 #[cfg(feature = "cluster")]
 pub use self::options::show_size;
 pub use self::options::{GpuOptions, Placement};
 pub use self::session::SessionStateBuilderExt;
-use crate::error::Error;
-use crate::operators::{Expr, Plan, Query, Segments, column_at};
-
-/// A stock window or GROUP BY, as a GPU operator would take it, or why none can.
-struct Candidate {
-    query: Result<Query, Error>,
-    input: Plan,
-}
-
-impl Candidate {
-    /// The error says why the GPU cannot do it.
-    fn compile(self) -> Result<Segments, Error> {
-        Segments::try_new(self.query?, &self.input)
-    }
-}
+use crate::operators::{Expr, Plan, column_at};
 
 fn columns_of(plan: &Plan) -> Vec<(Expr, FieldRef)> {
     let schema = plan.schema();

@@ -9,7 +9,7 @@ use datafusion::physical_plan::ExecutionPlanProperties;
 use super::regions::reading_below;
 use super::size::Size;
 use super::{GpuOptions, Placement, Plan};
-use crate::cost::{Machine, Step, Workload};
+use crate::cost::{Kind, Machine, Step, Workload};
 use crate::device::{self, Resources};
 use crate::error::Error;
 use crate::operators::{Decision, OnCpuExec, Settings, note_lost_speedup, refusal};
@@ -123,6 +123,11 @@ impl Placer<'_> {
         if self.options.placement == Placement::Require {
             return Err(refusal(plan.name(), &Error::Unsupported(reason)));
         }
+        self.note(plan, reason, outrun)
+    }
+
+    /// Leaves `plan` on the CPU with a note of the reason, under any placement.
+    pub fn note(&self, plan: &Plan, reason: String, outrun: Option<Workload>) -> Result<Plan> {
         if let Some(workload) = outrun {
             note_lost_speedup(&self.settings(), &workload)?;
         }
@@ -145,13 +150,26 @@ fn weigh(machine: &Machine, workload: &Workload, size: Size, settings: Settings)
     let workload =
         if size.estimate.is_some() { workload.clone() } else { workload.with_rows(most) };
     match machine.estimate(&workload) {
-        estimate if !estimate.favours_gpu() => Choice::Cpu {
-            reason: estimate.as_objection(machine),
-            outrun: size.estimate.map(|_| workload),
-        },
+        estimate if !estimate.favours_gpu() => {
+            // The first rows will tell how many groups there are.
+            if let Some(chain) = with_many_groups(from_host)
+                && let Some(break_even) = machine.break_even(&chain, most)
+            {
+                return on_gpu(Decision::Trial { break_even, chain: Arc::new(chain) });
+            }
+            let outrun = size.estimate.map(|_| workload);
+            Choice::Cpu { reason: estimate.as_objection(machine), outrun }
+        }
         estimate if !size.is_exact && workload.reading.is_some() => {
             on_gpu(Decision::WithScan(estimate))
         }
         estimate => on_gpu(Decision::Gpu(estimate)),
     }
+}
+
+/// `workload` as it suits the GPU best, if it begins with a GROUP BY whose groups cannot be foreseen.
+fn with_many_groups(mut workload: Workload) -> Option<Workload> {
+    let first = &mut workload.steps[0];
+    first.kept = 0.25;
+    (matches!(first.kind, Kind::Aggregate { .. }) && first.keys.count > 0.0).then_some(workload)
 }

@@ -7,7 +7,8 @@ use datafusion::common::config_err;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRewriter};
 use datafusion::error::Result;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::InputOrderMode;
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateInputMode};
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::partial_sort::PartialSortExec;
@@ -15,6 +16,7 @@ use datafusion::physical_plan::sorts::partitioned_topk::PartitionedTopKExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 
+use super::candidate::Compiled;
 use super::chains::Chain;
 use super::placement::{Choice, Placer};
 use super::{
@@ -113,19 +115,19 @@ impl Pass<'_> {
         if let Some(projection) = plan.downcast_ref() {
             return array_sorts::place(projection, &self.placer);
         }
-        let is_wanted = |first: &&AggregateExec| groups::sorts(first);
-        let groups = || groups::first_stage(plan).filter(is_wanted).map(groups::candidate);
+        let groups = || groups::first_stage(plan).map(groups::candidate);
         let Some(candidate) = windows::candidate(plan).or_else(groups) else { return Ok(None) };
-        let input = Arc::clone(&candidate.input);
+        let (input, is_required) = (Arc::clone(&candidate.input), is_required(&candidate));
         let Ok(gpu) = self.compile(candidate) else { return Ok(None) };
-        let Choice::Gpu(settings) = self.judge_chain(gpu.plan.step(), &input)? else {
+        let Choice::Gpu(mut settings) = self.judge_chain(gpu.step(), &input)? else {
             return Ok(None);
         };
+        settings.required &= is_required;
         let may_use_cpu =
             matches!(settings.decision, Some(Decision::Trial { .. } | Decision::WithScan(_)));
         let uses_order = |above: &Plan| above.is::<SortExec>() || windows::is_stock(above);
         let promises_order = !may_use_cpu || self.above().any(uses_order);
-        Ok(Some(GpuExec::plan(gpu.promising_order(promises_order), settings)))
+        Ok(Some(GpuExec::of(gpu.into_operator(promises_order), settings)))
     }
 
     fn late(&self, plan: &Plan) -> Result<Option<Plan>> {
@@ -147,10 +149,15 @@ impl Pass<'_> {
         if let Some(note) = plan.downcast_ref::<OnCpuExec>() {
             return Ok(Some(Arc::clone(&note.input))); // From an earlier pass; its input has been placed anew.
         }
-        let groups =
-            || plan.downcast_ref().filter(|first| groups::sorts(first)).map(groups::candidate);
+        let reads_rows = |it: &&AggregateExec| it.mode().input_mode() == AggregateInputMode::Raw;
+        let groups = || plan.downcast_ref().filter(reads_rows).map(groups::candidate);
         let (reason, outrun) = if let Some(candidate) = windows::candidate(plan).or_else(groups) {
-            self.why_left(candidate)?
+            let is_required = is_required(&candidate);
+            let (reason, outrun) = self.why_left(candidate)?;
+            if !is_required {
+                return self.placer.note(plan, reason, outrun).map(Some);
+            }
+            (reason, outrun)
         } else if plan.is::<PartialSortExec>() || plan.is::<PartitionedTopKExec>() {
             ("the GPU has no sort of partly sorted input".to_string(), None)
         } else if let Some(reason) = array_sorts::objection(plan, &self.placer)? {
@@ -162,13 +169,10 @@ impl Pass<'_> {
     }
 
     /// Why the early pass left a window or GROUP BY, with its work if the CPU is merely faster.
-    fn why_left(
-        &self,
-        Candidate { query, input }: Candidate,
-    ) -> Result<(String, Option<Workload>)> {
-        let input = past_enforcement(&input);
-        let step = match self.compile(Candidate { query, input: Arc::clone(&input) }) {
-            Ok(gpu) => gpu.plan.step(),
+    fn why_left(&self, candidate: Candidate) -> Result<(String, Option<Workload>)> {
+        let input = past_enforcement(&candidate.input);
+        let step = match self.compile(Candidate { input: Arc::clone(&input), ..candidate }) {
+            Ok(gpu) => gpu.step(),
             Err(reason) => return Ok((reason, None)),
         };
         Ok(match self.placer.judge(vec![step], &input, 1)? {
@@ -183,14 +187,23 @@ impl Pass<'_> {
     }
 
     /// The operator for a window or GROUP BY, or why the GPU should not even be considered for it.
-    fn compile(&self, candidate: Candidate) -> Result<Segments, String> {
+    fn compile(&self, candidate: Candidate) -> Result<Compiled, String> {
+        let first = candidate.first_stage.as_ref();
+        let has_few_wanted = first
+            .and_then(AggregateExec::limit_options)
+            .is_some_and(|it| it.descending().is_none());
+        let has_sorted_groups =
+            first.is_some_and(|first| *first.input_order_mode() != InputOrderMode::Linear);
         let gpu = candidate.compile().map_err(|reason| reason.to_string())?;
-        let step = gpu.plan.step();
-        let streams = matches!(step.kind, Kind::Window { partitioned, .. } if !partitioned || step.keys.count == 0.0);
+        let step = gpu.step();
+        let streams = has_sorted_groups
+            || matches!(step.kind, Kind::Window { partitioned, .. } if !partitioned || step.keys.count == 0.0);
         let parent = self.above().find(|above| !above.is::<ProjectionExec>());
         let limit =
             parent.filter(|parent| !parent.is::<SortExec>()).and_then(|parent| parent.fetch());
-        if streams && limit.is_some_and(|limit| limit <= SHORT_LIMIT) && self.placer.is_auto() {
+        let ends_early =
+            has_few_wanted || (streams && limit.is_some_and(|limit| limit <= SHORT_LIMIT));
+        if ends_early && self.placer.is_auto() {
             return Err("under a LIMIT, the CPU can stop early".to_string());
         }
         Ok(gpu)
@@ -209,6 +222,11 @@ impl Pass<'_> {
             None => self.placer.judge(vec![step], input, 1),
         }
     }
+}
+
+/// Whether `gpu.placement = require` holds for `candidate`. It does not for a GROUP BY that needs no order.
+fn is_required(candidate: &Candidate) -> bool {
+    candidate.first_stage.as_ref().is_none_or(groups::sorts)
 }
 
 /// What a stock window's input was before DataFusion put it in order.

@@ -15,7 +15,7 @@ use datafusion::physical_plan::{
 use super::chains::past_links;
 use super::placement::{Choice, Placer};
 use super::{Plan, past};
-use crate::operators::{GpuExec, Sort};
+use crate::operators::{GpuExec, Settings, Sort};
 
 /// `path` leads from the root to where `plan` stands.
 pub fn place(plan: &Plan, sort: &SortExec, path: &[Plan], placer: &Placer) -> Result<Option<Plan>> {
@@ -37,7 +37,9 @@ pub fn place(plan: &Plan, sort: &SortExec, path: &[Plan], placer: &Placer) -> Re
     let is_merged = parent.is_some_and(|parent| parent.is::<SortPreservingMergeExec>());
     let sinks = if is_merged { 1 } else { plan.output_partitioning().partition_count() };
     let choice = match GpuExec::sink(&past_links(uncoalesced)) {
-        Some(below) => Choice::Gpu(below.settings.clone()),
+        Some(below) => {
+            Choice::Gpu(Settings { required: placer.settings().required, ..below.settings.clone() })
+        }
         None => placer.judge(vec![gpu.plan.step()], uncoalesced, sinks)?,
     };
     match choice {

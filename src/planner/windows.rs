@@ -29,7 +29,7 @@ pub fn is_stock(plan: &Plan) -> bool {
 /// `None` unless `plan` is a stock window.
 pub fn candidate(plan: &Plan) -> Option<Candidate> {
     let (functions, input) = (functions_of(plan)?, Arc::clone(plan.children()[0]));
-    Some(Candidate { query: query(functions, plan, &input), input })
+    Some(Candidate { query: query(functions, plan, &input), input, first_stage: None })
 }
 
 fn query(functions: &[Arc<dyn WindowExpr>], plan: &Plan, input: &Plan) -> Result<Query, Error> {

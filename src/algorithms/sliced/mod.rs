@@ -23,6 +23,7 @@ use std::sync::Arc;
 
 use self::pieces::{Pending, Slices};
 use self::window::SplitWindow;
+use super::aggregation::FinalAggregation;
 use super::{Groups, Selection, SortKey, Window};
 use crate::columns::Table;
 use crate::device::Stream;
@@ -33,6 +34,7 @@ use crate::error::Result;
 pub enum Segmented {
     Window(Arc<Window>),
     Groups(Arc<Groups>),
+    Aggregation(Arc<FinalAggregation>),
 }
 
 impl Segmented {
@@ -41,6 +43,7 @@ impl Segmented {
         let within = match self {
             Segmented::Window(window) => &window.order_by,
             Segmented::Groups(groups) => group::order_within(groups),
+            Segmented::Aggregation(_) => &[],
         };
         [self.keys(), within].concat()
     }
@@ -49,6 +52,7 @@ impl Segmented {
         match self {
             Segmented::Window(window) => &window.partition_by,
             Segmented::Groups(groups) => &groups.keys,
+            Segmented::Aggregation(aggregation) => &aggregation.order,
         }
     }
 
@@ -56,6 +60,7 @@ impl Segmented {
         match self {
             Segmented::Window(window) => window.run_sorted(stream, table),
             Segmented::Groups(groups) => groups.run(stream, table),
+            Segmented::Aggregation(aggregation) => aggregation.run(stream, table),
         }
     }
 }
@@ -174,6 +179,13 @@ impl Sliced {
             Segmented::Groups(groups) => {
                 let (result, rest) = group::run(stream, slices, groups, pending, self.slice_bytes)?;
                 Ok((Some(result), Progress::Between(rest)))
+            }
+            // The states of one group merge into a single row.
+            Segmented::Aggregation(aggregation) => {
+                let mut merged = pending.clone();
+                merged.held = Some(aggregation.merge.run(stream, pending.start())?);
+                let longer = merged.extended(stream, slices, &aggregation.order)?;
+                Ok((None, Progress::Between(longer.expect("rows are held"))))
             }
         }
     }

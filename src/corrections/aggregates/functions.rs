@@ -83,6 +83,12 @@ fn correct(function: &mut Arc<AggregateUDF>) -> bool {
     corrected.map(|corrected| *function = Arc::clone(corrected)).is_some()
 }
 
+/// The correction of one of DataFusion's functions, or else `function` itself.
+pub fn corrected_aggregate(mut function: Arc<AggregateUDF>) -> Arc<AggregateUDF> {
+    correct(&mut function);
+    function
+}
+
 /// DataFusion's function that `function` corrects, or else `function` itself.
 pub fn uncorrected(function: &Arc<AggregateUDF>) -> &Arc<AggregateUDF> {
     function.inner().downcast_ref::<Corrected>().map_or(function, |corrected| &corrected.stock)

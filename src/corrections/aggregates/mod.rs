@@ -27,7 +27,7 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
-pub use self::functions::uncorrected;
+pub use self::functions::{corrected_aggregate, uncorrected};
 
 pub fn install(builder: &mut SessionStateBuilder) {
     functions::install(builder);

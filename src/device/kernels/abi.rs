@@ -8,18 +8,8 @@ use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 use crate::device::launch::{Address, Kernel};
 
 pub const WARP: u32 = 32;
-#[repr(C)]
-#[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
-pub struct Big {
-    pub digits: [u32; 12usize],
-}
-pub const Big_DIGITS: u32 = 12;
-#[allow(clippy::unnecessary_operation, clippy::identity_op)]
-const _: () = {
-    ["Size of Big"][::std::mem::size_of::<Big>() - 48usize];
-    ["Alignment of Big"][::std::mem::align_of::<Big>() - 4usize];
-    ["Offset of field: Big::digits"][::std::mem::offset_of!(Big, digits) - 0usize];
-};
+pub const BIN_BIAS: u32 = 1120;
+pub const INFINITE_BIN: u32 = 64;
 #[repr(C)]
 #[repr(align(16))]
 #[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
@@ -95,6 +85,140 @@ const _: () = {
     ["Offset of field: ByKey::rest"][::std::mem::offset_of!(ByKey, rest) - 0usize];
     ["Offset of field: ByKey::limbs"][::std::mem::offset_of!(ByKey, limbs) - 8usize];
 };
+pub const THREADS: u32 = 256;
+pub const FOLD_ITEMS: u32 = 64;
+pub const SCAN_BYTES_PER_THREAD: u32 = 184;
+pub const SCAN_LOOK_BACK: u32 = 64;
+pub const SCAN_BLOCKS_PER_SM: u32 = 4;
+pub const SCAN_TILES_AHEAD: u32 = 96;
+pub const RADIX_THREADS: u32 = 256;
+pub const RADIX_BLOCKS_PER_SM: u32 = 2;
+pub const RADIX_ITEMS_32: u32 = 36;
+pub const RADIX_ITEMS_64: u32 = 24;
+pub const WARPSORT_ITEMS: u32 = 8;
+pub const WARPSORT_BINS: u32 = 3;
+pub const TILES_PER_SM: u32 = 4;
+pub const MERGES_PER_SM: u32 = 6;
+pub const WORD_FIELDS: u32 = 16;
+pub const HASH_KEY_COLUMNS: u32 = 32;
+pub const PARTITION_ITEMS: u32 = 16;
+pub const ACCUMULATE_TILE: u32 = 8192;
+pub const GROUP_CACHE_DIGITS: u32 = 4096;
+pub const ACCUMULATE_BLOCKS_PER_SM: u32 = 6;
+pub const ACCUMULATORS_PER_LAUNCH: u32 = 8;
+pub const EXPRESSION_COLUMNS: u32 = 32;
+pub const EXPRESSION_DEPTH: u32 = 12;
+pub const SLICE_BYTES: u32 = 64;
+pub const WAYPOINT_BYTES: u32 = 16;
+pub const BYTE_TILE: u32 = 8192;
+pub const VALUE_TILE: u32 = 4096;
+pub const COPY_TILE: u32 = 32768;
+pub const CHECKSUM_TILE: u32 = 32768;
+pub const DELTA_THREADS: u32 = 512;
+pub const PARSE_BLOCKS_PER_SM: u32 = 5;
+pub const EXPAND_BLOCKS_PER_SM: u32 = 6;
+pub const RELAY_JOBS: u32 = 4;
+pub const RELAYS_PER_SM: u32 = 6;
+pub const ZSTD_TILES_AT_ONCE: u32 = 6;
+pub const BFS_THREADS: u32 = 1024;
+pub const BFS_ITEMS: u32 = 4;
+pub const BFS_THREAD_DEGREE: u32 = 32;
+pub const BFS_WARP_DEGREE: u32 = 256;
+pub const BFS_PIECE: u32 = 4096;
+pub const BFS_DRAW: u32 = 64;
+pub const BFS_SCANNED_PER_EDGE: u32 = 8;
+pub const BFS_SKIPPED_PER_EDGE: u32 = 18;
+#[repr(u32)]
+#[derive(Clone, Hash, PartialEq, Eq, Copy, Debug, Immutable, IntoBytes, FromZeros)]
+pub enum Accumulation {
+    Count = 0,
+    SumSigned = 1,
+    SumUnsigned = 2,
+    BitAnd = 3,
+    BitOr = 4,
+    BitXor = 5,
+    First = 6,
+    TopBin = 7,
+    HighBin = 8,
+    LowBin = 9,
+}
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Immutable, IntoBytes, FromZeros)]
+pub struct Accumulator {
+    pub conditions: [Address; 3usize],
+    pub values: Address,
+    pub highs: Address,
+    pub lows: Address,
+    pub top_bins: Address,
+    pub states: Address,
+    pub order: [Limb; 4usize],
+    pub order_limbs: u32,
+    pub width: u32,
+    pub digits: u32,
+    pub stride: u32,
+    pub operation: Accumulation,
+    pub identity: u32,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of Accumulator"][::std::mem::size_of::<Accumulator>() - 280usize];
+    ["Alignment of Accumulator"][::std::mem::align_of::<Accumulator>() - 8usize];
+    ["Offset of field: Accumulator::conditions"]
+        [::std::mem::offset_of!(Accumulator, conditions) - 0usize];
+    ["Offset of field: Accumulator::values"][::std::mem::offset_of!(Accumulator, values) - 24usize];
+    ["Offset of field: Accumulator::highs"][::std::mem::offset_of!(Accumulator, highs) - 32usize];
+    ["Offset of field: Accumulator::lows"][::std::mem::offset_of!(Accumulator, lows) - 40usize];
+    ["Offset of field: Accumulator::top_bins"]
+        [::std::mem::offset_of!(Accumulator, top_bins) - 48usize];
+    ["Offset of field: Accumulator::states"][::std::mem::offset_of!(Accumulator, states) - 56usize];
+    ["Offset of field: Accumulator::order"][::std::mem::offset_of!(Accumulator, order) - 64usize];
+    ["Offset of field: Accumulator::order_limbs"]
+        [::std::mem::offset_of!(Accumulator, order_limbs) - 256usize];
+    ["Offset of field: Accumulator::width"][::std::mem::offset_of!(Accumulator, width) - 260usize];
+    ["Offset of field: Accumulator::digits"]
+        [::std::mem::offset_of!(Accumulator, digits) - 264usize];
+    ["Offset of field: Accumulator::stride"]
+        [::std::mem::offset_of!(Accumulator, stride) - 268usize];
+    ["Offset of field: Accumulator::operation"]
+        [::std::mem::offset_of!(Accumulator, operation) - 272usize];
+    ["Offset of field: Accumulator::identity"]
+        [::std::mem::offset_of!(Accumulator, identity) - 276usize];
+};
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Immutable, IntoBytes, FromZeros)]
+pub struct Accumulators {
+    pub each: [Accumulator; 8usize],
+    pub groups: Address,
+    pub rows: u32,
+    pub group_count: u32,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of Accumulators"][::std::mem::size_of::<Accumulators>() - 2256usize];
+    ["Alignment of Accumulators"][::std::mem::align_of::<Accumulators>() - 8usize];
+    ["Offset of field: Accumulators::each"][::std::mem::offset_of!(Accumulators, each) - 0usize];
+    ["Offset of field: Accumulators::groups"]
+        [::std::mem::offset_of!(Accumulators, groups) - 2240usize];
+    ["Offset of field: Accumulators::rows"][::std::mem::offset_of!(Accumulators, rows) - 2248usize];
+    ["Offset of field: Accumulators::group_count"]
+        [::std::mem::offset_of!(Accumulators, group_count) - 2252usize];
+};
+pub const accumulate: Kernel<fn(all: Accumulators)> = Kernel::named("accumulate");
+pub const round_binned: Kernel<
+    fn(count: u32, tops: Address, highs: Address, lows: Address, out: Address),
+> = Kernel::named("round_binned");
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
+pub struct Big {
+    pub digits: [u32; 12usize],
+}
+pub const Big_DIGITS: u32 = 12;
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of Big"][::std::mem::size_of::<Big>() - 48usize];
+    ["Alignment of Big"][::std::mem::align_of::<Big>() - 4usize];
+    ["Offset of field: Big::digits"][::std::mem::offset_of!(Big, digits) - 0usize];
+};
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
 pub struct Moments {
@@ -140,43 +264,6 @@ const _: () = {
     ["Offset of field: Range::begin"][::std::mem::offset_of!(Range, begin) - 0usize];
     ["Offset of field: Range::end"][::std::mem::offset_of!(Range, end) - 4usize];
 };
-pub const THREADS: u32 = 256;
-pub const FOLD_ITEMS: u32 = 64;
-pub const SCAN_BYTES_PER_THREAD: u32 = 184;
-pub const SCAN_LOOK_BACK: u32 = 64;
-pub const SCAN_BLOCKS_PER_SM: u32 = 4;
-pub const SCAN_TILES_AHEAD: u32 = 96;
-pub const RADIX_THREADS: u32 = 256;
-pub const RADIX_BLOCKS_PER_SM: u32 = 2;
-pub const RADIX_ITEMS_32: u32 = 36;
-pub const RADIX_ITEMS_64: u32 = 24;
-pub const WARPSORT_ITEMS: u32 = 8;
-pub const WARPSORT_BINS: u32 = 3;
-pub const TILES_PER_SM: u32 = 4;
-pub const MERGES_PER_SM: u32 = 6;
-pub const WORD_FIELDS: u32 = 16;
-pub const EXPRESSION_COLUMNS: u32 = 32;
-pub const EXPRESSION_DEPTH: u32 = 12;
-pub const SLICE_BYTES: u32 = 64;
-pub const WAYPOINT_BYTES: u32 = 16;
-pub const BYTE_TILE: u32 = 8192;
-pub const VALUE_TILE: u32 = 4096;
-pub const COPY_TILE: u32 = 32768;
-pub const CHECKSUM_TILE: u32 = 32768;
-pub const DELTA_THREADS: u32 = 512;
-pub const PARSE_BLOCKS_PER_SM: u32 = 5;
-pub const EXPAND_BLOCKS_PER_SM: u32 = 6;
-pub const RELAY_JOBS: u32 = 4;
-pub const RELAYS_PER_SM: u32 = 6;
-pub const ZSTD_TILES_AT_ONCE: u32 = 6;
-pub const BFS_THREADS: u32 = 1024;
-pub const BFS_ITEMS: u32 = 4;
-pub const BFS_THREAD_DEGREE: u32 = 32;
-pub const BFS_WARP_DEGREE: u32 = 256;
-pub const BFS_PIECE: u32 = 4096;
-pub const BFS_DRAW: u32 = 64;
-pub const BFS_SCANNED_PER_EDGE: u32 = 8;
-pub const BFS_SKIPPED_PER_EDGE: u32 = 18;
 pub const resize_integers: Kernel<
     fn(
         count: u32,
@@ -1230,6 +1317,73 @@ pub const merge_lists: Kernel<
         merged: Address,
     ),
 > = Kernel::named("merge_lists");
+#[repr(u32)]
+#[derive(Clone, Hash, PartialEq, Eq, Copy, Debug, Immutable, IntoBytes, FromZeros)]
+pub enum KeyLayout {
+    Bits = 0,
+    Fixed = 1,
+    Float = 2,
+    Strings = 3,
+}
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Immutable, IntoBytes, FromZeros)]
+pub struct KeyColumn {
+    pub values: Address,
+    pub validity: Address,
+    pub heap: Address,
+    pub width: u32,
+    pub layout: KeyLayout,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of KeyColumn"][::std::mem::size_of::<KeyColumn>() - 32usize];
+    ["Alignment of KeyColumn"][::std::mem::align_of::<KeyColumn>() - 8usize];
+    ["Offset of field: KeyColumn::values"][::std::mem::offset_of!(KeyColumn, values) - 0usize];
+    ["Offset of field: KeyColumn::validity"][::std::mem::offset_of!(KeyColumn, validity) - 8usize];
+    ["Offset of field: KeyColumn::heap"][::std::mem::offset_of!(KeyColumn, heap) - 16usize];
+    ["Offset of field: KeyColumn::width"][::std::mem::offset_of!(KeyColumn, width) - 24usize];
+    ["Offset of field: KeyColumn::layout"][::std::mem::offset_of!(KeyColumn, layout) - 28usize];
+};
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Immutable, IntoBytes, FromZeros)]
+pub struct KeyColumns {
+    pub columns: [KeyColumn; 32usize],
+    pub count: u64,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of KeyColumns"][::std::mem::size_of::<KeyColumns>() - 1032usize];
+    ["Alignment of KeyColumns"][::std::mem::align_of::<KeyColumns>() - 8usize];
+    ["Offset of field: KeyColumns::columns"][::std::mem::offset_of!(KeyColumns, columns) - 0usize];
+    ["Offset of field: KeyColumns::count"][::std::mem::offset_of!(KeyColumns, count) - 1024usize];
+};
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
+pub struct HashTable {
+    pub slots: Address,
+    pub capacity: u32,
+    pub row_bits: u32,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of HashTable"][::std::mem::size_of::<HashTable>() - 16usize];
+    ["Alignment of HashTable"][::std::mem::align_of::<HashTable>() - 8usize];
+    ["Offset of field: HashTable::slots"][::std::mem::offset_of!(HashTable, slots) - 0usize];
+    ["Offset of field: HashTable::capacity"][::std::mem::offset_of!(HashTable, capacity) - 8usize];
+    ["Offset of field: HashTable::row_bits"][::std::mem::offset_of!(HashTable, row_bits) - 12usize];
+};
+pub const find_leaders: Kernel<
+    fn(
+        keys: KeyColumns,
+        hashes: Address,
+        rows: u32,
+        table: HashTable,
+        leaders: Address,
+        is_leader: Address,
+    ),
+> = Kernel::named("find_leaders");
+pub const number_groups: Kernel<fn(rows: u32, marked: Marks, leaders: Address)> =
+    Kernel::named("number_groups");
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Immutable, IntoBytes, FromBytes)]
 pub struct LimbRange {
@@ -1293,6 +1447,16 @@ pub const gather_field: Kernel<
 pub const unpack_field: Kernel<
     fn(field: Field, words: Words, rows: u32, unit_bytes: u32, out: Address),
 > = Kernel::named("unpack_field");
+pub const hash_rows: Kernel<fn(keys: KeyColumns, rows: u32, hashes: Address, sizes: Address)> =
+    Kernel::named("hash_rows");
+pub const place_rows: Kernel<
+    fn(hashes: Address, rows: u32, sizes: Address, taken: Address, places: Address),
+> = Kernel::named("place_rows");
+pub const scatter_values: Kernel<
+    fn(values: Address, unit_bytes: u32, units: u32, places: Address, length: u32, out: Address),
+> = Kernel::named("scatter_values");
+pub const scatter_bits: Kernel<fn(bits: Address, places: Address, length: u32, out: Address)> =
+    Kernel::named("scatter_bits");
 pub const read_plain: Kernel<fn(batch: PageBatch)> = Kernel::named("read_plain");
 pub const read_strings: Kernel<fn(batch: PageBatch)> = Kernel::named("read_strings");
 pub const pack_booleans: Kernel<fn(bytes: Address, length: u32, bits: Address)> =

@@ -4,6 +4,7 @@
 
 #[allow(clippy::upper_case_acronyms, clippy::type_complexity, reason = "it mirrors the kernels")]
 pub(super) mod abi;
+mod accumulate;
 mod aggregate;
 mod bfs;
 mod bitmap;
@@ -14,11 +15,13 @@ mod fold;
 mod formula;
 mod gather;
 mod graph;
+mod hash_groups;
 mod keys;
 mod order;
 mod page;
 mod page_batch;
 mod page_steps;
+mod partition;
 mod program;
 mod radix_sort;
 mod segmented_sort;
@@ -28,9 +31,11 @@ mod words;
 mod zstd;
 
 pub use abi::{
-    Arithmetic, Beyond, BfsReport as Report, BfsStrategy as Strategy, Conversion, Encoding, Form,
-    Index, Levels, LimbKind, Literals, Outcome, Section,
+    Accumulation, Arithmetic, BIN_BIAS, Beyond, BfsReport as Report, BfsStrategy as Strategy,
+    Conversion, Encoding, Form, INFINITE_BIN, Index, KeyLayout, Levels, LimbKind, Literals,
+    Outcome, Section,
 };
+pub use accumulate::{Accumulator, Conditions, Operand};
 pub use aggregate::{Numbers, Quantile};
 pub use bfs::{Graph, Tree};
 pub use bitmap::Marks;
@@ -41,6 +46,7 @@ pub use fold::{Fold, Prefixes};
 pub use formula::{Formula, Node, Operation, Outcomes, Type};
 pub use gather::{Batches, Strings};
 pub use graph::Lists;
+pub use hash_groups::{Grouping, KeyColumn, KeyColumns};
 pub use keys::{Field, Limb, LimbRange};
 pub use order::Order;
 pub use page::{Cast, Codec, Fault, Nulls, Packet, Page};

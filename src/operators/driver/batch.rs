@@ -19,6 +19,7 @@ use crate::columns::{DeviceSchema, batch_of};
 use crate::exec::{DeviceBatch, Shares};
 
 /// Any batch may be on the host, since the operator that gives it may have moved to the CPU.
+#[derive(Clone)]
 pub enum Batch {
     Host(RecordBatch),
     Device(DeviceBatch),

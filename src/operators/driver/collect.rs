@@ -9,6 +9,7 @@
 //! If a device is missing, or too full even for runs, stock operators take over.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
 use datafusion::error::Result;
@@ -22,6 +23,7 @@ use tokio::sync::SetOnce;
 use super::batch::{Batch, BatchStream, Consumer};
 use super::load::Loader;
 use super::metrics::GpuMetrics;
+use super::partial_stage::{OnCpu, PartialStage};
 use super::partition::{Driver, Input};
 use super::replay::replay;
 use super::start::{Admission, start};
@@ -29,8 +31,8 @@ use super::threads::stream_steps;
 use super::transform::Transform;
 use super::trial::{Outcome, hold_trial};
 use crate::columns::batch_of;
-use crate::cost::Workload;
-use crate::exec::{Leftover, OutputTarget, SinkOutput, SinkOutputs, SinkPlan, SinkState};
+use crate::cost::{Step, Workload};
+use crate::exec::{Forecast, Leftover, OutputTarget, SinkOutput, SinkOutputs, SinkPlan, SinkState};
 use crate::operators::decision::Decision;
 use crate::operators::settings::{Settings, note_lost_speedup};
 use crate::operators::top_k::TopKFilter;
@@ -41,13 +43,14 @@ use crate::tasks::blocking;
 pub struct Collect {
     pub plan: Arc<SinkPlan>,
     /// Builds the stock operators that do the same work on the given input.
-    pub on_cpu: Box<dyn Fn(Plan) -> Result<Plan> + Send + Sync>,
+    pub on_cpu: OnCpu,
     /// The values of the plan's keys, for batches on the host.
     pub keys: Vec<Expr>,
     pub filter: Option<Arc<TopKFilter>>,
     /// Makes the plan's columns from those of the input.
     pub prepare: Option<Arc<dyn Transform>>,
-    /// The orders in which each partition has those columns.
+    pub partial: Option<PartialStage>,
+    /// The orders in which each partition has those columns, before any partial stage.
     pub orders: Vec<LexOrdering>,
     pub takes_device_batches: bool,
     /// If this is false, each output partition takes the input's partition of the same number.
@@ -67,6 +70,7 @@ impl Collect {
             keys: Vec::new(),
             filter: None,
             prepare: None,
+            partial: None,
             orders: input.equivalence_properties().oeq_class().to_vec(),
             takes_device_batches: true,
             takes_all_partitions: true,
@@ -96,8 +100,14 @@ impl Driver {
         let on_device = self.consumer.is_some() && collect.plan.can_stay_on_device();
         let target = OutputTarget { on_device, batch_rows: self.batch_rows() };
         let metrics = GpuMetrics::new(&self.status.metrics, self.partition);
-        let collecting =
-            Collecting { driver: self, collect, target, metrics: metrics.clone(), as_consumer };
+        let collecting = Collecting {
+            driver: self,
+            collect,
+            target,
+            metrics: metrics.clone(),
+            as_consumer,
+            partial_rows: Arc::default(),
+        };
         let output =
             stream::once(Arc::new(collecting).process(inputs, input.has_sink)).try_flatten();
         let counted = output.inspect_ok(move |batch| match batch {
@@ -115,6 +125,8 @@ struct Collecting {
     metrics: GpuMetrics,
     /// Tells the inputs whether, and on which device, this operator wants rows.
     as_consumer: Consumer,
+    /// The rows that have entered the partial stage.
+    partial_rows: Arc<AtomicUsize>,
 }
 
 impl Collecting {
@@ -131,10 +143,7 @@ impl Collecting {
         if let Some(decision) = &settings.decision {
             let outcome;
             (outcome, inputs) = hold_trial(inputs, decision, &memory).await?;
-            if let (Outcome::Only { rows }, Decision::Trial { chain, .. }) = (outcome, decision) {
-                note_lost_speedup(settings, &chain.with_rows(rows as f64))?;
-            }
-            if let Some(reason) = outcome.against_gpu() {
+            if let Some(reason) = self.objection(&outcome, decision)? {
                 let _ = self.driver.status.moved_to_cpu.set(reason); // Another partition may have.
                 if orders.is_empty() && outcome.fits(self.target.batch_rows) {
                     inputs = vec![stream::iter(inputs).flatten().boxed()];
@@ -153,6 +162,7 @@ impl Collecting {
             Err(error) => return Err(error.into()),
         };
         self.as_consumer.announce(&sink.shares);
+        let inputs = self.through_partial_stage(inputs);
         let loader = Arc::new(Loader {
             sink,
             keys,
@@ -164,7 +174,7 @@ impl Collecting {
 
         if !loader.obstacle.initialized() {
             if self.collect.plan.sink.has_result_for_no_rows() && !loader.sink.has_rows() {
-                return self.finish_on_cpu(Vec::new(), unread);
+                return self.all_on_cpu(unread, Vec::new());
             }
             let (collecting, sink) = (Arc::clone(&self), Arc::clone(&loader.sink));
             if let Some(output) =
@@ -178,7 +188,51 @@ impl Collecting {
         let reason = loader.obstacle.get().expect("only an obstacle leads here");
         self.driver.leave_gpu(reason)?;
         let (sink, batch_rows) = (Arc::clone(&loader.sink), self.target.batch_rows);
-        self.finish_on_cpu(blocking(move || sink.drain_to_host(batch_rows)).await??, unread)
+        let taken = blocking(move || sink.drain_to_host(batch_rows)).await??;
+        self.finish_on_cpu(self.collect.plan.limit, taken, unread)
+    }
+
+    /// Why the CPU should do the work, after a trial with this `outcome`.
+    fn objection(&self, outcome: &Outcome, decision: &Decision) -> Result<Option<String>> {
+        let (settings, partial) = (&self.driver.settings, &self.collect.partial);
+        match (outcome, decision, partial) {
+            (Outcome::Only { rows }, Decision::Trial { chain, .. }, _) => {
+                note_lost_speedup(settings, &chain.with_rows(*rows as f64))?;
+            }
+            (
+                Outcome::LargeEnough { rows, sample },
+                Decision::Trial { chain, .. },
+                Some(partial),
+            ) => {
+                return partial.objection(sample, *rows, chain, settings);
+            }
+            _ => {}
+        }
+        Ok(outcome.against_gpu())
+    }
+
+    fn through_partial_stage(&self, inputs: Vec<BatchStream>) -> Vec<BatchStream> {
+        let Some(partial) = &self.collect.partial else { return inputs };
+        let apply = |(source, input): (usize, BatchStream)| {
+            let driver = Driver {
+                consumer: Some(self.as_consumer.of_source(source)),
+                ..self.driver.clone()
+            };
+            let rows = Arc::clone(&self.partial_rows);
+            let counted = input.inspect_ok(move |batch| _ = rows.fetch_add(batch.rows(), Relaxed));
+            (partial.apply)(&driver, counted.boxed())
+        };
+        inputs.into_iter().enumerate().map(apply).collect()
+    }
+
+    /// The cost model's view of what `sink` has done, and of any partial stage before it.
+    fn forecast(&self, sink: &SinkState) -> Option<Forecast> {
+        let forecast = sink.forecast.get()?;
+        let Some(partial) = &self.collect.partial else { return Some(forecast.clone()) };
+        let rows = self.partial_rows.load(Relaxed) as f64;
+        let steps = vec![Step { kept: forecast.workload.result().0 / rows, ..partial.step }];
+        let starts_on_device = partial.is_on_device;
+        Some(sink.sizing.forecast(Workload { rows, steps, starts_on_device, ..forecast.workload }))
     }
 
     /// Does the work, and waits for the devices.
@@ -199,11 +253,11 @@ impl Collecting {
         let mut output =
             metrics.measure_all(&metrics.device_time, &sink, || sink.finish(self.target))?;
         metrics.count_sink(&sink);
-        if let Some(forecast) = sink.forecast.get() {
+        if let Some(forecast) = self.forecast(&sink) {
             metrics.predict(forecast.stages.iter().sum());
             let follows_input = forecast.workload.starts_on_device;
             admission.track.as_ref().inspect(|track| track.predict(forecast.stages, follows_input));
-            *self.driver.status.forecast.lock() = Some(forecast.clone());
+            *self.driver.status.forecast.lock() = Some(forecast);
         }
         Ok(Box::new(std::iter::from_fn(move || {
             let _until_the_end = &admission;
@@ -221,7 +275,7 @@ impl Collecting {
             SinkOutput::Device(rows) => Ok(stream::iter([Ok(Batch::Device(rows))]).boxed()),
             SinkOutput::Remainder { reason, rows, wanted } => {
                 self.driver.leave_gpu(&reason)?;
-                self.first_on_cpu(wanted, rows, vec![stream::empty().boxed()], Vec::new())
+                self.finish_on_cpu(wanted, rows, vec![stream::empty().boxed()])
             }
         });
         batches.try_flatten().boxed()
@@ -249,28 +303,31 @@ impl Collecting {
         inputs: Vec<BatchStream>,
         orders: Vec<LexOrdering>,
     ) -> Result<BatchStream> {
-        self.first_on_cpu(self.collect.plan.limit, Vec::new(), inputs, orders)
+        let Collect { plan, on_cpu, partial, .. } = &self.collect;
+        let (schema, on_cpu) =
+            partial.as_ref().map_or((&plan.payload.schema, on_cpu), |it| (&it.input, &it.on_cpu));
+        self.run_on_cpu(on_cpu(replay(Arc::clone(schema), Vec::new(), inputs, orders)?)?)
     }
 
-    fn finish_on_cpu(&self, taken: Vec<Leftover>, unread: Vec<BatchStream>) -> Result<BatchStream> {
-        self.first_on_cpu(self.collect.plan.limit, taken, unread, Vec::new())
-    }
-
-    /// The first `wanted` rows of what stock operators make of these.
-    fn first_on_cpu(
+    /// The first `wanted` rows of what stock operators make of these, which have the sink's columns.
+    fn finish_on_cpu(
         &self,
         wanted: usize,
         taken: Vec<Leftover>,
         unread: Vec<BatchStream>,
-        orders: Vec<LexOrdering>,
     ) -> Result<BatchStream> {
+        let Collect { plan, on_cpu, .. } = &self.collect;
+        let stock = on_cpu(replay(Arc::clone(&plan.payload.schema), taken, unread, Vec::new())?)?;
+        self.run_on_cpu(if wanted < plan.limit {
+            Arc::new(LocalLimitExec::new(stock, wanted))
+        } else {
+            stock
+        })
+    }
+
+    fn run_on_cpu(&self, stock: Plan) -> Result<BatchStream> {
         self.as_consumer.end();
         let plan = Arc::clone(&self.collect.plan);
-        let input = replay(Arc::clone(&plan.payload.schema), taken, unread, orders)?;
-        let mut stock = (self.collect.on_cpu)(input)?;
-        if wanted < plan.limit {
-            stock = Arc::new(LocalLimitExec::new(stock, wanted));
-        }
         let batches = execute_stream(stock, Arc::clone(&self.driver.context))?.map(move |batch| {
             let (_, columns, rows) = batch?.into_parts();
             Ok(Batch::Host(batch_of(&plan.output.schema, rows, columns)?))

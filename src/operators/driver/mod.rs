@@ -13,6 +13,7 @@ mod download;
 mod host;
 mod load;
 mod metrics;
+mod partial_stage;
 mod partition;
 mod replay;
 mod start;
@@ -25,6 +26,7 @@ pub use self::batch::{Batch, BatchStream, Consumer, to_host};
 pub use self::collect::Collect;
 pub use self::host::reserve;
 pub use self::metrics::GpuMetrics;
+pub use self::partial_stage::PartialStage;
 pub use self::partition::{Driver, Input, Status};
 #[cfg(any(feature = "cluster", feature = "connection"))]
 pub use self::threads::query_threads;

@@ -57,7 +57,8 @@ impl Driver {
         match outcome {
             Ok(Some(output)) => return Ok(stream::iter(output).map(Ok).boxed()),
             Ok(None) => {}
-            Err(reason) if reason.allows_fallback() => self.leave_gpu(&reason)?,
+            // A lack of memory passes with this batch, and is no reason to leave the GPU.
+            Err(reason) if reason.allows_fallback() => {}
             Err(error) => return Err(error.into()),
         }
         let on_host = self.download(stream::iter(input).map(Ok).boxed());

@@ -12,16 +12,23 @@ use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::physical_plan::spill::get_record_batch_memory_size;
 use futures::future::{Either, select, try_join_all};
 use futures::{StreamExt, stream};
+use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 
 use super::batch::{Batch, BatchStream};
+use super::partial_stage::SAMPLED_ROWS;
 use crate::operators::decision::Decision;
 use crate::tasks::join;
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub enum Outcome {
-    /// The break-even count was reached, or a device batch arrived.
-    LargeEnough,
+    /// The decision was made before, or a device batch has arrived.
+    Gpu,
+    /// The break-even count was reached with this many rows, of which `sample` has the first.
+    LargeEnough {
+        rows: usize,
+        sample: Vec<RecordBatch>,
+    },
     Only {
         rows: usize,
     },
@@ -32,13 +39,13 @@ pub enum Outcome {
 
 impl Outcome {
     /// Rows that fit one batch are sorted sooner than tasks for their partitions start.
-    pub fn fits(self, batch_rows: usize) -> bool {
-        matches!(self, Outcome::Only { rows } if rows <= batch_rows)
+    pub fn fits(&self, batch_rows: usize) -> bool {
+        matches!(self, Outcome::Only { rows } if *rows <= batch_rows)
     }
 
-    pub fn against_gpu(self) -> Option<String> {
+    pub fn against_gpu(&self) -> Option<String> {
         match self {
-            Outcome::LargeEnough => None,
+            Outcome::Gpu | Outcome::LargeEnough { .. } => None,
             Outcome::Only { rows } => Some(format!("only {rows} rows came")),
             Outcome::ScanIsOnCpu => Some("its scan ran on the CPU".to_string()),
             Outcome::PoolIsFull => Some("DataFusion's memory pool is full".to_string()),
@@ -50,6 +57,7 @@ struct Trial {
     /// The break-even count of rows; `None` if only a GPU scan makes the GPU worthwhile.
     enough: Option<usize>,
     rows: AtomicUsize,
+    sample: Mutex<Vec<RecordBatch>>,
     early_end: SetOnce<Outcome>,
 }
 
@@ -60,18 +68,19 @@ pub async fn hold_trial(
     memory: &MemoryReservation,
 ) -> Result<(Outcome, Vec<BatchStream>)> {
     let enough = match decision {
-        Decision::Gpu(_) => return Ok((Outcome::LargeEnough, inputs)),
+        Decision::Gpu(_) => return Ok((Outcome::Gpu, inputs)),
         Decision::Trial { break_even, .. } => Some(break_even.rows as usize),
         Decision::WithScan(_) => None,
     };
-    let trial = Arc::new(Trial { enough, rows: AtomicUsize::new(0), early_end: SetOnce::new() });
+    let (rows, sample, early_end) = Default::default();
+    let trial = Arc::new(Trial { enough, rows, sample, early_end });
     let tasks = inputs.into_iter().map(|input| {
         let task = SpawnedTask::spawn(Arc::clone(&trial).buffer(input, memory.new_empty()));
         async { join(task).await? }
     });
     let inputs = try_join_all(tasks).await?;
     let outcome = match (trial.early_end.get(), trial.rows.load(Relaxed)) {
-        (Some(outcome), _) => *outcome,
+        (Some(outcome), _) => outcome.clone(),
         (None, rows) if rows > 0 && enough.is_none() => Outcome::ScanIsOnCpu,
         (None, rows) => Outcome::Only { rows },
     };
@@ -93,7 +102,7 @@ impl Trial {
             let next = next?;
             let outcome = match &next {
                 Batch::Host(batch) => self.count(batch, &memory),
-                Batch::Device(_) => Some(Outcome::LargeEnough),
+                Batch::Device(_) => Some(Outcome::Gpu),
             };
             buffered.push(Ok(next));
             outcome.map(|outcome| self.early_end.set(outcome)); // The first one stands.
@@ -106,8 +115,12 @@ impl Trial {
     }
 
     fn count(&self, batch: &RecordBatch, memory: &MemoryReservation) -> Option<Outcome> {
-        if self.rows.fetch_add(batch.num_rows(), Relaxed) + batch.num_rows() >= self.enough? {
-            return Some(Outcome::LargeEnough);
+        let mut sample = self.sample.lock();
+        let before = self.rows.fetch_add(batch.num_rows(), Relaxed);
+        sample.extend((before < SAMPLED_ROWS).then(|| batch.clone()));
+        let rows = before + batch.num_rows();
+        if rows >= self.enough? {
+            return Some(Outcome::LargeEnough { rows, sample: sample.clone() });
         }
         memory.try_grow(get_record_batch_memory_size(batch)).err().map(|_| Outcome::PoolIsFull)
     }

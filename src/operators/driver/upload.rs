@@ -12,7 +12,7 @@ use super::batch::{Batch, BatchStream, Consumer};
 use super::host::pool_limit;
 use super::partition::Driver;
 use super::transform::Transform;
-use crate::columns::DeviceSchema;
+use crate::columns::{DeviceSchema, bytes_of_rows};
 use crate::device::Resources;
 use crate::exec::BatchUploader;
 
@@ -55,25 +55,28 @@ struct Upload {
 impl Transform for Upload {
     fn share(&self, batch: &Batch) -> Result<f64> {
         let Batch::Host(batch) = batch else { return Ok(1.0) };
-        Ok(self.uploader.lock().flatten(batch)?.bytes as f64 / self.slab_bytes as f64)
+        Ok(bytes_of_rows(batch).max(batch.num_rows()) as f64 / self.slab_bytes as f64)
     }
 
+    fn waits(&self, input: &[Batch]) -> bool {
+        !matches!(input, [Batch::Device(_)])
+    }
+
+    /// Only the last batch can be on the device already, since such a batch fills a call.
     fn on_gpu(&self, input: &[Batch]) -> crate::Result<Option<Vec<Batch>>> {
-        let on_host = input.iter().map(|batch| match batch {
-            Batch::Host(batch) if !self.consumer.has_ended() => Some(batch),
-            _ => None,
+        if self.consumer.has_ended() {
+            return Ok(None);
+        }
+        let on_host = input.iter().map_while(|batch| match batch {
+            Batch::Host(batch) => Some(batch),
+            Batch::Device(_) => None,
         });
-        let Some(batches) = on_host.collect::<Option<Vec<_>>>() else { return Ok(None) };
+        let (on_host, mut uploader) = (on_host.collect::<Vec<_>>(), self.uploader.lock());
         let device = self.consumer.device_for(0);
         let resources = device.map_or(self.resources, |device| self.resources.on(device));
-        let mut uploader = self.uploader.lock();
-        let outcome = uploader.upload(resources, &batches);
+        let uploaded = uploader.upload(resources, &on_host)?.map(Batch::Device);
         self.uploaded.set(uploader.uploaded_bytes());
-        match outcome {
-            Ok(rows) => Ok(Some(Vec::from_iter(rows.map(Batch::Device)))),
-            Err(error) if error.allows_fallback() => Ok(None),
-            Err(error) => Err(error),
-        }
+        Ok(Some(uploaded.into_iter().chain(input[on_host.len()..].iter().cloned()).collect()))
     }
 
     fn on_cpu(&self, input: RecordBatch) -> Result<RecordBatch> {

@@ -70,6 +70,10 @@ impl Projection {
         Some(Projection { on_device, predicate: None, columns, output, computed })
     }
 
+    pub fn output(&self) -> &Arc<DeviceSchema> {
+        &self.output
+    }
+
     pub fn is_for_device(&self) -> bool {
         self.on_device.is_some()
     }

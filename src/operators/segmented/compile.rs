@@ -6,7 +6,6 @@ use datafusion::arrow::array::{ArrayRef, Int64Array, LargeBinaryArray, new_null_
 use datafusion::arrow::compute::SortOptions;
 use datafusion::arrow::datatypes::{DataType, Schema};
 use datafusion::common::ScalarValue;
-use datafusion::error::DataFusionError;
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::PhysicalSortExpr;
 use datafusion::physical_expr::expressions::{BinaryExpr, Column, Literal, is_not_null};
@@ -24,6 +23,7 @@ use crate::corrections::windows::{edges_of, frame_of_shift, is_builtin};
 use crate::error::{Error, Result};
 use crate::exec::SinkPlan;
 use crate::operators::Expr;
+use crate::operators::settings::declined;
 
 pub struct Compiled {
     /// Computes the device's columns from the input.
@@ -65,10 +65,6 @@ pub fn compile(query: &Query, input: &Arc<dyn ExecutionPlan>) -> Result<Compiled
     let plan =
         SinkPlan::new(source.schema(), &[], None)?.with_sink(Arc::new(work)).with_output(output);
     Ok(Compiled { source, query, plan })
-}
-
-fn declined(error: DataFusionError) -> Error {
-    Error::Unsupported(error.strip_backtrace())
 }
 
 fn result_encoding(call: &Call) -> Result<ColumnEncoding> {

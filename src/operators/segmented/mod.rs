@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, FieldRef, SchemaRef};
 use datafusion::common::Statistics;
+use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
 use datafusion::physical_expr::expressions::Column;
@@ -22,12 +23,13 @@ use datafusion::physical_plan::{
 };
 
 use self::compile::{Compiled, compile};
+pub(super) use self::functions::{Meaning, meaning};
 use self::on_cpu::on_cpu;
 use self::query::Output;
 pub use self::query::{Call, Callee, Query, Shape};
-use super::driver::{BatchStream, Collect, Driver, Input};
+use super::driver::{BatchStream, Collect, Driver, Input, Transform};
 use super::expressions::Projection;
-use super::gpu_exec::GpuExec;
+use super::gpu_exec::{GpuExec, list};
 use super::operator::{GpuOperator, Operator, Role};
 use super::settings::Settings;
 use super::{Expr, Plan};
@@ -155,6 +157,16 @@ impl Segments {
         self.with_query(Query { outputs, ..self.query.clone() })
     }
 
+    /// Makes the sink's columns from those of the input.
+    pub(super) fn arguments(&self, driver: &Driver, meant_for_gpu: bool) -> Arc<dyn Transform> {
+        self.arguments.1.transform(driver, meant_for_gpu)
+    }
+
+    /// The stock operators that do the sink's work on `input`, which has the sink's columns.
+    pub(super) fn on_cpu(&self, input: Plan, config: &ConfigOptions) -> Result<Plan> {
+        on_cpu(&self.on_arguments, input, config)
+    }
+
     fn computes_on_device(&self) -> bool {
         self.arguments.1.is_for_device() && GpuExec::gives_device_batches(self.input())
     }
@@ -190,10 +202,6 @@ impl GpuOperator for Segments {
     }
 
     fn details(&self, _: DisplayFormatType) -> Vec<String> {
-        fn list<T: ToString>(label: &str, items: impl IntoIterator<Item = T>) -> Option<String> {
-            let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
-            (!items.is_empty()).then(|| format!("{label}=[{}]", items.join(", ")))
-        }
         let Query { shape, keys, calls, .. } = &self.query;
         let keep = self.query.keep().map(|(output, range)| match output {
             Output::Call(call) => format!("{} in {range:?}", calls[*call].callee.name()),
@@ -220,12 +228,12 @@ impl GpuOperator for Segments {
     }
 
     fn execute(&self, driver: Driver, inputs: &[Input]) -> Result<BatchStream> {
-        let ((stock, arguments), query) = (&self.arguments, self.on_arguments.clone());
+        let ((stock, arguments), own) = (&self.arguments, self.clone());
         let config = Arc::clone(driver.context.session_config().options());
         let collect = Collect {
-            prepare: Some(arguments.transform(&driver, self.computes_on_device())),
+            prepare: Some(self.arguments(&driver, self.computes_on_device())),
             takes_device_batches: arguments.is_for_device(),
-            ..Collect::new(&self.plan, stock, move |input| on_cpu(&query, input, &config))
+            ..Collect::new(&self.plan, stock, move |input| own.on_cpu(input, &config))
         };
         driver.collect(&inputs[0], collect)
     }

@@ -5,20 +5,19 @@ use std::sync::Arc;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::internal_err;
 use datafusion::error::Result;
-use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::LexOrdering;
 use datafusion::physical_expr::aggregate::AggregateExprBuilder;
 use datafusion::physical_expr::expressions::{BinaryExpr, lit};
-use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy};
+use datafusion::physical_plan::aggregates::PhysicalGroupBy;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::windows::create_window_expr;
 
 use super::query::{Callee, Output, Query, Shape};
-use crate::corrections;
 use crate::corrections::windows::{stock_window, with_filter};
+use crate::operators::stock_plans::{optimized, two_stages};
 use crate::operators::{Plan, column_at};
 
 /// Plans `query`, which is over the columns of `input`, as DataFusion would, with the output in the
@@ -51,11 +50,7 @@ pub fn on_cpu(query: &Query, input: Plan, config: &ConfigOptions) -> Result<Plan
         plan = Arc::new(SortExec::new(ordering, plan));
     }
     let outputs = query.outputs.iter().map(|(output, field)| (find(output), field.name().clone()));
-    let plan: Plan = Arc::new(ProjectionExec::try_new(outputs, plan)?);
-    let mut session = SessionStateBuilder::new();
-    corrections::install(&mut session);
-    let rules = &session.physical_optimizers().get_or_insert_default().rules;
-    rules.iter().try_fold(plan, |plan, rule| rule.optimize(plan, config))
+    optimized(Arc::new(ProjectionExec::try_new(outputs, plan)?), config)
 }
 
 fn window(query: &Query, input: Plan) -> Result<Plan> {
@@ -90,26 +85,6 @@ fn groups(query: &Query, input: Plan) -> Result<Plan> {
     });
     let filters: Vec<_> = query.calls.iter().map(|call| call.filter.clone()).collect();
     let keys = query.keys.iter().enumerate().map(|(i, key)| (Arc::clone(key), format!("key {i}")));
-    let (keys, aggregates) =
-        (PhysicalGroupBy::new_single(keys.collect()), aggregates.collect::<Result<_>>()?);
-
-    let partial = AggregateExec::try_new(
-        AggregateMode::Partial,
-        keys,
-        aggregates,
-        filters.clone(),
-        input,
-        Arc::clone(&schema),
-    )?;
-    let mode =
-        if query.keys.is_empty() { AggregateMode::Final } else { AggregateMode::FinalPartitioned };
-    let (keys, aggregates) = (partial.group_expr().as_final(), partial.aggr_expr().to_vec());
-    Ok(Arc::new(AggregateExec::try_new(
-        mode,
-        keys,
-        aggregates,
-        filters,
-        Arc::new(partial),
-        schema,
-    )?))
+    let keys = PhysicalGroupBy::new_single(keys.collect());
+    two_stages(keys, aggregates.collect::<Result<_>>()?, filters, input)
 }

@@ -119,7 +119,7 @@ impl Query {
     }
 
     /// Returns this query with `map` applied to every expression except literal arguments.
-    pub(super) fn map_exprs(&self, mut map: impl FnMut(&Expr) -> Result<Expr>) -> Result<Query> {
+    pub fn map_exprs(&self, mut map: impl FnMut(&Expr) -> Result<Expr>) -> Result<Query> {
         let mut query = self.clone();
         let mut exprs: Vec<&mut Expr> = query.keys.iter_mut().collect();
         let mut outputs: Vec<_> = query.outputs.iter_mut().map(|(output, _)| output).collect();

@@ -1,0 +1,34 @@
+// A set of rows with distinct keys, by open addressing. The keys stay in their columns, so one
+// table serves every type, and no key value has to stand for "empty".
+#pragma once
+
+#include "key_columns.cuh"
+
+// A slot is zero, or holds a row's number plus one in its low bits and some of the row's hash in
+// the others. The hash's high bits choose the slot, so rows that are partitioned by those bits fill
+// the table from front to back.
+struct HashTable {
+  u32* slots;
+  u32 capacity;  // More than the rows.
+  u32 row_bits;
+
+  DEVICE u32 home(u32 hash) const { return u32(u64(hash) * capacity >> 32); }
+
+  // Adds `row`, unless a row with its key is there. Returns whichever of them is in the table.
+  DEVICE u32 insert(const KeyColumns& keys, u32 row, u32 hash) const {
+    for (u32 at = home(hash);; at = after(at)) {
+      // A slot never changes once it is filled, so only a zero in the cache can be stale.
+      u32 slot = slots[at];
+      if (slot == 0) slot = atomicCAS(&slots[at], 0u, hash << row_bits | (row + 1));
+      if (slot == 0) return row;
+      if (may_match(slot, hash) && keys.equals(row, keys, row_in(slot))) return row_in(slot);
+    }
+  }
+
+ private:
+  DEVICE u32 after(u32 at) const { return at + 1 < capacity ? at + 1 : 0; }
+  DEVICE u32 row_in(u32 slot) const { return (slot & ((1u << row_bits) - 1)) - 1; }
+  DEVICE bool may_match(u32 slot, u32 hash) const {
+    return (slot ^ hash << row_bits) >> row_bits == 0;
+  }
+};

@@ -1,0 +1,95 @@
+use zerocopy::FromZeros;
+
+use super::Marks;
+use super::abi::{self, KeyLayout};
+use crate::device::launch::{Grid, count, launch};
+use crate::device::{Buffer, Stream};
+use crate::error::Result;
+
+/// One column of a key that is hashed.
+#[derive(Clone)]
+pub struct KeyColumn {
+    pub layout: KeyLayout,
+    pub width: usize,
+    pub values: Buffer<u8>,
+    pub validity: Option<Buffer<u32>>,
+    pub heap: Option<Buffer<u8>>,
+}
+
+/// The key of each of `rows` rows, in at most `HASH_KEY_COLUMNS` columns.
+#[derive(Clone)]
+pub struct KeyColumns {
+    pub columns: Vec<KeyColumn>,
+    pub rows: usize,
+}
+
+impl KeyColumns {
+    pub(super) fn raw(&self, stream: &Stream) -> abi::KeyColumns {
+        let mut raw =
+            abi::KeyColumns { count: self.columns.len() as u64, ..FromZeros::new_zeroed() };
+        let bitmap_bytes = self.rows.div_ceil(32) * 4;
+        for (i, KeyColumn { layout, width, values, validity, heap }) in
+            self.columns.iter().enumerate()
+        {
+            let needed = if *layout == KeyLayout::Bits { bitmap_bytes } else { self.rows * width };
+            assert!(values.len() >= needed, "a key has a value for each row");
+            assert!(*width == 0 || values.is_aligned_to(super::unit_of(*width)));
+            assert!(validity.iter().all(|bits| bits.bytes() >= bitmap_bytes));
+            raw.columns[i] = abi::KeyColumn {
+                values: stream.address(values),
+                validity: stream.address_or_null(validity.as_ref()),
+                heap: stream.address_or_null(heap.as_ref()),
+                width: count(*width),
+                layout: *layout,
+            };
+        }
+        raw
+    }
+}
+
+/// The groups of rows with equal keys.
+pub struct Grouping {
+    /// The slots of a hash table that holds one row of each group, its leader.
+    pub(super) slots: Buffer<u32>,
+    pub leaders: Marks,
+    /// Each row's leader.
+    pub leader_of: Buffer<u32>,
+}
+
+pub(super) fn raw_table(stream: &Stream, slots: &Buffer<u32>, rows: usize) -> abi::HashTable {
+    assert!(slots.len() > rows, "a search ends at an empty slot");
+    let row_bits = usize::BITS - rows.leading_zeros();
+    abi::HashTable { slots: stream.address(slots), capacity: count(slots.len()), row_bits }
+}
+
+impl Stream {
+    /// Groups at least one row. `hashes` are those of `keys`, if they are known. Waits for the device.
+    pub fn find_groups(&self, keys: &KeyColumns, hashes: Option<&Buffer<u32>>) -> Result<Grouping> {
+        let rows = keys.rows;
+        assert!(hashes.is_none_or(|hashes| hashes.len() == rows));
+        let (slots, leader_of) = (self.zeros(2 * rows)?, self.alloc(rows)?);
+        let is_leader = self.alloc(rows / 32 + 1)?;
+        let (keys, table) = (keys.raw(self), raw_table(self, &slots, rows));
+        let (grid, hashes) = (Grid::threads(rows + 1), self.address_or_null(hashes));
+        let (leaders, bits) = (self.address(&leader_of), self.address(&is_leader));
+        // SAFETY: the table is empty and has room, and each row has a leader and a bit, as has the end.
+        unsafe {
+            launch!(self, abi::find_leaders, grid, keys, hashes, count(rows), table, leaders, bits)?
+        };
+        Ok(Grouping { slots, leaders: self.index_bits(&is_leader)?, leader_of })
+    }
+
+    /// Each row's group, where the groups are numbered in the order of their leaders.
+    pub fn number_groups(
+        &self,
+        Grouping { leaders, leader_of, .. }: Grouping,
+    ) -> Result<Buffer<u32>> {
+        let rows = leader_of.len();
+        let (marks, numbers) = (self.raw_marks(Some(&leaders), rows), self.address(&leader_of));
+        // SAFETY: each leader is one of the rows, which the marks cover.
+        unsafe {
+            launch!(self, abi::number_groups, Grid::threads(rows), count(rows), marks, numbers)?
+        };
+        Ok(leader_of)
+    }
+}
