@@ -2,6 +2,7 @@
 // table serves every type, and no key value has to stand for "empty".
 #pragma once
 
+#include "entry.cuh"
 #include "key_columns.cuh"
 
 // A slot is zero, or holds a row's number plus one in its low bits and some of the row's hash in
@@ -23,6 +24,15 @@ struct HashTable {
       if (slot == 0) return row;
       if (may_match(slot, hash) && keys.equals(row, keys, row_in(slot))) return row_in(slot);
     }
+  }
+
+  // The row in the table whose key is that of `row` among `others`, or NO_ROW.
+  DEVICE u32 find(const KeyColumns& keys, const KeyColumns& others, u32 row) const {
+    const u32 hash = others.hash(row);
+    for (u32 at = home(hash), slot; (slot = slots[at]) != 0; at = after(at)) {
+      if (may_match(slot, hash) && others.equals(row, keys, row_in(slot))) return row_in(slot);
+    }
+    return NO_ROW;
   }
 
  private:

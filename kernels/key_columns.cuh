@@ -85,6 +85,13 @@ struct KeyColumns {
     return u32(hash * 0xbf58476d1ce4e5b9ull >> 32);
   }
 
+  DEVICE bool has_null(u32 row) const {
+    for (u32 i = 0; i < count; i++) {
+      if (columns[i].is_null(row)) return true;
+    }
+    return false;
+  }
+
   DEVICE bool equals(u32 row, const KeyColumns& other, u32 other_row) const {
     for (u32 i = 0; i < count; i++) {
       if (!columns[i].equals(row, other.columns[i], other_row)) return false;

@@ -13,6 +13,7 @@
 #include "gather.cu"
 #include "graph.cu"
 #include "hash_groups.cu"
+#include "join.cu"
 #include "keys.cu"
 #include "partition.cu"
 #include "plain.cu"

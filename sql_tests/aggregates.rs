@@ -20,7 +20,7 @@ fn sorted(ran: &Ran) -> Vec<Vec<u8>> {
 }
 
 /// Runs `sql`, and compares its rows, in any order, with the CPU's.
-async fn agrees_with_the_cpu(session: &Session, sql: &str) -> Ran {
+pub async fn agrees_with_the_cpu(session: &Session, sql: &str) -> Ran {
     let (ran, expected) = (session.run(sql).await, session.cpu().run(sql).await);
     assert_eq!(ran.plan.schema(), expected.plan.schema(), "{sql}");
     assert_same(&sorted(&ran), &sorted(&expected), sql);

@@ -51,7 +51,7 @@ const fn in_memory(sql: &'static str) -> Subject {
     }
 }
 
-pub const OPERATORS: [Subject; 9] = [
+pub const OPERATORS: [Subject; 11] = [
     in_memory(SORT),
     in_memory("SELECT * FROM t ORDER BY c1, id % 7, id LIMIT 20"),
     in_memory(
@@ -78,6 +78,10 @@ pub const OPERATORS: [Subject; 9] = [
         proof: "rows_aggregated_on_gpu",
         ..in_memory("SELECT c4, grouping(c4) AS g, sum(id) FROM t GROUP BY ROLLUP (c4) ORDER BY c4, g")
     },
+    in_memory(
+        "SELECT a.id, b.id AS j, b.c0 FROM t a FULL JOIN t b ON a.id / 3 = b.id / 2 AND a.c1 < b.c1 ORDER BY 1, 2",
+    ),
+    in_memory("SELECT id, c0 FROM t WHERE id NOT IN (SELECT id / 2 FROM t WHERE c4) ORDER BY id"),
     in_memory("SELECT id, array_sort(c3) FROM t ORDER BY id"),
     in_memory("SELECT * FROM bfs('t', 'id', 'c1', range(120), 'both')"),
 ];

@@ -1,6 +1,6 @@
 //! Chooses between the GPU and the CPU.
 
-use super::{Machine, Workload};
+use super::{Machine, Reading, Workload};
 
 /// How much faster the GPU must look, since leaving a query as it was is the smaller mistake.
 const MARGIN: f64 = 1.1;
@@ -21,6 +21,21 @@ impl Estimate {
 impl Machine {
     pub fn estimate(&self, workload: &Workload) -> Estimate {
         Estimate { rows: workload.rows, gpu: self.on_gpu(workload), cpu: self.on_cpu(workload) }
+    }
+
+    /// The estimate for a tree of operators, one workload for each, over these Parquet scans. Each scan
+    /// is decoded wherever that is faster.
+    pub fn estimate_tree(&self, workloads: &[Workload], readings: &[Reading]) -> Estimate {
+        let open = Machine { has_context: true, ..self.clone() };
+        let mut tree = Estimate { rows: 0.0, gpu: self.context(), cpu: 0.0 };
+        for Estimate { rows, gpu, cpu } in workloads.iter().map(|workload| open.estimate(workload)) {
+            tree = Estimate { rows: tree.rows.max(rows), gpu: tree.gpu + gpu, cpu: tree.cpu + cpu };
+        }
+        for reading in readings {
+            tree.gpu += open.scan_on_gpu(reading).min(self.scan_on_cpu(reading));
+            tree.cpu += self.scan_on_cpu(reading);
+        }
+        tree
     }
 
     /// The estimate for about the fewest rows, up to `most`, with which the GPU wins.

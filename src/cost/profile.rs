@@ -141,6 +141,9 @@ units! {
     stock_hashed_key = 6e-9,
     stock_accumulated_value = 2e-9,
     stock_merged_state = 30e-9,
+    /// One row of a hash join's build side, and one key of a row of its probe side.
+    stock_built_row = 25e-9,
+    stock_probed_key = 12e-9,
     /// Comparing a row with a top-k's k-th row.
     stock_sifted_row = 5e-9,
     /// One row that enters a top-k's heap.

@@ -51,7 +51,7 @@ impl Step {
             Kind::Sort | Kind::TopK(_) | Kind::Search { .. } => return 2.5,
             Kind::Window { scans, trees, .. } => scans + 2.0 * trees,
             Kind::Groups { aggregates } => aggregates,
-            Kind::Aggregate { .. } => 1.0,
+            Kind::Aggregate { .. } | Kind::Build | Kind::Probe => 1.0,
         };
         let temporaries = SORTING_BYTES * (1.0 + functions.min(2.0));
         4.0 + 1.5 * (self.output.bytes + temporaries) / self.row_weight()

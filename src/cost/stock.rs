@@ -67,6 +67,11 @@ impl Machine {
                 let parts = before.max(after).min((rows / 8192.0).ceil());
                 sets * self.stock_aggregate(step, rows, states, parts)
             }
+            Kind::Build => repartition + rows * units.stock_built_row / threads(before),
+            Kind::Probe => {
+                let output = step.rows_out(rows) * step.output.columns * units.stock_moved_value;
+                (rows * step.keys.count * units.stock_probed_key + output) / threads(before)
+            }
             Kind::Search { .. } => rows * (1.0 + step.keys.texts) * units.stock_searched_edge,
         }
     }

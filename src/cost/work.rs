@@ -20,7 +20,7 @@ impl Machine {
     pub(super) fn work(&self, workload: &Workload) -> f64 {
         let first = &workload.steps[0];
         let concatenate = match first.kind {
-            Kind::Aggregate { .. } => 0.0,
+            Kind::Aggregate { .. } | Kind::Probe => 0.0,
             _ if workload.starts_on_device => {
                 self.concatenate(&first.input, workload.rows, workload.sources)
             }
@@ -64,6 +64,8 @@ impl Machine {
             }
             Kind::Groups { aggregates } => segments() + aggregates * fold(units.ranked_row),
             Kind::Aggregate { states, sets } => self.aggregate(step, rows, states, sets),
+            Kind::Build => fold(2.0 * step.keys.count * units.hashed_key),
+            Kind::Probe => fold(step.keys.count * units.hashed_key),
             Kind::Search { both_ways } => {
                 // Each end is sorted and numbered, and so are the starts and the distinct ids.
                 let numbering = |rows: f64| {
@@ -138,7 +140,7 @@ impl Machine {
     /// The time to gather `taken` of a step's `rows` into its output.
     pub(super) fn gather(&self, step: &Step, rows: f64, taken: f64) -> f64 {
         let (units, width) = (&self.profile.units, &step.output);
-        let is_in_order = !matches!(step.kind, Kind::Sort | Kind::TopK(_));
+        let is_in_order = !matches!(step.kind, Kind::Sort | Kind::TopK(_) | Kind::Probe);
         let reads = match is_in_order {
             true => 0.0,
             false => (width.columns + width.texts) * self.random_read(rows, width),

@@ -16,18 +16,13 @@ impl SinkPlan {
 
     /// Describes the sink together with a partial stage, which reads `input` for so many grouping `sets`.
     pub fn step_after_partial_stage(&self, input: &DeviceSchema, sets: usize) -> Step {
-        let columns = input.columns.iter().map(|encoding| (encoding.flat_type(), TEXT_BYTES));
         let (step, sets) = (self.step(), sets as f64);
         let kind = match step.kind {
             Kind::Aggregate { states, .. } => Kind::Aggregate { states, sets },
             Kind::Groups { aggregates } => Kind::Groups { aggregates: aggregates * sets },
             other => other,
         };
-        Step {
-            kind,
-            input: columns.fold(Width::default(), |width, it| with_column(width, &it)),
-            ..step
-        }
+        Step { kind, input: input.width(), ..step }
     }
 
     /// Describes the sink with the true string lengths of `table`, which holds the shard's rows.
@@ -56,6 +51,14 @@ impl SinkPlan {
             input: inputs.iter().fold(Width::default(), with_column),
             kept,
         }
+    }
+}
+
+impl DeviceSchema {
+    /// A guess at the size of a row.
+    pub fn width(&self) -> Width {
+        let columns = self.columns.iter().map(|encoding| (encoding.flat_type(), TEXT_BYTES));
+        columns.fold(Width::default(), |width, column| with_column(width, &column))
     }
 }
 

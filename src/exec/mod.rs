@@ -47,6 +47,6 @@ pub use search::{SearchSink, starts_for};
 pub use shard::Shard;
 pub use shares::Shares;
 pub use sink::SinkState;
-pub use sinks::SegmentedSort;
+pub use sinks::{JoinBuild, SegmentedSort};
 pub use sizing::{Forecast, Sizing};
 pub use uploader::Uploader;

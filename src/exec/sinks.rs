@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::plan::{Division, Outline, Sink, SinkInput, SinkPlan};
 use crate::algorithms::{
-    Edge, Scan, Segmented, Selection, Window, WindowFunction, sorted_segments,
+    Edge, Scan, Segmented, Selection, SortKey, Window, WindowFunction, sorted_segments,
 };
 use crate::columns::Table;
 use crate::cost::Kind;
@@ -26,6 +26,22 @@ impl Sink for SegmentedSort {
 
     fn outline(&self, plan: &SinkPlan) -> Outline {
         Outline { kind: Kind::Sort, keys: plan.keys.clone(), kept: 1.0 }
+    }
+}
+
+/// Keeps the rows as they are, for a join that hashes these columns.
+pub struct JoinBuild {
+    pub keys: Vec<usize>,
+}
+
+impl Sink for JoinBuild {
+    fn finish(&self, SinkInput { table, .. }: SinkInput) -> Result<Selection> {
+        Ok(Selection { table: table.clone(), rows: None })
+    }
+
+    fn outline(&self, _: &SinkPlan) -> Outline {
+        let keys = self.keys.iter().map(|&column| SortKey { column, options: Default::default() });
+        Outline { kind: Kind::Build, keys: keys.collect(), kept: 1.0 }
     }
 }
 

@@ -46,18 +46,22 @@ impl GpuExec {
         Some(((exec.operator.as_ref() as &dyn Any).downcast_ref()?, &exec.settings))
     }
 
-    /// `plan`, if it is a GPU operator that takes all of its rows before it gives any.
+    /// `plan`, if it is a GPU operator that takes all rows of an input before it gives any.
     pub fn sink(plan: &Plan) -> Option<&GpuExec> {
-        plan.downcast_ref().filter(|exec: &&GpuExec| matches!(exec.role(), Role::Sink { .. }))
+        plan.downcast_ref().filter(|exec: &&GpuExec| exec.is_sink())
     }
 
     /// Whether `plan` leaves its rows on the device for a consumer that wants them there.
     pub fn gives_device_batches(plan: &Plan) -> bool {
         plan.downcast_ref().is_some_and(|exec: &GpuExec| match exec.role() {
-            Role::Streaming => true,
+            Role::Streaming | Role::Join => true,
             Role::Sink { plan, .. } => plan.can_stay_on_device(),
             Role::Apart => false,
         })
+    }
+
+    fn is_sink(&self) -> bool {
+        matches!(self.role(), Role::Sink { .. } | Role::Join)
     }
 
     pub fn role(&self) -> Role<'_> {
@@ -82,10 +86,12 @@ impl GpuExec {
     ) -> Result<BatchStream> {
         let inputs = self.children().into_iter().map(|plan| input(plan, context));
         let inputs = inputs.collect::<Result<Vec<_>>>()?;
-        // A streaming operator with no consumer downloads the rows that a sink below left on the device.
+        // An operator that gives device batches as it goes must download them if it has no consumer.
         let ends_region = consumer.is_none()
-            && matches!(self.role(), Role::Streaming)
-            && inputs.iter().any(|input| input.is_on_device && input.has_sink);
+            && match self.role() {
+                Role::Streaming => inputs.iter().any(|input| input.is_on_device && input.has_sink),
+                role => matches!(role, Role::Join),
+            };
         let driver = Driver {
             name: self.operator.name(),
             settings: self.settings.clone(),
@@ -121,7 +127,7 @@ impl DisplayAs for GpuExec {
     fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
         let mut details = self.operator.details(format);
         let decision =
-            self.settings.decision.as_ref().filter(|_| matches!(self.role(), Role::Sink { .. }));
+            self.settings.decision.as_ref().filter(|_| self.is_sink());
         details.extend(decision.map(ToString::to_string));
         details.extend(
             self.status.moved_to_cpu.get().map(|reason| format!("moved_to_cpu=[{reason}]")),
@@ -181,7 +187,7 @@ impl ExecutionPlan for GpuExec {
 
     fn maintains_input_order(&self) -> Vec<bool> {
         match self.role() {
-            Role::Sink { .. } => vec![false; self.children().len()],
+            Role::Sink { .. } | Role::Join => vec![false; self.children().len()],
             _ => self.operator.stock().maintains_input_order(),
         }
     }

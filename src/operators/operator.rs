@@ -26,6 +26,8 @@ pub enum Role<'a> {
         /// This is false if the sink needs values of its input that only the CPU can compute.
         takes_device_batches: bool,
     },
+    /// The operator takes all rows of its first input, and then streams its second. A region grows from both.
+    Join,
     /// The operator is in no region: its rows come from the host and return there.
     Apart,
 }

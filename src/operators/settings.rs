@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::runtime::Handle;
 
 use super::decision::Decision;
-use crate::cost::{Machine, Workload};
+use crate::cost::{Estimate, Machine, Workload};
 use crate::device::{Resources, Stream};
 use crate::error::Error;
 use crate::exec::machine;
@@ -40,25 +40,30 @@ impl Settings {
 /// Notes that `workload` runs on the CPU. Small queries stay there until, together, they would have saved
 /// the time that opening the GPU and pinning memory take. Those are then set up in the background.
 pub fn note_lost_speedup(settings: &Settings, workload: &Workload) -> Result<(), Error> {
+    let machine = settings.machine()?;
+    let pinned_bytes = || machine.pinned_bytes(workload, &machine.pace(workload));
+    note_loss(settings, machine.warm().estimate(workload), machine.on_gpu(workload), pinned_bytes);
+    Ok(())
+}
+
+/// The same for work that has this `warm` estimate, and would take the GPU `cold` seconds as things are.
+pub fn note_loss(settings: &Settings, warm: Estimate, cold: f64, pinned_bytes: impl Fn() -> f64) {
     static LOST: Mutex<f64> = Mutex::new(0.0);
-    let (machine, resources) = (settings.machine()?, settings.resources);
-    let warm = machine.warm().estimate(workload);
-    let setting_up = machine.on_gpu(workload) - warm.gpu;
+    let (resources, setting_up) = (settings.resources, cold - warm.gpu);
     let mut lost = LOST.lock();
     if !warm.favours_gpu() {
-        return Ok(());
+        return;
     }
     if *lost < setting_up {
         *lost += warm.cpu - warm.gpu;
-        return Ok(());
+        return;
     }
     *lost = 0.0;
-    let bytes = machine.pinned_bytes(workload, &machine.pace(workload)) as usize;
+    let bytes = pinned_bytes() as usize;
     // A runtime waits for its blocking tasks, so the process does not exit within the driver.
     if let Ok(runtime) = Handle::try_current() {
         runtime.spawn_blocking(move || Stream::open(resources)?.host_buffer(bytes).map(drop));
     }
-    Ok(())
 }
 
 /// The error for work that would run on the CPU under `gpu.placement = require`.

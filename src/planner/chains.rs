@@ -51,14 +51,16 @@ pub fn past_links(plan: &Plan) -> Plan {
     past(plan, |plan| plan.is::<ProjectionExec>() || plan.is::<FilterExec>())
 }
 
-fn input_of(plan: &Plan) -> Option<Plan> {
+/// The rows that `plan` reads, if it is a stock sort, window or GROUP BY.
+pub fn input_of(plan: &Plan) -> Option<Plan> {
     if plan.is::<SortExec>() || windows::is_stock(plan) {
         return Some(Arc::clone(plan.children()[0]));
     }
     groups::first_stage(plan).map(|first| Arc::clone(first.input()))
 }
 
-fn step_of(plan: &Plan) -> Result<Option<Step>> {
+/// The step of a stock sort, window or GROUP BY, if the GPU supports it.
+pub fn step_of(plan: &Plan) -> Result<Option<Step>> {
     if let Some(sort) = plan.downcast_ref() {
         return Ok(Sort::replacing(sort, plan.children()[0])?.ok().map(|sort| sort.plan.step()));
     }

@@ -5,6 +5,7 @@ mod bfs;
 mod candidate;
 mod chains;
 mod groups;
+mod joins;
 mod options;
 mod placement;
 mod regions;
@@ -15,6 +16,7 @@ mod size;
 mod sorts;
 #[cfg(feature = "cluster")]
 pub mod stages;
+mod trees;
 mod windows;
 
 use std::sync::Arc;

@@ -9,10 +9,10 @@ use datafusion::physical_plan::ExecutionPlanProperties;
 use super::regions::reading_below;
 use super::size::Size;
 use super::{GpuOptions, Placement, Plan};
-use crate::cost::{Kind, Machine, Step, Workload};
+use crate::cost::{Kind, Machine, Reading, Step, Workload};
 use crate::device::{self, Resources};
 use crate::error::Error;
-use crate::operators::{Decision, OnCpuExec, Settings, note_lost_speedup, refusal};
+use crate::operators::{Decision, OnCpuExec, Settings, note_loss, note_lost_speedup, refusal};
 
 /// The most that an operator buffers on the host before it knows where it will run.
 const LONGEST_TRIAL_BYTES: f64 = (1 << 30) as f64;
@@ -103,6 +103,33 @@ impl Placer<'_> {
             None if is_weighed && !was_informed => weigh(),
             None => Ok(choice),
         }
+    }
+
+    /// Where a tree of operators runs, whose top one is `root`.
+    pub fn judge_tree(&self, workloads: &[Workload], readings: &[Reading], root: &Plan) -> Result<Choice> {
+        let weigh = || -> Result<Choice> {
+            let machine = self.settings().machine()?.alone();
+            let estimate = machine.estimate_tree(workloads, readings);
+            if estimate.favours_gpu() {
+                return Ok(Choice::Gpu(Settings { decision: Some(Decision::Gpu(estimate)), ..self.settings() }));
+            }
+            note_loss(&self.settings(), machine.warm().estimate_tree(workloads, readings), estimate.gpu, || 0.0);
+            Ok(Choice::Cpu { reason: estimate.as_objection(&machine), outrun: None })
+        };
+        let was_informed = device::has_started();
+        match weigh()? {
+            cpu @ Choice::Cpu { .. } => Ok(cpu),
+            gpu => match self.objection(root) {
+                Some(reason) => Ok(self.against(&reason)),
+                None if was_informed => Ok(gpu),
+                None => weigh(),
+            },
+        }
+    }
+
+    /// Where work on `input` runs that is not weighed.
+    pub fn unweighed(&self, input: &Plan) -> Choice {
+        self.objection(input).map_or_else(|| Choice::Gpu(self.settings()), |reason| self.against(&reason))
     }
 
     fn against(&self, reason: &Error) -> Choice {

@@ -45,18 +45,16 @@ fn branches(plan: &Plan) -> usize {
 pub fn grow(plan: Plan, policy: ScanPolicy) -> Result<Plan> {
     let visit = |plan: Plan| {
         let Some(sink) = GpuExec::sink(&plan) else { return Ok(Transformed::no(plan)) };
-        let input = plan.children()[0];
-        let policy = ScanPolicy { scans: branches(input), ..policy };
+        let policy = ScanPolicy { scans: plan.children().into_iter().map(branches).sum(), ..policy };
         let region = Region { settings: &sink.settings, policy };
-        let input = match sink.role() {
-            Role::Sink { takes_device_batches: true, .. } => region
-                .extend(input, GpuExec::parts(&plan).and_then(|(sort, _)| Sort::top_k(sort)))?,
-            _ => edge(
-                input,
-                format!("feeds the GPU, which cannot compute what {} needs", plan.name()),
-            ),
+        let extend = |input| match sink.role() {
+            Role::Sink { takes_device_batches: false, .. } => {
+                Ok(edge(input, format!("feeds the GPU, which cannot compute what {} needs", plan.name())))
+            }
+            _ => region.extend(input, GpuExec::parts(&plan).and_then(|(sort, _)| Sort::top_k(sort))),
         };
-        replace_children_if_necessary(plan, vec![input]).map(Transformed::yes)
+        let inputs = plan.children().into_iter().map(extend).collect::<Result<_>>()?;
+        replace_children_if_necessary(plan, inputs).map(Transformed::yes)
     };
     plan.transform_up(visit)?.data.transform_down(|plan| end_at_filter(plan, policy)).data()
 }

@@ -19,18 +19,21 @@ use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMerge
 use super::candidate::Compiled;
 use super::chains::Chain;
 use super::placement::{Choice, Placer};
+use super::trees::Tree;
 use super::{
-    Candidate, GpuOptions, Placement, Plan, array_sorts, bfs, groups, past, regions, sorts, windows,
+    Candidate, GpuOptions, Placement, Plan, array_sorts, bfs, groups, joins, past, regions, sorts, windows,
 };
 use crate::corrections::correct_cpu_sorts;
 use crate::cost::{Kind, Step, Workload};
-use crate::operators::{Decision, GpuExec, OnCpuExec, ScanPolicy, Segments, Sort};
+use crate::operators::{Decision, GpuExec, OnCpuExec, ScanPolicy, Segments, Settings, Sort, is_stock_join};
 
 /// A stock window that streams has so many rows out before a GPU window has its first.
 const SHORT_LIMIT: usize = 100_000;
 
 /// The early pass sees more than the one operator that the late pass asks about.
 const OUTWEIGHED: &str = "it was weighed with the operators or the LIMIT around it";
+
+const PLANNED_LATE: &str = "its partitions were fixed before the GPU's operators were placed";
 
 #[derive(Clone, Copy, Debug)]
 pub enum GpuRule {
@@ -60,7 +63,7 @@ impl PhysicalOptimizerRule for GpuRule {
             );
         };
         let placer = Placer { options, config };
-        let mut pass = Pass { rule: *self, placer, path: Vec::new(), chain: None };
+        let mut pass = Pass { rule: *self, placer, path: Vec::new(), chain: None, trees: Vec::new() };
         match (self, options.placement) {
             (GpuRule::Early, Placement::Never) => Ok(plan),
             (GpuRule::Early, _) => plan.rewrite(&mut pass).data(),
@@ -84,6 +87,8 @@ struct Pass<'a> {
     path: Vec<Plan>,
     /// The last chain that was judged, and the choice for it.
     chain: Option<(Chain, Choice)>,
+    /// The trees with joins that have been judged, and the choice for each.
+    trees: Vec<(Tree, Choice)>,
 }
 
 impl TreeNodeRewriter for Pass<'_> {
@@ -94,6 +99,9 @@ impl TreeNodeRewriter for Pass<'_> {
         let sort = merge.map(|merge| sorts::of_union(merge, &self.placer)).transpose()?.flatten();
         let visited = sort.map_or(Transformed::no(plan), Transformed::yes);
         self.path.push(Arc::clone(&visited.data));
+        if matches!(self.rule, GpuRule::Early) && self.placer.is_auto() && self.tree_choice().is_none() {
+            self.trees.extend(Tree::judge(&visited.data, &self.placer)?);
+        }
         Ok(visited)
     }
 
@@ -115,6 +123,9 @@ impl Pass<'_> {
         if let Some(projection) = plan.downcast_ref() {
             return array_sorts::place(projection, &self.placer);
         }
+        if is_stock_join(plan) {
+            return self.place_join(plan);
+        }
         let groups = || groups::first_stage(plan).map(groups::candidate);
         let Some(candidate) = windows::candidate(plan).or_else(groups) else { return Ok(None) };
         let (input, is_required) = (Arc::clone(&candidate.input), is_required(&candidate));
@@ -128,6 +139,28 @@ impl Pass<'_> {
         let uses_order = |above: &Plan| above.is::<SortExec>() || windows::is_stock(above);
         let promises_order = !may_use_cpu || self.above().any(uses_order);
         Ok(Some(GpuExec::of(gpu.into_operator(promises_order), settings)))
+    }
+
+    /// The choice on the tree with joins that the node in hand is part of.
+    fn tree_choice(&self) -> Option<&Choice> {
+        let original = self.path.last()?;
+        self.trees.iter().find(|(tree, _)| tree.holds(original)).map(|(_, choice)| choice)
+    }
+
+    /// A join that stays on the CPU is no error under `require`. The late pass notes why it did.
+    fn place_join(&self, plan: &Plan) -> Result<Option<Plan>> {
+        let choice = if self.placer.is_auto() { self.tree_choice().cloned() } else { Some(self.placer.unweighed(plan)) };
+        let Some(Choice::Gpu(settings)) = choice else { return Ok(None) };
+        let settings = Settings { required: false, ..settings };
+        Ok(joins::compile(plan)?.ok().map(|join| GpuExec::plan(join, settings)))
+    }
+
+    fn why_join_is_left(&self, plan: &Plan) -> Result<String> {
+        Ok(match (joins::compile(plan)?, self.placer.is_auto()) {
+            (Err(reason), _) => reason,
+            (Ok(_), true) => "the GPU would gain nothing on these joins and the operators around them".to_string(),
+            (Ok(_), false) => self.placer.objection(plan).map_or(PLANNED_LATE.to_string(), |it| it.to_string()),
+        })
     }
 
     fn late(&self, plan: &Plan) -> Result<Option<Plan>> {
@@ -148,6 +181,9 @@ impl Pass<'_> {
         }
         if let Some(note) = plan.downcast_ref::<OnCpuExec>() {
             return Ok(Some(Arc::clone(&note.input))); // From an earlier pass; its input has been placed anew.
+        }
+        if is_stock_join(plan) {
+            return self.placer.note(plan, self.why_join_is_left(plan)?, None).map(Some);
         }
         let reads_rows = |it: &&AggregateExec| it.mode().input_mode() == AggregateInputMode::Raw;
         let groups = || plan.downcast_ref().filter(reads_rows).map(groups::candidate);
@@ -211,6 +247,9 @@ impl Pass<'_> {
 
     /// The choice on the chain that the node in hand is part of.
     fn judge_chain(&mut self, step: Step, input: &Plan) -> Result<Choice> {
+        if let Some(choice @ Choice::Gpu(_)) = self.tree_choice() {
+            return Ok(choice.clone());
+        }
         let original = self.path.last().expect("the node in hand is on the path");
         let is_known = self.chain.as_ref().is_some_and(|(chain, _)| chain.holds(original));
         if self.placer.is_auto() && !is_known {

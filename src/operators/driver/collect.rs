@@ -55,6 +55,8 @@ pub struct Collect {
     pub takes_device_batches: bool,
     /// If this is false, each output partition takes the input's partition of the same number.
     pub takes_all_partitions: bool,
+    /// Whether the result is the operator's output, as far as its metrics go.
+    pub is_output: bool,
 }
 
 impl Collect {
@@ -74,6 +76,7 @@ impl Collect {
             orders: input.equivalence_properties().oeq_class().to_vec(),
             takes_device_batches: true,
             takes_all_partitions: true,
+            is_output: true,
         }
     }
 }
@@ -99,6 +102,7 @@ impl Driver {
         let inputs = partitions.enumerate().map(open).collect::<Result<_>>()?;
         let on_device = self.consumer.is_some() && collect.plan.can_stay_on_device();
         let target = OutputTarget { on_device, batch_rows: self.batch_rows() };
+        let is_output = collect.is_output;
         let metrics = GpuMetrics::new(&self.status.metrics, self.partition);
         let collecting = Collecting {
             driver: self,
@@ -111,6 +115,7 @@ impl Driver {
         let output =
             stream::once(Arc::new(collecting).process(inputs, input.has_sink)).try_flatten();
         let counted = output.inspect_ok(move |batch| match batch {
+            _ if !is_output => {}
             Batch::Host(batch) => metrics.record_batch(batch),
             Batch::Device(rows) => metrics.baseline.record_output(rows.rows()),
         });
@@ -153,13 +158,8 @@ impl Collecting {
         }
         let workload = self.expected_workload(inputs.len());
         let started = start(&self.driver, &self.collect.plan, workload, has_sink_below, began);
-        let (sink, admission) = match started.await? {
-            Ok(started) => started,
-            Err(reason) if reason.allows_fallback() => {
-                self.driver.leave_gpu(&reason)?;
-                return self.all_on_cpu(inputs, orders);
-            }
-            Err(error) => return Err(error.into()),
+        let Some((sink, admission)) = self.driver.unless_for_cpu(started.await?)? else {
+            return self.all_on_cpu(inputs, orders);
         };
         self.as_consumer.announce(&sink.shares);
         let inputs = self.through_partial_stage(inputs);

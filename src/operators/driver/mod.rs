@@ -28,6 +28,7 @@ pub use self::host::reserve;
 pub use self::metrics::GpuMetrics;
 pub use self::partial_stage::PartialStage;
 pub use self::partition::{Driver, Input, Status};
+pub use self::replay::replay;
 #[cfg(any(feature = "cluster", feature = "connection"))]
 pub use self::threads::query_threads;
 pub use self::transform::Transform;

@@ -76,8 +76,16 @@ impl Driver {
         MetricBuilder::new(&self.status.metrics).with_type(MetricType::Summary)
     }
 
+    /// The result of work on the device, or `None` if its error moves the work to the CPU.
+    pub fn unless_for_cpu<T>(&self, outcome: crate::Result<T>) -> Result<Option<T>> {
+        match outcome {
+            Err(reason) if reason.allows_fallback() => self.leave_gpu(&reason).map(|()| None),
+            outcome => Ok(Some(outcome?)),
+        }
+    }
+
     /// Reports a move to the CPU, or refuses it if the GPU is required.
-    pub(super) fn leave_gpu(&self, reason: &Error) -> Result<()> {
+    pub fn leave_gpu(&self, reason: &Error) -> Result<()> {
         if self.settings.required {
             return Err(refusal(self.name, reason));
         }

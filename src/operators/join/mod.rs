@@ -1,0 +1,150 @@
+//! `GpuHashJoinExec`: joins of every type. It has the partitions of its probe side, which streams past a
+//! hash table of the build side. A join with no keys, which pairs all rows, is a `GpuNestedLoopJoinExec`.
+
+mod execution;
+mod on_cpu;
+mod on_gpu;
+mod spec;
+
+use std::sync::Arc;
+
+use datafusion::common::{NullEquality, Statistics};
+use datafusion::error::Result;
+use datafusion::physical_expr::EquivalenceProperties;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::{
+    DisplayFormatType, ExecutionPlanProperties, Partitioning, PlanProperties, StatisticsArgs,
+    replace_children_if_necessary,
+};
+use parking_lot::Mutex;
+
+use self::execution::Execution;
+use self::spec::Spec;
+pub use self::spec::is_stock_join;
+use super::driver::{BatchStream, Collect, Consumer, Driver, Input};
+use super::gpu_exec::list;
+use super::operator::{GpuOperator, Operator, Role};
+use super::{Plan, column_at};
+use crate::cost::{Kind, Step};
+use crate::error::Error;
+use crate::exec::{JoinBuild, SinkPlan};
+
+pub struct Join {
+    stock: Plan,
+    spec: Arc<Spec>,
+    build: Arc<SinkPlan>,
+    properties: Arc<PlanProperties>,
+    /// The execution that is starting, and how many partitions have yet to take part in it.
+    starting: Mutex<Option<(Execution, usize)>>,
+}
+
+impl Join {
+    /// `stock` is a join whose keys are columns. An error says why the GPU cannot run it.
+    pub fn replacing(stock: &Plan) -> Result<Join, Error> {
+        let spec = Spec::of(stock)?;
+        let sink = Arc::new(JoinBuild { keys: spec.keys[0].clone() });
+        let build = SinkPlan::new(Arc::clone(&spec.inputs[0].schema), &[], None)?.with_sink(sink);
+        Ok(Join::new(Arc::clone(stock), Arc::new(spec), Arc::new(build)))
+    }
+
+    fn new(stock: Plan, spec: Arc<Spec>, build: Arc<SinkPlan>) -> Join {
+        let properties = PlanProperties::new(
+            EquivalenceProperties::new(Arc::clone(&spec.output.schema)),
+            Partitioning::UnknownPartitioning(stock.children()[1].output_partitioning().partition_count()),
+            EmissionType::Both,
+            Boundedness::Bounded,
+        );
+        Join { stock, spec, build, properties: Arc::new(properties), starting: Mutex::default() }
+    }
+
+    fn with(&self, stock: Plan, spec: Arc<Spec>) -> Operator {
+        Arc::new(Join::new(stock, spec, Arc::clone(&self.build)))
+    }
+
+    /// The work on the build side and on the probe side, as the cost model sees it.
+    pub fn steps(&self) -> [Step; 2] {
+        let build = self.build.step();
+        let (input, output) = (self.spec.inputs[1].width(), self.spec.output.width());
+        [build, Step { kind: Kind::Probe, input, output, ..build }]
+    }
+
+    /// The execution that the `driver`'s partition is part of. The operator keeps nothing of it once all
+    /// partitions have it.
+    fn execution(&self, driver: &Driver, build_side: &Input) -> Result<Execution> {
+        let mut starting = self.starting.lock();
+        let (execution, waiting) = match starting.take() {
+            Some(started) => started,
+            None => {
+                let on_cpu = |rows| Ok(Arc::new(CoalescePartitionsExec::new(rows)) as Plan);
+                let collect = Collect { is_output: false, ..Collect::new(&self.build, build_side.plan, on_cpu) };
+                let to_device = Driver { consumer: Some(Consumer::default()), ..driver.clone() };
+                let partitions = self.properties.partitioning.partition_count();
+                (Execution::new(&self.spec, driver, to_device.collect(build_side, collect)?, partitions), partitions)
+            }
+        };
+        *starting = (waiting > 1).then(|| (execution.clone(), waiting - 1));
+        Ok(execution)
+    }
+}
+
+impl GpuOperator for Join {
+    fn name(&self) -> &'static str {
+        if self.spec.keys[0].is_empty() { "GpuNestedLoopJoinExec" } else { "GpuHashJoinExec" }
+    }
+
+    fn role(&self) -> Role<'_> {
+        Role::Join
+    }
+
+    fn stock(&self) -> &Plan {
+        &self.stock
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn with_inputs(&self, inputs: Vec<Plan>) -> Result<Operator> {
+        Ok(self.with(replace_children_if_necessary(Arc::clone(&self.stock), inputs)?, Arc::clone(&self.spec)))
+    }
+
+    fn reset(&self) -> Result<Option<Operator>> {
+        Ok(Some(self.with(Arc::clone(&self.stock), Arc::clone(&self.spec))))
+    }
+
+    fn can_drop_columns(&self) -> bool {
+        true
+    }
+
+    fn with_columns(&self, columns: &[usize]) -> Result<Operator> {
+        Ok(self.with(Arc::clone(&self.stock), Arc::new(self.spec.with_columns(columns)?)))
+    }
+
+    fn statistics(&self, inputs: &[Arc<Statistics>], arguments: &StatisticsArgs) -> Result<Arc<Statistics>> {
+        let rows = self.stock.statistics_from_inputs(inputs, arguments)?.num_rows.to_inexact();
+        Ok(Arc::new(Statistics::new_unknown(&self.spec.output.schema).with_num_rows(rows)))
+    }
+
+    fn details(&self, _: DisplayFormatType) -> Vec<String> {
+        let Spec { join_type, keys, inputs, filter, null_equality, is_null_aware, output, .. } = self.spec.as_ref();
+        let key = |side: usize, i: usize| column_at(&inputs[side].schema, keys[side][i]);
+        let details = [
+            Some(format!("join_type={join_type}")),
+            list("on", (0..keys[0].len()).map(|i| format!("({}, {})", key(0, i), key(1, i)))),
+            filter.as_ref().map(|(filter, _)| format!("filter={}", filter.expression())),
+            list("columns", output.schema.fields().iter().map(|field| field.name())),
+            (*null_equality == NullEquality::NullEqualsNull).then(|| "nulls_match".to_string()),
+            is_null_aware.then(|| "null_aware".to_string()),
+        ];
+        details.into_iter().flatten().collect()
+    }
+
+    fn execute(&self, driver: Driver, inputs: &[Input]) -> Result<BatchStream> {
+        let execution = self.execution(&driver, &inputs[0])?;
+        let consumer = Some(execution.consumer.of_source(driver.partition));
+        let probe_side = (inputs[1].open)(driver.partition, consumer.clone())?;
+        let probe_side = Driver { consumer, ..driver.clone() }.upload(probe_side, &self.spec.inputs[1]);
+        Ok(driver.count_rows(execution.probe(driver.clone(), probe_side)))
+    }
+}

@@ -1,0 +1,191 @@
+//! A join's build side on the device, and the rows that each probe batch gives there.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::{JoinSide, NullEquality};
+use datafusion::physical_plan::joins::utils::ColumnIndex;
+
+use super::spec::{Alone, Spec};
+use crate::algorithms::{Evaluated, JoinTable, Paired, Selection, take};
+use crate::columns::{Column, Table};
+use crate::device::kernels::{Batches, Pairs};
+use crate::device::{Buffer, Stream};
+use crate::error::{Error, Result};
+use crate::exec::DeviceBatch;
+
+/// One step gives at most this many pairs, and a thousandth of the memory limit, unless they are all of
+/// one probe row.
+const MOST_PAIRS: usize = 1 << 23;
+
+pub struct DeviceBuild {
+    spec: Arc<Spec>,
+    pub rows: DeviceBatch,
+    table: JoinTable,
+    /// A bitmap of the build rows that have matched, if any are output alone. Unless the join lists pairs,
+    /// a key's leader stands for all its rows.
+    matched: Option<Buffer<u32>>,
+}
+
+/// What some probe rows come to.
+pub enum Probed {
+    /// Their output, and whether any of their keys is null.
+    Rows(Vec<DeviceBatch>, bool),
+    /// They must be taken in these parts.
+    InParts(Vec<Range<usize>>),
+}
+
+impl DeviceBuild {
+    /// Waits for the device, so that any stream can then use the table.
+    pub fn new(spec: &Arc<Spec>, rows: &DeviceBatch) -> Result<DeviceBuild> {
+        let stream = rows.side_stream()?;
+        let keys = rows.table_on(&stream)?.project(spec.keys[0].iter().copied());
+        let table = JoinTable::build(&stream, &keys, spec.lists_pairs())?;
+        let matched = spec.alone(JoinSide::Left).map(|_| stream.zeros(keys.rows / 32 + 1)).transpose()?;
+        stream.synchronize()?;
+        Ok(DeviceBuild { spec: Arc::clone(spec), rows: rows.clone(), table, matched })
+    }
+
+    /// Joins these `rows` of `batch`. After an error they can be joined again. Waits for the device.
+    pub fn probe(&self, batch: &DeviceBatch, rows: Range<usize>) -> Result<Probed> {
+        let (spec, stream) = (&self.spec, &self.rows.side_stream()?);
+        let (build, probe) = (self.rows.table_on(stream)?, part_of(stream, batch.table_on(stream)?, &rows)?);
+        let keys = probe.project(spec.keys[1].iter().copied());
+        let matches = self.table.probe(stream, &keys, spec.null_equality == NullEquality::NullEqualsNull)?;
+        let (mut build_rows, mut probe_bits, mut output) = (matches.leaders.clone(), matches.bits.clone(), Vec::new());
+
+        if spec.lists_pairs() {
+            let most = MOST_PAIRS.min(stream.memory_limit() >> 10);
+            let pairs = match self.table.pairs(stream, &matches, most)? {
+                Paired::Pairs(pairs) => self.filter(stream, [&build, &probe], pairs)?,
+                Paired::TooMany { ends } => {
+                    let starts = [0].into_iter().chain(ends.clone());
+                    let parts = starts.zip(ends).map(|(start, end)| rows.start + start..rows.start + end);
+                    return Ok(Probed::InParts(parts.collect()));
+                }
+            };
+            if spec.filter.is_some() && spec.alone(JoinSide::Right).is_some() {
+                probe_bits = stream.zeros(probe.rows / 32 + 1)?;
+                stream.mark_rows(&pairs.probe, &probe_bits)?;
+            }
+            build_rows = pairs.build.clone();
+            if spec.gives_pairs() {
+                let is_each_once = self.table.is_unique() && pairs.probe.len() == probe.rows;
+                let left = Selection { table: build, rows: Some(pairs.build) };
+                let right = Selection { table: probe.clone(), rows: Some(pairs.probe).filter(|_| !is_each_once) };
+                output.extend(self.assemble(stream, [Some(left), Some(right)], None)?);
+            }
+        }
+        output.extend(self.alone(stream, JoinSide::Right, probe, &probe_bits, None)?);
+        if let Some(matched) = &self.matched {
+            stream.mark_rows(&build_rows, matched)?;
+            stream.synchronize()?; // Another stream will read the marks.
+        }
+        Ok(Probed::Rows(output, spec.is_null_aware && has_nulls(stream, &keys)?))
+    }
+
+    /// The pairs that meet the join's filter.
+    fn filter(&self, stream: &Stream, sides: [&Table; 2], pairs: Pairs) -> Result<Pairs> {
+        let Some((filter, evaluation)) = self.spec.filter.as_ref().filter(|_| !pairs.build.is_empty()) else {
+            return Ok(pairs);
+        };
+        let numbers = [pairs.build, pairs.probe];
+        let selections = [0, 1].map(|side| Some(Selection { table: sides[side].clone(), rows: Some(numbers[side].clone()) }));
+        let mut gathered = gather(stream, filter.column_indices(), selections)?;
+        let columns = filter.column_indices().iter().filter_map(|it| gathered[side_of(it)?].as_mut()?.next());
+        let numbered = numbers.iter().map(|rows| Column::plain(DataType::UInt32, rows.cast()));
+        let table = Table { rows: numbers[0].len(), columns: columns.chain(numbered).collect() };
+        match evaluation.run(stream, || Ok(table))? {
+            Evaluated::Done(Some(kept)) => Ok(Pairs { build: kept.columns[0].values.cast(), probe: kept.columns[1].values.cast() }),
+            Evaluated::Done(None) => Ok(Pairs { build: stream.alloc(0)?, probe: stream.alloc(0)? }),
+            Evaluated::NeedsHost => Err(Error::Unsupported("only the CPU can tell whether its filter fails".to_string())),
+        }
+    }
+
+    /// The build rows that are output alone, once all probe rows have been joined. With
+    /// `without_null_keys`, those whose key is null are left out. Waits for the device.
+    pub fn finish(&self, without_null_keys: bool) -> Result<Option<DeviceBatch>> {
+        let (Some(mut matched), stream) = (self.matched.clone(), &self.rows.side_stream()?) else { return Ok(None) };
+        let build = self.rows.table_on(stream)?;
+        if !self.spec.lists_pairs() {
+            let leaders = Batches { rows: self.table.leader_of().clone(), batch_rows: build.rows };
+            let of_leaders = std::mem::replace(&mut matched, stream.alloc(leaders.bitmap_stride() / 4)?);
+            stream.gather_bits(&of_leaders, &leaders, &matched)?;
+        }
+        let key = self.spec.keys[0].first().filter(|_| without_null_keys);
+        let allowed = key.and_then(|key| build.columns[*key].validity.clone());
+        self.alone(stream, JoinSide::Left, build, &matched, allowed.as_ref())
+    }
+
+    /// Which build rows have matched on the device. This allocates nothing there.
+    pub fn read_matched(&self) -> Result<Vec<bool>> {
+        let (Some(matched), stream) = (&self.matched, self.rows.side_stream()?) else { return Ok(Vec::new()) };
+        let (bits, mut rows) = (stream.read(matched)?, Vec::from_iter(0..self.rows.rows() as u32));
+        if !self.spec.lists_pairs() {
+            rows = stream.read(self.table.leader_of())?;
+        }
+        Ok(rows.into_iter().map(|row| bits[row as usize / 32] >> (row % 32) & 1 == 1).collect())
+    }
+
+    /// The rows of `table`, which is of this `side`, that are output alone and are `allowed`.
+    fn alone(&self, stream: &Stream, side: JoinSide, table: Table, matched: &Buffer<u32>, allowed: Option<&Buffer<u32>>) -> Result<Option<DeviceBatch>> {
+        let bits = match self.spec.alone(side) {
+            None => return Ok(None),
+            Some(Alone::Matched) => Some(matched.clone()),
+            Some(Alone::Unmatched) => Some(stream.invert_bits(matched, table.rows)?),
+            Some(Alone::All) => None,
+        };
+        let bits = match allowed {
+            Some(_) => Some(stream.intersect_bits([bits.as_ref(), allowed, None], table.rows)?),
+            None => bits,
+        };
+        let rows = bits.map(|bits| stream.index_bits(&bits)).transpose()?.map(|marks| marks.positions);
+        let marks = Column::plain(DataType::Boolean, matched.slice(0..table.rows.div_ceil(32)).cast());
+        let own = Some(Selection { rows: rows.filter(|rows| rows.len() < table.rows), table });
+        self.assemble(stream, if side == JoinSide::Left { [own, None] } else { [None, own] }, Some(marks))
+    }
+
+    /// The output for these rows of each side, unless there are none. A side that is absent gives nulls.
+    fn assemble(&self, stream: &Stream, sides: [Option<Selection>; 2], marks: Option<Column>) -> Result<Option<DeviceBatch>> {
+        let Spec { columns, output, .. } = self.spec.as_ref();
+        let rows = sides.iter().flatten().map(Selection::len).next().unwrap_or(0);
+        if rows == 0 {
+            return Ok(None);
+        }
+        let mut gathered = gather(stream, columns, sides)?;
+        let columns = columns.iter().zip(&output.columns).map(|(column, encoding)| {
+            let own = side_of(column).map_or(marks.clone(), |side| gathered[side].as_mut()?.next());
+            own.map_or_else(|| Column::nulls(stream, encoding.flat_type(), rows), Ok)
+        });
+        DeviceBatch::new(stream, Arc::clone(output), Table { rows, columns: columns.collect::<Result<_>>()? }).map(Some)
+    }
+}
+
+fn side_of(column: &ColumnIndex) -> Option<usize> {
+    [JoinSide::Left, JoinSide::Right].iter().position(|side| *side == column.side)
+}
+
+/// Those of `columns` that each side has, in their order, with its selected rows.
+fn gather(stream: &Stream, columns: &[ColumnIndex], [left, right]: [Option<Selection>; 2]) -> Result<[Option<std::vec::IntoIter<Column>>; 2]> {
+    let of = |side: usize, Selection { table, rows }| {
+        let own = columns.iter().filter(|it| side_of(it) == Some(side)).map(|it| it.index);
+        Selection { table: table.project(own), rows }.into_table(stream).map(|it| it.columns.into_iter())
+    };
+    Ok([left.map(|it| of(0, it)).transpose()?, right.map(|it| of(1, it)).transpose()?])
+}
+
+fn part_of(stream: &Stream, table: Table, rows: &Range<usize>) -> Result<Table> {
+    if rows.len() == table.rows {
+        return Ok(table);
+    }
+    let skipped = rows.start % Table::CUT_ROWS;
+    let around = Selection { table: table.slice(rows.start - skipped..rows.end), rows: None };
+    take(stream, &around.table, &around.rows(stream)?.slice(skipped..skipped + rows.len()))
+}
+
+/// Whether the one column of `key` has a null. Waits for the device.
+fn has_nulls(stream: &Stream, key: &Table) -> Result<bool> {
+    let Some(validity) = &key.columns[0].validity else { return Ok(false) };
+    Ok(!stream.index_bits(&stream.invert_bits(validity, key.rows)?)?.positions.is_empty())
+}

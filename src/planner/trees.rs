@@ -1,0 +1,109 @@
+//! A subtree with joins is placed as a whole, since its rows would cross the link only at its leaves and
+//! at its root.
+//!
+//! The sizes of its scans are known, and decoding them is most of the work on either processor. So rough
+//! guesses serve for the rows between its operators.
+
+use std::sync::Arc;
+
+use datafusion::error::Result;
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::union::UnionExec;
+
+use super::chains::{input_of, step_of};
+use super::placement::{Choice, Placer};
+use super::size::Size;
+use super::{Plan, joins, scans};
+use crate::cost::{Reading, Step, Workload};
+use crate::operators::{StockScan, is_stock_join};
+
+/// The shares of their rows that a filter and a GROUP BY are assumed to keep.
+const KEPT_BY_A_FILTER: f64 = 0.3;
+const KEPT_BY_GROUPS: f64 = 0.01;
+
+/// The work of the operators that the GPU supports, from one of them down to its leaves.
+#[derive(Default)]
+pub struct Tree {
+    /// Its stock joins, sorts, windows and groups.
+    members: Vec<Plan>,
+    workloads: Vec<Workload>,
+    readings: Vec<Reading>,
+}
+
+/// The rows that an operator would give.
+#[derive(Clone, Copy)]
+struct Flow {
+    rows: f64,
+    is_on_device: bool,
+}
+
+impl Tree {
+    /// The tree from `root` down and the choice for it, if it has a join.
+    pub fn judge(root: &Plan, placer: &Placer) -> Result<Option<(Tree, Choice)>> {
+        if !(is_stock_join(root) || input_of(root).is_some()) || !reaches_join(root) {
+            return Ok(None);
+        }
+        let mut tree = Tree::default();
+        tree.add(root, placer)?;
+        let Some(top) = tree.workloads.last_mut().filter(|_| tree.members.iter().any(is_stock_join)) else {
+            return Ok(None);
+        };
+        top.ends_on_device = false;
+        let choice = placer.judge_tree(&tree.workloads, &tree.readings, root)?;
+        Ok(Some((tree, choice)))
+    }
+
+    pub fn holds(&self, plan: &Plan) -> bool {
+        self.members.iter().any(|member| Arc::ptr_eq(member, plan))
+    }
+
+    fn add(&mut self, plan: &Plan, placer: &Placer) -> Result<Flow> {
+        if is_stock_join(plan)
+            && let Ok(join) = joins::compile(plan)?
+        {
+            let ([build, probe], inputs) = (join.steps(), plan.children());
+            let (left, right) = (self.add(inputs[0], placer)?, self.add(inputs[1], placer)?);
+            let probes = if probe.keys.count > 0.0 { right.rows } else { left.rows * right.rows };
+            self.push(plan, build, left, placer);
+            let kept = probes.max(left.rows) / right.rows.max(1.0);
+            return Ok(self.push(plan, Step { kept, ..probe }, right, placer));
+        }
+        if let (Some(input), Some(step)) = (input_of(plan), step_of(plan)?) {
+            let kept = if step.keys.count > 0.0 { step.kept.max(KEPT_BY_GROUPS) } else { step.kept };
+            let flow = self.add(&input, placer)?;
+            return Ok(self.push(plan, Step { kept, ..step }, flow, placer));
+        }
+        if is_link(plan) {
+            let flows = plan.children().into_iter().map(|input| self.add(input, placer)).collect::<Result<Vec<_>>>()?;
+            let kept = if plan.is::<FilterExec>() { KEPT_BY_A_FILTER } else { 1.0 };
+            let rows = kept * flows.iter().map(|flow| flow.rows).sum::<f64>();
+            return Ok(Flow { rows, is_on_device: flows.iter().any(|flow| flow.is_on_device) });
+        }
+        let values = StockScan::of(plan).map(|stock| scans::values_for_gpu(&stock, plan)).transpose()?.flatten();
+        self.readings.extend(values.map(scans::reading_of));
+        Ok(Flow { rows: Size::of(plan)?.estimate.unwrap_or(0) as f64, is_on_device: values.is_some() })
+    }
+
+    fn push(&mut self, plan: &Plan, step: Step, input: Flow, placer: &Placer) -> Flow {
+        let partitions = placer.config.execution.target_partitions as f64;
+        self.members.push(Arc::clone(plan));
+        self.workloads.push(Workload {
+            sources: partitions,
+            partitions,
+            starts_on_device: input.is_on_device,
+            ends_on_device: true,
+            ..Workload::of(vec![step], input.rows)
+        });
+        Flow { rows: step.rows_out(input.rows), is_on_device: true }
+    }
+}
+
+fn is_link(plan: &Plan) -> bool {
+    plan.is::<ProjectionExec>() || plan.is::<FilterExec>() || plan.is::<UnionExec>()
+}
+
+fn reaches_join(plan: &Plan) -> bool {
+    let below_link = || is_link(plan) && plan.children().into_iter().any(reaches_join);
+    is_stock_join(plan) || input_of(plan).is_some_and(|input| reaches_join(&input)) || below_link()
+}
