@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{AsArray, Float64Array, Int64Array, RecordBatch};
+use datafusion::arrow::array::{ArrayRef, AsArray, Float64Array, Int64Array, RecordBatch};
 use datafusion::arrow::datatypes::{DataType, Int64Type};
 
 use crate::support::emulator::isolated;
@@ -135,7 +135,8 @@ fn ledger(rows: usize, groups: usize) -> (RecordBatch, BTreeMap<i64, [i64; 2]>) 
         (*count, *sum) = (*count + 1, *sum + value);
     }
     let floats = Float64Array::from_iter_values(values.iter().map(|value| 1e9 / *value as f64));
-    let [keys, values] = [keys, values].map(|column| Arc::new(Int64Array::from(column)) as _);
+    let [keys, values] =
+        [keys, values].map(|column| Arc::new(Int64Array::from(column)) as ArrayRef);
     (
         RecordBatch::try_from_iter([("k", keys), ("n", values), ("x", Arc::new(floats))]).unwrap(),
         totals,

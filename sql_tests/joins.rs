@@ -21,17 +21,26 @@ fn random_rows(random: &mut Random) -> Vec<Row> {
     let (rows, keys) = (random.pick(&[0, 1, 40, 40, 300]), random.pick(&[1, 8, 60, 0]));
     let (null_odds, is_skewed) = (random.pick(&[usize::MAX, 10]), random.pick(&[false, true]));
     let row = |id: usize| {
-        let key = if keys == 0 { id } else { random.below(keys) * random.below(2).max(usize::from(!is_skewed)) };
-        let [key, value] = [key, random.below(10)].map(|it| (random.below(null_odds) > 0).then_some(it as i64));
+        let key = if keys == 0 {
+            id
+        } else {
+            random.below(keys) * random.below(2).max(usize::from(!is_skewed))
+        };
+        let [key, value] =
+            [key, random.below(10)].map(|it| (random.below(null_odds) > 0).then_some(it as i64));
         [Some(id as i64), key, value]
     };
     (0..rows).map(row).collect()
 }
 
 fn register(session: &Session, name: &str, rows: &[Row], random: &mut Random) {
-    let column = |i: usize| Arc::new(Int64Array::from_iter(rows.iter().map(|row| row[i]))) as ArrayRef;
+    let column =
+        |i: usize| Arc::new(Int64Array::from_iter(rows.iter().map(|row| row[i]))) as ArrayRef;
     let columns = [("id", column(0), true), ("k", column(1), true), ("v", column(2), true)];
-    session.register(name, random.partitions(&RecordBatch::try_from_iter_with_nullable(columns).unwrap()));
+    session.register(
+        name,
+        random.partitions(&RecordBatch::try_from_iter_with_nullable(columns).unwrap()),
+    );
 }
 
 fn integers(ran: &Ran) -> Vec<[Option<i64>; 2]> {
@@ -46,7 +55,10 @@ fn integers(ran: &Ran) -> Vec<[Option<i64>; 2]> {
 
 fn joined_on_the_gpu(ran: &Ran) -> bool {
     let text = ran.text();
-    ran.used_the_gpu() && text.contains("JoinExec") && !text.contains(" HashJoinExec") && !text.contains(" NestedLoop")
+    ran.used_the_gpu()
+        && text.contains("JoinExec")
+        && !text.contains(" HashJoinExec")
+        && !text.contains(" NestedLoop")
 }
 
 /// Each condition as SQL, and as a function of two rows.
@@ -55,19 +67,23 @@ const CONDITIONS: [(&str, fn(&Row, &Row) -> bool); 6] = [
     ("(a.k IS NOT DISTINCT FROM b.k)", |a, b| a[1] == b[1]),
     ("a.k = b.k AND a.v = b.v", |a, b| a[1].is_some() && a[2].is_some() && a[1..] == b[1..]),
     ("a.k + 1 = b.k * 2", |a, b| a[1].zip(b[1]).is_some_and(|(a, b)| a + 1 == b * 2)),
-    ("a.k = b.k AND a.v < b.v", |a, b| a[1].is_some() && a[1] == b[1] && a[2].is_some() && a[2] < b[2]),
+    ("a.k = b.k AND a.v < b.v", |a, b| {
+        a[1].is_some() && a[1] == b[1] && a[2].is_some() && a[2] < b[2]
+    }),
     ("a.v > b.v + 7", |a, b| a[2].zip(b[2]).is_some_and(|(a, b)| a > b + 7)),
 ];
 
 /// A query of two columns, and its rows by nested loops.
 fn random_join(random: &mut Random, a: &[Row], b: &[Row]) -> (String, Vec<[Option<i64>; 2]>) {
     let (on, holds) = random.pick(&CONDITIONS);
-    let pairs = a.iter().flat_map(|x| b.iter().filter(move |y| holds(x, y)).map(move |y| [x[0], y[0]]));
+    let pairs =
+        a.iter().flat_map(|x| b.iter().filter(move |y| holds(x, y)).map(move |y| [x[0], y[0]]));
     let has_match = |x: &Row| b.iter().any(|y| holds(x, y));
     let lone_left = a.iter().filter(|x| !has_match(x)).map(|x| [x[0], None]);
     let lone_right = b.iter().filter(|y| !a.iter().any(|x| holds(x, y))).map(|y| [None, y[0]]);
     let join = |kind| format!("SELECT a.id, b.id FROM a {kind} JOIN b ON {on}");
-    let those = |test: &dyn Fn(&Row) -> bool| a.iter().filter(|x| test(x)).map(|x| [x[0], x[2]]).collect();
+    let those =
+        |test: &dyn Fn(&Row) -> bool| a.iter().filter(|x| test(x)).map(|x| [x[0], x[2]]).collect();
     let with = |condition: String| format!("SELECT id, v FROM a WHERE {condition}");
     let exists = format!("EXISTS (SELECT 1 FROM b WHERE {on})");
     let (sql, mut rows): (_, Vec<_>) = match random.below(8) {
@@ -77,7 +93,10 @@ fn random_join(random: &mut Random, a: &[Row], b: &[Row]) -> (String, Vec<[Optio
         3 => (join("FULL"), pairs.chain(lone_left).chain(lone_right).collect()),
         4 => (with(exists), those(&has_match)),
         5 => (with(format!("NOT {exists}")), those(&|x| !has_match(x))),
-        6 => (with(format!("id % 3 = 0 OR {exists}")), those(&|x| x[0].unwrap() % 3 == 0 || has_match(x))),
+        6 => (
+            with(format!("id % 3 = 0 OR {exists}")),
+            those(&|x| x[0].unwrap() % 3 == 0 || has_match(x)),
+        ),
         _ => {
             let differs = |x: &Row| b.iter().all(|y| x[1].zip(y[1]).is_some_and(|(x, y)| x != y));
             (with("k NOT IN (SELECT k FROM b)".to_string()), those(&differs))
@@ -91,7 +110,8 @@ fn random_join(random: &mut Random, a: &[Row], b: &[Row]) -> (String, Vec<[Optio
 async fn agree_with_nested_loops(seed: u64, cases: usize, options: &[(&str, &str)]) -> usize {
     let (mut random, mut on_gpu) = (Random::new(seed), 0);
     for _ in 0..cases {
-        let (session, [a, b]) = (Session::with(options), [(); 2].map(|()| random_rows(&mut random)));
+        let (session, [a, b]) =
+            (Session::with(options), [(); 2].map(|()| random_rows(&mut random)));
         register(&session, "a", &a, &mut random);
         register(&session, "b", &b, &mut random);
         let (sql, expected) = random_join(&mut random, &a, &b);
@@ -137,19 +157,28 @@ async fn every_flat_type_is_a_key_and_is_filled_with_nulls() {
 
 #[test]
 fn a_frequent_key_comes_in_bounded_batches_in_the_order_of_its_rows() {
-    isolated("joins::a_frequent_key_comes_in_bounded_batches_in_the_order_of_its_rows", &[], async {
-        let session = Session::with(&[("gpu.placement", "always"), ("gpu.memory_limit", "1M")]);
-        session.set("datafusion.execution.target_partitions", 1);
-        for (name, rows) in [("a", 300), ("b", 500)] {
-            session.register(name, vec![vec![ledger_table(rows, 9, |_| 7)]]);
-        }
-        let ran = session.run_on_gpu("SELECT b.id * 300 + a.id FROM a JOIN b ON a.k = b.k").await;
-        assert_same(&ran.ids(), &Vec::from_iter(0..150_000), "the pairs");
-        assert_eq!(session.run_on_gpu("SELECT count(*) FROM a, b WHERE a.id + b.id >= 0").await.ids(), [150_000]);
-    });
+    isolated(
+        "joins::a_frequent_key_comes_in_bounded_batches_in_the_order_of_its_rows",
+        &[],
+        async {
+            let session = Session::with(&[("gpu.placement", "always"), ("gpu.memory_limit", "1M")]);
+            session.set("datafusion.execution.target_partitions", 1);
+            for (name, rows) in [("a", 300), ("b", 500)] {
+                session.register(name, vec![vec![ledger_table(rows, 9, |_| 7)]]);
+            }
+            let ran =
+                session.run_on_gpu("SELECT b.id * 300 + a.id FROM a JOIN b ON a.k = b.k").await;
+            assert_same(&ran.ids(), &Vec::from_iter(0..150_000), "the pairs");
+            assert_eq!(
+                session.run_on_gpu("SELECT count(*) FROM a, b WHERE a.id + b.id >= 0").await.ids(),
+                [150_000]
+            );
+        },
+    );
 }
 
-const WHOLE_QUERY: &str = "SELECT max(b.s), count(*) AS n, a.k % 10 AS d FROM t a JOIN t b ON a.k = b.id
+const WHOLE_QUERY: &str =
+    "SELECT max(b.s), count(*) AS n, a.k % 10 AS d FROM t a JOIN t b ON a.k = b.id
     WHERE a.id % 3 > 0 AND b.k NOT IN (SELECT id * 5 FROM t) GROUP BY d ORDER BY n, d";
 
 async fn from_parquet(session: &Session) -> Folder {

@@ -21,7 +21,9 @@ pub struct JoinTable {
 pub enum Paired {
     Pairs(Pairs),
     /// The pairs are too many. The rows up to each of these ends, in turn, have few enough, or are one.
-    TooMany { ends: Vec<usize> },
+    TooMany {
+        ends: Vec<usize>,
+    },
 }
 
 impl JoinTable {
@@ -30,7 +32,8 @@ impl JoinTable {
         let key = key_of(keys);
         let grouping = stream.find_groups(&key, None)?;
         let has_repeats = grouping.leaders.positions.len() < keys.rows;
-        let ranges = (has_repeats && lists_pairs).then(|| ranges_of(stream, &grouping)).transpose()?;
+        let ranges =
+            (has_repeats && lists_pairs).then(|| ranges_of(stream, &grouping)).transpose()?;
         Ok(JoinTable { key, grouping, ranges })
     }
 
@@ -56,16 +59,24 @@ impl JoinTable {
                 return Ok(Paired::Pairs(Pairs { build: matches.leaders.clone(), probe }));
             }
             let build = stream.alloc::<u32>(probe.len())?;
-            stream.gather_values(&matches.leaders.cast(), size_of::<u32>(), &probe, &build.cast())?;
+            stream.gather_values(
+                &matches.leaders.cast(),
+                size_of::<u32>(),
+                &probe,
+                &build.cast(),
+            )?;
             return Ok(Paired::Pairs(Pairs { build, probe }));
         };
         let (offsets, pairs) = stream.count_pairs(matches, &self.grouping, ranges)?;
         if pairs <= most || matches.leaders.len() == 1 {
-            return stream.list_pairs(matches, &self.grouping, ranges, (&offsets, pairs)).map(Paired::Pairs);
+            return stream
+                .list_pairs(matches, &self.grouping, ranges, (&offsets, pairs))
+                .map(Paired::Pairs);
         }
         let offsets = stream.read(&offsets)?;
         let end_after = |start: &usize| {
-            let fitting = offsets.partition_point(|offset| *offset <= offsets[*start] + most as u64) - 1;
+            let fitting =
+                offsets.partition_point(|offset| *offset <= offsets[*start] + most as u64) - 1;
             (start + 1 < offsets.len()).then_some(fitting.max(start + 1))
         };
         Ok(Paired::TooMany { ends: std::iter::successors(end_after(&0), end_after).collect() })
@@ -75,7 +86,10 @@ impl JoinTable {
 fn ranges_of(stream: &Stream, grouping: &Grouping) -> Result<KeyRanges> {
     let rows = grouping.leader_of.len();
     // The sort uses its input as scratch space, so it gets a copy.
-    let copy = stream.concat_values(&[Piece { source: Some(&grouping.leader_of.cast()), rows, heap_start: 0 }], size_of::<u32>())?;
+    let copy = stream.concat_values(
+        &[Piece { source: Some(&grouping.leader_of.cast()), rows, heap_start: 0 }],
+        size_of::<u32>(),
+    )?;
     let leaders = Words::narrow(copy.cast(), rows.ilog2() + 1);
     let (sorted, heads) = (radix_sort(stream, leaders, None)?, stream.zeros(rows / 32 + 1)?);
     stream.mark_heads(&sorted.words, &heads)?;

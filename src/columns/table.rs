@@ -80,7 +80,8 @@ impl Column {
     /// A column of `rows` nulls of a flat type.
     pub fn nulls(stream: &Stream, data_type: DataType, rows: usize) -> Result<Column> {
         let (layout, bitmap_bytes) = (Layout::of_flat(&data_type), 4 * rows.div_ceil(32));
-        let bytes = if layout == Layout::Bits { bitmap_bytes } else { rows * layout.decoded_width() };
+        let bytes =
+            if layout == Layout::Bits { bitmap_bytes } else { rows * layout.decoded_width() };
         let zeros = stream.zeros::<u8>(bytes.max(bitmap_bytes))?;
         let validity = (data_type != DataType::Null).then(|| zeros.slice(0..bitmap_bytes).cast());
         let heap = is_text(&data_type).then(|| zeros.slice(0..0));

@@ -28,7 +28,8 @@ impl Machine {
     pub fn estimate_tree(&self, workloads: &[Workload], readings: &[Reading]) -> Estimate {
         let open = Machine { has_context: true, ..self.clone() };
         let mut tree = Estimate { rows: 0.0, gpu: self.context(), cpu: 0.0 };
-        for Estimate { rows, gpu, cpu } in workloads.iter().map(|workload| open.estimate(workload)) {
+        for Estimate { rows, gpu, cpu } in workloads.iter().map(|workload| open.estimate(workload))
+        {
             tree = Estimate { rows: tree.rows.max(rows), gpu: tree.gpu + gpu, cpu: tree.cpu + cpu };
         }
         for reading in readings {

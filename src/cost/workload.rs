@@ -141,7 +141,9 @@ impl Workload {
         let each = self.stages().map(|(step, rows)| {
             let (input, sorting) = (step.input.bytes, SORTING_BYTES);
             match step.kind {
-                Kind::Sort | Kind::Build | Kind::Search { .. } => rows * (input + input.max(sorting)),
+                Kind::Sort | Kind::Build | Kind::Search { .. } => {
+                    rows * (input + input.max(sorting))
+                }
                 Kind::TopK(limit) => rows.min(4.0 * limit) * (2.0 * input + sorting),
                 Kind::Aggregate { .. } => 4.0 * step.rows_out(rows) * (3.0 * input + sorting),
                 _ => rows * (2.0 * input + step.output.bytes.max(sorting)),

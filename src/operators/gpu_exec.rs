@@ -126,8 +126,7 @@ impl fmt::Debug for GpuExec {
 impl DisplayAs for GpuExec {
     fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
         let mut details = self.operator.details(format);
-        let decision =
-            self.settings.decision.as_ref().filter(|_| self.is_sink());
+        let decision = self.settings.decision.as_ref().filter(|_| self.is_sink());
         details.extend(decision.map(ToString::to_string));
         details.extend(
             self.status.moved_to_cpu.get().map(|reason| format!("moved_to_cpu=[{reason}]")),

@@ -35,7 +35,8 @@ fn on_columns(join: &HashJoinExec) -> Result<Plan> {
         JoinSide::None => true,
     };
     let original: Vec<_> = (0..all.len()).filter(is_original).collect();
-    let picked = join.projection.as_ref().map(|picked| picked.iter().map(|at| original[*at]).collect());
+    let picked =
+        join.projection.as_ref().map(|picked| picked.iter().map(|at| original[*at]).collect());
     let join = join.builder().reset_state().with_new_children(vec![left, right])?;
     join.with_on(left_keys.into_iter().zip(right_keys).collect())
         .with_projection(Some(picked.unwrap_or(original)))
@@ -49,7 +50,8 @@ fn with_key_columns(input: &Plan, mut keys: Vec<Expr>) -> Result<(Plan, Vec<Expr
     if keys.iter().all(|key| key.is::<Column>()) {
         return Ok((Arc::clone(input), keys));
     }
-    let mut columns = Vec::from_iter(columns_of(input).into_iter().map(|(it, field)| (it, field.name().clone())));
+    let mut columns =
+        Vec::from_iter(columns_of(input).into_iter().map(|(it, field)| (it, field.name().clone())));
     for key in keys.iter_mut().filter(|key| !key.is::<Column>()) {
         let (name, index) = (key.to_string(), columns.len());
         columns.push((std::mem::replace(key, Arc::new(Column::new(&name, index))), name));

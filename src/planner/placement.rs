@@ -106,14 +106,27 @@ impl Placer<'_> {
     }
 
     /// Where a tree of operators runs, whose top one is `root`.
-    pub fn judge_tree(&self, workloads: &[Workload], readings: &[Reading], root: &Plan) -> Result<Choice> {
+    pub fn judge_tree(
+        &self,
+        workloads: &[Workload],
+        readings: &[Reading],
+        root: &Plan,
+    ) -> Result<Choice> {
         let weigh = || -> Result<Choice> {
             let machine = self.settings().machine()?.alone();
             let estimate = machine.estimate_tree(workloads, readings);
             if estimate.favours_gpu() {
-                return Ok(Choice::Gpu(Settings { decision: Some(Decision::Gpu(estimate)), ..self.settings() }));
+                return Ok(Choice::Gpu(Settings {
+                    decision: Some(Decision::Gpu(estimate)),
+                    ..self.settings()
+                }));
             }
-            note_loss(&self.settings(), machine.warm().estimate_tree(workloads, readings), estimate.gpu, || 0.0);
+            note_loss(
+                &self.settings(),
+                machine.warm().estimate_tree(workloads, readings),
+                estimate.gpu,
+                || 0.0,
+            );
             Ok(Choice::Cpu { reason: estimate.as_objection(&machine), outrun: None })
         };
         let was_informed = device::has_started();
@@ -129,7 +142,8 @@ impl Placer<'_> {
 
     /// Where work on `input` runs that is not weighed.
     pub fn unweighed(&self, input: &Plan) -> Choice {
-        self.objection(input).map_or_else(|| Choice::Gpu(self.settings()), |reason| self.against(&reason))
+        self.objection(input)
+            .map_or_else(|| Choice::Gpu(self.settings()), |reason| self.against(&reason))
     }
 
     fn against(&self, reason: &Error) -> Choice {

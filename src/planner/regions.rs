@@ -45,13 +45,17 @@ fn branches(plan: &Plan) -> usize {
 pub fn grow(plan: Plan, policy: ScanPolicy) -> Result<Plan> {
     let visit = |plan: Plan| {
         let Some(sink) = GpuExec::sink(&plan) else { return Ok(Transformed::no(plan)) };
-        let policy = ScanPolicy { scans: plan.children().into_iter().map(branches).sum(), ..policy };
+        let policy =
+            ScanPolicy { scans: plan.children().into_iter().map(branches).sum(), ..policy };
         let region = Region { settings: &sink.settings, policy };
         let extend = |input| match sink.role() {
-            Role::Sink { takes_device_batches: false, .. } => {
-                Ok(edge(input, format!("feeds the GPU, which cannot compute what {} needs", plan.name())))
+            Role::Sink { takes_device_batches: false, .. } => Ok(edge(
+                input,
+                format!("feeds the GPU, which cannot compute what {} needs", plan.name()),
+            )),
+            _ => {
+                region.extend(input, GpuExec::parts(&plan).and_then(|(sort, _)| Sort::top_k(sort)))
             }
-            _ => region.extend(input, GpuExec::parts(&plan).and_then(|(sort, _)| Sort::top_k(sort))),
         };
         let inputs = plan.children().into_iter().map(extend).collect::<Result<_>>()?;
         replace_children_if_necessary(plan, inputs).map(Transformed::yes)

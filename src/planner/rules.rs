@@ -21,11 +21,14 @@ use super::chains::Chain;
 use super::placement::{Choice, Placer};
 use super::trees::Tree;
 use super::{
-    Candidate, GpuOptions, Placement, Plan, array_sorts, bfs, groups, joins, past, regions, sorts, windows,
+    Candidate, GpuOptions, Placement, Plan, array_sorts, bfs, groups, joins, past, regions, sorts,
+    windows,
 };
 use crate::corrections::correct_cpu_sorts;
 use crate::cost::{Kind, Step, Workload};
-use crate::operators::{Decision, GpuExec, OnCpuExec, ScanPolicy, Segments, Settings, Sort, is_stock_join};
+use crate::operators::{
+    Decision, GpuExec, OnCpuExec, ScanPolicy, Segments, Settings, Sort, is_stock_join,
+};
 
 /// A stock window that streams has so many rows out before a GPU window has its first.
 const SHORT_LIMIT: usize = 100_000;
@@ -63,7 +66,8 @@ impl PhysicalOptimizerRule for GpuRule {
             );
         };
         let placer = Placer { options, config };
-        let mut pass = Pass { rule: *self, placer, path: Vec::new(), chain: None, trees: Vec::new() };
+        let mut pass =
+            Pass { rule: *self, placer, path: Vec::new(), chain: None, trees: Vec::new() };
         match (self, options.placement) {
             (GpuRule::Early, Placement::Never) => Ok(plan),
             (GpuRule::Early, _) => plan.rewrite(&mut pass).data(),
@@ -99,7 +103,10 @@ impl TreeNodeRewriter for Pass<'_> {
         let sort = merge.map(|merge| sorts::of_union(merge, &self.placer)).transpose()?.flatten();
         let visited = sort.map_or(Transformed::no(plan), Transformed::yes);
         self.path.push(Arc::clone(&visited.data));
-        if matches!(self.rule, GpuRule::Early) && self.placer.is_auto() && self.tree_choice().is_none() {
+        if matches!(self.rule, GpuRule::Early)
+            && self.placer.is_auto()
+            && self.tree_choice().is_none()
+        {
             self.trees.extend(Tree::judge(&visited.data, &self.placer)?);
         }
         Ok(visited)
@@ -149,7 +156,11 @@ impl Pass<'_> {
 
     /// A join that stays on the CPU is no error under `require`. The late pass notes why it did.
     fn place_join(&self, plan: &Plan) -> Result<Option<Plan>> {
-        let choice = if self.placer.is_auto() { self.tree_choice().cloned() } else { Some(self.placer.unweighed(plan)) };
+        let choice = if self.placer.is_auto() {
+            self.tree_choice().cloned()
+        } else {
+            Some(self.placer.unweighed(plan))
+        };
         let Some(Choice::Gpu(settings)) = choice else { return Ok(None) };
         let settings = Settings { required: false, ..settings };
         Ok(joins::compile(plan)?.ok().map(|join| GpuExec::plan(join, settings)))
@@ -158,8 +169,13 @@ impl Pass<'_> {
     fn why_join_is_left(&self, plan: &Plan) -> Result<String> {
         Ok(match (joins::compile(plan)?, self.placer.is_auto()) {
             (Err(reason), _) => reason,
-            (Ok(_), true) => "the GPU would gain nothing on these joins and the operators around them".to_string(),
-            (Ok(_), false) => self.placer.objection(plan).map_or(PLANNED_LATE.to_string(), |it| it.to_string()),
+            (Ok(_), true) => {
+                "the GPU would gain nothing on these joins and the operators around them"
+                    .to_string()
+            }
+            (Ok(_), false) => {
+                self.placer.objection(plan).map_or(PLANNED_LATE.to_string(), |it| it.to_string())
+            }
         })
     }
 

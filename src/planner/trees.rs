@@ -46,7 +46,9 @@ impl Tree {
         }
         let mut tree = Tree::default();
         tree.add(root, placer)?;
-        let Some(top) = tree.workloads.last_mut().filter(|_| tree.members.iter().any(is_stock_join)) else {
+        let Some(top) =
+            tree.workloads.last_mut().filter(|_| tree.members.iter().any(is_stock_join))
+        else {
             return Ok(None);
         };
         top.ends_on_device = false;
@@ -70,19 +72,30 @@ impl Tree {
             return Ok(self.push(plan, Step { kept, ..probe }, right, placer));
         }
         if let (Some(input), Some(step)) = (input_of(plan), step_of(plan)?) {
-            let kept = if step.keys.count > 0.0 { step.kept.max(KEPT_BY_GROUPS) } else { step.kept };
+            let kept =
+                if step.keys.count > 0.0 { step.kept.max(KEPT_BY_GROUPS) } else { step.kept };
             let flow = self.add(&input, placer)?;
             return Ok(self.push(plan, Step { kept, ..step }, flow, placer));
         }
         if is_link(plan) {
-            let flows = plan.children().into_iter().map(|input| self.add(input, placer)).collect::<Result<Vec<_>>>()?;
+            let flows = plan
+                .children()
+                .into_iter()
+                .map(|input| self.add(input, placer))
+                .collect::<Result<Vec<_>>>()?;
             let kept = if plan.is::<FilterExec>() { KEPT_BY_A_FILTER } else { 1.0 };
             let rows = kept * flows.iter().map(|flow| flow.rows).sum::<f64>();
             return Ok(Flow { rows, is_on_device: flows.iter().any(|flow| flow.is_on_device) });
         }
-        let values = StockScan::of(plan).map(|stock| scans::values_for_gpu(&stock, plan)).transpose()?.flatten();
+        let values = StockScan::of(plan)
+            .map(|stock| scans::values_for_gpu(&stock, plan))
+            .transpose()?
+            .flatten();
         self.readings.extend(values.map(scans::reading_of));
-        Ok(Flow { rows: Size::of(plan)?.estimate.unwrap_or(0) as f64, is_on_device: values.is_some() })
+        Ok(Flow {
+            rows: Size::of(plan)?.estimate.unwrap_or(0) as f64,
+            is_on_device: values.is_some(),
+        })
     }
 
     fn push(&mut self, plan: &Plan, step: Step, input: Flow, placer: &Placer) -> Flow {

@@ -1384,6 +1384,49 @@ pub const find_leaders: Kernel<
 > = Kernel::named("find_leaders");
 pub const number_groups: Kernel<fn(rows: u32, marked: Marks, leaders: Address)> =
     Kernel::named("number_groups");
+pub const find_matches: Kernel<
+    fn(
+        build: KeyColumns,
+        probe: KeyColumns,
+        rows: u32,
+        table: HashTable,
+        nulls_match: u32,
+        leaders: Address,
+        has_match: Address,
+    ),
+> = Kernel::named("find_matches");
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
+pub struct KeyRanges {
+    pub leaders: Marks,
+    pub starts: Address,
+    pub rows: Address,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of KeyRanges"][::std::mem::size_of::<KeyRanges>() - 40usize];
+    ["Alignment of KeyRanges"][::std::mem::align_of::<KeyRanges>() - 8usize];
+    ["Offset of field: KeyRanges::leaders"][::std::mem::offset_of!(KeyRanges, leaders) - 0usize];
+    ["Offset of field: KeyRanges::starts"][::std::mem::offset_of!(KeyRanges, starts) - 24usize];
+    ["Offset of field: KeyRanges::rows"][::std::mem::offset_of!(KeyRanges, rows) - 32usize];
+};
+pub const count_pairs: Kernel<fn(rows: u32, leaders: Address, ranges: KeyRanges, counts: Address)> =
+    Kernel::named("count_pairs");
+pub const list_pairs: Kernel<
+    fn(
+        pairs: u32,
+        rows: u32,
+        offsets: Address,
+        leaders: Address,
+        ranges: KeyRanges,
+        build_rows: Address,
+        probe_rows: Address,
+    ),
+> = Kernel::named("list_pairs");
+pub const mark_rows: Kernel<fn(count: u32, rows: Address, bits: Address)> =
+    Kernel::named("mark_rows");
+pub const invert_bits: Kernel<fn(bits: Address, length: u32, out: Address)> =
+    Kernel::named("invert_bits");
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Immutable, IntoBytes, FromBytes)]
 pub struct LimbRange {

@@ -23,7 +23,11 @@ impl KeyRanges {
     fn raw(&self, stream: &Stream, Grouping { leaders, .. }: &Grouping) -> abi::KeyRanges {
         assert_eq!(self.starts.len(), leaders.positions.len() + 1, "each key has a range");
         let leaders = stream.raw_marks(Some(leaders), self.rows.len());
-        abi::KeyRanges { leaders, starts: stream.address(&self.starts), rows: stream.address(&self.rows) }
+        abi::KeyRanges {
+            leaders,
+            starts: stream.address(&self.starts),
+            rows: stream.address(&self.rows),
+        }
     }
 }
 
@@ -35,37 +39,95 @@ pub struct Pairs {
 
 impl Stream {
     /// Looks up each of `probe` among the `build` keys, of which `grouping` was found.
-    pub fn find_matches(&self, (build, grouping): (&KeyColumns, &Grouping), probe: &KeyColumns, nulls_match: bool) -> Result<Matches> {
-        let shapes = |key: &KeyColumns| Vec::from_iter(key.columns.iter().map(|it| (it.layout, it.width)));
+    pub fn find_matches(
+        &self,
+        (build, grouping): (&KeyColumns, &Grouping),
+        probe: &KeyColumns,
+        nulls_match: bool,
+    ) -> Result<Matches> {
+        let shapes =
+            |key: &KeyColumns| Vec::from_iter(key.columns.iter().map(|it| (it.layout, it.width)));
         assert!(shapes(build) == shapes(probe), "the two sides have keys of the same types");
-        let matches = Matches { leaders: self.alloc(probe.rows)?, bits: self.alloc(probe.rows / 32 + 1)? };
+        let matches =
+            Matches { leaders: self.alloc(probe.rows)?, bits: self.alloc(probe.rows / 32 + 1)? };
         let (grid, rows) = (Grid::threads(probe.rows + 1), count(probe.rows));
         let table = raw_table(self, &grouping.slots, build.rows);
-        let (build, probe, nulls_match) = (build.raw(self), probe.raw(self), u32::from(nulls_match));
+        let (build, probe, nulls_match) =
+            (build.raw(self), probe.raw(self), u32::from(nulls_match));
         let (leaders, bits) = (self.address(&matches.leaders), self.address(&matches.bits));
         // SAFETY: the table holds build rows, and each probe row has a leader and a bit, as has the end.
-        unsafe { launch!(self, abi::find_matches, grid, build, probe, rows, table, nulls_match, leaders, bits)? };
+        unsafe {
+            launch!(
+                self,
+                abi::find_matches,
+                grid,
+                build,
+                probe,
+                rows,
+                table,
+                nulls_match,
+                leaders,
+                bits
+            )?
+        };
         Ok(matches)
     }
 
     /// The number of pairs before each probe row and before the end, and that last one. Waits for the device.
-    pub fn count_pairs(&self, matches: &Matches, grouping: &Grouping, ranges: &KeyRanges) -> Result<(Buffer<u64>, usize)> {
+    pub fn count_pairs(
+        &self,
+        matches: &Matches,
+        grouping: &Grouping,
+        ranges: &KeyRanges,
+    ) -> Result<(Buffer<u64>, usize)> {
         let (rows, offsets) = (matches.leaders.len(), self.alloc(matches.leaders.len() + 1)?);
-        let (leaders, ranges, to) = (self.address(&matches.leaders), ranges.raw(self, grouping), self.address(&offsets));
+        let (leaders, ranges, to) =
+            (self.address(&matches.leaders), ranges.raw(self, grouping), self.address(&offsets));
         // SAFETY: each leader has a range, and each row a count, as has the end.
-        unsafe { launch!(self, abi::count_pairs, Grid::threads(rows + 1), count(rows), leaders, ranges, to)? };
+        unsafe {
+            launch!(
+                self,
+                abi::count_pairs,
+                Grid::threads(rows + 1),
+                count(rows),
+                leaders,
+                ranges,
+                to
+            )?
+        };
         let pairs = self.exclusive_sum(&offsets)?;
         Ok((offsets, pairs))
     }
 
     /// The pairs that [`Self::count_pairs`] has counted.
-    pub fn list_pairs(&self, matches: &Matches, grouping: &Grouping, ranges: &KeyRanges, (offsets, length): (&Buffer<u64>, usize)) -> Result<Pairs> {
+    pub fn list_pairs(
+        &self,
+        matches: &Matches,
+        grouping: &Grouping,
+        ranges: &KeyRanges,
+        (offsets, length): (&Buffer<u64>, usize),
+    ) -> Result<Pairs> {
         assert_eq!(offsets.len(), matches.leaders.len() + 1);
         let pairs = Pairs { build: self.alloc(length)?, probe: self.alloc(length)? };
-        let (grid, rows, ranges) = (Grid::threads(length), count(matches.leaders.len()), ranges.raw(self, grouping));
-        let [leaders, build, probe] = [&matches.leaders, &pairs.build, &pairs.probe].map(|it| self.address(it));
+        let (grid, rows, ranges) =
+            (Grid::threads(length), count(matches.leaders.len()), ranges.raw(self, grouping));
+        let [leaders, build, probe] =
+            [&matches.leaders, &pairs.build, &pairs.probe].map(|it| self.address(it));
         // SAFETY: the offsets end with the number of pairs, for each of which there is room.
-        unsafe { launch!(self, abi::list_pairs, grid, count(length), rows, self.address(offsets), leaders, ranges, build, probe)? };
+        unsafe {
+            launch!(
+                self,
+                abi::list_pairs,
+                grid,
+                count(length),
+                rows,
+                self.address(offsets),
+                leaders,
+                ranges,
+                build,
+                probe
+            )?
+        };
         Ok(pairs)
     }
 
@@ -73,7 +135,9 @@ impl Stream {
     pub fn mark_rows(&self, rows: &Buffer<u32>, bits: &Buffer<u32>) -> Result<()> {
         let (grid, length) = (Grid::threads(rows.len()), count(rows.len()));
         // SAFETY: each row has a bit.
-        unsafe { launch!(self, abi::mark_rows, grid, length, self.address(rows), self.address(bits)) }
+        unsafe {
+            launch!(self, abi::mark_rows, grid, length, self.address(rows), self.address(bits))
+        }
     }
 
     /// The first `length` bits that are clear in `bits`, and a clear one for the end.

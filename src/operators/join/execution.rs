@@ -50,9 +50,20 @@ struct Build {
 
 impl Execution {
     /// Nothing happens until a partition is polled.
-    pub fn new(spec: &Arc<Spec>, driver: &Driver, build_side: BatchStream, partitions: usize) -> Execution {
+    pub fn new(
+        spec: &Arc<Spec>,
+        driver: &Driver,
+        build_side: BatchStream,
+        partitions: usize,
+    ) -> Execution {
         let consumer = Consumer::default();
-        let build = Build::collect(Arc::clone(spec), driver.clone(), build_side, partitions, consumer.clone());
+        let build = Build::collect(
+            Arc::clone(spec),
+            driver.clone(),
+            build_side,
+            partitions,
+            consumer.clone(),
+        );
         let build = async { join(SpawnedTask::spawn(build)).await.flatten().map_err(Arc::new) };
         Execution { consumer, build: build.boxed().shared() }
     }
@@ -74,7 +85,13 @@ impl Execution {
 }
 
 impl Build {
-    async fn collect(spec: Arc<Spec>, driver: Driver, input: BatchStream, partitions: usize, consumer: Consumer) -> Result<Option<Arc<Build>>> {
+    async fn collect(
+        spec: Arc<Spec>,
+        driver: Driver,
+        input: BatchStream,
+        partitions: usize,
+        consumer: Consumer,
+    ) -> Result<Option<Arc<Build>>> {
         let batches: Vec<_> = input.try_collect().await?;
         if spec.needs_build_rows() && batches.iter().all(|batch| batch.rows() == 0) {
             return Ok(None);
@@ -82,11 +99,13 @@ impl Build {
         let mut on_gpu = None;
         if let [Batch::Device(rows)] = &batches[..] {
             let (spec, rows) = (Arc::clone(&spec), rows.clone());
-            on_gpu = driver.unless_for_cpu(blocking(move || DeviceBuild::new(&spec, &rows)).await?)?;
+            on_gpu =
+                driver.unless_for_cpu(blocking(move || DeviceBuild::new(&spec, &rows)).await?)?;
         }
         let (on_cpu, has_probe_rows, has_null_key) = Default::default();
         let unfinished = AtomicUsize::new(partitions);
-        let build = Build { spec, on_gpu, on_cpu, partitions, unfinished, has_probe_rows, has_null_key };
+        let build =
+            Build { spec, on_gpu, on_cpu, partitions, unfinished, has_probe_rows, has_null_key };
         if build.on_gpu.is_none() {
             consumer.end();
             build.on_cpu(&driver, batches).await?;
@@ -119,14 +138,20 @@ impl Build {
         let without_null_keys = self.spec.is_null_aware && self.has_probe_rows.load(SeqCst);
         if !self.on_cpu.initialized() {
             let own = Arc::clone(&self);
-            let finish = move || own.on_gpu.as_ref().expect("the rows are somewhere").finish(without_null_keys);
+            let finish = move || {
+                own.on_gpu.as_ref().expect("the rows are somewhere").finish(without_null_keys)
+            };
             if let Some(rows) = driver.unless_for_cpu(blocking(finish).await?)? {
                 return Ok(stream::iter(rows).map(Batch::Device).map(Ok).boxed());
             }
         }
         let on_cpu = Arc::clone(self.on_cpu(&driver, Vec::new()).await?);
-        let matched = blocking(move || self.on_gpu.as_ref().map(DeviceBuild::read_matched).transpose()).await??;
-        Ok(stream::iter(on_cpu.finish(&matched.unwrap_or_default(), without_null_keys)?).map(Ok).boxed())
+        let matched =
+            blocking(move || self.on_gpu.as_ref().map(DeviceBuild::read_matched).transpose())
+                .await??;
+        Ok(stream::iter(on_cpu.finish(&matched.unwrap_or_default(), without_null_keys)?)
+            .map(Ok)
+            .boxed())
     }
 }
 
@@ -147,14 +172,18 @@ impl Partition {
             Some(pending) => pending,
             None => match input.try_next().await? {
                 None => return Ok(None),
-                Some(batch) if batch.rows() == 0 => return Ok(Some((stream::empty().boxed(), self))),
+                Some(batch) if batch.rows() == 0 => {
+                    return Ok(Some((stream::empty().boxed(), self)));
+                }
                 Some(Batch::Device(batch)) if self.build.on_gpu.is_some() => {
                     let whole = 0..batch.rows();
                     (batch, vec![whole])
                 }
                 Some(batch) => {
                     if self.build.on_gpu.is_some() {
-                        self.driver.leave_gpu(&Error::Unsupported("its probe rows found no room there".to_string()))?;
+                        self.driver.leave_gpu(&Error::Unsupported(
+                            "its probe rows found no room there".to_string(),
+                        ))?;
                     }
                     return self.move_to_cpu(batch, 0).await;
                 }
@@ -162,7 +191,8 @@ impl Partition {
         };
         let rows = parts.pop().expect("a pending batch has parts");
         let (build, own, part) = (Arc::clone(&self.build), batch.clone(), rows.clone());
-        let probed = blocking(move || build.on_gpu.as_ref().expect("seen above").probe(&own, part)).await?;
+        let probed =
+            blocking(move || build.on_gpu.as_ref().expect("seen above").probe(&own, part)).await?;
         let (middle, mut output) = (rows.start + rows.len() / 2, Vec::new());
         match probed {
             Ok(Probed::Rows(batches, has_null_key)) => {
@@ -183,18 +213,26 @@ impl Partition {
     }
 
     /// Leaves to the CPU the rows of `batch` after the first `done`, and all that follow.
-    async fn move_to_cpu(mut self, batch: Batch, mut done: usize) -> Result<Option<(BatchStream, Partition)>> {
+    async fn move_to_cpu(
+        mut self,
+        batch: Batch,
+        mut done: usize,
+    ) -> Result<Option<(BatchStream, Partition)>> {
         let rest = stream::iter([Ok(batch)]).chain(self.input.take().expect("it has not ended"));
         let build = Arc::clone(&self.build);
         let rest = self.driver.download(rest.boxed()).map_ok(move |batch: RecordBatch| {
             let skipped = done.min(batch.num_rows());
             done -= skipped;
             let key = build.spec.keys[1].first().filter(|_| build.spec.is_null_aware);
-            build.note_probe_rows(batch.num_rows(), key.is_some_and(|key| batch.column(*key).logical_null_count() > 0));
+            build.note_probe_rows(
+                batch.num_rows(),
+                key.is_some_and(|key| batch.column(*key).logical_null_count() > 0),
+            );
             Batch::Host(batch.slice(skipped, batch.num_rows() - skipped))
         });
         let on_cpu = self.build.on_cpu(&self.driver, Vec::new()).await?;
-        let output = on_cpu.probe(self.driver.partition, rest.boxed(), Arc::clone(&self.driver.context))?;
+        let output =
+            on_cpu.probe(self.driver.partition, rest.boxed(), Arc::clone(&self.driver.context))?;
         Ok(Some((output, self)))
     }
 }

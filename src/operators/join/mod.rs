@@ -51,7 +51,9 @@ impl Join {
     fn new(stock: Plan, spec: Arc<Spec>, build: Arc<SinkPlan>) -> Join {
         let properties = PlanProperties::new(
             EquivalenceProperties::new(Arc::clone(&spec.output.schema)),
-            Partitioning::UnknownPartitioning(stock.children()[1].output_partitioning().partition_count()),
+            Partitioning::UnknownPartitioning(
+                stock.children()[1].output_partitioning().partition_count(),
+            ),
             EmissionType::Both,
             Boundedness::Bounded,
         );
@@ -77,10 +79,21 @@ impl Join {
             Some(started) => started,
             None => {
                 let on_cpu = |rows| Ok(Arc::new(CoalescePartitionsExec::new(rows)) as Plan);
-                let collect = Collect { is_output: false, ..Collect::new(&self.build, build_side.plan, on_cpu) };
+                let collect = Collect {
+                    is_output: false,
+                    ..Collect::new(&self.build, build_side.plan, on_cpu)
+                };
                 let to_device = Driver { consumer: Some(Consumer::default()), ..driver.clone() };
                 let partitions = self.properties.partitioning.partition_count();
-                (Execution::new(&self.spec, driver, to_device.collect(build_side, collect)?, partitions), partitions)
+                (
+                    Execution::new(
+                        &self.spec,
+                        driver,
+                        to_device.collect(build_side, collect)?,
+                        partitions,
+                    ),
+                    partitions,
+                )
             }
         };
         *starting = (waiting > 1).then(|| (execution.clone(), waiting - 1));
@@ -106,7 +119,10 @@ impl GpuOperator for Join {
     }
 
     fn with_inputs(&self, inputs: Vec<Plan>) -> Result<Operator> {
-        Ok(self.with(replace_children_if_necessary(Arc::clone(&self.stock), inputs)?, Arc::clone(&self.spec)))
+        Ok(self.with(
+            replace_children_if_necessary(Arc::clone(&self.stock), inputs)?,
+            Arc::clone(&self.spec),
+        ))
     }
 
     fn reset(&self) -> Result<Option<Operator>> {
@@ -121,13 +137,18 @@ impl GpuOperator for Join {
         Ok(self.with(Arc::clone(&self.stock), Arc::new(self.spec.with_columns(columns)?)))
     }
 
-    fn statistics(&self, inputs: &[Arc<Statistics>], arguments: &StatisticsArgs) -> Result<Arc<Statistics>> {
+    fn statistics(
+        &self,
+        inputs: &[Arc<Statistics>],
+        arguments: &StatisticsArgs,
+    ) -> Result<Arc<Statistics>> {
         let rows = self.stock.statistics_from_inputs(inputs, arguments)?.num_rows.to_inexact();
         Ok(Arc::new(Statistics::new_unknown(&self.spec.output.schema).with_num_rows(rows)))
     }
 
     fn details(&self, _: DisplayFormatType) -> Vec<String> {
-        let Spec { join_type, keys, inputs, filter, null_equality, is_null_aware, output, .. } = self.spec.as_ref();
+        let Spec { join_type, keys, inputs, filter, null_equality, is_null_aware, output, .. } =
+            self.spec.as_ref();
         let key = |side: usize, i: usize| column_at(&inputs[side].schema, keys[side][i]);
         let details = [
             Some(format!("join_type={join_type}")),
@@ -144,7 +165,8 @@ impl GpuOperator for Join {
         let execution = self.execution(&driver, &inputs[0])?;
         let consumer = Some(execution.consumer.of_source(driver.partition));
         let probe_side = (inputs[1].open)(driver.partition, consumer.clone())?;
-        let probe_side = Driver { consumer, ..driver.clone() }.upload(probe_side, &self.spec.inputs[1]);
+        let probe_side =
+            Driver { consumer, ..driver.clone() }.upload(probe_side, &self.spec.inputs[1]);
         Ok(driver.count_rows(execution.probe(driver.clone(), probe_side)))
     }
 }

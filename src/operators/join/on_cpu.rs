@@ -5,7 +5,9 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, UInt64Array, new_null_array};
+use datafusion::arrow::array::{
+    ArrayRef, AsArray, BooleanArray, RecordBatch, UInt64Array, new_null_array,
+};
 use datafusion::arrow::compute::filter_record_batch;
 use datafusion::arrow::datatypes::{DataType, Field, Schema, UInt64Type};
 use datafusion::common::{JoinSide, JoinType};
@@ -36,13 +38,18 @@ impl HostBuild {
     pub fn new(spec: &Arc<Spec>, rows: Vec<RecordBatch>, partitions: usize) -> Result<HostBuild> {
         let [build, probe] = spec.inputs.each_ref().map(|input| &input.schema);
         let number = Arc::new(Field::new("build row", DataType::UInt64, false));
-        let (schema, mut count) = (Arc::new(Schema::new([&build.fields()[..], &[number]].concat())), 0);
+        let (schema, mut count) =
+            (Arc::new(Schema::new([&build.fields()[..], &[number]].concat())), 0);
         let numbered = rows.iter().map(|batch| {
             let numbers = UInt64Array::from_iter_values(count..count + batch.num_rows() as u64);
             count += batch.num_rows() as u64;
             batch_of(&schema, batch.num_rows(), [batch.columns(), &[Arc::new(numbers)]].concat())
         });
-        let left = MemorySourceConfig::try_new_exec(&[numbered.collect::<Result<_, _>>()?], Arc::clone(&schema), None)?;
+        let left = MemorySourceConfig::try_new_exec(
+            &[numbered.collect::<Result<_, _>>()?],
+            Arc::clone(&schema),
+            None,
+        )?;
         let inlet = |_| {
             let (sender, receiver) = channel::<BatchStream>();
             (Some(sender), stream::once(receiver).flat_map(stream::iter).flatten().boxed())
@@ -57,19 +64,42 @@ impl HostBuild {
         };
         let filter = spec.filter.as_ref().map(|(filter, _)| filter.clone());
         let keys = spec.keys[0].iter().zip(&spec.keys[1]);
-        let on: Vec<_> = keys.map(|(left, right)| (column_at(build, *left), column_at(probe, *right))).collect();
+        let on: Vec<_> =
+            keys.map(|(left, right)| (column_at(build, *left), column_at(probe, *right))).collect();
         let stock: Plan = if on.is_empty() {
             Arc::new(NestedLoopJoinExec::try_new(left, right, filter, &join_type, None)?)
         } else {
             let mode = PartitionMode::CollectLeft;
-            Arc::new(HashJoinExec::try_new(left, right, on, filter, &join_type, None, mode, spec.null_equality, false)?)
+            Arc::new(HashJoinExec::try_new(
+                left,
+                right,
+                on,
+                filter,
+                &join_type,
+                None,
+                mode,
+                spec.null_equality,
+                false,
+            )?)
         };
-        let matched = vec![false; if spec.alone(JoinSide::Left).is_some() { count as usize } else { 0 }];
-        Ok(HostBuild { spec: Arc::clone(spec), rows, stock, inlets: Mutex::new(inlets), matched: Mutex::new(matched) })
+        let matched =
+            vec![false; if spec.alone(JoinSide::Left).is_some() { count as usize } else { 0 }];
+        Ok(HostBuild {
+            spec: Arc::clone(spec),
+            rows,
+            stock,
+            inlets: Mutex::new(inlets),
+            matched: Mutex::new(matched),
+        })
     }
 
     /// Joins the `rest` of a partition's probe rows.
-    pub fn probe(self: &Arc<Self>, partition: usize, rest: BatchStream, context: Arc<TaskContext>) -> Result<BatchStream> {
+    pub fn probe(
+        self: &Arc<Self>,
+        partition: usize,
+        rest: BatchStream,
+        context: Arc<TaskContext>,
+    ) -> Result<BatchStream> {
         let inlet = self.inlets.lock()[partition].take().expect("a partition moves once");
         let _ = inlet.send(rest); // The stock join holds the receiver.
         let own = Arc::clone(self);
@@ -100,7 +130,9 @@ impl HostBuild {
 
     /// As [`DeviceBuild::finish`](super::on_gpu::DeviceBuild::finish), given the rows that have matched there.
     pub fn finish(&self, matched_on_gpu: &[bool], without_null_keys: bool) -> Result<Vec<Batch>> {
-        let (Some(alone), spec) = (self.spec.alone(JoinSide::Left), &self.spec) else { return Ok(Vec::new()) };
+        let (Some(alone), spec) = (self.spec.alone(JoinSide::Left), &self.spec) else {
+            return Ok(Vec::new());
+        };
         let mut matched = std::mem::take(&mut *self.matched.lock());
         matched.iter_mut().zip(matched_on_gpu).for_each(|(here, there)| *here |= there);
         let mut matched = matched.into_iter();
@@ -110,14 +142,19 @@ impl HostBuild {
             let nulls = key.and_then(|key| batch.column(*key).logical_nulls());
             let is_wanted = marks.values().iter().enumerate().map(|(row, has_matched)| {
                 let is_allowed = nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
-                Some(is_allowed && (alone == Alone::All || has_matched == (alone == Alone::Matched)))
+                Some(
+                    is_allowed && (alone == Alone::All || has_matched == (alone == Alone::Matched)),
+                )
             });
             let wanted = filter_record_batch(batch, &is_wanted.collect())?;
-            let columns = spec.columns.iter().zip(spec.output.schema.fields()).map(|(column, field)| match column.side {
-                JoinSide::Left => Arc::clone(wanted.column(column.index)),
-                JoinSide::Right => new_null_array(field.data_type(), wanted.num_rows()),
-                JoinSide::None => Arc::new(marks.clone()) as ArrayRef,
-            });
+            let columns =
+                spec.columns.iter().zip(spec.output.schema.fields()).map(|(column, field)| {
+                    match column.side {
+                        JoinSide::Left => Arc::clone(wanted.column(column.index)),
+                        JoinSide::Right => new_null_array(field.data_type(), wanted.num_rows()),
+                        JoinSide::None => Arc::new(marks.clone()) as ArrayRef,
+                    }
+                });
             Ok(Batch::Host(batch_of(&spec.output.schema, wanted.num_rows(), columns.collect())?))
         });
         batches.collect()

@@ -42,7 +42,8 @@ impl DeviceBuild {
         let stream = rows.side_stream()?;
         let keys = rows.table_on(&stream)?.project(spec.keys[0].iter().copied());
         let table = JoinTable::build(&stream, &keys, spec.lists_pairs())?;
-        let matched = spec.alone(JoinSide::Left).map(|_| stream.zeros(keys.rows / 32 + 1)).transpose()?;
+        let matched =
+            spec.alone(JoinSide::Left).map(|_| stream.zeros(keys.rows / 32 + 1)).transpose()?;
         stream.synchronize()?;
         Ok(DeviceBuild { spec: Arc::clone(spec), rows: rows.clone(), table, matched })
     }
@@ -50,10 +51,13 @@ impl DeviceBuild {
     /// Joins these `rows` of `batch`. After an error they can be joined again. Waits for the device.
     pub fn probe(&self, batch: &DeviceBatch, rows: Range<usize>) -> Result<Probed> {
         let (spec, stream) = (&self.spec, &self.rows.side_stream()?);
-        let (build, probe) = (self.rows.table_on(stream)?, part_of(stream, batch.table_on(stream)?, &rows)?);
+        let (build, probe) =
+            (self.rows.table_on(stream)?, part_of(stream, batch.table_on(stream)?, &rows)?);
         let keys = probe.project(spec.keys[1].iter().copied());
-        let matches = self.table.probe(stream, &keys, spec.null_equality == NullEquality::NullEqualsNull)?;
-        let (mut build_rows, mut probe_bits, mut output) = (matches.leaders.clone(), matches.bits.clone(), Vec::new());
+        let matches =
+            self.table.probe(stream, &keys, spec.null_equality == NullEquality::NullEqualsNull)?;
+        let (mut build_rows, mut probe_bits, mut output) =
+            (matches.leaders.clone(), matches.bits.clone(), Vec::new());
 
         if spec.lists_pairs() {
             let most = MOST_PAIRS.min(stream.memory_limit() >> 10);
@@ -61,7 +65,8 @@ impl DeviceBuild {
                 Paired::Pairs(pairs) => self.filter(stream, [&build, &probe], pairs)?,
                 Paired::TooMany { ends } => {
                     let starts = [0].into_iter().chain(ends.clone());
-                    let parts = starts.zip(ends).map(|(start, end)| rows.start + start..rows.start + end);
+                    let parts =
+                        starts.zip(ends).map(|(start, end)| rows.start + start..rows.start + end);
                     return Ok(Probed::InParts(parts.collect()));
                 }
             };
@@ -73,7 +78,10 @@ impl DeviceBuild {
             if spec.gives_pairs() {
                 let is_each_once = self.table.is_unique() && pairs.probe.len() == probe.rows;
                 let left = Selection { table: build, rows: Some(pairs.build) };
-                let right = Selection { table: probe.clone(), rows: Some(pairs.probe).filter(|_| !is_each_once) };
+                let right = Selection {
+                    table: probe.clone(),
+                    rows: Some(pairs.probe).filter(|_| !is_each_once),
+                };
                 output.extend(self.assemble(stream, [Some(left), Some(right)], None)?);
             }
         }
@@ -87,30 +95,43 @@ impl DeviceBuild {
 
     /// The pairs that meet the join's filter.
     fn filter(&self, stream: &Stream, sides: [&Table; 2], pairs: Pairs) -> Result<Pairs> {
-        let Some((filter, evaluation)) = self.spec.filter.as_ref().filter(|_| !pairs.build.is_empty()) else {
+        let Some((filter, evaluation)) =
+            self.spec.filter.as_ref().filter(|_| !pairs.build.is_empty())
+        else {
             return Ok(pairs);
         };
         let numbers = [pairs.build, pairs.probe];
-        let selections = [0, 1].map(|side| Some(Selection { table: sides[side].clone(), rows: Some(numbers[side].clone()) }));
+        let selections = [0, 1].map(|side| {
+            Some(Selection { table: sides[side].clone(), rows: Some(numbers[side].clone()) })
+        });
         let mut gathered = gather(stream, filter.column_indices(), selections)?;
-        let columns = filter.column_indices().iter().filter_map(|it| gathered[side_of(it)?].as_mut()?.next());
+        let columns =
+            filter.column_indices().iter().filter_map(|it| gathered[side_of(it)?].as_mut()?.next());
         let numbered = numbers.iter().map(|rows| Column::plain(DataType::UInt32, rows.cast()));
         let table = Table { rows: numbers[0].len(), columns: columns.chain(numbered).collect() };
         match evaluation.run(stream, || Ok(table))? {
-            Evaluated::Done(Some(kept)) => Ok(Pairs { build: kept.columns[0].values.cast(), probe: kept.columns[1].values.cast() }),
+            Evaluated::Done(Some(kept)) => Ok(Pairs {
+                build: kept.columns[0].values.cast(),
+                probe: kept.columns[1].values.cast(),
+            }),
             Evaluated::Done(None) => Ok(Pairs { build: stream.alloc(0)?, probe: stream.alloc(0)? }),
-            Evaluated::NeedsHost => Err(Error::Unsupported("only the CPU can tell whether its filter fails".to_string())),
+            Evaluated::NeedsHost => Err(Error::Unsupported(
+                "only the CPU can tell whether its filter fails".to_string(),
+            )),
         }
     }
 
     /// The build rows that are output alone, once all probe rows have been joined. With
     /// `without_null_keys`, those whose key is null are left out. Waits for the device.
     pub fn finish(&self, without_null_keys: bool) -> Result<Option<DeviceBatch>> {
-        let (Some(mut matched), stream) = (self.matched.clone(), &self.rows.side_stream()?) else { return Ok(None) };
+        let (Some(mut matched), stream) = (self.matched.clone(), &self.rows.side_stream()?) else {
+            return Ok(None);
+        };
         let build = self.rows.table_on(stream)?;
         if !self.spec.lists_pairs() {
             let leaders = Batches { rows: self.table.leader_of().clone(), batch_rows: build.rows };
-            let of_leaders = std::mem::replace(&mut matched, stream.alloc(leaders.bitmap_stride() / 4)?);
+            let of_leaders =
+                std::mem::replace(&mut matched, stream.alloc(leaders.bitmap_stride() / 4)?);
             stream.gather_bits(&of_leaders, &leaders, &matched)?;
         }
         let key = self.spec.keys[0].first().filter(|_| without_null_keys);
@@ -120,7 +141,9 @@ impl DeviceBuild {
 
     /// Which build rows have matched on the device. This allocates nothing there.
     pub fn read_matched(&self) -> Result<Vec<bool>> {
-        let (Some(matched), stream) = (&self.matched, self.rows.side_stream()?) else { return Ok(Vec::new()) };
+        let (Some(matched), stream) = (&self.matched, self.rows.side_stream()?) else {
+            return Ok(Vec::new());
+        };
         let (bits, mut rows) = (stream.read(matched)?, Vec::from_iter(0..self.rows.rows() as u32));
         if !self.spec.lists_pairs() {
             rows = stream.read(self.table.leader_of())?;
@@ -129,7 +152,14 @@ impl DeviceBuild {
     }
 
     /// The rows of `table`, which is of this `side`, that are output alone and are `allowed`.
-    fn alone(&self, stream: &Stream, side: JoinSide, table: Table, matched: &Buffer<u32>, allowed: Option<&Buffer<u32>>) -> Result<Option<DeviceBatch>> {
+    fn alone(
+        &self,
+        stream: &Stream,
+        side: JoinSide,
+        table: Table,
+        matched: &Buffer<u32>,
+        allowed: Option<&Buffer<u32>>,
+    ) -> Result<Option<DeviceBatch>> {
         let bits = match self.spec.alone(side) {
             None => return Ok(None),
             Some(Alone::Matched) => Some(matched.clone()),
@@ -140,14 +170,25 @@ impl DeviceBuild {
             Some(_) => Some(stream.intersect_bits([bits.as_ref(), allowed, None], table.rows)?),
             None => bits,
         };
-        let rows = bits.map(|bits| stream.index_bits(&bits)).transpose()?.map(|marks| marks.positions);
-        let marks = Column::plain(DataType::Boolean, matched.slice(0..table.rows.div_ceil(32)).cast());
+        let rows =
+            bits.map(|bits| stream.index_bits(&bits)).transpose()?.map(|marks| marks.positions);
+        let marks =
+            Column::plain(DataType::Boolean, matched.slice(0..table.rows.div_ceil(32)).cast());
         let own = Some(Selection { rows: rows.filter(|rows| rows.len() < table.rows), table });
-        self.assemble(stream, if side == JoinSide::Left { [own, None] } else { [None, own] }, Some(marks))
+        self.assemble(
+            stream,
+            if side == JoinSide::Left { [own, None] } else { [None, own] },
+            Some(marks),
+        )
     }
 
     /// The output for these rows of each side, unless there are none. A side that is absent gives nulls.
-    fn assemble(&self, stream: &Stream, sides: [Option<Selection>; 2], marks: Option<Column>) -> Result<Option<DeviceBatch>> {
+    fn assemble(
+        &self,
+        stream: &Stream,
+        sides: [Option<Selection>; 2],
+        marks: Option<Column>,
+    ) -> Result<Option<DeviceBatch>> {
         let Spec { columns, output, .. } = self.spec.as_ref();
         let rows = sides.iter().flatten().map(Selection::len).next().unwrap_or(0);
         if rows == 0 {
@@ -158,7 +199,12 @@ impl DeviceBuild {
             let own = side_of(column).map_or(marks.clone(), |side| gathered[side].as_mut()?.next());
             own.map_or_else(|| Column::nulls(stream, encoding.flat_type(), rows), Ok)
         });
-        DeviceBatch::new(stream, Arc::clone(output), Table { rows, columns: columns.collect::<Result<_>>()? }).map(Some)
+        DeviceBatch::new(
+            stream,
+            Arc::clone(output),
+            Table { rows, columns: columns.collect::<Result<_>>()? },
+        )
+        .map(Some)
     }
 }
 
@@ -167,10 +213,16 @@ fn side_of(column: &ColumnIndex) -> Option<usize> {
 }
 
 /// Those of `columns` that each side has, in their order, with its selected rows.
-fn gather(stream: &Stream, columns: &[ColumnIndex], [left, right]: [Option<Selection>; 2]) -> Result<[Option<std::vec::IntoIter<Column>>; 2]> {
+fn gather(
+    stream: &Stream,
+    columns: &[ColumnIndex],
+    [left, right]: [Option<Selection>; 2],
+) -> Result<[Option<std::vec::IntoIter<Column>>; 2]> {
     let of = |side: usize, Selection { table, rows }| {
         let own = columns.iter().filter(|it| side_of(it) == Some(side)).map(|it| it.index);
-        Selection { table: table.project(own), rows }.into_table(stream).map(|it| it.columns.into_iter())
+        Selection { table: table.project(own), rows }
+            .into_table(stream)
+            .map(|it| it.columns.into_iter())
     };
     Ok([left.map(|it| of(0, it)).transpose()?, right.map(|it| of(1, it)).transpose()?])
 }

@@ -12,8 +12,8 @@ use crate::algorithms::Evaluation;
 use crate::columns::{ColumnEncoding, DeviceSchema, is_text};
 use crate::device::tuning::HASH_KEY_COLUMNS;
 use crate::error::{Error, Result};
-use crate::operators::{Expr, Plan};
 use crate::operators::expressions::compile_filter;
+use crate::operators::{Expr, Plan};
 
 /// The left input is the build side, and the right one the probe side.
 #[derive(Clone)]
@@ -37,13 +37,20 @@ impl Spec {
     /// Reads `stock`, a join whose keys are columns. An error says why the GPU cannot run it.
     pub fn of(stock: &Plan) -> Result<Spec> {
         let unsupported = |what: &str| Error::Unsupported(format!("the GPU has no join {what}"));
-        let (hash, nested) = (stock.downcast_ref::<HashJoinExec>(), stock.downcast_ref::<NestedLoopJoinExec>());
-        let join_type = hash.map(HashJoinExec::join_type).or(nested.map(NestedLoopJoinExec::join_type));
+        let (hash, nested) =
+            (stock.downcast_ref::<HashJoinExec>(), stock.downcast_ref::<NestedLoopJoinExec>());
+        let join_type =
+            hash.map(HashJoinExec::join_type).or(nested.map(NestedLoopJoinExec::join_type));
         let join_type = join_type.copied().unwrap_or(JoinType::Inner);
-        let filter = hash.and_then(HashJoinExec::filter).or(nested.and_then(NestedLoopJoinExec::filter));
-        let projection = hash.and_then(|it| it.projection.clone()).or(nested.and_then(|it| it.projection().clone()));
+        let filter =
+            hash.and_then(HashJoinExec::filter).or(nested.and_then(NestedLoopJoinExec::filter));
+        let projection = hash
+            .and_then(|it| it.projection.clone())
+            .or(nested.and_then(|it| it.projection().clone()));
         let is_null_aware = hash.is_some_and(|hash| hash.null_aware);
-        if stock.fetch().is_some() || (is_null_aware && (filter.is_some() || join_type != JoinType::LeftAnti)) {
+        if stock.fetch().is_some()
+            || (is_null_aware && (filter.is_some() || join_type != JoinType::LeftAnti))
+        {
             return Err(unsupported("of this kind"));
         }
 
@@ -51,29 +58,38 @@ impl Spec {
         let (_, columns) = build_join_schema(&left, &right, &join_type);
         let on = hash.map_or(&[][..], HashJoinExec::on);
         let index = |key: &Expr| key.downcast_ref().map(Column::index).expect("keys are columns");
-        let (build_keys, probe_keys) = on.iter().map(|(left, right)| (index(left), index(right))).unzip();
+        let (build_keys, probe_keys) =
+            on.iter().map(|(left, right)| (index(left), index(right))).unzip();
         let compiled = |filter: &JoinFilter| {
-            let evaluation = compile(filter).ok_or_else(|| unsupported(&format!("on {}", filter.expression())))?;
+            let evaluation = compile(filter)
+                .ok_or_else(|| unsupported(&format!("on {}", filter.expression())))?;
             Result::<_>::Ok((filter.clone(), Arc::new(evaluation)))
         };
         let spec = Spec {
             join_type,
             keys: [build_keys, probe_keys],
-            null_equality: hash.map_or(NullEquality::NullEqualsNothing, HashJoinExec::null_equality),
+            null_equality: hash
+                .map_or(NullEquality::NullEqualsNothing, HashJoinExec::null_equality),
             is_null_aware,
             filter: filter.map(compiled).transpose()?,
             inputs: [Arc::new(DeviceSchema::new(left)?), Arc::new(DeviceSchema::new(right)?)],
-            columns: projection.map_or(columns.clone(), |picked| picked.iter().map(|i| columns[*i].clone()).collect()),
+            columns: projection.map_or(columns.clone(), |picked| {
+                picked.iter().map(|i| columns[*i].clone()).collect()
+            }),
             output: Arc::new(DeviceSchema::new(stock.schema())?),
         };
         spec.objection().map_or(Ok(spec), |what| Err(unsupported(&what)))
     }
 
     fn objection(&self) -> Option<String> {
-        let [build, probe] = [0, 1].map(|side| self.keys[side].iter().map(move |key| &self.inputs[side].columns[*key]));
+        let [build, probe] = [0, 1]
+            .map(|side| self.keys[side].iter().map(move |key| &self.inputs[side].columns[*key]));
         let can_compare = |(a, b): (&ColumnEncoding, &ColumnEncoding)| {
             let (x, y) = (a.flat_type(), b.flat_type());
-            a.keeps_order() && b.keeps_order() && x != DataType::Null && (x == y || (is_text(&x) && is_text(&y)))
+            a.keeps_order()
+                && b.keeps_order()
+                && x != DataType::Null
+                && (x == y || (is_text(&x) && is_text(&y)))
         };
         // The device holds a nested value as bytes, among which a null is not a null.
         let is_outer = matches!(self.join_type, JoinType::Left | JoinType::Right | JoinType::Full);
@@ -88,7 +104,10 @@ impl Spec {
 
     /// Whether the output has a row for each pair that matches.
     pub fn gives_pairs(&self) -> bool {
-        matches!(self.join_type, JoinType::Inner | JoinType::Left | JoinType::Right | JoinType::Full)
+        matches!(
+            self.join_type,
+            JoinType::Inner | JoinType::Left | JoinType::Right | JoinType::Full
+        )
     }
 
     /// Whether pairs must be listed. If not, it is enough to know which keys match.
@@ -116,7 +135,11 @@ impl Spec {
     /// This join with only these of its output's `columns`.
     pub fn with_columns(&self, columns: &[usize]) -> Result<Spec> {
         let output = Arc::new(DeviceSchema::new(Arc::new(self.output.schema.project(columns)?))?);
-        Ok(Spec { columns: columns.iter().map(|i| self.columns[*i].clone()).collect(), output, ..self.clone() })
+        Ok(Spec {
+            columns: columns.iter().map(|i| self.columns[*i].clone()).collect(),
+            output,
+            ..self.clone()
+        })
     }
 }
 
@@ -135,7 +158,8 @@ pub fn is_stock_join(plan: &Plan) -> bool {
 
 fn compile(filter: &JoinFilter) -> Option<Evaluation> {
     let own = filter.schema().fields();
-    let numbers = ["build row", "probe row"].map(|name| Arc::new(Field::new(name, DataType::UInt32, false)));
+    let numbers =
+        ["build row", "probe row"].map(|name| Arc::new(Field::new(name, DataType::UInt32, false)));
     let schema = Arc::new(Schema::new([&own[..], &numbers].concat()));
     compile_filter(filter.expression(), vec![own.len(), own.len() + 1], &schema)
 }
