@@ -177,6 +177,31 @@ fn a_frequent_key_comes_in_bounded_batches_in_the_order_of_its_rows() {
     );
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn joins_in_any_written_order_give_the_same_rows() {
+    let mut random = Random::new(4);
+    let conditions = ["a.k = b.id", "b.k = c.k", "c.v = d.id", "a.v = d.v", "a.id = c.id", "a.v < c.v", "b.v + d.v > 7"];
+    for _ in 0..30 {
+        let session = Session::gpu();
+        for (name, rows) in [("a", 40), ("b", 15), ("c", 25), ("d", 6)] {
+            let rows = Vec::from_iter((0..rows).map(|id| [id, random.below(12), random.below(7)].map(|it| Some(it as i64))));
+            register(&session, name, &rows, &mut random);
+        }
+        let (tables, chosen) = (random.pick(&["a, b, c, d", "d, a, c, b", "c, d, b, a"]), [(); 4].map(|()| random.pick(&conditions)));
+        let sql = format!("SELECT a.id, d.k, c.id AS j FROM {tables} WHERE {}", chosen.join(" AND "));
+        assert!(joined_on_the_gpu(&agrees_with_the_cpu(&session, &sql).await), "{sql}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_join_that_leaves_fewest_rows_comes_first() {
+    let session = Session::gpu();
+    let _folder = from_parquet(&session).await;
+    let sql = "SELECT count(*) FROM t a JOIN t b ON a.k = b.k JOIN t c ON b.id = c.id WHERE c.id % 1000 = 7";
+    let ran = session.check(sql).await;
+    assert!(joined_on_the_gpu(&ran) && ran.text().find("on=[(k@") < ran.text().find("on=[(id@"), "{}", ran.text());
+}
+
 const WHOLE_QUERY: &str =
     "SELECT max(b.s), count(*) AS n, a.k % 10 AS d FROM t a JOIN t b ON a.k = b.id
     WHERE a.id % 3 > 0 AND b.k NOT IN (SELECT id * 5 FROM t) GROUP BY d ORDER BY n, d";

@@ -12,10 +12,11 @@ Digest = list[int | float]
 ROUNDING = 1e-10
 
 
-def order_keys(sql: str) -> list[str]:
+def order_keys(sql: str, columns: list[str]) -> list[str]:
     """The columns of the query's final ORDER BY. One within a window has a parenthesis after it."""
     clause = re.search(r"ORDER BY ([^()]+?)(?: LIMIT \d+)?$", sql, re.IGNORECASE)
-    return [key.split()[0] for key in clause[1].split(",")] if clause else []
+    keys = [key.split()[0] for key in clause[1].split(",")] if clause else []
+    return [columns[int(key) - 1] if key.isdigit() else key for key in keys]
 
 
 def without_ties(sql: str) -> str:
@@ -36,7 +37,7 @@ def digest(result: pa.Table, sql: str) -> Digest:
     floats = [field.name for field in result.schema if pa.types.is_floating(field.type)]
     exact = [common_form(name) for name in result.column_names if name not in floats]
     row = f"hash({', '.join(['0', *exact])})"
-    placed_keys = ", ".join(["position", *map(common_form, order_keys(sql))])
+    placed_keys = ", ".join(["position", *map(common_form, order_keys(sql, result.column_names))])
     sums = ["count(*)", f"sum({row})", f"sum(hash({placed_keys}))"]
     sums += [f'coalesce(fsum("{name}" * (1 + {row} % 1000)), 0)' for name in floats]
     numbered = result.append_column("position", pa.array(np.arange(result.num_rows)))

@@ -5,6 +5,7 @@ mod bfs;
 mod candidate;
 mod chains;
 mod groups;
+mod join_order;
 mod joins;
 mod options;
 mod placement;

@@ -19,9 +19,8 @@ use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMerge
 use super::candidate::Compiled;
 use super::chains::Chain;
 use super::placement::{Choice, Placer};
-use super::trees::Tree;
 use super::{
-    Candidate, GpuOptions, Placement, Plan, array_sorts, bfs, groups, joins, past, regions, sorts,
+    Candidate, GpuOptions, Placement, Plan, array_sorts, bfs, groups, join_order, joins, trees, past, regions, sorts,
     windows,
 };
 use crate::corrections::correct_cpu_sorts;
@@ -91,24 +90,22 @@ struct Pass<'a> {
     path: Vec<Plan>,
     /// The last chain that was judged, and the choice for it.
     chain: Option<(Chain, Choice)>,
-    /// The trees with joins that have been judged, and the choice for each.
-    trees: Vec<(Tree, Choice)>,
+    /// The trees with joins that begin on the path: the depth of each one's root, and the choice for it.
+    trees: Vec<(usize, Choice)>,
 }
 
 impl TreeNodeRewriter for Pass<'_> {
     type Node = Plan;
 
     fn f_down(&mut self, plan: Plan) -> Result<Transformed<Plan>> {
-        let merge = plan.downcast_ref().filter(|_| matches!(self.rule, GpuRule::Late));
-        let sort = merge.map(|merge| sorts::of_union(merge, &self.placer)).transpose()?.flatten();
-        let visited = sort.map_or(Transformed::no(plan), Transformed::yes);
+        let rewritten = match self.rule {
+            GpuRule::Early => self.begin_tree(&plan)?,
+            GpuRule::Late => {
+                plan.downcast_ref().map(|merge| sorts::of_union(merge, &self.placer)).transpose()?.flatten()
+            }
+        };
+        let visited = rewritten.map_or(Transformed::no(plan), Transformed::yes);
         self.path.push(Arc::clone(&visited.data));
-        if matches!(self.rule, GpuRule::Early)
-            && self.placer.is_auto()
-            && self.tree_choice().is_none()
-        {
-            self.trees.extend(Tree::judge(&visited.data, &self.placer)?);
-        }
         Ok(visited)
     }
 
@@ -118,6 +115,7 @@ impl TreeNodeRewriter for Pass<'_> {
             GpuRule::Late => self.late(&plan)?,
         };
         self.path.pop();
+        self.trees.pop_if(|(depth, _)| *depth == self.path.len());
         Ok(rewritten.map_or(Transformed::no(plan), Transformed::yes))
     }
 }
@@ -148,20 +146,31 @@ impl Pass<'_> {
         Ok(Some(GpuExec::of(gpu.into_operator(promises_order), settings)))
     }
 
-    /// The choice on the tree with joins that the node in hand is part of.
+    /// Judges the tree with joins that begins at `plan`, if one does. For the GPU, it reorders them.
+    fn begin_tree(&mut self, plan: &Plan) -> Result<Option<Plan>> {
+        if self.choice_below(&self.path).is_some() {
+            return Ok(None);
+        }
+        let Some(choice) = trees::judge(plan, &self.placer)? else { return Ok(None) };
+        let reorders = matches!(choice, Choice::Gpu(_)) && self.placer.config.optimizer.join_reordering;
+        self.trees.push((self.path.len(), choice));
+        reorders.then(|| join_order::reorder(Arc::clone(plan))).transpose()
+    }
+
+    /// The choice on the tree that a node below these `ancestors` is part of.
+    fn choice_below(&self, ancestors: &[Plan]) -> Option<&Choice> {
+        let (depth, choice) = self.trees.last()?;
+        ancestors[*depth..].iter().all(trees::reaches_through).then_some(choice)
+    }
+
+    /// The same for the node in hand.
     fn tree_choice(&self) -> Option<&Choice> {
-        let original = self.path.last()?;
-        self.trees.iter().find(|(tree, _)| tree.holds(original)).map(|(_, choice)| choice)
+        self.choice_below(&self.path[..self.path.len() - 1])
     }
 
     /// A join that stays on the CPU is no error under `require`. The late pass notes why it did.
     fn place_join(&self, plan: &Plan) -> Result<Option<Plan>> {
-        let choice = if self.placer.is_auto() {
-            self.tree_choice().cloned()
-        } else {
-            Some(self.placer.unweighed(plan))
-        };
-        let Some(Choice::Gpu(settings)) = choice else { return Ok(None) };
+        let Some(Choice::Gpu(settings)) = self.tree_choice().cloned() else { return Ok(None) };
         let settings = Settings { required: false, ..settings };
         Ok(joins::compile(plan)?.ok().map(|join| GpuExec::plan(join, settings)))
     }
@@ -263,7 +272,7 @@ impl Pass<'_> {
 
     /// The choice on the chain that the node in hand is part of.
     fn judge_chain(&mut self, step: Step, input: &Plan) -> Result<Choice> {
-        if let Some(choice @ Choice::Gpu(_)) = self.tree_choice() {
+        if let Some(choice @ Choice::Gpu(_)) = self.tree_choice().filter(|_| self.placer.is_auto()) {
             return Ok(choice.clone());
         }
         let original = self.path.last().expect("the node in hand is on the path");

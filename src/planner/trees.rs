@@ -4,9 +4,8 @@
 //! The sizes of its scans are known, and decoding them is most of the work on either processor. So rough
 //! guesses serve for the rows between its operators.
 
-use std::sync::Arc;
-
 use datafusion::error::Result;
+use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::union::UnionExec;
@@ -15,7 +14,7 @@ use super::chains::{input_of, step_of};
 use super::placement::{Choice, Placer};
 use super::size::Size;
 use super::{Plan, joins, scans};
-use crate::cost::{Reading, Step, Workload};
+use crate::cost::{Kind, Reading, Step, Workload};
 use crate::operators::{StockScan, is_stock_join};
 
 /// The shares of their rows that a filter and a GROUP BY are assumed to keep.
@@ -24,9 +23,7 @@ const KEPT_BY_GROUPS: f64 = 0.01;
 
 /// The work of the operators that the GPU supports, from one of them down to its leaves.
 #[derive(Default)]
-pub struct Tree {
-    /// Its stock joins, sorts, windows and groups.
-    members: Vec<Plan>,
+struct Tree {
     workloads: Vec<Workload>,
     readings: Vec<Reading>,
 }
@@ -38,28 +35,27 @@ struct Flow {
     is_on_device: bool,
 }
 
+/// Where the tree from `root` down runs, if it is one with a join.
+pub fn judge(root: &Plan, placer: &Placer) -> Result<Option<Choice>> {
+    if !(is_stock_join(root) || input_of(root).is_some()) || !reaches_join(root) {
+        return Ok(None);
+    } else if !placer.is_auto() {
+        return Ok(Some(placer.unweighed(root)));
+    }
+    let mut tree = Tree::default();
+    tree.add(root, placer)?;
+    let has_join = tree.workloads.iter().any(|workload| workload.steps[0].kind == Kind::Probe);
+    let Some(top) = tree.workloads.last_mut().filter(|_| has_join) else { return Ok(None) };
+    top.ends_on_device = false;
+    placer.judge_tree(&tree.workloads, &tree.readings, root).map(Some)
+}
+
+/// Whether a tree that holds `plan` holds its inputs too.
+pub fn reaches_through(plan: &Plan) -> bool {
+    is_stock_join(plan) || is_link(plan) || plan.is::<AggregateExec>() || input_of(plan).is_some()
+}
+
 impl Tree {
-    /// The tree from `root` down and the choice for it, if it has a join.
-    pub fn judge(root: &Plan, placer: &Placer) -> Result<Option<(Tree, Choice)>> {
-        if !(is_stock_join(root) || input_of(root).is_some()) || !reaches_join(root) {
-            return Ok(None);
-        }
-        let mut tree = Tree::default();
-        tree.add(root, placer)?;
-        let Some(top) =
-            tree.workloads.last_mut().filter(|_| tree.members.iter().any(is_stock_join))
-        else {
-            return Ok(None);
-        };
-        top.ends_on_device = false;
-        let choice = placer.judge_tree(&tree.workloads, &tree.readings, root)?;
-        Ok(Some((tree, choice)))
-    }
-
-    pub fn holds(&self, plan: &Plan) -> bool {
-        self.members.iter().any(|member| Arc::ptr_eq(member, plan))
-    }
-
     fn add(&mut self, plan: &Plan, placer: &Placer) -> Result<Flow> {
         if is_stock_join(plan)
             && let Ok(join) = joins::compile(plan)?
@@ -67,15 +63,15 @@ impl Tree {
             let ([build, probe], inputs) = (join.steps(), plan.children());
             let (left, right) = (self.add(inputs[0], placer)?, self.add(inputs[1], placer)?);
             let probes = if probe.keys.count > 0.0 { right.rows } else { left.rows * right.rows };
-            self.push(plan, build, left, placer);
+            self.push(build, left, placer);
             let kept = probes.max(left.rows) / right.rows.max(1.0);
-            return Ok(self.push(plan, Step { kept, ..probe }, right, placer));
+            return Ok(self.push(Step { kept, ..probe }, right, placer));
         }
         if let (Some(input), Some(step)) = (input_of(plan), step_of(plan)?) {
             let kept =
                 if step.keys.count > 0.0 { step.kept.max(KEPT_BY_GROUPS) } else { step.kept };
             let flow = self.add(&input, placer)?;
-            return Ok(self.push(plan, Step { kept, ..step }, flow, placer));
+            return Ok(self.push(Step { kept, ..step }, flow, placer));
         }
         if is_link(plan) {
             let flows = plan
@@ -98,9 +94,8 @@ impl Tree {
         })
     }
 
-    fn push(&mut self, plan: &Plan, step: Step, input: Flow, placer: &Placer) -> Flow {
+    fn push(&mut self, step: Step, input: Flow, placer: &Placer) -> Flow {
         let partitions = placer.config.execution.target_partitions as f64;
-        self.members.push(Arc::clone(plan));
         self.workloads.push(Workload {
             sources: partitions,
             partitions,

@@ -1,0 +1,150 @@
+//! Orders inner joins, which DataFusion keeps as they were written.
+//!
+//! The two parts whose join is estimated to be smallest are joined first, and so on (Fegaras's greedy
+//! operator ordering). The smaller part builds. A key is taken to have as many values as the smaller
+//! of its two tables has rows, or as its range has integers if those are fewer.
+
+mod graph;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::Schema;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::{JoinSide, JoinType, Statistics};
+use datafusion::error::Result;
+use datafusion::physical_expr::conjunction_opt;
+use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
+use datafusion::physical_plan::joins::{HashJoinExecBuilder, NestedLoopJoinExec, PartitionMode};
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::{StatisticsArgs, StatisticsContext};
+
+use self::graph::{Graph, is_movable, renumber};
+use super::{Expr, Plan};
+use super::size::Size;
+use crate::operators::column_at;
+
+/// The share of the pairs that a join's filter is assumed to keep.
+const KEPT_BY_A_FILTER: f64 = 0.5;
+
+/// `plan` with its inner joins in a good order, wherever the sizes of their inputs can be estimated.
+pub fn reorder(plan: Plan) -> Result<Plan> {
+    let reorder_inputs = |plan: Plan| plan.map_children(|input| reorder(input).map(Transformed::yes)).data();
+    if !is_movable(&plan) {
+        return reorder_inputs(plan);
+    }
+    let mut graph = Graph::default();
+    let output = graph.add(&plan)?;
+    let (mut parts, mut tables) = (Vec::new(), Vec::new());
+    for (number, relation) in graph.relations.iter().enumerate() {
+        let statistics = StatisticsContext::new().compute(relation.as_ref(), &StatisticsArgs::new())?;
+        let Some(&rows) = statistics.num_rows.get_value() else { return reorder_inputs(plan) };
+        let columns = (0..graph.columns.len()).filter(|column| graph.columns[*column].0 == number);
+        let plan = reorder(Arc::clone(relation))?;
+        parts.push(Part { plan, relations: vec![number], columns: columns.collect(), rows: rows.max(1) as f64 });
+        tables.push((Size::of(relation)?.most.unwrap_or(rows).max(1) as f64, statistics));
+    }
+    let mut search = Search { graph, tables, output };
+    while parts.len() > 1 {
+        let pairs = (0..parts.len()).flat_map(|b| (0..b).map(move |a| (a, b)));
+        let estimates = pairs.map(|(a, b)| (search.estimate(&parts[a], &parts[b]), a, b));
+        let ((_, rows), a, b) = estimates.reduce(|x, y| if y.0 < x.0 { y } else { x }).expect("there are two");
+        let (b, a) = (parts.remove(b), parts.remove(a));
+        parts.push(if a.rows <= b.rows { search.join(a, b, rows)? } else { search.join(b, a, rows)? });
+    }
+    let (schema, whole) = (plan.schema(), parts.remove(0));
+    let columns = search.output.iter().zip(schema.fields()).map(|(column, field)| {
+        (column_at(&whole.plan.schema(), whole.position(*column).expect("it was kept")), field.name().clone())
+    });
+    Ok(Arc::new(ProjectionExec::try_new_with_schema_metadata(columns, Arc::clone(&whole.plan), &schema)?))
+}
+
+/// Some of the relations, joined.
+struct Part {
+    plan: Plan,
+    relations: Vec<usize>,
+    columns: Vec<usize>,
+    rows: f64,
+}
+
+impl Part {
+    fn position(&self, column: usize) -> Option<usize> {
+        self.columns.iter().position(|own| *own == column)
+    }
+}
+
+struct Search {
+    /// The conditions in it are those that no join has tested yet.
+    graph: Graph,
+    /// Each relation's rows before any filter, and its statistics.
+    tables: Vec<(f64, Arc<Statistics>)>,
+    output: Vec<usize>,
+}
+
+/// The columns of `equality` in `a` and in `b`, if it links the two.
+fn link([x, y]: [usize; 2], a: &Part, b: &Part) -> Option<[usize; 2]> {
+    [[x, y], [y, x]].into_iter().find(|[x, y]| a.columns.contains(x) && b.columns.contains(y))
+}
+
+impl Search {
+    /// Whether the join of the two has no key, and its rows.
+    fn estimate(&self, a: &Part, b: &Part) -> (bool, f64) {
+        let mut key_values = BTreeMap::new();
+        for columns in self.graph.equalities.iter().filter_map(|equality| link(*equality, a, b)) {
+            let [x, y] = columns.map(|column| self.graph.columns[column]);
+            let values = key_values.entry((x.0, y.0)).or_insert(1.0);
+            *values = (*values * self.range(x).max(self.range(y))).min(self.tables[x.0].0.min(self.tables[y.0].0));
+        }
+        let filters = self.graph.filters.iter().filter(|it| it.relations.clone().all(|it| a.relations.contains(&it) || b.relations.contains(&it)));
+        let kept = KEPT_BY_A_FILTER.powi(filters.count() as i32) / key_values.values().product::<f64>();
+        (key_values.is_empty(), (a.rows * b.rows * kept).max(1.0))
+    }
+
+    /// How many integers lie between a column's extremes, if it has any.
+    fn range(&self, (relation, column): (usize, usize)) -> f64 {
+        let statistics = &self.tables[relation].1.column_statistics[column];
+        let extremes = statistics.min_value.get_value().zip(statistics.max_value.get_value());
+        let distance = extremes.filter(|(min, _)| min.data_type().is_integer()).and_then(|(min, max)| max.distance(min));
+        distance.map_or(f64::INFINITY, |distance| distance as f64 + 1.0)
+    }
+
+    /// Joins the two by all conditions that have become testable, and keeps the columns that are still needed.
+    fn join(&mut self, build: Part, probe: Part, rows: f64) -> Result<Part> {
+        let relations = [&build.relations[..], &probe.relations].concat();
+        let key = |part: &Part, column| column_at(&part.plan.schema(), part.position(column).expect("it is linked"));
+        let links = self.graph.equalities.extract_if(.., |it| link(*it, &build, &probe).is_some());
+        let links = links.filter_map(|equality| link(equality, &build, &probe));
+        let on: Vec<_> = links.map(|[x, y]| (key(&build, x), key(&probe, y))).collect();
+        let filters = self.graph.filters.extract_if(.., |it| it.relations.clone().all(|it| relations.contains(&it)));
+        let filter = conjunction_opt(filters.map(|filter| filter.condition));
+        let filter = filter.map(|condition| join_filter(&condition, &build, &probe)).transpose()?;
+
+        let tested = self.graph.filters.iter().flat_map(|filter| collect_columns(&filter.condition));
+        let needed: Vec<_> = tested.map(|it| it.index()).chain(self.graph.equalities.concat()).chain(self.output.clone()).collect();
+        let all = build.columns.into_iter().chain(probe.columns).enumerate();
+        let (picks, columns) = all.filter(|(_, column)| needed.contains(column)).unzip();
+        let plan: Plan = if on.is_empty() {
+            Arc::new(NestedLoopJoinExec::try_new(build.plan, probe.plan, filter, &JoinType::Inner, Some(picks))?)
+        } else {
+            let join = HashJoinExecBuilder::new(build.plan, probe.plan, on, JoinType::Inner);
+            join.with_filter(filter).with_projection(Some(picks)).with_partition_mode(PartitionMode::Partitioned).build_exec()?
+        };
+        Ok(Part { plan, relations, columns, rows })
+    }
+}
+
+/// `condition`, which is over the graph's columns, as the filter of a join of these parts.
+fn join_filter(condition: &Expr, build: &Part, probe: &Part) -> Result<JoinFilter> {
+    let read: Vec<_> = collect_columns(condition).iter().map(|column| column.index()).collect();
+    let (mut numbers, mut indices, mut fields) = (Vec::new(), Vec::new(), Vec::new());
+    for (part, side) in [(build, JoinSide::Left), (probe, JoinSide::Right)] {
+        for (index, column) in part.columns.iter().enumerate().filter(|(_, column)| read.contains(column)) {
+            numbers.push(*column);
+            indices.push(ColumnIndex { index, side });
+            fields.push(Arc::clone(&part.plan.schema().fields()[index]));
+        }
+    }
+    let position = |column| numbers.iter().position(|own| *own == column).expect("it was kept");
+    Ok(JoinFilter::new(renumber(condition, position)?, indices, Arc::new(Schema::new(fields))))
+}
