@@ -4,6 +4,8 @@
 
 #include "platform.cuh"
 
+constexpr u64 HIGH_BITS = 0x8080808080808080;
+
 DEVICE u32 shift_down(u32 low, u32 high, u32 bits) { return __funnelshift_r(low, high, bits); }
 DEVICE u64 shift_down(u64 low, u64 high, u32 bits) {
   return low >> bits | high << 1 << (63 - bits);

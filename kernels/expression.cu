@@ -1,187 +1,164 @@
 // Evaluates an expression for each row, as a program for a stack machine. All threads follow the
 // same instructions, so one launch serves any expression and no value between goes to memory.
-#include "scalar.cuh"
-#include "tuning.h"
-#include "unit.cuh"
+#include "calendar.cuh"
+#include "program.cuh"
+#include "text.cuh"
 
-// src/device/kernels/formula.rs describes each.
-enum class Opcode : u32 {
-  // These push a value,
-  Column,
-  Constant,
-  // these replace one,
-  Not,
-  IsNull,
-  NegateFloat,
-  ToFloat,
-  Truncate,
-  Round,
-  // and these replace two.
-  And,
-  Or,
-  IsDistinct,
-  Compare,
-  Require,
-  NullUnless,
-  StartsWith,
-  Checked,
-  Wrapping,
-  DivideRounding,
+// As many bytes as fit a kernel's parameters.
+struct Parameters {
+  u64 words[504];
 };
 
-struct Instruction {
-  Opcode opcode;
-  u32 argument;
-  Type from;  // Of the first operand, or of what is loaded.
-  Type to;
+// Copies the first `count` words. Unlike an upload, this does not queue behind those of a scan.
+KERNEL(THREADS) copy_parameters(const __grid_constant__ Parameters from, u32 count, u64* to) {
+  if (thread_in_grid() < count) to[thread_in_grid()] = from.words[thread_in_grid()];
+}
+
+// The place of a string's bytes in the span that lists it. The bytes follow the list.
+struct ListedText {
+  u32 start, length;
 };
 
-struct Input {
-  const u8* values;
-  const u32* validity;  // Null if every row is valid.
-  const u8* heap;
-};
+DEVICE bool is_among_texts(Text text, Text list) {
+  const ListedText* items = reinterpret_cast<const ListedText*>(list.bytes);
+  int last_order = 1;
+  first_failing({0, u32(items[0].start / sizeof(ListedText))}, [&](u32 i) {
+    const int order = order_of_texts({list.bytes + items[i].start, items[i].length}, text);
+    if (order >= 0) last_order = order;
+    return order < 0;
+  });
+  return last_order == 0;
+}
 
-struct Program {
-  const Instruction* code;
-  u64 length;
-  const u8* constants;
-  double new_nan;
-  Input inputs[EXPRESSION_COLUMNS];
-};
+DEVICE bool is_among_numbers(i128 number, Text list) {
+  const i128* items = reinterpret_cast<const i128*>(list.bytes);
+  const u32 last = list.length / sizeof(i128) - 1;
+  return items[first_failing({0, last}, [&](u32 i) { return items[i] < number; })] == number;
+}
 
-// A null's bits are zeros.
-struct Value {
-  i128 bits = 0;
-  bool valid = false;
+DEVICE i128 to_float(const Instruction& step, i128 a) {
+  if (step.from.form == Form::Wide) return narrowed(leading_double(halves_of(a)), step.to.width);
+  if (step.from.form != Form::Float) return nearest_float(a, step.to.width);
+  return narrowed(widened(a, step.from.width), step.to.width);
+}
 
-  static DEVICE Value of(i128 bits) { return {bits, true}; }
-  DEVICE bool is_false() const { return valid && bits == 0; }
-};
-
-DEVICE Value load(const Input& input, Type type, u32 row) {
-  if (type.form == Form::Null || (input.validity && !bit_at(input.validity, row))) return {};
-  const u8* place = input.values + u64(row) * type.width;
-  const u32* parts = reinterpret_cast<const u32*>(place);
-  switch (type.form) {
-    case Form::Bit:
-      return Value::of(bit_at(reinterpret_cast<const u32*>(input.values), row));
-    case Form::DayTime:
-      return Value::of(i128(int(parts[0])) * (1ll << 32) + int(parts[1]));
-    case Form::MonthDayNano: {
-      const u64 months_and_days = u64(parts[0]) << 32 | (parts[1] ^ 1u << 31);
-      const u64 nanoseconds = reinterpret_cast<const u64*>(place)[1] ^ 1ull << 63;
-      return Value::of(i128(u128(months_and_days) << 64 | nanoseconds));
+// The operations that need the value of every operand.
+template <bool HAS_FUNCTIONS>
+DEVICE Value apply_to_valid(const Instruction& step, double new_nan, i128 a, i128 b, i128 c) {
+  if constexpr (HAS_FUNCTIONS) {
+    if (step.opcode == Opcode::Calendar) {
+      return compute_calendar(CalendarFunction(step.argument), a, b);
     }
-    case Form::View:
-      return Value::of(span_of(text_at(reinterpret_cast<const View*>(place), input.heap, 0)));
-    case Form::Bytes:
-    case Form::Wide:
-      return Value::of(span_of({place, type.width}));
-    default:
-      i128 bits = 0;
-      with_unit(type.width, [&](auto unit) {
-        unit = *reinterpret_cast<const decltype(unit)*>(place);
-        memcpy(&bits, &unit, sizeof unit);
-      });
-      return Value::of(wrapped(bits, type));
+    if (step.opcode == Opcode::Text) {
+      return compute_text(TextFunction(step.argument), text_of(a), b, c);
+    }
   }
-}
-
-DEVICE Value apply(const Instruction& step, Value a) {
-  if (step.opcode == Opcode::IsNull) return Value::of(!a.valid);
-  if (!a.valid) return a;
   switch (step.opcode) {
-    case Opcode::Not:
-      return Value::of(a.bits ^ 1);
-    case Opcode::NegateFloat:
-      return Value::of(a.bits ^ 1ull << (8 * step.to.width - 1));
-    case Opcode::ToFloat:
-      if (step.from.form != Form::Float) return Value::of(nearest_float(a.bits, step.to.width));
-      return Value::of(narrowed(widened(a.bits, step.from.width), step.to.width));
-    default:
-      const double number = widened(a.bits, step.from.width);
-      return Value::of(truncated(step.opcode == Opcode::Round ? round(number) : number));
-  }
-}
-
-// The operations for which a null operand gives a null.
-DEVICE Value apply_to_valid(const Instruction& step, double new_nan, i128 a, i128 b, bool& sure) {
-  switch (step.opcode) {
-    case Opcode::StartsWith:
-      return Value::of(starts_with(text_of(a), text_of(b)));
-    case Opcode::DivideRounding:
-      return Value::of(rounded_quotient(a, b));
     case Opcode::Checked:
     case Opcode::Wrapping: {
       const Arithmetic operation = Arithmetic(step.argument);
-      sure &= step.to.form == Form::Float
-                  ? compute_float(operation, step.to.width, new_nan, a, b)
-                  : compute_integer(operation, step.to, step.opcode == Opcode::Wrapping, a, b);
-      return Value::of(a);
+      const bool is_sure =
+          step.to.form == Form::Float
+              ? compute_float(operation, step.to.width, new_nan, a, b)
+              : compute_integer(operation, step.to, step.opcode == Opcode::Wrapping, a, b);
+      return is_sure ? Value::of(a) : Value::doubt();
     }
+    case Opcode::IsAmongNumbers:
+      return Value::of(is_among_numbers(a, text_of(b)));
+    case Opcode::IsAmongTexts:
+      return Value::of(is_among_texts(text_of(a), text_of(b)));
+    case Opcode::ToFloat:
+      return Value::of(to_float(step, a));
+    case Opcode::ToInteger:
+      if (step.from.form == Form::Wide) return Value::of(narrow_integer(halves_of(a)));
+      return Value::of(truncated(widened(a, step.from.width)));
+    case Opcode::Float:
+      if (!compute_function(FloatFunction(step.argument), step.to.width, a)) return Value::doubt();
+      return Value::of(a);
     default:
-      const bool holds = step.argument >> (compare(step.from, a, b) + 1) & 1;
+      const int order = compare(step.from, step.argument & SIGNED_ZEROS, a, b);
+      if (step.opcode == Opcode::IsDistinct) return Value::of(order != 0);
+      const bool holds = step.argument >> (order + 1) & 1;
       if (step.opcode == Opcode::Compare) return Value::of(holds);
-      sure &= holds || step.opcode == Opcode::NullUnless;
-      return holds ? Value::of(a) : Value{};
+      return holds ? Value::of(a) : step.opcode == Opcode::Require ? Value::doubt() : Value{};
   }
 }
 
-DEVICE Value apply(const Instruction& step, double new_nan, Value a, Value b, bool& sure) {
-  const bool both = a.valid && b.valid;
-  switch (step.opcode) {
-    case Opcode::And:
-      return {a.bits & b.bits, both || a.is_false() || b.is_false()};
-    case Opcode::Or:
-      return {a.bits | b.bits, both || (a.bits | b.bits) != 0};
-    case Opcode::IsDistinct:
-      return Value::of(both ? compare(step.from, a.bits, b.bits) != 0 : a.valid != b.valid);
-    default:
-      return both ? apply_to_valid(step, new_nan, a.bits, b.bits, sure) : Value{};
+template <bool HAS_FUNCTIONS>
+DEVICE Value apply(const Instruction& step, double new_nan, Value a, Value b, Value c) {
+  if (step.opcode == Opcode::Choose) return b.is_in_doubt() ? b : b.bits != 0 ? c : a;
+  const Certainty state = jointly(jointly(a.state, b.state), c.state);
+  if (step.opcode == Opcode::And || step.opcode == Opcode::Or) {
+    const bool decisive = step.opcode == Opcode::Or;
+    if (a.is_in_doubt() || (a.is_valid() && a.bits == decisive)) return a;
+    return state == Certainty::Valid || (b.is_valid() && b.bits == decisive) ? b : Value{0, state};
   }
+  if (state == Certainty::Doubt) return Value::doubt();
+  if (step.opcode == Opcode::IsNull) return Value::of(!a.is_valid());
+  if (state == Certainty::Valid) {
+    return apply_to_valid<HAS_FUNCTIONS>(step, new_nan, a.bits, b.bits, c.bits);
+  }
+  return step.opcode == Opcode::IsDistinct ? Value::of(a.state != b.state) : Value{};
 }
 
-DEVICE Value interpret(const Program& program, u32 row, bool& sure) {
-  Value top, below[EXPRESSION_DEPTH];
+template <bool HAS_FUNCTIONS>
+DEVICE Value interpret(const Program& program, u32 row) {
+  // The top of the stack is in registers, as are the states of the values below: two bits each.
+  Value top;
+  i128 below[EXPRESSION_DEPTH];
+  u64 states = 0;
   u32 depth = 0;
+  auto value_at = [&](u32 place) {
+    return Value{below[place], Certainty(states >> 2 * place & 3)};
+  };
+
   for (u32 i = 0; i < program.length; i++) {
     const Instruction step = program.code[i];
-    if (step.opcode <= Opcode::Constant) {
-      if (i > 0) below[depth++] = top;
-      const bool is_column = step.opcode == Opcode::Column;
-      const Input input =
-          is_column ? program.inputs[step.argument] : Input{program.constants + step.argument};
-      top = load(input, step.from, is_column ? row : 0);
-    } else if (step.opcode < Opcode::And) {
-      top = apply(step, top);
-    } else {
-      top = apply(step, program.new_nan, below[--depth], top, sure);
+    if (step.operands == 0) {
+      if (i > 0) {
+        states = (states & ~(3ull << 2 * depth)) | u64(top.state) << 2 * depth;
+        below[depth++] = top.bits;
+      }
+      top = step.opcode == Opcode::Copy ? value_at(step.argument) : fetch(program, step, row);
+      continue;
     }
+    Value a = top, b = Value::of(0), c = b;
+    if (step.immediate != NO_IMMEDIATE) {
+      b.bits = *reinterpret_cast<const i128*>(program.constants + step.immediate);
+    } else if (step.operands > 1) {
+      b = a;
+      a = value_at(--depth);
+    }
+    if (step.operands > 2) {
+      c = b;
+      b = a;
+      a = value_at(--depth);
+    }
+    top = apply<HAS_FUNCTIONS>(step, program.new_nan, a, b, c);
   }
   return top;
 }
 
-// Writes each row's value, which is a bit or a number, and its validity unless that is null. Sets
-// `doubt` if the host must evaluate some row: because it fails, or to get the host's own bits.
-KERNEL(THREADS)
-evaluate(const __grid_constant__ Program program, u32 rows, Type type, void* values, u32* validity,
-         u32* doubt) {
+template <bool HAS_FUNCTIONS>
+DEVICE void evaluate_rows(const Program& program, u32 rows, Type type, const Results& out) {
   const u64 row = thread_in_grid();
-  bool sure = true;
-  const Value result = row < rows ? interpret(program, u32(row), sure) : Value{};
-  if (!sure) atomicOr(doubt, 1u);
-
-  auto store_bit = [&](u32* bitmap, bool bit) {
-    const u32 word = __ballot_sync(ALL_LANES, bit);
-    if (lane_id() == 0 && row < rows) bitmap[row / 32] = word;
-  };
-  if (validity) store_bit(validity, result.valid);
+  const Value result = row < rows ? interpret<HAS_FUNCTIONS>(program, u32(row)) : Value{};
+  store_state(out, rows, result.state);
   if (type.form == Form::Bit) {
-    store_bit(static_cast<u32*>(values), result.bits != 0);
+    store_bit(reinterpret_cast<u32*>(out.values), rows, result.bits != 0);
   } else if (row < rows) {
-    with_unit(type.width, [&](auto unit) {
-      static_cast<decltype(unit)*>(values)[row] = same_bits<decltype(unit)>(result.bits);
-    });
+    store(out.values + row * type.width, type, result);
   }
+}
+
+// Writes each row's value as `type`, which is no view.
+KERNEL(THREADS)
+evaluate(const __grid_constant__ Program program, u32 rows, Type type, Results out) {
+  evaluate_rows<false>(program, rows, type, out);
+}
+
+// Like `evaluate`, with the functions of dates and strings, whose registers other programs save.
+KERNEL(THREADS)
+evaluate_functions(const __grid_constant__ Program program, u32 rows, Type type, Results out) {
+  evaluate_rows<true>(program, rows, type, out);
 }

@@ -20,6 +20,8 @@
 #include "radix_sort.cu"
 #include "runs.cu"
 #include "segmented_sort.cu"
+#include "texts.cu"
 #include "threshold.cu"
+#include "wide.cu"
 #include "window.cu"
 #include "zstd.cu"

@@ -18,8 +18,6 @@ struct Stored {
   }
 };
 
-constexpr u64 HIGH_BITS = 0x8080808080808080;
-
 DEVICE bool is_ascii(Stored text) {
   if (text.length == 0) return true;
   const u32 skew = u32(reinterpret_cast<u64>(text.bytes) % 8), last = skew + text.length - 1;

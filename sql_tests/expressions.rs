@@ -1,5 +1,11 @@
 //! Filters, projections and keys that the device evaluates, against stock DataFusion.
 
+mod choices;
+mod dates;
+mod guarded;
+mod math;
+mod strings;
+
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::DataType;
 
@@ -45,7 +51,14 @@ fn filtering(predicate: &str) -> String {
 
 /// Checks that `sql` gives what the CPU gives, and returns that unless it is an error.
 async fn check(session: &Session, sql: &str) -> Option<Ran> {
-    match (session.try_run(sql).await, session.cpu().try_run(sql).await) {
+    let (cpu, ran) = (session.cpu(), session.try_run(sql).await);
+    let mut expected = cpu.try_run(sql).await;
+    if ran.is_ok() && expected.is_err() {
+        // Only a row at a time does DataFusion skip every needless right side of AND and OR.
+        cpu.set("datafusion.execution.batch_size", 1);
+        expected = cpu.try_run(sql).await;
+    }
+    match (ran, expected) {
         (Ok(ran), Ok(cpu)) => {
             assert_same(&ran.rows(), &cpu.rows(), sql);
             Some(ran)
@@ -191,13 +204,41 @@ async fn random_expressions() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn the_expressions_of_analysts() {
+    let session = session(&mut Random::new(9), &[]);
+    let columns = "id, DATE '1994-11-20' + CAST(id AS INT) AS day, CAST(id * 9.5 AS DECIMAL(15, 2)) AS price,
+        CAST(id % 11 / 100.0 AS DECIMAL(15, 2)) AS discount, CAST(id AS DECIMAL(38, 4)) AS total,
+        arrow_cast(id || ' Special PROMO requests', 'Utf8View') AS note";
+    let orders = session.cpu().run(&format!("SELECT {columns} FROM t")).await.batches;
+    session.0.deregister_table("t").unwrap();
+    session.register("t", vec![orders]);
+    for expression in [
+        "date_trunc('month', day)",
+        "extract(year FROM day) * 100 + extract(month FROM day)",
+        "CASE WHEN day > DATE '1995-01-01' + INTERVAL '3' MONTH THEN day + INTERVAL '90 days' END",
+        "price * (1 - discount) * (1 + discount) - coalesce(price, 0)",
+        "CASE WHEN note LIKE '1%PROMO%' THEN price * (1 - discount) ELSE 0 END",
+        "100.00 * total / (total + 1) > 0.2 * price",
+        "CAST(total / (price + 1) AS DECIMAL(12, 2))",
+        "note NOT LIKE '%Special%requests%' OR lower(note) LIKE '%7 special%'",
+        "substring(note FROM 1 FOR 2) IN ('13', '31', '23', '29', '30', '18', '17')",
+    ] {
+        check_on_device(&session, &projecting(expression)).await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn the_host_decides_whether_a_doubtful_row_fails() {
     let session = session(&mut Random::new(6), &[]);
     let error = session.error(&filtering("1000 / id > 5")).await;
     assert!(error.contains("Divide by zero"), "{error}");
 
-    let guarded = check(&session, &filtering("id > 280 AND 1000 / id < 5")).await.unwrap();
-    assert_eq!((guarded.ids().len(), guarded.metric("rows_evaluated_on_cpu")), (19, ROWS));
+    let guarded = check_on_device(&session, &filtering("id > 0 AND 1000 / id < 5")).await;
+    assert_eq!(guarded.ids().len(), 99);
+
+    // Which NaN this gives is up to the host's library.
+    let unsure = check(&session, &projecting("1.5 % CAST(id AS DOUBLE)")).await.unwrap();
+    assert_eq!(unsure.metric("rows_evaluated_on_cpu"), ROWS);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -232,6 +273,6 @@ async fn explain_shows_what_the_device_evaluates() {
               DataSourceExec: partitions=1, partition_sizes=[1]
     ");
 
-    let ran = check(&session, &filtering("upper(c1) = 'A'")).await.unwrap();
+    let ran = check(&session, &filtering("reverse(c1) = 'A'")).await.unwrap();
     assert!(ran.text().contains(" FilterExec") && ran.metric("rows_evaluated_on_gpu") == 0);
 }

@@ -116,7 +116,7 @@ async fn row_groups_that_the_device_cannot_judge_are_read() {
     assert!(ran.metric("rows_evaluated_on_cpu") > 0 && ran.metric("cpu_fallbacks") == 0);
     assert!(groups_read_with_any_help(&ran) < GROUPS);
 
-    let ran = session.run("SELECT * FROM t WHERE abs(a) > 9 ORDER BY a LIMIT 2").await;
+    let ran = session.run("SELECT * FROM t WHERE cbrt(a) > 2 ORDER BY a LIMIT 2").await;
     assert!(!ran.text().contains("only_for"), "{}", ran.text());
 }
 

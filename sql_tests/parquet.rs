@@ -143,7 +143,7 @@ async fn a_huge_chunk_is_read_in_parts() {
 async fn expressions_in_the_scan() {
     let table = Random::new(2).table(&types(&["Int32", "Utf8", "Struct(\"a\": Int8)"]), 300);
     let (session, _folder) = with_file(&table, row_groups_of(70)).await;
-    let sql = "SELECT id, id AS again, CAST(c0 AS DOUBLE) * 2 AS d, upper(c1) AS u, c2['a'] AS a
+    let sql = "SELECT id, id AS again, CAST(c0 AS DOUBLE) * 2 AS d, reverse(c1) AS u, c2['a'] AS a
                FROM t ORDER BY d, id";
     session.check_scan(sql, 2, 2).await;
 }

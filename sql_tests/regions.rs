@@ -107,7 +107,7 @@ async fn what_ends_a_region_says_why() {
     for (sql, reason) in [
         ("SELECT k, count(*) FROM a GROUP BY k ORDER BY 2, 1", "has no AggregateExec"),
         (
-            "SELECT id FROM t WHERE upper(s) LIKE '%7%' ORDER BY 1",
+            "SELECT id FROM t WHERE reverse(s) LIKE '%7%' ORDER BY 1",
             "cannot evaluate this FilterExec",
         ),
     ] {

@@ -4,6 +4,7 @@ mod aggregate;
 pub mod aggregation;
 mod bfs;
 mod concat;
+#[cfg(feature = "datafusion")]
 mod expressions;
 mod fold;
 mod frame;
@@ -23,13 +24,15 @@ mod segmented_sort;
 mod sliced;
 mod sort;
 mod threshold;
+#[cfg(feature = "datafusion")]
 mod top_keys;
 mod window;
 
 pub use aggregate::{Aggregate, Function};
 pub use bfs::{Direction, Search};
 pub use concat::concat;
-pub use expressions::{Evaluated, Evaluation, Overflow, Term};
+#[cfg(feature = "datafusion")]
+pub use expressions::{Clock, Evaluated, Evaluation, Overflow, Period, Term};
 pub use frame::Edge;
 pub use gather::{Gather, Selection, take};
 pub use groups::Groups;
@@ -39,5 +42,6 @@ pub use narrow::{Narrowed, narrow};
 pub use scan::{Scan, ScanOperator};
 pub use sliced::{Segmented, Sliced};
 pub use sort::{SortKey, in_order, sorted_rows, sorted_segments};
+#[cfg(feature = "datafusion")]
 pub use top_keys::{KeySelection, TopKeys};
 pub use window::{Window, WindowFunction, WindowOutput};

@@ -29,7 +29,7 @@ pub use self::orderings::{Opaque, correct_cpu_sorts};
 pub use self::parquet::correct_scans;
 pub use self::parquet::trustworthy;
 pub(crate) use self::pass_through::passes_rows_through;
-pub use self::simplifications::Verbatim;
+pub use self::simplifications::{DateTrunc, Verbatim};
 
 /// Adds every correction to a session that has none of them yet.
 pub fn install(builder: &mut SessionStateBuilder) {

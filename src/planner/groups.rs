@@ -2,12 +2,9 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, Schema};
-use datafusion::common::tree_node::TreeNode;
 use datafusion::error::Result;
-use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
-use datafusion::physical_expr::expressions::{BinaryExpr, CaseExpr, CastExpr, Column, Literal};
+use datafusion::physical_expr::expressions::{CaseExpr, Column, Literal};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 
@@ -56,8 +53,7 @@ fn query(first: &AggregateExec) -> Result<Query, Error> {
     let calls = calls.map(|(function, filter)| call(function, filter.clone()));
     let mut calls = calls.collect::<Result<Vec<_>, _>>()?;
     if first.group_expr().is_true_no_grouping() {
-        let input = first.input().schema();
-        let guarded = calls.iter_mut().try_for_each(|call| guard(call, &input));
+        let guarded = calls.iter_mut().try_for_each(guard);
         guarded.map_err(|error| Error::Unsupported(error.strip_backtrace()))?;
     }
     let exprs = keys.iter().map(|(key, _)| Arc::clone(key)).collect();
@@ -66,31 +62,16 @@ fn query(first: &AggregateExec) -> Result<Query, Error> {
 
 /// With no GROUP BY, DataFusion evaluates an aggregate's arguments only for the rows that pass its
 /// FILTER, so `median(1 / x) FILTER (WHERE x <> 0)` must not fail.
-fn guard(call: &mut Call, schema: &Schema) -> Result<()> {
+fn guard(call: &mut Call) -> Result<()> {
     let Some(filter) = &call.filter else { return Ok(()) };
     let keys = call.order_by.iter_mut().map(|key| &mut key.expr);
     for expr in call.arguments.iter_mut().chain(keys) {
-        // The device has no CASE, so one that is not needed would keep a scan on the CPU.
-        if expr.exists(|part| Ok(!never_fails(part, schema)?))? {
+        if !expr.is::<Column>() && !expr.is::<Literal>() {
             let only_case = vec![(Arc::clone(filter), Arc::clone(expr))];
             *expr = Arc::new(CaseExpr::try_new(None, only_case, None)?);
         }
     }
     Ok(())
-}
-
-/// Whether the top node of `expr` has a value for any operands.
-fn never_fails(expr: &Expr, schema: &Schema) -> Result<bool> {
-    let result = expr.data_type(schema)?;
-    Ok(if let Some(cast) = expr.downcast_ref::<CastExpr>() {
-        let from = cast.expr().data_type(schema)?;
-        cast.is_bigger_cast(&from) || (from.is_numeric() && result == DataType::Float64)
-    } else if let Some(binary) = expr.downcast_ref::<BinaryExpr>() {
-        let wraps = matches!(binary.op(), Operator::Plus | Operator::Minus | Operator::Multiply);
-        result.is_floating() || (result.is_integer() && wraps)
-    } else {
-        expr.is::<Column>() || expr.is::<Literal>()
-    })
 }
 
 fn call(function: &AggregateFunctionExpr, filter: Option<Expr>) -> Result<Call, Error> {

@@ -1,31 +1,50 @@
-//! Filters and projections: a launch for each expression, and a compaction by prefix scan.
+//! Filters and projections.
 //!
-//! Every operand of every row is evaluated, and the device raises no error. It only sets a flag if
-//! some row overflows or divides by zero, or its bits depend on the host. The host must then decide
-//! whether that row fails or is never looked at.
+//! A [`Term`] is a typed expression, which becomes a program of one or more kernels. Every operand
+//! of every row is evaluated, and the device raises no error. Instead, a value that overflows or
+//! divides by zero, or whose bits depend on the host, is *in doubt*. A branch that is not taken drops
+//! its doubt. If a result is in doubt, the host must evaluate the batch.
 
+mod assembler;
+mod casts;
+mod clock;
+mod conditions;
+mod dates;
+mod effects;
+mod integers;
+mod interval;
+mod letter_case;
+mod math;
 mod numbers;
+mod patterns;
+mod program;
+mod strings;
 mod term;
+mod zone;
 
-use arrow::array::ArrayRef;
+pub use self::clock::Clock;
+pub use self::dates::Period;
+pub use self::integers::Overflow;
+pub use self::term::Term;
+
+use std::sync::Arc;
+
 use arrow::datatypes::DataType;
 
-pub use self::numbers::Overflow;
-pub use self::term::Term;
+use self::assembler::Assembly;
 use super::gather::take;
-use crate::columns::{Column, Table, upload_column};
-use crate::device::kernels::{Cells, Form, Loaded, Program};
-use crate::device::{Buffer, Stream};
+use crate::columns::{Column, Table};
+use crate::device::Stream;
 use crate::error::Result;
 
 /// Keeps the rows for which a predicate is true, or computes columns. Either way, it then picks the
 /// output columns.
 pub struct Evaluation {
-    predicate: Option<Program>,
-    computed: Vec<(Program, DataType)>,
-    /// Flat arrays of one value, each of which fills a column.
-    constants: Vec<ArrayRef>,
-    /// Positions among the input's columns, followed by the computed and then the constant ones.
+    /// The predicate alone, or else the computed columns.
+    terms: Vec<Term>,
+    is_filter: bool,
+    assembly: Arc<Assembly>,
+    /// Positions among the input's columns, followed by the computed ones.
     outputs: Vec<usize>,
 }
 
@@ -38,82 +57,61 @@ pub enum Evaluated<Rows = Table> {
 
 impl Evaluation {
     /// Returns `None` if the predicate is too large for the device.
-    pub fn filter(predicate: &Term, outputs: Vec<usize>) -> Option<Evaluation> {
-        let predicate = Some(Program::assemble(&predicate.formula)?);
-        Some(Evaluation { predicate, computed: Vec::new(), constants: Vec::new(), outputs })
+    pub fn filter(predicate: Term, outputs: Vec<usize>) -> Option<Evaluation> {
+        let is_boolean = predicate.data_type == DataType::Boolean;
+        let evaluation = Self::projection(vec![predicate], outputs).filter(|_| is_boolean)?;
+        Some(Evaluation { is_filter: true, ..evaluation })
     }
 
-    /// Returns `None` if a term is too large for the device, or gives neither booleans nor numbers.
-    pub fn projection(
-        terms: &[Term],
-        constants: Vec<ArrayRef>,
-        outputs: Vec<usize>,
-    ) -> Option<Evaluation> {
-        let assemble =
-            |term: &Term| Some((Program::assemble(&term.formula)?, term.data_type.clone()));
-        let computed = terms.iter().map(assemble).collect::<Option<_>>()?;
-        Some(Evaluation { predicate: None, computed, constants, outputs })
+    /// Returns `None` if a term is too large for the device.
+    pub fn projection(terms: Vec<Term>, outputs: Vec<usize>) -> Option<Evaluation> {
+        let assembly = Arc::new(Assembly::of(&terms)?);
+        Some(Evaluation { terms, is_filter: false, assembly, outputs })
     }
 
     /// The columns that this evaluation picks, if that is all it does.
     pub fn only_picks(&self) -> Option<&[usize]> {
-        (self.programs().next().is_none() && self.constants.is_empty()).then_some(&self.outputs)
+        self.terms.is_empty().then_some(&self.outputs)
     }
 
-    fn programs(&self) -> impl Iterator<Item = &Program> {
-        self.predicate.iter().chain(self.computed.iter().map(|(program, _)| program))
-    }
-
-    /// Calls `table` once the programs are uploaded. Waits for the device only if the result
-    /// depends on the table's values, through a filter's count or the error flag.
+    /// Calls `table` once the programs are queued. Waits for the device only if the result depends
+    /// on the table's values, through a filter's count, the size of new strings, or doubt.
     pub fn run(&self, stream: &Stream, table: impl FnOnce() -> Result<Table>) -> Result<Evaluated> {
-        let programs = self.programs().map(|program| stream.load_program(program));
-        let programs = programs.collect::<Result<Vec<_>>>()?;
-        let constants = self.constants.iter().map(|value| upload_column(stream, value));
-        let constants = constants.collect::<Result<Vec<_>>>()?;
-        let (mut table, doubt) = (table()?, stream.zeros(1)?);
-        let (predicate, computed) = programs.split_at(usize::from(self.predicate.is_some()));
+        let assembly = match self.assembly.has_parameters {
+            true => Assembly::of(&self.terms).map(Arc::new),
+            false => Some(Arc::clone(&self.assembly)),
+        };
+        let Some(Assembly { image, programs, .. }) = assembly.as_deref() else {
+            return Ok(Evaluated::NeedsHost);
+        };
+        let image = stream.load_programs(image)?;
+        let may_doubt = programs.iter().any(|program| program.may_doubt());
+        let needs_host = may_doubt.then(|| stream.zeros(1)).transpose()?;
+        let mut table = table()?;
 
-        let mut kept = None;
-        if let [predicate] = predicate {
-            let truth = evaluate(stream, predicate, &table, DataType::Boolean, &doubt)?;
-            kept = Some(stream.index_bits(&truth.values.cast())?.positions);
+        for (program, term) in programs.iter().zip(&self.terms) {
+            let out = program.run(stream, &image, &table, needs_host.as_ref())?;
+            let (values, validity, heap) = (out.values, out.validity, out.heap);
+            table.columns.push(Column {
+                data_type: term.data_type.clone(),
+                values,
+                validity,
+                heap,
+            });
         }
-        for (program, (_, data_type)) in computed.iter().zip(&self.computed) {
-            table.columns.push(evaluate(stream, program, &table, data_type.clone(), &doubt)?);
-        }
-        for constant in &constants {
-            table.columns.extend(take(stream, constant, &stream.zeros(table.rows)?)?.columns);
-        }
-        if self.programs().any(|program| program.has_doubts) && stream.read(&doubt)?[0] != 0 {
+        // The bit beneath a null is clear.
+        let truth = table.columns.last().filter(|_| self.is_filter);
+        let kept = truth.map(|truth| stream.index_bits(&truth.values.cast())).transpose()?;
+        if let Some(flag) = &needs_host
+            && stream.read(flag)?[0] != 0
+        {
             return Ok(Evaluated::NeedsHost);
         }
         let table = table.project(self.outputs.iter().copied());
-        Ok(Evaluated::Done(match kept {
+        Ok(Evaluated::Done(match kept.map(|marks| marks.positions) {
             Some(rows) if rows.is_empty() => None,
             Some(rows) if rows.len() < table.rows => Some(take(stream, &table, &rows)?),
             _ => Some(table),
         }))
     }
-}
-
-/// The value beneath a null is zero, or false.
-fn evaluate(
-    stream: &Stream,
-    loaded: &Loaded,
-    table: &Table,
-    data_type: DataType,
-    doubt: &Buffer<u32>,
-) -> Result<Column> {
-    fn cells(Column { values, validity, heap, .. }: &Column) -> Cells<'_> {
-        Cells { values, validity: validity.as_ref(), heap: heap.as_ref() }
-    }
-    let Program { result, columns, makes_nulls, .. } = loaded.program;
-    let inputs: Vec<_> = columns.iter().map(|(index, _)| cells(&table.columns[*index])).collect();
-    let has_nulls = *makes_nulls || inputs.iter().any(|input| input.validity.is_some());
-    let words = table.rows.div_ceil(32);
-    let bytes = if result.form == Form::Bit { 4 * words } else { table.rows * result.width };
-    let validity = has_nulls.then(|| stream.alloc(words)).transpose()?;
-    let out = Column { data_type, values: stream.alloc(bytes)?, validity, heap: None };
-    stream.evaluate(loaded, &inputs, table.rows, &cells(&out), doubt).map(|()| out)
 }

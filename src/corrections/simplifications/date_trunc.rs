@@ -37,7 +37,7 @@ fn corrected(function: &ScalarUDF) -> Option<ScalarUDF> {
 
 /// Gives DataFusion's function a column of one row in place of a single value.
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct DateTrunc(ScalarUDF);
+pub struct DateTrunc(ScalarUDF);
 
 impl ScalarUDFImpl for DateTrunc {
     fn invoke_with_args(&self, mut call: ScalarFunctionArgs) -> Result<ColumnarValue> {

@@ -21,6 +21,7 @@ mod volatile_operands;
 
 use datafusion::execution::SessionStateBuilder;
 
+pub use self::date_trunc::DateTrunc;
 use self::mend::{Mend, mend_expressions};
 pub use self::verbatim::Verbatim;
 use crate::corrections::rules::{LogicalRule, Position};

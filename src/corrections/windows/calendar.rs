@@ -9,6 +9,8 @@ use datafusion::arrow::datatypes::{DataType, Int64Type, IntervalUnit, TimeUnit};
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 
+use crate::algorithms::{Clock, Overflow, Term};
+
 const NANOS_PER_SECOND: i64 = 1_000_000_000;
 const NANOS_PER_HOUR: i64 = 3600 * NANOS_PER_SECOND;
 const NANOS_PER_DAY: i64 = 24 * NANOS_PER_HOUR;
@@ -78,6 +80,20 @@ impl Calendar {
                 moved.into_data().into_builder().data_type(other.clone()).build().map(make_array)?
             }
         })
+    }
+
+    /// Does on the device what [`Self::apply`] does.
+    pub fn on_device(&self, key: &Term) -> Option<Term> {
+        let (clock, mut time) = (Clock::of(&key.data_type)?, key.clone());
+        if self.months != 0 {
+            let months = Term::from(i128::from(self.months));
+            time = clock.later_instant(&clock.add_months(&clock.local(&time), &months));
+        }
+        if self.days != 0 {
+            let days = Term::from(i128::from(self.days));
+            time = clock.later_instant(&clock.add_days(&clock.local(&time), &days));
+        }
+        Some(time.plus(self.ticks).confined_to(&key.data_type, Overflow::Passes))
     }
 
     /// The ticks that the months and the days come to, from the time `ticks` on.

@@ -36,7 +36,7 @@ pub use self::call::{WindowCall, integer_argument, is_builtin};
 pub use self::filters::{Filtered, with_filter};
 pub use self::function::STAND_INS;
 pub use self::nth_values::frame_of_shift;
-pub use self::range_offsets::edges_of;
+pub use self::range_offsets::{RangeTarget, edges_of};
 use super::rules::{LogicalRule, PhysicalRule, Position};
 
 type Expr = Arc<dyn PhysicalExpr>;

@@ -25,14 +25,18 @@ use datafusion::arrow::datatypes::{
 use datafusion::common::{ScalarValue, plan_datafusion_err, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::{
-    ColumnarValue, Volatility, WindowFrame, WindowFrameBound, WindowFrameUnits, create_udf,
+    ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+    WindowFrame, WindowFrameBound, WindowFrameUnits,
 };
 use datafusion::physical_expr::{PhysicalSortExpr, ScalarFunctionExpr};
 
 use super::Expr;
 use super::calendar::Calendar;
 use super::signed_zero::value_type;
-use crate::algorithms::Edge;
+use crate::algorithms::{Edge, Overflow, Term};
+use crate::device::kernels::Arithmetic;
+
+const NAME: &str = "range_target";
 
 /// The start and the end of `frame`. `column` numbers the expressions that give their targets.
 pub fn edges_of(
@@ -59,14 +63,14 @@ pub fn edges_of(
                 Ok(Edge::Groups(signed(*n)))
             }
             (WindowFrameUnits::Range, _, [PhysicalSortExpr { expr, options }]) => {
-                let (key_type, descending) = (value_type(expr, input)?, options.descending);
-                let shift =
-                    Shift::new(&key_type, offset, preceding == descending, is_start != descending)
-                        .ok_or_else(|| {
-                            plan_datafusion_err!("a key of {key_type} has no RANGE of {offset}")
-                        })?;
-                let setback = shift.setback();
-                Ok(Edge::Values { target: column(&shift.of(expr, input)?)?, preceding, setback })
+                let (adds, rounds_up) =
+                    (preceding == options.descending, is_start != options.descending);
+                let key = value_type(expr, input)?;
+                let signature = Signature::any(1, Volatility::Immutable);
+                let target =
+                    RangeTarget { key, offset: offset.clone(), adds, rounds_up, signature };
+                let setback = target.shift()?.setback();
+                Ok(Edge::Values { target: column(&target.of(expr))?, preceding, setback })
             }
             _ => plan_err!("the frame {frame} does not fit its window's ORDER BY"),
         }
@@ -82,6 +86,65 @@ pub fn can_move_back(
 ) -> Result<bool> {
     let edges = edges_of(frame, order_by, input, |_| Ok(0))?;
     Ok(edges.iter().any(|edge| matches!(edge, Edge::Values { setback: 1.., .. })))
+}
+
+/// The function that gives a key's target, which is null if it overflows.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct RangeTarget {
+    /// The type of the key's values, and of the target.
+    key: DataType,
+    offset: ScalarValue,
+    adds: bool,
+    rounds_up: bool,
+    signature: Signature,
+}
+
+impl RangeTarget {
+    /// Returns `None` if the device cannot compute the targets of `key`.
+    pub fn on_device(&self, key: &Term) -> Option<Term> {
+        match self.shift().ok()? {
+            Shift::Exact(by) => key.offset_by(by),
+            Shift::Float(offset) => {
+                let offset = Term::constant(&offset.to_array().ok()?)?;
+                key.arithmetic(Arithmetic::Add, &offset, &self.key, Overflow::Fails)
+            }
+            Shift::Calendar(calendar) => calendar.on_device(key),
+        }
+    }
+
+    fn shift(&self) -> Result<Shift> {
+        let RangeTarget { key, offset, adds, rounds_up, .. } = self;
+        Shift::new(key, offset, *adds, *rounds_up)
+            .ok_or_else(|| plan_datafusion_err!("a key of {key} has no RANGE of {offset}"))
+    }
+
+    fn of(self, key: &Expr) -> Expr {
+        let result = Arc::new(Field::new("", self.key.clone(), true));
+        let (function, arguments) = (Arc::new(ScalarUDF::from(self)), vec![Arc::clone(key)]);
+        Arc::new(ScalarFunctionExpr::new(NAME, function, arguments, result, Arc::default()))
+    }
+}
+
+impl ScalarUDFImpl for RangeTarget {
+    fn name(&self) -> &str {
+        NAME
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        Ok(self.key.clone())
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let targets = self.shift()?.apply(&cast(&call.args[0].to_array(1)?, &self.key)?)?;
+        Ok(match call.args[0] {
+            ColumnarValue::Array(_) => targets.into(),
+            ColumnarValue::Scalar(_) => ScalarValue::try_from_array(&targets, 0)?.into(),
+        })
+    }
 }
 
 /// What turns a key into its target.
@@ -119,35 +182,6 @@ impl Shift {
     /// How far a later key's target can lie before an earlier key's, in the key's units.
     fn setback(&self) -> u64 {
         if let Shift::Calendar(calendar) = self { calendar.setback() } else { 0 }
-    }
-
-    /// The targets of `key`, which are null where they overflow.
-    fn of(self, key: &Expr, input: &Schema) -> Result<Expr> {
-        let value_type = value_type(key, input)?;
-        let result = Arc::new(Field::new("", value_type.clone(), true));
-        let evaluate = move |arguments: &[ColumnarValue]| -> Result<ColumnarValue> {
-            let targets = self.apply(&cast(&arguments[0].to_array(1)?, &value_type)?)?;
-            Ok(match arguments[0] {
-                ColumnarValue::Array(_) => targets.into(),
-                ColumnarValue::Scalar(_) => ScalarValue::try_from_array(&targets, 0)?.into(),
-            })
-        };
-        let (name, types) = ("range_target", vec![key.data_type(input)?]);
-        let function = create_udf(
-            name,
-            types,
-            result.data_type().clone(),
-            Volatility::Immutable,
-            Arc::new(evaluate),
-        );
-        let arguments = vec![Arc::clone(key)];
-        Ok(Arc::new(ScalarFunctionExpr::new(
-            name,
-            Arc::new(function),
-            arguments,
-            result,
-            Arc::default(),
-        )))
     }
 
     fn apply(&self, keys: &ArrayRef) -> Result<ArrayRef> {

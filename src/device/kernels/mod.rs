@@ -12,7 +12,6 @@ mod concat;
 mod elements;
 mod expression;
 mod fold;
-mod formula;
 mod gather;
 mod graph;
 mod hash_groups;
@@ -23,7 +22,6 @@ mod page;
 mod page_batch;
 mod page_steps;
 mod partition;
-mod program;
 mod radix_sort;
 mod segmented_sort;
 mod threshold;
@@ -42,9 +40,8 @@ pub use bfs::{Graph, Tree};
 pub use bitmap::Marks;
 pub use concat::Piece;
 pub use elements::Elements;
-pub use expression::{Cells, Loaded};
+pub use expression::{Cells, Invocation};
 pub use fold::{Fold, Prefixes};
-pub use formula::{Formula, Node, Operation, Outcomes, Type};
 pub use gather::{Batches, Strings};
 pub use graph::Lists;
 pub use hash_groups::{Grouping, KeyColumn, KeyColumns};
@@ -52,10 +49,18 @@ pub use join::{KeyRanges, Matches, Pairs};
 pub use keys::{Field, Limb, LimbRange};
 pub use order::Order;
 pub use page::{Cast, Codec, Fault, Nulls, Packet, Page};
-pub use program::Program;
 pub use window::{Bound, Partitions, Ranges, Ranking};
 pub use words::{Entries, Words};
 pub use zstd::{FrameEnd, ZstdBlock};
+
+/// The instructions of expressions and the tables that they read, which `kernels/program.cuh` and
+/// its neighbours explain.
+pub mod instructions {
+    pub use super::abi::{
+        CalendarFunction, CaseMapping, ClockChange, FloatFunction, Instruction, ListedText,
+        NO_IMMEDIATE, Opcode, Outcomes, SIGNED_ZEROS, TextBuilder, TextFunction, Type,
+    };
+}
 
 /// The widest load, up to 16 bytes, that divides `width`.
 fn unit_of(width: usize) -> usize {

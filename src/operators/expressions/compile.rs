@@ -2,24 +2,30 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::array::{ArrayRef, RecordBatch, new_empty_array};
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use datafusion::common::ScalarValue;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::expressions::{
-    BinaryExpr, CastExpr, Column, InListExpr, IsNotNullExpr, IsNullExpr, LikeExpr, Literal,
-    NegativeExpr, NotExpr, TryCastExpr,
+    BinaryExpr, CaseExpr, CastExpr, Column, InListExpr, IsNotNullExpr, IsNullExpr, LikeExpr,
+    Literal, NegativeExpr, NotExpr, TryCastExpr,
 };
+use datafusion::physical_expr::scalar_subquery::ScalarSubqueryExpr;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
+use datafusion::physical_expr_common::physical_expr::is_volatile;
 
+use super::functions;
 use crate::algorithms::{Evaluation, Overflow, Term};
-use crate::columns::{ColumnEncoding, is_text};
+use crate::columns::{ColumnEncoding, batch_of, nameless};
 use crate::corrections::{Opaque, Verbatim};
-use crate::device::kernels::{Arithmetic, Outcomes};
+use crate::device::kernels::Arithmetic;
+use crate::device::kernels::instructions::Outcomes;
 use crate::operators::Expr;
 
-/// Bounds the recursion here and in the assembler, and the copies of an IN list's subject.
-const MOST_NODES: usize = 512;
+/// Bounds the recursion here. Literals do not count.
+const MOST_NODES: usize = 400;
 
 /// Keeps the rows for which `predicate` is true, and of those the `picked` columns. `None` unless
 /// the device gives exactly what DataFusion would.
@@ -28,37 +34,45 @@ pub fn compile_filter(
     picked: Vec<usize>,
     schema: &SchemaRef,
 ) -> Option<Evaluation> {
-    Evaluation::filter(&compile(predicate, schema)?, picked)
+    Evaluation::filter(compile(predicate, schema)?, picked)
 }
 
 /// Like [`compile_filter`], for the values of `exprs`.
 pub fn compile_projection(exprs: &[Expr], schema: &SchemaRef) -> Option<Evaluation> {
-    // A program gives no strings, but a column of one string needs none.
-    let text_of = |expr: &Expr| {
-        let value = expr.downcast_ref::<Literal>()?.value().to_array().ok()?;
-        encoding_of(value.data_type())?
-            .flatten(&value)
-            .ok()
-            .filter(|flat| is_text(flat.data_type()))
-    };
-    let computed = exprs.iter().filter(|expr| !expr.is::<Column>() && text_of(expr).is_none());
-    let terms = computed.map(|expr| compile(expr, schema)).collect::<Option<Vec<_>>>()?;
-    let constants = exprs.iter().filter_map(text_of).collect();
-    let (mut computed_at, mut constants_at) =
-        (schema.fields().len().., schema.fields().len() + terms.len()..);
-    let place = |expr: &Expr| match expr.downcast_ref::<Column>() {
-        Some(column) => Some(column.index()),
-        None if text_of(expr).is_some() => constants_at.next(),
-        None => computed_at.next(),
-    };
-    Evaluation::projection(&terms, constants, exprs.iter().map(place).collect::<Option<_>>()?)
+    let (mut terms, mut outputs) = (Vec::new(), Vec::new());
+    for expr in exprs {
+        let column = expr.downcast_ref::<Column>();
+        outputs.push(column.map_or(schema.fields().len() + terms.len(), Column::index));
+        if column.is_none() {
+            terms.push(compile(expr, schema)?);
+        }
+    }
+    Evaluation::projection(terms, outputs)
 }
 
 fn compile(expr: &Expr, schema: &SchemaRef) -> Option<Term> {
     let term = Compiler { schema, nodes: 0 }.term(expr)?;
     // Some faults lie in the types, such as a product's scale, and show without any row.
-    let no_rows = expr.evaluate(&RecordBatch::new_empty(Arc::clone(schema))).ok()?;
-    (no_rows.data_type() == term.data_type).then_some(term)
+    let without_subqueries = Arc::clone(expr).transform(|part| {
+        if !part.is::<ScalarSubqueryExpr>() {
+            return Ok(Transformed::no(part));
+        }
+        let null = ScalarValue::try_from(part.data_type(schema)?)?;
+        Ok(Transformed::yes(Arc::new(Literal::new(null)) as Expr))
+    });
+    let result = without_subqueries.ok()?.data.evaluate(&no_rows(schema)?).ok()?;
+    (encoding_of(&result.data_type())?.flat_type() == term.data_type).then_some(term)
+}
+
+/// Each dictionary of this batch has a value, since some of Arrow's kernels panic on one with none.
+fn no_rows(schema: &SchemaRef) -> Option<RecordBatch> {
+    let columns = schema.fields().iter().map(|field| match field.data_type() {
+        dictionary @ DataType::Dictionary(..) => {
+            Some(ScalarValue::try_from(dictionary).ok()?.to_array().ok()?.slice(0, 0))
+        }
+        other => Some(new_empty_array(other)),
+    });
+    batch_of(schema, 0, columns.collect::<Option<_>>()?).ok()
 }
 
 struct Compiler<'a> {
@@ -68,48 +82,53 @@ struct Compiler<'a> {
 
 impl Compiler<'_> {
     fn term(&mut self, expr: &Expr) -> Option<Term> {
+        if let Some(literal) = expr.downcast_ref::<Literal>() {
+            return Term::constant(&flat(&literal.value().to_array().ok()?)?);
+        }
         self.nodes += 1;
         if self.nodes > MOST_NODES {
             return None;
         }
-        if let Some(column) = expr.downcast_ref::<Column>() {
-            let encoding = encoding_of(&column.data_type(self.schema).ok()?)?;
-            return Term::column(column.index(), encoding.flat_type());
-        }
-        if let Some(literal) = expr.downcast_ref::<Literal>() {
-            let value = literal.value().to_array().ok()?;
-            return Term::constant(&encoding_of(value.data_type())?.flatten(&value).ok()?);
-        }
-        // DataFusion would have folded it unless it fails, and has rules of its own for scalars.
-        if collect_columns(expr).is_empty() {
-            return None;
-        }
-        if let Some(binary) = expr.downcast_ref() {
+        let term = if let Some(column) = expr.downcast_ref::<Column>() {
+            Term::column(column.index(), &self.flat_type(expr.as_ref())?)
+        } else if collect_columns(expr).is_empty() {
+            self.parameter(expr)
+        } else if let Some(binary) = expr.downcast_ref() {
             self.binary(binary)
-        } else if let Some(list) = expr.downcast_ref() {
-            self.in_list(list)
-        } else if let Some(like) = expr.downcast_ref() {
-            self.like(like)
+        } else if let Some(case) = expr.downcast_ref() {
+            self.case(case)
+        } else if let Some(call) = expr.downcast_ref() {
+            self.call(call)
         } else if let Some(cast) = expr.downcast_ref::<CastExpr>() {
             let overflow =
                 if cast.cast_options().safe { Overflow::Passes } else { Overflow::Fails };
             self.cast(cast.expr(), cast.cast_type(), overflow)
         } else if let Some(cast) = expr.downcast_ref::<TryCastExpr>() {
             self.cast(cast.expr(), cast.cast_type(), Overflow::Passes)
-        } else if let Some(not) = expr.downcast_ref::<NotExpr>() {
-            self.term(not.arg())?.not()
         } else if let Some(negative) = expr.downcast_ref::<NegativeExpr>() {
             self.term(negative.arg())?.negate()
-        } else if let Some(test) = expr.downcast_ref::<IsNullExpr>() {
-            Some(self.term(test.arg())?.test_for_null())
-        } else if let Some(call) = ScalarFunctionExpr::try_downcast_func::<Opaque>(expr.as_ref()) {
-            self.term(&call.args()[0])
-        } else if let Some(call) = ScalarFunctionExpr::try_downcast_func::<Verbatim>(expr.as_ref())
-        {
-            self.term(call.args().first()?)
         } else {
-            self.term(expr.downcast_ref::<IsNotNullExpr>()?.arg())?.test_for_null().not()
+            self.test(expr)
+        };
+        term?.shallow()
+    }
+
+    fn terms(&mut self, exprs: &[Expr]) -> Option<Vec<Term>> {
+        exprs.iter().map(|expr| self.term(expr)).collect()
+    }
+
+    /// DataFusion evaluates an expression of scalar subqueries, once they have run. It has folded any
+    /// other expression of no columns, unless that fails.
+    fn parameter(&self, expr: &Expr) -> Option<Term> {
+        if is_volatile(expr) || !expr.exists(|part| Ok(part.is::<ScalarSubqueryExpr>())).ok()? {
+            return None;
         }
+        let (data_type, expr) = (self.flat_type(expr.as_ref())?, Arc::clone(expr));
+        let (one_row, expected) = (batch_of(&nameless([]), 1, Vec::new()).ok()?, data_type.clone());
+        Term::parameter(&data_type, move || {
+            let value = flat(&expr.evaluate(&one_row).ok()?.into_array(1).ok()?)?;
+            (*value.data_type() == expected).then_some(value)
+        })
     }
 
     fn binary(&mut self, binary: &BinaryExpr) -> Option<Term> {
@@ -120,44 +139,39 @@ impl Compiler<'_> {
         {
             return None;
         }
-        let operation = match binary.op() {
-            Operator::And => return left.and(right),
-            Operator::Or => return left.or(right),
-            Operator::Eq => return left.compare(Outcomes::Equal, right),
-            Operator::NotEq => return left.compare(Outcomes::Unequal, right),
-            Operator::Lt => return left.compare(Outcomes::Less, right),
-            Operator::LtEq => return left.compare(Outcomes::AtMost, right),
-            Operator::Gt => return left.compare(Outcomes::Greater, right),
-            Operator::GtEq => return left.compare(Outcomes::AtLeast, right),
-            Operator::IsDistinctFrom => return left.distinct_from(right),
-            Operator::IsNotDistinctFrom => return left.distinct_from(right)?.not(),
-            Operator::Plus => Arithmetic::Add,
-            Operator::Minus => Arithmetic::Subtract,
-            Operator::Multiply => Arithmetic::Multiply,
-            Operator::Divide => Arithmetic::Divide,
-            Operator::Modulo => Arithmetic::Remainder,
-            _ => return None,
-        };
         // The flag has no getter.
         let wraps = *binary == binary.clone().with_fail_on_overflow(false);
         let overflow = if wraps { Overflow::Passes } else { Overflow::Fails };
-        left.arithmetic(operation, right, &binary.data_type(self.schema).ok()?, overflow)
+        operate(&left, *binary.op(), &right, &self.flat_type(binary)?, overflow)
     }
 
-    fn in_list(&mut self, list: &InListExpr) -> Option<Term> {
-        let (first, others) = list.list().split_first()?;
-        let mut found = self.term(list.expr())?.identical_to(self.term(first)?)?;
-        for item in others {
-            found = found.or(self.term(list.expr())?.identical_to(self.term(item)?)?)?;
+    fn case(&mut self, case: &CaseExpr) -> Option<Term> {
+        let result = self.flat_type(case)?;
+        let mut chosen = match case.else_expr() {
+            Some(otherwise) => self.branch(otherwise, &result)?,
+            None => Term::null(&result)?,
+        };
+        let subject = case.expr().map(|subject| self.term(subject));
+        for (when, then) in case.when_then_expr().iter().rev() {
+            let mut condition = self.term(when)?;
+            if let Some(subject) = &subject {
+                condition = subject.as_ref()?.compare_bits(Outcomes::Equal, &condition)?;
+            }
+            chosen = condition.choose(&self.branch(then, &result)?, &chosen)?;
         }
-        if list.negated() { found.not() } else { Some(found) }
+        Some(chosen)
     }
 
-    fn like(&mut self, like: &LikeExpr) -> Option<Term> {
-        let pattern = like.pattern().downcast_ref::<Literal>()?.value().try_as_str()??;
-        let prefix = prefix_of(pattern).filter(|_| !like.case_insensitive())?;
-        let matches = self.term(like.expr())?.starts_with(&prefix)?;
-        if like.negated() { matches.not() } else { Some(matches) }
+    fn branch(&mut self, value: &Expr, result: &DataType) -> Option<Term> {
+        self.term(value)?.cast(result, Overflow::Fails)
+    }
+
+    fn call(&mut self, call: &ScalarFunctionExpr) -> Option<Term> {
+        let function = call.fun().inner();
+        if function.is::<Opaque>() || function.is::<Verbatim>() {
+            return self.term(call.args().first()?);
+        }
+        functions::call(call.fun(), &self.terms(call.args())?, &self.flat_type(call)?)
     }
 
     fn cast(&mut self, value: &Expr, to: &DataType, overflow: Overflow) -> Option<Term> {
@@ -167,8 +181,70 @@ impl Compiler<'_> {
         (only_unpacks || !self.is_dictionary(value)).then(|| term.cast(to, overflow))?
     }
 
+    /// The expressions that give a boolean, and are no binary operators.
+    fn test(&mut self, expr: &Expr) -> Option<Term> {
+        let (test, is_negated) = if let Some(list) = expr.downcast_ref::<InListExpr>() {
+            (self.term(list.expr())?.within(&self.terms(list.list())?)?, list.negated())
+        } else if let Some(like) = expr.downcast_ref::<LikeExpr>() {
+            let matches = if like.case_insensitive() { Term::ilike } else { Term::like };
+            (matches(&self.term(like.expr())?, &self.term(like.pattern())?)?, like.negated())
+        } else if let Some(not) = expr.downcast_ref::<NotExpr>() {
+            (self.term(not.arg())?, true)
+        } else if let Some(test) = expr.downcast_ref::<IsNullExpr>() {
+            (self.term(test.arg())?.test_for_null(), false)
+        } else {
+            (self.term(expr.downcast_ref::<IsNotNullExpr>()?.arg())?.test_for_null(), true)
+        };
+        if is_negated { test.not() } else { Some(test) }
+    }
+
+    fn flat_type(&self, expr: &dyn PhysicalExpr) -> Option<DataType> {
+        Some(encoding_of(&expr.data_type(self.schema).ok()?)?.flat_type())
+    }
+
     fn is_dictionary(&self, expr: &Expr) -> bool {
         matches!(expr.data_type(self.schema), Ok(DataType::Dictionary(..)))
+    }
+}
+
+fn operate(
+    left: &Term,
+    operator: Operator,
+    right: &Term,
+    result: &DataType,
+    overflow: Overflow,
+) -> Option<Term> {
+    let arithmetic = |operation| left.arithmetic(operation, right, result, overflow);
+    match operator {
+        Operator::And => left.and(right),
+        Operator::Or => left.or(right),
+        Operator::Eq => left.compare(Outcomes::Equal, right),
+        Operator::NotEq => left.compare(Outcomes::Unequal, right),
+        Operator::Lt => left.compare(Outcomes::Less, right),
+        Operator::LtEq => left.compare(Outcomes::AtMost, right),
+        Operator::Gt => left.compare(Outcomes::Greater, right),
+        Operator::GtEq => left.compare(Outcomes::AtLeast, right),
+        Operator::IsDistinctFrom => left.distinct_from(right),
+        Operator::IsNotDistinctFrom => left.distinct_from(right)?.not(),
+        Operator::Plus | Operator::Minus if left.data_type.is_temporal() => {
+            left.add_time(right, operator == Operator::Minus, result)
+        }
+        Operator::Plus => arithmetic(Arithmetic::Add),
+        Operator::Minus => arithmetic(Arithmetic::Subtract),
+        Operator::Multiply => arithmetic(Arithmetic::Multiply),
+        Operator::Divide => arithmetic(Arithmetic::Divide),
+        Operator::Modulo => arithmetic(Arithmetic::Remainder),
+        Operator::BitwiseAnd => left.bitwise(Arithmetic::BitAnd, right),
+        Operator::BitwiseOr => left.bitwise(Arithmetic::BitOr, right),
+        Operator::BitwiseXor => left.bitwise(Arithmetic::BitXor, right),
+        Operator::BitwiseShiftLeft => left.bitwise(Arithmetic::ShiftLeft, right),
+        Operator::BitwiseShiftRight => left.bitwise(Arithmetic::ShiftRight, right),
+        Operator::StringConcat => Term::concat(&[left, right], false, result),
+        Operator::LikeMatch => left.like(right),
+        Operator::NotLikeMatch => left.like(right)?.not(),
+        Operator::ILikeMatch => left.ilike(right),
+        Operator::NotILikeMatch => left.ilike(right)?.not(),
+        _ => None,
     }
 }
 
@@ -177,15 +253,6 @@ fn encoding_of(data_type: &DataType) -> Option<ColumnEncoding> {
     ColumnEncoding::payload(data_type).ok().filter(ColumnEncoding::keeps_order)
 }
 
-/// What a LIKE pattern asks a string to begin with, if that is all it asks.
-fn prefix_of(pattern: &str) -> Option<String> {
-    let (mut prefix, mut rest) = (String::new(), pattern.chars());
-    loop {
-        match rest.next()? {
-            '%' => return rest.next().is_none().then_some(prefix),
-            '_' => return None,
-            '\\' => prefix.push(rest.next()?),
-            letter => prefix.push(letter),
-        }
-    }
+fn flat(array: &ArrayRef) -> Option<ArrayRef> {
+    encoding_of(array.data_type())?.flatten(array).ok()
 }

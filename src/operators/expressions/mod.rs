@@ -1,6 +1,7 @@
 //! `GpuFilterExec` and `GpuProjectionExec`, and the expressions within the other GPU operators.
 
 mod compile;
+mod functions;
 mod projection;
 
 use std::sync::Arc;
