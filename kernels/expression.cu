@@ -101,25 +101,30 @@ DEVICE Value apply(const Instruction& step, double new_nan, Value a, Value b, Va
   return step.opcode == Opcode::IsDistinct ? Value::of(a.state != b.state) : Value{};
 }
 
-template <bool HAS_FUNCTIONS>
-DEVICE Value interpret(const Program& program, u32 row) {
-  // The top of the stack is in registers, as are the states of the values below: two bits each.
-  Value top;
-  i128 below[EXPRESSION_DEPTH];
+// The values below the top one. Their states, of two bits each, stay in registers.
+struct ValueStack {
+  i128* bits;
   u64 states = 0;
   u32 depth = 0;
-  auto value_at = [&](u32 place) {
-    return Value{below[place], Certainty(states >> 2 * place & 3)};
-  };
 
+  DEVICE Value at(u32 place) const { return {bits[place], Certainty(states >> 2 * place & 3)}; }
+  DEVICE Value pop() { return at(--depth); }
+  DEVICE void push(Value value) {
+    states = (states & ~(3ull << 2 * depth)) | u64(value.state) << 2 * depth;
+    bits[depth++] = value.bits;
+  }
+};
+
+template <bool HAS_FUNCTIONS>
+DEVICE Value interpret(const Program& program, u32 row) {
+  i128 room[EXPRESSION_DEPTH];
+  ValueStack below = {room};
+  Value top;
   for (u32 i = 0; i < program.length; i++) {
     const Instruction step = program.code[i];
     if (step.operands == 0) {
-      if (i > 0) {
-        states = (states & ~(3ull << 2 * depth)) | u64(top.state) << 2 * depth;
-        below[depth++] = top.bits;
-      }
-      top = step.opcode == Opcode::Copy ? value_at(step.argument) : fetch(program, step, row);
+      if (i > 0) below.push(top);
+      top = step.opcode == Opcode::Copy ? below.at(step.argument) : fetch(program, step, row);
       continue;
     }
     Value a = top, b = Value::of(0), c = b;
@@ -127,12 +132,12 @@ DEVICE Value interpret(const Program& program, u32 row) {
       b.bits = *reinterpret_cast<const i128*>(program.constants + step.immediate);
     } else if (step.operands > 1) {
       b = a;
-      a = value_at(--depth);
+      a = below.pop();
     }
     if (step.operands > 2) {
       c = b;
       b = a;
-      a = value_at(--depth);
+      a = below.pop();
     }
     top = apply<HAS_FUNCTIONS>(step, program.new_nan, a, b, c);
   }

@@ -206,7 +206,8 @@ async fn random_expressions() {
 #[tokio::test(flavor = "multi_thread")]
 async fn the_expressions_of_analysts() {
     let session = session(&mut Random::new(9), &[]);
-    let columns = "id, DATE '1994-11-20' + CAST(id AS INT) AS day, CAST(id * 9.5 AS DECIMAL(15, 2)) AS price,
+    let columns =
+        "id, DATE '1994-11-20' + CAST(id AS INT) AS day, CAST(id * 9.5 AS DECIMAL(15, 2)) AS price,
         CAST(id % 11 / 100.0 AS DECIMAL(15, 2)) AS discount, CAST(id AS DECIMAL(38, 4)) AS total,
         arrow_cast(id || ' Special PROMO requests', 'Utf8View') AS note";
     let orders = session.cpu().run(&format!("SELECT {columns} FROM t")).await.batches;

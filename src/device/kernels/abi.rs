@@ -107,7 +107,7 @@ pub const GROUP_CACHE_DIGITS: u32 = 4096;
 pub const ACCUMULATE_BLOCKS_PER_SM: u32 = 6;
 pub const ACCUMULATORS_PER_LAUNCH: u32 = 8;
 pub const EXPRESSION_COLUMNS: u32 = 32;
-pub const EXPRESSION_DEPTH: u32 = 12;
+pub const EXPRESSION_DEPTH: u32 = 32;
 pub const SLICE_BYTES: u32 = 64;
 pub const WAYPOINT_BYTES: u32 = 16;
 pub const BYTE_TILE: u32 = 8192;
@@ -1046,6 +1046,7 @@ pub enum Form {
     View = 7,
     Bytes = 8,
     Wide = 9,
+    Span = 10,
 }
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
@@ -1068,46 +1069,113 @@ pub enum Arithmetic {
     Multiply = 2,
     Divide = 3,
     Remainder = 4,
+    DivideRounding = 5,
+    DivideDown = 6,
+    BitAnd = 7,
+    BitOr = 8,
+    BitXor = 9,
+    ShiftLeft = 10,
+    ShiftRight = 11,
 }
+#[repr(u32)]
+#[derive(Clone, Hash, PartialEq, Eq, Copy, Debug, Immutable, IntoBytes)]
+pub enum FloatFunction {
+    Floor = 0,
+    Ceiling = 1,
+    Truncate = 2,
+    Round = 3,
+    SquareRoot = 4,
+}
+#[repr(u32)]
+#[derive(Clone, Hash, PartialEq, Eq, Copy, Debug, Immutable, IntoBytes)]
+pub enum Outcomes {
+    Less = 1,
+    Equal = 2,
+    AtMost = 3,
+    Greater = 4,
+    Unequal = 5,
+    AtLeast = 6,
+}
+pub const SIGNED_ZEROS: u32 = 8;
+#[repr(u32)]
+#[derive(Clone, Hash, PartialEq, Eq, Copy, Debug, Immutable, IntoBytes)]
+pub enum CalendarFunction {
+    Year = 0,
+    Month = 1,
+    Day = 2,
+    DayOfYear = 3,
+    StartOfMonth = 4,
+    StartOfQuarter = 5,
+    StartOfYear = 6,
+    AddMonths = 7,
+    OffsetAtInstant = 8,
+    EarlierOffset = 9,
+    LaterOffset = 10,
+    OnlyOffset = 11,
+}
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
+pub struct ClockChange {
+    pub start: i64,
+    pub offset: i64,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of ClockChange"][::std::mem::size_of::<ClockChange>() - 16usize];
+    ["Alignment of ClockChange"][::std::mem::align_of::<ClockChange>() - 8usize];
+    ["Offset of field: ClockChange::start"][::std::mem::offset_of!(ClockChange, start) - 0usize];
+    ["Offset of field: ClockChange::offset"][::std::mem::offset_of!(ClockChange, offset) - 8usize];
+};
 #[repr(u32)]
 #[derive(Clone, Hash, PartialEq, Eq, Copy, Debug, Immutable, IntoBytes)]
 pub enum Opcode {
     Column = 0,
     Constant = 1,
-    Not = 2,
-    IsNull = 3,
-    NegateFloat = 4,
-    ToFloat = 5,
-    Truncate = 6,
-    Round = 7,
-    And = 8,
-    Or = 9,
-    IsDistinct = 10,
-    Compare = 11,
-    Require = 12,
-    NullUnless = 13,
-    StartsWith = 14,
-    Checked = 15,
-    Wrapping = 16,
-    DivideRounding = 17,
+    Copy = 2,
+    Doubt = 3,
+    IsNull = 4,
+    IsDistinct = 5,
+    And = 6,
+    Or = 7,
+    Choose = 8,
+    Compare = 9,
+    Require = 10,
+    NullUnless = 11,
+    IsAmongNumbers = 12,
+    IsAmongTexts = 13,
+    Checked = 14,
+    Wrapping = 15,
+    ToFloat = 16,
+    ToInteger = 17,
+    Float = 18,
+    Calendar = 19,
+    Text = 20,
 }
+pub const NO_IMMEDIATE: u32 = 4294967295;
 #[repr(C)]
+#[repr(align(16))]
 #[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
 pub struct Instruction {
     pub opcode: Opcode,
     pub argument: u32,
+    pub operands: u32,
+    pub immediate: u32,
     pub from: Type,
     pub to: Type,
 }
 #[allow(clippy::unnecessary_operation, clippy::identity_op)]
 const _: () = {
-    ["Size of Instruction"][::std::mem::size_of::<Instruction>() - 24usize];
-    ["Alignment of Instruction"][::std::mem::align_of::<Instruction>() - 4usize];
+    ["Size of Instruction"][::std::mem::size_of::<Instruction>() - 32usize];
+    ["Alignment of Instruction"][::std::mem::align_of::<Instruction>() - 16usize];
     ["Offset of field: Instruction::opcode"][::std::mem::offset_of!(Instruction, opcode) - 0usize];
     ["Offset of field: Instruction::argument"]
         [::std::mem::offset_of!(Instruction, argument) - 4usize];
-    ["Offset of field: Instruction::from"][::std::mem::offset_of!(Instruction, from) - 8usize];
-    ["Offset of field: Instruction::to"][::std::mem::offset_of!(Instruction, to) - 16usize];
+    ["Offset of field: Instruction::operands"]
+        [::std::mem::offset_of!(Instruction, operands) - 8usize];
+    ["Offset of field: Instruction::immediate"]
+        [::std::mem::offset_of!(Instruction, immediate) - 12usize];
+    ["Offset of field: Instruction::from"][::std::mem::offset_of!(Instruction, from) - 16usize];
+    ["Offset of field: Instruction::to"][::std::mem::offset_of!(Instruction, to) - 24usize];
 };
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Immutable, IntoBytes, Default)]
@@ -1115,14 +1183,16 @@ pub struct Input {
     pub values: Address,
     pub validity: Address,
     pub heap: Address,
+    pub doubts: Address,
 }
 #[allow(clippy::unnecessary_operation, clippy::identity_op)]
 const _: () = {
-    ["Size of Input"][::std::mem::size_of::<Input>() - 24usize];
+    ["Size of Input"][::std::mem::size_of::<Input>() - 32usize];
     ["Alignment of Input"][::std::mem::align_of::<Input>() - 8usize];
     ["Offset of field: Input::values"][::std::mem::offset_of!(Input, values) - 0usize];
     ["Offset of field: Input::validity"][::std::mem::offset_of!(Input, validity) - 8usize];
     ["Offset of field: Input::heap"][::std::mem::offset_of!(Input, heap) - 16usize];
+    ["Offset of field: Input::doubts"][::std::mem::offset_of!(Input, doubts) - 24usize];
 };
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
@@ -1135,7 +1205,7 @@ pub struct Program {
 }
 #[allow(clippy::unnecessary_operation, clippy::identity_op)]
 const _: () = {
-    ["Size of Program"][::std::mem::size_of::<Program>() - 800usize];
+    ["Size of Program"][::std::mem::size_of::<Program>() - 1056usize];
     ["Alignment of Program"][::std::mem::align_of::<Program>() - 8usize];
     ["Offset of field: Program::code"][::std::mem::offset_of!(Program, code) - 0usize];
     ["Offset of field: Program::length"][::std::mem::offset_of!(Program, length) - 8usize];
@@ -1143,16 +1213,87 @@ const _: () = {
     ["Offset of field: Program::new_nan"][::std::mem::offset_of!(Program, new_nan) - 24usize];
     ["Offset of field: Program::inputs"][::std::mem::offset_of!(Program, inputs) - 32usize];
 };
-pub const evaluate: Kernel<
-    fn(
-        program: Program,
-        rows: u32,
-        type_: Type,
-        values: Address,
-        validity: Address,
-        doubt: Address,
-    ),
-> = Kernel::named("evaluate");
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
+pub struct Results {
+    pub values: Address,
+    pub validity: Address,
+    pub doubts: Address,
+    pub needs_host: Address,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of Results"][::std::mem::size_of::<Results>() - 32usize];
+    ["Alignment of Results"][::std::mem::align_of::<Results>() - 8usize];
+    ["Offset of field: Results::values"][::std::mem::offset_of!(Results, values) - 0usize];
+    ["Offset of field: Results::validity"][::std::mem::offset_of!(Results, validity) - 8usize];
+    ["Offset of field: Results::doubts"][::std::mem::offset_of!(Results, doubts) - 16usize];
+    ["Offset of field: Results::needs_host"][::std::mem::offset_of!(Results, needs_host) - 24usize];
+};
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
+pub struct CaseMapping {
+    pub letter: u32,
+    pub length: u32,
+    pub bytes: u64,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of CaseMapping"][::std::mem::size_of::<CaseMapping>() - 16usize];
+    ["Alignment of CaseMapping"][::std::mem::align_of::<CaseMapping>() - 8usize];
+    ["Offset of field: CaseMapping::letter"][::std::mem::offset_of!(CaseMapping, letter) - 0usize];
+    ["Offset of field: CaseMapping::length"][::std::mem::offset_of!(CaseMapping, length) - 4usize];
+    ["Offset of field: CaseMapping::bytes"][::std::mem::offset_of!(CaseMapping, bytes) - 8usize];
+};
+#[repr(u32)]
+#[derive(Clone, Hash, PartialEq, Eq, Copy, Debug, Immutable, IntoBytes)]
+pub enum TextFunction {
+    Bytes = 0,
+    Letters = 1,
+    StartsWith = 2,
+    EndsWith = 3,
+    Contains = 4,
+    Position = 5,
+    After = 6,
+    TrimStart = 7,
+    TrimEnd = 8,
+    Like = 9,
+    LikeInAnyCase = 10,
+    SplitPart = 11,
+    Left = 12,
+    Right = 13,
+    Substring = 14,
+}
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
+pub struct Parameters {
+    pub words: [u64; 504usize],
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of Parameters"][::std::mem::size_of::<Parameters>() - 4032usize];
+    ["Alignment of Parameters"][::std::mem::align_of::<Parameters>() - 8usize];
+    ["Offset of field: Parameters::words"][::std::mem::offset_of!(Parameters, words) - 0usize];
+};
+pub const copy_parameters: Kernel<fn(from: Parameters, count: u32, to: Address)> =
+    Kernel::named("copy_parameters");
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
+pub struct ListedText {
+    pub start: u32,
+    pub length: u32,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of ListedText"][::std::mem::size_of::<ListedText>() - 8usize];
+    ["Alignment of ListedText"][::std::mem::align_of::<ListedText>() - 4usize];
+    ["Offset of field: ListedText::start"][::std::mem::offset_of!(ListedText, start) - 0usize];
+    ["Offset of field: ListedText::length"][::std::mem::offset_of!(ListedText, length) - 4usize];
+};
+pub const evaluate: Kernel<fn(program: Program, rows: u32, type_: Type, out: Results)> =
+    Kernel::named("evaluate");
+pub const evaluate_functions: Kernel<fn(program: Program, rows: u32, type_: Type, out: Results)> =
+    Kernel::named("evaluate_functions");
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
 pub struct Scan {
@@ -1610,12 +1751,38 @@ pub const find_splitters_by_key: Kernel<fn(round: MergeRound, by_key: ByKey)> =
     Kernel::named("find_splitters_by_key");
 pub const merge_tiles_by_key: Kernel<fn(round: MergeRound, by_key: ByKey)> =
     Kernel::named("merge_tiles_by_key");
+#[repr(u32)]
+#[derive(Clone, Hash, PartialEq, Eq, Copy, Debug, Immutable, IntoBytes)]
+pub enum TextBuilder {
+    Concat = 0,
+    ConcatValid = 1,
+    Replace = 2,
+    Lower = 3,
+    Upper = 4,
+    Digits = 5,
+}
+pub const measure_texts: Kernel<
+    fn(program: Program, builder: TextBuilder, rows: u32, out: Results, tile_bytes: Address),
+> = Kernel::named("measure_texts");
+pub const write_texts: Kernel<
+    fn(
+        program: Program,
+        builder: TextBuilder,
+        rows: u32,
+        views: Address,
+        tile_starts: Address,
+        heap: Address,
+    ),
+> = Kernel::named("write_texts");
 pub const count_next_digit: Kernel<
     fn(words: Words, length: u32, prefix: u64, shift: u32, counts: Address),
 > = Kernel::named("count_next_digit");
 pub const mark_between: Kernel<
     fn(words: Words, length: u32, lowest: u64, highest: u64, bits: Address),
 > = Kernel::named("mark_between");
+pub const evaluate_wide: Kernel<
+    fn(program: Program, operation: Arithmetic, rows: u32, out: Results),
+> = Kernel::named("evaluate_wide");
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
 pub struct Window {
