@@ -20,6 +20,8 @@ struct Marks {
 
   // Where the marks are the heads of segments: the number of the one that holds `position`.
   DEVICE u32 segment_of(u32 position) const { return before(position + 1) - 1; }
+
+  DEVICE u32 head_of(u32 position) const { return at(segment_of(position)); }
 };
 
 // A window's frame, or a group.

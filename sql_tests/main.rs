@@ -15,6 +15,7 @@ mod faults;
 mod field;
 mod frames;
 mod groups;
+mod holistic;
 mod late_columns;
 mod narrowing;
 mod options;

@@ -80,6 +80,11 @@ async fn groups() {
 }
 
 #[tokio::test]
+async fn holistic() {
+    run_cases("holistic.slt").await;
+}
+
+#[tokio::test]
 async fn bfs() {
     run_cases("bfs.slt").await;
 }

@@ -41,6 +41,9 @@ mod operators;
 mod corrections;
 
 #[cfg(feature = "datafusion")]
+mod functions;
+
+#[cfg(feature = "datafusion")]
 mod writer;
 
 #[cfg(feature = "datafusion")]

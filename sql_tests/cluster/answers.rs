@@ -63,6 +63,22 @@ async fn random_windows_and_groups() {
     }
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn workers_have_the_added_aggregates() {
+    let (workers, (session, _)) = (start([1, 0]), numbers(&mut Random::new(4), 400, &[]));
+    let spread = Spread::new(&session, cluster_of(&workers)).await;
+    let sql = "SELECT p, mode(k), percentile_disc(0.3) WITHIN GROUP (ORDER BY n DESC), max_by(n, k),
+               arg_min(k, n) FILTER (WHERE id > 9) FROM t GROUP BY p ORDER BY p";
+    let expected = session.cpu().run(sql).await.rows();
+    for placement in ["never", "always"] {
+        spread.coordinator.set("gpu.placement", placement);
+        let ran = spread.coordinator.run(sql).await;
+        assert!(ran.text().contains("TaskExec"), "{}", ran.text());
+        assert_eq!(ran.ran_on_gpus("GpuGroupSortExec").is_empty(), placement == "never");
+        assert_eq!(ran.rows(), expected);
+    }
+}
+
 /// What DataFusion's serialization drops. With the opposite order below it, a window is reversed.
 const LOSSY: [&str; 4] = [
     "sum(n) FILTER (WHERE k > 0) OVER up, count(*) FILTER (WHERE n > k) OVER up",
@@ -99,7 +115,7 @@ async fn filters_ignored_nulls_and_reversed_windows_with_and_without_a_gpu() {
 }
 
 /// Each has a sort, window or GROUP BY next to an operator that counts on partitions or their order.
-const AROUND: [&str; 13] = [
+const AROUND: [&str; 15] = [
     "SELECT id, s FROM t ORDER BY s DESC, id LIMIT 7 OFFSET 3",
     "SELECT k, count(*), max(s) FROM t WHERE id % 3 > 0 GROUP BY k ORDER BY k",
     "SELECT count(DISTINCT k), min(s) FROM t WHERE id > 5",
@@ -113,6 +129,8 @@ const AROUND: [&str; 13] = [
     "SELECT id, lag(id) OVER (ORDER BY id) FROM (SELECT id FROM t ORDER BY k, id LIMIT 20) ORDER BY id",
     "SELECT id, array_sort([k, id, 500]) FROM t ORDER BY id",
     "SELECT DISTINCT ON (k) k, id FROM t ORDER BY k, id DESC",
+    "SELECT k % 3, count(DISTINCT s), sum(DISTINCT k) FILTER (WHERE id > 9) FROM t GROUP BY 1 ORDER BY 1",
+    "SELECT count(DISTINCT s), count(DISTINCT k) FROM t",
 ];
 
 #[tokio::test(flavor = "multi_thread")]

@@ -3,11 +3,15 @@
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 
-use super::fold::{Operand, Spans, counted_rows, narrow};
+use super::fold::{Operand, Spans, counted_rows, narrow, width_of};
 use super::gather::pick;
 use super::integer_sums;
+use super::limbs::value_limbs;
+use super::sort::{SortKey, equality};
 use crate::columns::{Column, Layout, Table};
-use crate::device::kernels::{Elements, Fold, Marks, Quantile, Ranges, Words};
+use crate::device::kernels::{
+    Elements, Fold, Marks, Numbers, Order, Quantile, Ranges, RankedRanges, Words,
+};
 use crate::device::{Buffer, Stream};
 use crate::error::{Error, Result};
 
@@ -20,6 +24,10 @@ pub enum Function {
     Mean,
     Min,
     Max,
+    /// The value of the row with the least [`Aggregate::key`]. A tie goes to the least value.
+    MinBy,
+    /// The value of the row with the greatest key. A tie goes to the least value.
+    MaxBy,
     BitAnd,
     BitOr,
     BitXor,
@@ -29,8 +37,11 @@ pub enum Function {
     },
     /// The n-th value, counting from 1, or from the end if n is negative.
     Nth(i64),
-    /// The values of each range must ascend.
     Quantile(Quantile),
+    /// The most frequent value. A tie goes to the least, or if `descending` to the greatest.
+    Mode {
+        descending: bool,
+    },
     /// Builds lists in the format of [`Elements`](crate::columns::ColumnEncoding::Elements).
     List,
     Concat {
@@ -43,7 +54,11 @@ pub struct Aggregate {
     pub function: Function,
     /// The column to aggregate. Only `Count` may have none.
     pub value: Option<usize>,
+    /// The column by which `MinBy` and `MaxBy` pick a row. The mask must leave out its nulls.
+    pub key: Option<usize>,
     pub skips_nulls: bool,
+    /// Whether only one copy of each value counts.
+    pub is_distinct: bool,
     /// A boolean column. Only the rows in which it is true count.
     pub mask: Option<usize>,
     /// One flat value: the result where no row counts. It also gives the result's type.
@@ -51,9 +66,35 @@ pub struct Aggregate {
 }
 
 impl Aggregate {
-    /// The result for each range.
+    /// Whether the aggregate needs its values sorted, since no state of fixed size stands for them.
+    pub fn is_holistic(&self) -> bool {
+        self.is_distinct || matches!(self.function, Function::Quantile(_) | Function::Mode { .. })
+    }
+
+    /// The columns that the aggregate reads.
+    pub fn columns(&self) -> impl Iterator<Item = usize> + use<> {
+        [self.value, self.key, self.mask].into_iter().flatten()
+    }
+
+    /// The same aggregate over another table, which has its columns at these `positions`.
+    pub fn renumbered(&self, mut positions: impl FnMut(usize) -> usize) -> Aggregate {
+        let [value, key, mask] = [self.value, self.key, self.mask].map(|it| it.map(&mut positions));
+        Aggregate { value, key, mask, ..self.clone() }
+    }
+
+    /// The same aggregate over a table that has its [`Self::columns`] in a row, from `first` on.
+    pub(super) fn side_by_side(&self, first: usize) -> Aggregate {
+        let mut positions = first..;
+        self.renumbered(|_| positions.next().expect("the range has no end"))
+    }
+
+    /// The result for each range. For a holistic aggregate, each range must be a whole segment that
+    /// is sorted by the value, and ascends unless the aggregate concatenates.
     pub fn over(&self, stream: &Stream, table: &Table, spans: &Spans) -> Result<Column> {
-        let rows = self.counted_rows(stream, table)?;
+        let rows = match self.is_distinct {
+            true => Some(self.first_copies(stream, table, spans.heads)?),
+            false => self.counted_rows(stream, table)?,
+        };
         let (rows, ranges) = (rows.as_ref(), spans.ranges);
         let counts = || stream.count_in_ranges(ranges, rows);
         let Some(value) = self.value.filter(|_| !matches!(self.function, Function::Count)) else {
@@ -62,22 +103,27 @@ impl Aggregate {
 
         let column = &table.columns[value];
         let operand = Operand { column, length: table.rows, rows };
-        let picked = |numbers: Buffer<u32>| {
-            let column = pick(stream, column, table.rows, &numbers, &self.otherwise)?;
-            Ok(Column { data_type: self.otherwise.data_type().clone(), ..column })
-        };
+        let picked = |numbers| self.picked(stream, table, &numbers);
         let concatenated = |separator| {
             let [views, heap] = concat_elements(stream, &operand, ranges, separator)?;
             Result::<_>::Ok(Column { heap: Some(heap), ..self.column(views) })
         };
         let results = match &self.function {
             Function::Nth(n) => return picked(stream.find_nth(ranges, rows, *n)?),
-            Function::Min | Function::Max => {
-                return picked(self.extremes(stream, &operand, spans)?);
+            Function::Min | Function::Max | Function::MinBy | Function::MaxBy => {
+                return picked(self.extremes(stream, table, rows, spans)?);
+            }
+            Function::Mode { descending } => {
+                let firsts = self.first_copies(stream, table, spans.heads)?;
+                let scores = stream.score_runs(table.rows, rows, &firsts, *descending)?;
+                let column = &Column::plain(DataType::UInt64, scores.cast());
+                let order = Order::new(stream, value_limbs(column, true), table.rows)?;
+                let runs = Operand { column, length: table.rows, rows: Some(&firsts) };
+                return picked(runs.fold(stream, Fold::FirstByKey(&order), spans)?.cast());
             }
             Function::Quantile(quantile) => {
-                let (values, is_float) = (operand.numbers(), column.data_type.is_floating());
-                self.column(stream.find_quantiles(ranges, rows, values, is_float, *quantile)?)
+                let ranked = RankedRanges { ranges, rows, ranks: None };
+                return self.quantiles(stream, table, &ranked, *quantile);
             }
             Function::List => concatenated(None)?,
             Function::Concat { separator } => concatenated(Some(separator))?,
@@ -96,15 +142,67 @@ impl Aggregate {
         counted_rows(stream, table.rows, value.filter(|_| self.skips_nulls), mask)
     }
 
-    /// The row that holds each range's minimum or maximum, or `NO_ROW`.
+    /// The first counted row of each value in each segment. The segments are sorted by the value.
+    pub(super) fn first_copies(
+        &self,
+        stream: &Stream,
+        table: &Table,
+        heads: &Marks,
+    ) -> Result<Marks> {
+        let rows = self.counted_rows(stream, table)?;
+        let key = equality(stream, table, &[self.by_value()])?;
+        stream.index_bits(&stream.mark_first_copies(&key, table.rows, rows.as_ref(), heads)?)
+    }
+
+    /// The key that sorts the values of an aggregate that has some.
+    pub fn by_value(&self) -> SortKey {
+        SortKey::ascending(self.value.expect("only a count of rows has no value"))
+    }
+
+    /// The row that holds each range's minimum or maximum among `rows`, or `NO_ROW`.
     pub(super) fn extremes(
         &self,
         stream: &Stream,
-        operand: &Operand,
+        table: &Table,
+        rows: Option<&Marks>,
         spans: &Spans,
     ) -> Result<Buffer<u32>> {
-        let order = operand.order(stream, matches!(self.function, Function::Max))?;
+        let column = &table.columns[self.by_value().column];
+        let descending = matches!(self.function, Function::Max | Function::MaxBy);
+        let limbs = match self.key {
+            Some(key) => {
+                [value_limbs(&table.columns[key], descending), value_limbs(column, false)].concat()
+            }
+            None => value_limbs(column, descending),
+        };
+        let order = Order::new(stream, limbs, table.rows)?;
+        let operand = Operand { column, length: table.rows, rows };
         Ok(operand.fold(stream, Fold::FirstByKey(&order), spans)?.cast())
+    }
+
+    pub(super) fn quantiles(
+        &self,
+        stream: &Stream,
+        table: &Table,
+        ranked: &RankedRanges,
+        quantile: Quantile,
+    ) -> Result<Column> {
+        if let Quantile::Discrete { fraction, descending } = quantile {
+            let found = stream.find_discrete_quantiles(ranked, fraction, descending)?;
+            return self.picked(stream, table, &found);
+        }
+        let Column { values, data_type, .. } = &table.columns[self.by_value().column];
+        let values = Numbers { bytes: values, width: width_of(data_type) };
+        let results = stream.find_quantiles(ranked, values, data_type.is_floating(), quantile)?;
+        let counts = stream.count_in_ranges(ranked.ranges, ranked.rows)?;
+        self.null_where_too_few(stream, self.column(results), &counts)
+    }
+
+    /// The values of the listed `rows` as a column of results.
+    fn picked(&self, stream: &Stream, table: &Table, rows: &Buffer<u32>) -> Result<Column> {
+        let column = &table.columns[self.by_value().column];
+        let column = pick(stream, column, table.rows, rows, &self.otherwise)?;
+        Ok(Column { data_type: self.otherwise.data_type().clone(), ..column })
     }
 
     /// How values of `value_type` combine, unless the function counts, picks or concatenates rows.

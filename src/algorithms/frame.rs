@@ -62,6 +62,11 @@ impl Frame {
         self.start.needs_peers() || self.end.needs_peers()
     }
 
+    /// Whether every row's frame is its whole partition.
+    pub fn is_whole(self) -> bool {
+        (self.start, self.end) == (Edge::Unbounded, Edge::Unbounded)
+    }
+
     /// The cheapest index that serves this frame's ranges.
     pub fn index(self) -> Index {
         match (self.start, self.end) {

@@ -35,6 +35,13 @@ pub struct SortKey {
     pub options: SortOptions,
 }
 
+impl SortKey {
+    /// Sorts by `column` in ascending order, with its nulls first.
+    pub(crate) fn ascending(column: usize) -> SortKey {
+        SortKey { column, options: SortOptions::default() }
+    }
+}
+
 /// The numbers of the first `limit` rows in the stable order of `keys`. Neither count is zero.
 pub fn sorted_rows(
     stream: &Stream,
@@ -81,13 +88,24 @@ pub fn in_order(
     Ok(Selection { table, rows })
 }
 
-/// `table` in the stable order of `keys`. A column that the first word holds whole is unpacked from
-/// the sorted words, which takes a fifth of the time of a gather.
+/// `table` in the stable order of `keys`.
 pub fn sorted_table(stream: &Stream, table: &Table, keys: &[SortKey]) -> Result<Table> {
+    sorted_columns(stream, table, keys, 0..table.columns.len())
+}
+
+/// These `columns` of `table` in the stable order of `keys`. A column that the first word holds
+/// whole is unpacked from the sorted words, which takes a fifth of the time of a gather.
+pub fn sorted_columns(
+    stream: &Stream,
+    table: &Table,
+    keys: &[SortKey],
+    columns: impl IntoIterator<Item = usize>,
+) -> Result<Table> {
     if keys.is_empty() {
-        return Ok(table.clone());
+        return Ok(table.project(columns));
     }
     let (words, fields, key) = first_words(stream, table, keys)?;
+    let table = table.project(columns);
     let sorted = radix_sort(stream, words, None)?;
     let whole_fields = &fields[..fields.len() - usize::from(key.is_mid_limb())];
     let unpack = |column: &Column| {
@@ -125,8 +143,12 @@ pub fn heads_of(
     keys: &[SortKey],
     coarser: Option<&Marks>,
 ) -> Result<Marks> {
-    let key = Order::new(stream, with_one_zero(key_limbs(stream, table, keys)?), table.rows)?;
-    stream.index_bits(&stream.mark_changes(&key, table.rows, coarser)?)
+    stream.index_bits(&stream.mark_changes(&equality(stream, table, keys)?, table.rows, coarser)?)
+}
+
+/// The order in which rows tie just if they are equal in `keys`.
+pub fn equality(stream: &Stream, table: &Table, keys: &[SortKey]) -> Result<Order> {
+    Order::new(stream, with_one_zero(key_limbs(stream, table, keys)?), table.rows)
 }
 
 fn key_limbs(stream: &Stream, table: &Table, keys: &[SortKey]) -> Result<Vec<Limb>> {

@@ -8,6 +8,7 @@ use super::aggregate::Aggregate;
 use super::fold::Spans;
 use super::frame::{Edge, Frame};
 use super::gather::Selection;
+use super::holistic::over_frames;
 use super::sort::{SortKey, partitions_of, sorted_table};
 use crate::columns::{Column, Table};
 use crate::device::Stream;
@@ -94,7 +95,7 @@ impl Window {
                 if let WindowFunction::Framed { start, end, aggregate } = function
                     && (*start, *end) == (frame.start, frame.end)
                 {
-                    *result = Some(aggregate.over(stream, table, &spans)?);
+                    *result = Some(over_frames(stream, aggregate, table, frame, &spans)?);
                 }
             }
         }

@@ -73,6 +73,14 @@ macro_rules! launch {
 }
 pub(super) use launch;
 
+/// Launches a kernel that has a thread for each of `count` results, and takes that number first.
+macro_rules! for_each {
+    ($stream:expr, $kernel:expr, $count:expr, $($argument:expr),+) => {
+        launch!($stream, $kernel, Grid::threads($count), count($count), $($argument),+)
+    };
+}
+pub(super) use for_each;
+
 impl Stream {
     /// # Safety
     ///

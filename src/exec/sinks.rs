@@ -16,6 +16,9 @@ const KEPT_BY_GROUPS: f64 = 0.01;
 /// A GROUP BY by hashing gains least on the GPU with few groups, so that is what is assumed.
 const KEPT_BY_FEW_GROUPS: f64 = 1e-9;
 
+/// A holistic window function sorts its values and indexes them, which costs about this many trees.
+const TREES_PER_HOLISTIC: f64 = 4.0;
+
 /// Sorts each segment between consecutive offsets by the plan's keys.
 pub struct SegmentedSort(pub Arc<[u32]>);
 
@@ -88,15 +91,19 @@ fn outline_of(window: &Window) -> Outline {
     for function in &window.functions {
         match function {
             WindowFunction::Ranking(_) => rankings += 1.0,
+            WindowFunction::Framed { aggregate, .. } if aggregate.is_holistic() => {
+                trees += TREES_PER_HOLISTIC;
+            }
             WindowFunction::Framed { start: Edge::Unbounded, .. }
             | WindowFunction::Framed { end: Edge::Unbounded, .. } => scans += 1.0,
             WindowFunction::Framed { .. } => trees += 1.0,
         }
     }
-    let is_over_all = |function: &_| {
+    let is_over_all = |function: &WindowFunction| {
         matches!(
             function,
-            WindowFunction::Framed { start: Edge::Unbounded, end: Edge::Unbounded, .. }
+            WindowFunction::Framed { start: Edge::Unbounded, end: Edge::Unbounded, aggregate }
+                if !aggregate.is_holistic()
         )
     };
     let (partitioned, keys) =

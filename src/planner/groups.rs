@@ -13,18 +13,31 @@ use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 
 use super::{Candidate, Expr, Plan};
 use crate::error::Error;
+use crate::functions;
 use crate::operators::{Call, Callee, Query, Shape};
 
 /// Whether `aggregate` reads rows, not partial results, and has a function that sorts them.
 pub fn sorts(aggregate: &AggregateExec) -> bool {
-    let mut functions = aggregate.aggr_expr().iter();
-    matches!(
-        aggregate.mode(),
-        AggregateMode::Partial | AggregateMode::Single | AggregateMode::SinglePartitioned
-    ) && functions.any(|function| {
+    is_required(aggregate)
+        || reads_rows_for(aggregate, |function| {
+            function.is_distinct() || functions::is_own(function.fun())
+        })
+}
+
+/// Whether `aggregate` reads rows for a median or an ordered aggregate, which `gpu.placement =
+/// require` does not let run on the CPU.
+pub fn is_required(aggregate: &AggregateExec) -> bool {
+    reads_rows_for(aggregate, |function| {
         !function.order_bys().is_empty()
             || matches!(function.fun().name(), "median" | "percentile_cont")
     })
+}
+
+fn reads_rows_for(aggregate: &AggregateExec, test: fn(&AggregateFunctionExpr) -> bool) -> bool {
+    matches!(
+        aggregate.mode(),
+        AggregateMode::Partial | AggregateMode::Single | AggregateMode::SinglePartitioned
+    ) && aggregate.aggr_expr().iter().any(|function| test(function))
 }
 
 /// If `plan` ends a stock GROUP BY as the physical planner writes it: the stage that reads its rows.
@@ -94,9 +107,6 @@ fn never_fails(expr: &Expr, schema: &Schema) -> Result<bool> {
 }
 
 fn call(function: &AggregateFunctionExpr, filter: Option<Expr>) -> Result<Call, Error> {
-    if function.is_distinct() {
-        return Err(Error::Unsupported("the GPU has no aggregate with DISTINCT".to_string()));
-    }
     // DataFusion turns some around to share a sort.
     let restored = function.is_reversed().then(|| function.reverse_expr()).flatten();
     let written = restored.as_ref().unwrap_or(function);
@@ -105,6 +115,7 @@ fn call(function: &AggregateFunctionExpr, filter: Option<Expr>) -> Result<Call, 
         arguments: written.expressions(),
         filter,
         ignore_nulls: written.ignore_nulls(),
+        is_distinct: written.is_distinct(),
         order_by: written.order_bys().to_vec(),
         frame: None,
         result: function.field(),

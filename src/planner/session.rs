@@ -7,14 +7,15 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 
 use super::rules::GpuRule;
 use super::{GpuOptions, bfs};
-use crate::{corrections, writer};
+use crate::{corrections, functions, writer};
 
 pub type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
 
 /// Adds [`with_gpu`](Self::with_gpu) to DataFusion's [`SessionStateBuilder`].
 pub trait SessionStateBuilderExt: sealed::Sealed {
     /// Lets the session's queries run on the GPU, corrects DataFusion's known wrong answers, and adds
-    /// the `gpu.` options ([`GpuOptions`]) and the table function `bfs`.
+    /// the `gpu.` options ([`GpuOptions`]) and the table function `bfs`. It also adds the aggregates
+    /// `percentile_disc`, `mode`, `max_by`, `min_by`, `arg_max` and `arg_min`, where their names are free.
     ///
     /// Call it last. It keeps the rules and options that are there, but a later `with_config`,
     /// `with_query_planner` or `with_physical_optimizer_rules` would replace its own. The GPU is not touched until a query
@@ -39,6 +40,7 @@ impl SessionStateBuilderExt for SessionStateBuilder {
         if extensions.get::<GpuOptions>().is_none() {
             extensions.insert(GpuOptions::default());
         }
+        functions::install(&mut self);
         let functions = self.table_functions().get_or_insert_default();
         functions.entry("bfs".to_string()).or_insert_with(|| Arc::new(bfs::function()));
         let position = |rules: &[Rule], names: &[&str]| {

@@ -34,7 +34,13 @@ pub fn of_whole_groups<'a>(plan: &'a Plan, config: &ConfigOptions) -> Option<&'a
     let keeps_rows = first.aggr_expr().iter().any(|function| {
         matches!(
             function.fun().name(),
-            "median" | "percentile_cont" | "array_agg" | "string_agg" | "nth_value"
+            "median"
+                | "percentile_cont"
+                | "percentile_disc"
+                | "mode"
+                | "array_agg"
+                | "string_agg"
+                | "nth_value"
         )
     });
     let is_wanted = match config.extensions.get::<GpuOptions>()?.placement {

@@ -45,7 +45,7 @@ fn query(functions: &[Arc<dyn WindowExpr>], plan: &Plan, input: &Plan) -> Result
     let schema = plan.schema();
     let results = &schema.fields()[input.schema().fields().len()..];
     let calls = functions.iter().zip(results).map(|(function, result)| {
-        let WindowCall { callee, arguments, filter, ignore_nulls, .. } =
+        let WindowCall { callee, arguments, filter, ignore_nulls, is_distinct, .. } =
             call_of(function.as_ref())?;
         let frame = Some(Arc::clone(function.get_window_frame()));
         Ok(Call {
@@ -53,6 +53,7 @@ fn query(functions: &[Arc<dyn WindowExpr>], plan: &Plan, input: &Plan) -> Result
             arguments,
             filter,
             ignore_nulls,
+            is_distinct,
             order_by: Vec::new(),
             frame,
             result: Arc::clone(result),
@@ -100,7 +101,6 @@ fn reversed(query: &Query) -> Option<Query> {
 fn call_of(function: &dyn WindowExpr) -> Result<WindowCall, Error> {
     let what = match WindowCall::of(function) {
         None => "of this kind",
-        Some(call) if call.is_distinct => "with DISTINCT",
         Some(call) if call.is_reversed => "that DataFusion has reversed",
         Some(call) => return Ok(call),
     };

@@ -11,6 +11,7 @@
 //! must know of the others (`summary.rs`, `ranks.rs`), and a second computes the results.
 
 mod group;
+mod ordered;
 mod partials;
 mod pieces;
 mod ranks;

@@ -3,9 +3,10 @@
 //! | Function | What a stretch of rows is condensed to |
 //! |---|---|
 //! | count, sum, mean, variance, bits | one row, with the fold's state and a count |
-//! | min, max | the row that holds it |
+//! | min, max, min by, max by | the row that holds it |
 //! | nth | the first n rows that count, or the last |
-//! | list, concat | all the rows that count |
+//! | list, concat, quantile, mode | all the rows that count |
+//! | any with DISTINCT | the first row that counts of each value |
 
 use arrow::buffer::{BooleanBuffer, Buffer as HostBytes};
 use arrow::datatypes::DataType;
@@ -13,6 +14,7 @@ use arrow::datatypes::DataType;
 use crate::algorithms::fold::{Operand, Spans};
 use crate::algorithms::frame::{Edge, Frame};
 use crate::algorithms::gather::take;
+use crate::algorithms::holistic::{lone_copies, over_frames};
 use crate::algorithms::sort::partitions_of;
 use crate::algorithms::{Aggregate, Function};
 use crate::columns::{Column, Table};
@@ -32,7 +34,7 @@ enum Form {
     Counts,
     /// Counts, and states of this fold over values of this type.
     States(Fold<'static>, DataType),
-    /// The value and any mask, as this aggregate takes them.
+    /// The value, and any key and mask, as this aggregate takes them.
     Rows(Aggregate),
 }
 
@@ -48,20 +50,21 @@ impl Partials {
     pub fn new(aggregate: &Aggregate, keys: Vec<usize>, input: &Table) -> Partials {
         let value_type = aggregate.value.map(|value| &input.columns[value].data_type);
         let form = match value_type.and_then(|value| Some((aggregate.fold(value)?, value))) {
-            Some((fold, value_type)) => Form::States(fold, value_type.clone()),
-            None if matches!(aggregate.function, Function::Count) => Form::Counts,
-            None => Form::Rows(Aggregate {
-                value: Some(keys.len()),
-                mask: aggregate.mask.map(|_| keys.len() + 1),
-                ..aggregate.clone()
-            }),
+            Some((fold, value_type)) if !aggregate.is_distinct => {
+                Form::States(fold, value_type.clone())
+            }
+            None if matches!(aggregate.function, Function::Count) && !aggregate.is_distinct => {
+                Form::Counts
+            }
+            _ => Form::Rows(aggregate.side_by_side(keys.len())),
         };
         Partials { aggregate: aggregate.clone(), keys, form }
     }
 
     /// Refuses a partition of more rows than the kernels can divide by.
     pub fn admit(&self, rows: usize) -> Result<()> {
-        let is_mean = matches!(self.aggregate.function, Function::Mean);
+        let is_mean =
+            matches!(self.aggregate.function, Function::Mean) && !self.aggregate.is_distinct;
         let of_floats = matches!(self.form, Form::States(Fold::SumFloat, _));
         if is_mean && !of_floats && u32::try_from(rows).is_err() {
             let reason = format!("the GPU averages at most {} decimals or durations", u32::MAX);
@@ -72,17 +75,16 @@ impl Partials {
 
     /// A partial for each row of `input`.
     pub fn lift(&self, stream: &Stream, input: &Table) -> Result<Table> {
-        let Aggregate { value, mask, .. } = self.aggregate;
         let keys = self.keys.iter().copied();
         if let Form::Rows(_) = self.form {
-            return Ok(input.project(keys.chain(value).chain(mask)));
+            return Ok(input.project(keys.chain(self.aggregate.columns())));
         }
         let rows = self.aggregate.counted_rows(stream, input)?;
         let itself = Frame { start: Edge::Rows(0), end: Edge::Rows(0) };
         let itself = itself.find(stream, input, &[], &partitions_of(stream, input, &[], None)?)?;
         let mut partials = input.project(keys);
         partials.columns.push(states(8, stream.count_in_ranges(&itself, rows.as_ref())?.cast()));
-        if let (Form::States(fold, _), Some(value)) = (&self.form, value) {
+        if let (Form::States(fold, _), Some(value)) = (&self.form, self.aggregate.value) {
             let (column, length) = (&input.columns[value], input.rows);
             let lifted = stream.alloc(length * fold.width())?;
             Operand { column, length, rows: rows.as_ref() }.lift(stream, *fold, &lifted)?;
@@ -91,10 +93,16 @@ impl Partials {
         Ok(partials)
     }
 
-    /// The aggregate's result for each range of `partials`.
-    pub fn over(&self, stream: &Stream, partials: &Table, spans: &Spans) -> Result<Column> {
+    /// The aggregate's result for each range of `partials`, which are those of `frame`.
+    pub fn over(
+        &self,
+        stream: &Stream,
+        partials: &Table,
+        frame: Frame,
+        spans: &Spans,
+    ) -> Result<Column> {
         if let Form::Rows(aggregate) = &self.form {
-            return aggregate.over(stream, partials, spans);
+            return over_frames(stream, aggregate, partials, frame, spans);
         }
         let mut folded = self.fold(stream, partials, spans)?.into_iter().map(|own| own.values);
         let counts = folded.next().expect("the counts come first");
@@ -166,15 +174,23 @@ fn deciding_rows(
     cuts: &[u32],
     spans: &Spans,
 ) -> Result<Vec<u32>> {
-    let counted = aggregate.counted_rows(stream, table)?;
-    let n = match (&aggregate.function, aggregate.value) {
-        (Function::Min | Function::Max, Some(value)) => {
-            let (column, rows) = (&table.columns[value], counted.as_ref());
-            let operand = Operand { column, length: table.rows, rows };
-            let extremes = stream.read(&aggregate.extremes(stream, &operand, spans)?)?;
-            return Ok(extremes.into_iter().filter(|row| (*row as usize) < table.rows).collect());
+    let counted = match aggregate.is_distinct {
+        true => {
+            let firsts = lone_copies(stream, aggregate, table, spans.heads, false)?;
+            Some(
+                stream
+                    .index_bits(&stream.intersect_bits([Some(&firsts), None, None], table.rows)?)?,
+            )
         }
-        (Function::Nth(n), _) => *n,
+        false => aggregate.counted_rows(stream, table)?,
+    };
+    let n = match aggregate.function {
+        Function::Min | Function::Max | Function::MinBy | Function::MaxBy => {
+            let extremes = aggregate.extremes(stream, table, counted.as_ref(), spans)?;
+            let extremes = stream.read(&extremes)?.into_iter();
+            return Ok(extremes.filter(|row| (*row as usize) < table.rows).collect());
+        }
+        Function::Nth(n) => n,
         _ => i64::MAX,
     };
     let (counted, mut rows) = (read_marks(stream, counted.as_ref(), table.rows)?, Vec::new());

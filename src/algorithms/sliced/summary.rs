@@ -100,7 +100,8 @@ impl Summarizer {
     pub fn results(&self, stream: &Stream, partials: &Table, rows: Range<usize>) -> Result<Column> {
         let (partition, frames) = self.find_frames(stream, partials)?;
         let (ranges, index) = (&frames.slice(rows), self.frame.index());
-        self.partials.over(stream, partials, &Spans { ranges, heads: &partition.heads, index })
+        let spans = Spans { ranges, heads: &partition.heads, index };
+        self.partials.over(stream, partials, self.frame, &spans)
     }
 
     pub fn sort(&self, stream: &Stream, partials: Table) -> Result<Table> {
@@ -120,7 +121,7 @@ impl Summarizer {
         match fits.then(|| summary.read(stream, 0..summary.rows)).transpose()? {
             Some((rows, columns)) if rows == summary.rows => Ok(Summary(columns)),
             _ => Err(Error::Unsupported(format!(
-                "a frame, list or joined string needs over {} of its partition at once",
+                "a frame, list, joined string or set of distinct values needs over {} of its partition at once",
                 Bytes(self.most_bytes)
             ))),
         }

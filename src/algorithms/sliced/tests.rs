@@ -12,7 +12,7 @@ use crate::algorithms::gather::take;
 use crate::algorithms::sort::sorted_table;
 use crate::algorithms::{
     Aggregate, Edge, Function, Groups, Selection, SortKey, Window, WindowFunction, WindowOutput,
-    concat,
+    concat, takes_frame,
 };
 use crate::columns::{Table, upload_column};
 use crate::device::Stream;
@@ -72,7 +72,16 @@ fn aggregate(function: Function, value: usize, result: DataType, random: &mut St
     let skips_nulls = !matches!(function, Function::Nth(_) | Function::List) || random.random();
     let mask = random.random_bool(0.3).then_some(MASK);
     let otherwise = new_null_array(&result, 1);
-    Aggregate { function, value: Some(value), skips_nulls, mask, otherwise }
+    let key = matches!(function, Function::MinBy | Function::MaxBy).then_some(ID);
+    Aggregate {
+        function,
+        value: Some(value),
+        key,
+        skips_nulls,
+        is_distinct: false,
+        mask,
+        otherwise,
+    }
 }
 
 fn random_aggregate(random: &mut StdRng) -> Aggregate {
@@ -228,6 +237,50 @@ fn groups_are_summarized_in_their_own_orders() {
             aggregates.push((order, random_aggregate(random)));
         }
         groups(aggregates)
+    });
+}
+
+fn random_holistic(random: &mut StdRng) -> Aggregate {
+    let (fraction, descending) = (random.random(), random.random());
+    let functions = [
+        (Function::Count, TEXT, DataType::Int64, true),
+        (Function::Count, KEY, DataType::Int64, true),
+        (Function::Sum, KEY, DataType::Int64, true),
+        (Function::Mean, FLOAT, DataType::Float64, true),
+        (Function::Quantile(Quantile::Median), FLOAT, DataType::Float64, random.random()),
+        (
+            Function::Quantile(Quantile::Discrete { fraction, descending }),
+            KEY,
+            DataType::Int64,
+            random.random(),
+        ),
+        (Function::Mode { descending }, KEY, DataType::Int64, false),
+        (Function::Mode { descending }, TEXT, DataType::Utf8, false),
+    ];
+    let (function, value, result, is_distinct) = functions.choose(random).unwrap().clone();
+    Aggregate { is_distinct, ..aggregate(function, value, result, random) }
+}
+
+#[test]
+fn copies_of_a_value_lie_in_several_slices() {
+    check_many(30, |random| {
+        let holistic = [random_holistic(random), random_holistic(random)];
+        let mut aggregates = Vec::from(holistic.map(|it| (vec![it.by_value()], it)));
+        aggregates.push((Vec::new(), aggregate(Function::MaxBy, TEXT, DataType::Utf8, random)));
+        groups(aggregates)
+    });
+}
+
+#[test]
+fn holistic_frames_reach_across_slices() {
+    check_many(20, |random| {
+        loop {
+            let WindowFunction::Framed { start, end, .. } = random_framed(random) else { continue };
+            let aggregate = random_holistic(random);
+            if takes_frame(&aggregate, start, end) {
+                return window(vec![WindowFunction::Framed { start, end, aggregate }]);
+            }
+        }
     });
 }
 

@@ -2,19 +2,20 @@
 //! result into an empty one, it squares the difference of their means, and multiplies that infinity
 //! by a count of zero.
 //!
-//! Here an empty state takes the other as it is. The states are DataFusion's.
+//! Here an empty state takes the other as it is. The states are DataFusion's. The same accumulator
+//! serves DISTINCT, which DataFusion refuses for a standard deviation.
 
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Float64Array, UInt64Array};
-use datafusion::arrow::datatypes::{DataType, Float64Type, UInt64Type};
+use datafusion::arrow::datatypes::{DataType, FieldRef, Float64Type, UInt64Type};
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
-use datafusion::logical_expr::function::AccumulatorArgs;
+use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::{Accumulator, AggregateUDF, EmitTo, GroupsAccumulator};
 
 use super::correction::Correction;
-use super::lone_variance;
+use super::{distinct, lone_variance};
 
 /// Which of the four functions is computed: a variance or deviation, of a sample or a population.
 #[derive(Clone, Copy, Debug)]
@@ -37,15 +38,8 @@ impl Correction for Spread {
         *value_type == DataType::Float64
     }
 
-    fn accumulator(
-        &self,
-        stock: &AggregateUDF,
-        args: AccumulatorArgs,
-    ) -> Result<Box<dyn Accumulator>> {
-        if args.is_distinct {
-            return lone_variance::accumulator(stock, args);
-        }
-        Ok(Box::new(Variance(*self, Moments::default())))
+    fn accumulator(&self, _: &AggregateUDF, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        Ok(distinct::if_asked::<Float64Type>(&args, Variance(*self, Moments::default())))
     }
 
     fn sliding_accumulator(
@@ -62,6 +56,10 @@ impl Correction for Spread {
         _: AccumulatorArgs,
     ) -> Result<Box<dyn GroupsAccumulator>> {
         Ok(Box::new(Variances(*self, Vec::new())))
+    }
+
+    fn state_fields(&self, stock: &AggregateUDF, args: StateFieldsArgs) -> Result<Vec<FieldRef>> {
+        if args.is_distinct { Ok(distinct::state_fields(&args)) } else { stock.state_fields(args) }
     }
 }
 

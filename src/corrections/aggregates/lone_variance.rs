@@ -1,8 +1,7 @@
 //! DataFusion's `var_pop` and `stddev_pop` of a lone NaN or infinity are NaN with GROUP BY, but 0
 //! without it and in a window. Here they are always NaN.
 
-use datafusion::arrow::array::{ArrayRef, AsArray};
-use datafusion::arrow::datatypes::Float64Type;
+use datafusion::arrow::array::ArrayRef;
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use datafusion::logical_expr::function::AccumulatorArgs;
@@ -16,15 +15,8 @@ pub fn accumulator(stock: &AggregateUDF, args: AccumulatorArgs) -> Result<Box<dy
 #[derive(Debug)]
 struct Variance(Box<dyn Accumulator>);
 
-/// Whether a part of DataFusion's state, a moment or the list of distinct values, is not finite.
-fn is_not_finite(part: &ScalarValue) -> bool {
-    match part {
-        ScalarValue::Float64(Some(moment)) => !moment.is_finite(),
-        ScalarValue::List(list) => {
-            !list.values().as_primitive::<Float64Type>().values().iter().all(|it| it.is_finite())
-        }
-        _ => false,
-    }
+fn is_not_finite(moment: &ScalarValue) -> bool {
+    matches!(moment, ScalarValue::Float64(Some(moment)) if !moment.is_finite())
 }
 
 impl Accumulator for Variance {

@@ -1,15 +1,18 @@
 //! DataFusion tells -0 from +0 in an aggregate with DISTINCT, in a GROUP BY over sorted rows, and in
-//! keys that are lists, structs or dictionaries. Here they are one value, as they are for `=`.
+//! keys that are lists, structs or dictionaries. Here they are one value, as they are for `=`,
+//! and so they are for `mode` too.
 
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Schema};
-use datafusion::common::ScalarValue;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
 use datafusion::execution::SessionStateBuilder;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator};
+use datafusion::logical_expr::{
+    AggregateUDF, Expr, ExprSchemable, LogicalPlan, Operator, WindowFunctionDefinition,
+};
 use datafusion::physical_expr::expressions::{BinaryExpr, lit};
 use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateInputMode, PhysicalGroupBy};
@@ -17,6 +20,8 @@ use datafusion::physical_plan::aggregates::{AggregateExec, AggregateInputMode, P
 use super::edit_calls;
 use super::one_zero::{ONE_ZERO, holds_floats};
 use crate::corrections::rules::{LogicalRule, PhysicalRule, Plan, Position};
+use crate::corrections::windows::Filtered;
+use crate::functions;
 
 pub fn install(builder: &mut SessionStateBuilder) {
     // A cluster's workers look the function up by its name.
@@ -29,29 +34,47 @@ pub fn install(builder: &mut SessionStateBuilder) {
 fn correct_distinct(plan: LogicalPlan, _: &ConfigOptions) -> Result<Transformed<LogicalPlan>> {
     let [input] = plan.inputs()[..] else { return Ok(Transformed::no(plan)) };
     let schema = Arc::clone(input.schema());
+    let compares =
+        |function: &AggregateUDF| functions::is_own(function) && function.name() == "mode";
     edit_calls(plan, |expr| {
         let (arguments, order_by) = match expr {
-            Expr::AggregateFunction(call) if call.params.distinct => {
+            Expr::AggregateFunction(call) if call.params.distinct || compares(&call.func) => {
                 (&mut call.params.args, &mut call.params.order_by[..])
             }
-            Expr::WindowFunction(call) if call.params.distinct => {
+            Expr::WindowFunction(call)
+                if call.params.distinct
+                    || matches!(&call.fun, WindowFunctionDefinition::AggregateUDF(it) if compares(it)) =>
+            {
                 (&mut call.params.args, &mut [][..])
             }
             _ => return Ok(false),
         };
         let Some(value) = arguments.first_mut() else { return Ok(false) };
-        let is_done = matches!(value, Expr::ScalarFunction(call) if call.func == *ONE_ZERO);
-        if is_done || !holds_floats(&value.get_type(&schema)?) {
-            return Ok(false);
-        }
+        let Some(corrected) = argument_with_one_zero(value, &schema)? else { return Ok(false) };
         // With DISTINCT, DataFusion accepts no key but the value itself.
-        let corrected = ONE_ZERO.call(vec![value.clone()]);
         for key in order_by.iter_mut().filter(|key| key.expr == *value) {
             key.expr = corrected.clone();
         }
         *value = corrected;
         Ok(true)
     })
+}
+
+/// `value` with +0 for each -0, unless it has no floats or an earlier pass has seen to that.
+fn argument_with_one_zero(value: &Expr, schema: &DFSchema) -> Result<Option<Expr>> {
+    let is_done = matches!(value, Expr::ScalarFunction(call) if call.func == *ONE_ZERO || call.func.inner().is::<Filtered>());
+    let data_type = value.get_type(schema)?;
+    if is_done || !holds_floats(&data_type) {
+        return Ok(None);
+    }
+    if !matches!(data_type, DataType::Float32 | DataType::Float64) {
+        return Ok(Some(ONE_ZERO.call(vec![value.clone()])));
+    }
+    // The GPU can add a zero, which has the same effect.
+    let zero = Expr::Literal(ScalarValue::new_zero(&data_type)?, None);
+    let adds_it =
+        matches!(value, Expr::BinaryExpr(sum) if sum.op == Operator::Plus && *sum.right == zero);
+    Ok((!adds_it).then(|| value.clone() + zero))
 }
 
 fn correct_groups(plan: Plan, config: &ConfigOptions) -> Result<Plan> {

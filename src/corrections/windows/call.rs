@@ -15,7 +15,7 @@ use datafusion::physical_plan::WindowExpr;
 use super::stock_window::{Called, standard_of};
 use super::{Expr, filters};
 use crate::corrections::aggregates::uncorrected;
-use crate::printed;
+use crate::{functions, printed};
 
 #[derive(Clone, Debug)]
 pub struct WindowCall {
@@ -99,11 +99,12 @@ impl StandIn {
     }
 }
 
-/// Whether this is DataFusion's own function, and not a user's of the same name.
+/// Whether this is DataFusion's own function or this crate's, and not a user's of the same name.
 pub fn is_builtin(callee: &WindowFunctionDefinition) -> bool {
     match callee {
         WindowFunctionDefinition::AggregateUDF(function) => {
-            all_default_aggregate_functions().contains(uncorrected(function))
+            functions::is_own(function)
+                || all_default_aggregate_functions().contains(uncorrected(function))
         }
         WindowFunctionDefinition::WindowUDF(function) => {
             all_default_window_functions().contains(function)

@@ -20,6 +20,7 @@ use super::call::{StandIn, is_builtin};
 use super::evaluator::Evaluator;
 use super::reversal;
 use super::sliding_floats::Fold;
+use crate::functions;
 
 type Aggregate = Arc<AggregateFunctionExpr>;
 
@@ -52,7 +53,7 @@ impl Method {
             return Method::Fold(fold);
         }
         let is_exact = match name {
-            _ if !is_builtin => true,
+            _ if !is_builtin || functions::is_own(aggregate.fun()) => true,
             "sum" | "avg" | "count" if !types.iter().any(DataType::is_floating) => true,
             "count" | "regr_count" | "min" | "max" | "median" | "percentile_cont" => is_plain,
             _ => false,

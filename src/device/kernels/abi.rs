@@ -327,34 +327,6 @@ pub const finish_integer_sums: Kernel<fn(count: u32, sums: IntegerSums)> =
 pub const variances: Kernel<
     fn(count: u32, moments: Address, correction: u32, take_root: u32, out: Address),
 > = Kernel::named("variances");
-#[repr(C)]
-#[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
-pub struct Quantiles {
-    pub ranges: Address,
-    pub rows: Marks,
-    pub values: Address,
-    pub out: Address,
-    pub fraction: f64,
-    pub width: u32,
-    pub is_float: u16,
-    pub is_median: u16,
-}
-#[allow(clippy::unnecessary_operation, clippy::identity_op)]
-const _: () = {
-    ["Size of Quantiles"][::std::mem::size_of::<Quantiles>() - 64usize];
-    ["Alignment of Quantiles"][::std::mem::align_of::<Quantiles>() - 8usize];
-    ["Offset of field: Quantiles::ranges"][::std::mem::offset_of!(Quantiles, ranges) - 0usize];
-    ["Offset of field: Quantiles::rows"][::std::mem::offset_of!(Quantiles, rows) - 8usize];
-    ["Offset of field: Quantiles::values"][::std::mem::offset_of!(Quantiles, values) - 32usize];
-    ["Offset of field: Quantiles::out"][::std::mem::offset_of!(Quantiles, out) - 40usize];
-    ["Offset of field: Quantiles::fraction"][::std::mem::offset_of!(Quantiles, fraction) - 48usize];
-    ["Offset of field: Quantiles::width"][::std::mem::offset_of!(Quantiles, width) - 56usize];
-    ["Offset of field: Quantiles::is_float"][::std::mem::offset_of!(Quantiles, is_float) - 60usize];
-    ["Offset of field: Quantiles::is_median"]
-        [::std::mem::offset_of!(Quantiles, is_median) - 62usize];
-};
-pub const find_quantiles: Kernel<fn(count: u32, quantiles: Quantiles)> =
-    Kernel::named("find_quantiles");
 pub type BfsLabel = u64;
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
@@ -1385,6 +1357,127 @@ pub const find_leaders: Kernel<
 pub const number_groups: Kernel<fn(rows: u32, marked: Marks, leaders: Address)> =
     Kernel::named("number_groups");
 #[repr(C)]
+#[repr(align(8))]
+#[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
+pub struct LevelWord {
+    pub bits: u32,
+    pub ones_before: u32,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of LevelWord"][::std::mem::size_of::<LevelWord>() - 8usize];
+    ["Alignment of LevelWord"][::std::mem::align_of::<LevelWord>() - 8usize];
+    ["Offset of field: LevelWord::bits"][::std::mem::offset_of!(LevelWord, bits) - 0usize];
+    ["Offset of field: LevelWord::ones_before"]
+        [::std::mem::offset_of!(LevelWord, ones_before) - 4usize];
+};
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
+pub struct WaveletMatrix {
+    pub words: Address,
+    pub length: u32,
+    pub levels: u32,
+}
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
+pub struct WaveletMatrix_Halves {
+    pub zeros: Range,
+    pub ones: Range,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of WaveletMatrix_Halves"][::std::mem::size_of::<WaveletMatrix_Halves>() - 16usize];
+    ["Alignment of WaveletMatrix_Halves"][::std::mem::align_of::<WaveletMatrix_Halves>() - 8usize];
+    ["Offset of field: WaveletMatrix_Halves::zeros"]
+        [::std::mem::offset_of!(WaveletMatrix_Halves, zeros) - 0usize];
+    ["Offset of field: WaveletMatrix_Halves::ones"]
+        [::std::mem::offset_of!(WaveletMatrix_Halves, ones) - 8usize];
+};
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of WaveletMatrix"][::std::mem::size_of::<WaveletMatrix>() - 16usize];
+    ["Alignment of WaveletMatrix"][::std::mem::align_of::<WaveletMatrix>() - 8usize];
+    ["Offset of field: WaveletMatrix::words"]
+        [::std::mem::offset_of!(WaveletMatrix, words) - 0usize];
+    ["Offset of field: WaveletMatrix::length"]
+        [::std::mem::offset_of!(WaveletMatrix, length) - 8usize];
+    ["Offset of field: WaveletMatrix::levels"]
+        [::std::mem::offset_of!(WaveletMatrix, levels) - 12usize];
+};
+pub const mark_first_copies: Kernel<
+    fn(count: u32, key: ByKey, rows: Marks, heads: Marks, firsts: Address),
+> = Kernel::named("mark_first_copies");
+pub const score_runs: Kernel<
+    fn(count: u32, rows: Marks, firsts: Marks, runs: u32, prefers_last: u32, scores: Address),
+> = Kernel::named("score_runs");
+pub const number_segments: Kernel<fn(count: u32, heads: Marks, numbers: Address)> =
+    Kernel::named("number_segments");
+pub const place_rows: Kernel<fn(count: u32, sorted: Address, heads: Marks, places: Address)> =
+    Kernel::named("place_rows");
+pub const link_copies: Kernel<
+    fn(
+        count: u32,
+        sorted: Address,
+        key: ByKey,
+        rows: Marks,
+        heads: Marks,
+        step: i64,
+        links: Address,
+    ),
+> = Kernel::named("link_copies");
+pub const count_distinct: Kernel<
+    fn(count: u32, ranges: Address, heads: Marks, links: WaveletMatrix, counts: Address),
+> = Kernel::named("count_distinct");
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
+pub struct RankedRanges {
+    pub ranges: Address,
+    pub rows: Marks,
+    pub heads: Marks,
+    pub sorted: Address,
+    pub places: WaveletMatrix,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of RankedRanges"][::std::mem::size_of::<RankedRanges>() - 80usize];
+    ["Alignment of RankedRanges"][::std::mem::align_of::<RankedRanges>() - 8usize];
+    ["Offset of field: RankedRanges::ranges"]
+        [::std::mem::offset_of!(RankedRanges, ranges) - 0usize];
+    ["Offset of field: RankedRanges::rows"][::std::mem::offset_of!(RankedRanges, rows) - 8usize];
+    ["Offset of field: RankedRanges::heads"][::std::mem::offset_of!(RankedRanges, heads) - 32usize];
+    ["Offset of field: RankedRanges::sorted"]
+        [::std::mem::offset_of!(RankedRanges, sorted) - 56usize];
+    ["Offset of field: RankedRanges::places"]
+        [::std::mem::offset_of!(RankedRanges, places) - 64usize];
+};
+pub const find_discrete_quantiles: Kernel<
+    fn(count: u32, ranked: RankedRanges, fraction: f64, descending: u32, found: Address),
+> = Kernel::named("find_discrete_quantiles");
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
+pub struct Quantiles {
+    pub values: Address,
+    pub out: Address,
+    pub fraction: f64,
+    pub width: u32,
+    pub is_float: u16,
+    pub is_median: u16,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of Quantiles"][::std::mem::size_of::<Quantiles>() - 32usize];
+    ["Alignment of Quantiles"][::std::mem::align_of::<Quantiles>() - 8usize];
+    ["Offset of field: Quantiles::values"][::std::mem::offset_of!(Quantiles, values) - 0usize];
+    ["Offset of field: Quantiles::out"][::std::mem::offset_of!(Quantiles, out) - 8usize];
+    ["Offset of field: Quantiles::fraction"][::std::mem::offset_of!(Quantiles, fraction) - 16usize];
+    ["Offset of field: Quantiles::width"][::std::mem::offset_of!(Quantiles, width) - 24usize];
+    ["Offset of field: Quantiles::is_float"][::std::mem::offset_of!(Quantiles, is_float) - 28usize];
+    ["Offset of field: Quantiles::is_median"]
+        [::std::mem::offset_of!(Quantiles, is_median) - 30usize];
+};
+pub const find_quantiles: Kernel<fn(count: u32, ranked: RankedRanges, quantiles: Quantiles)> =
+    Kernel::named("find_quantiles");
+#[repr(C)]
 #[derive(Clone, Copy, Debug, Immutable, IntoBytes, FromBytes)]
 pub struct LimbRange {
     pub highest: u64,
@@ -1573,6 +1666,20 @@ pub const count_next_digit: Kernel<
 pub const mark_between: Kernel<
     fn(words: Words, length: u32, lowest: u64, highest: u64, bits: Address),
 > = Kernel::named("mark_between");
+pub const count_level: Kernel<
+    fn(symbols: Address, length: u32, bit: u32, words: u32, ones: Address),
+> = Kernel::named("count_level");
+pub const split_level: Kernel<
+    fn(
+        symbols: Address,
+        length: u32,
+        bit: u32,
+        words: u32,
+        ones_before: Address,
+        level: Address,
+        next: Address,
+    ),
+> = Kernel::named("split_level");
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
 pub struct Window {

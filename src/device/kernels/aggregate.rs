@@ -7,7 +7,7 @@ use zerocopy::IntoBytes;
 
 use super::abi;
 use super::{Marks, Ranges};
-use crate::device::launch::{Grid, count, launch};
+use crate::device::launch::{Grid, count, for_each, launch};
 use crate::device::{Buffer, Stream};
 use crate::error::Result;
 
@@ -19,23 +19,9 @@ pub struct Numbers<'a> {
 }
 
 impl Numbers<'_> {
-    fn len(self) -> usize {
+    pub(super) fn len(self) -> usize {
         assert!(matches!(self.width, 1 | 2 | 4 | 8 | 16 | 32 | 48), "no integers have this width");
         self.bytes.len() / self.width
-    }
-}
-
-/// Which quantile, and how to find one that falls between two values.
-#[derive(Clone, Copy, Debug)]
-pub enum Quantile {
-    Median,
-    /// From 0 to 1.
-    Interpolated(f64),
-}
-
-impl Quantile {
-    pub fn fraction(self) -> f64 {
-        if let Quantile::Interpolated(fraction) = self { fraction } else { 0.5 }
     }
 }
 
@@ -43,13 +29,6 @@ fn raw_big(number: i256) -> abi::Big {
     let mut digits = [if number.is_negative() { u32::MAX } else { 0 }; abi::Big_DIGITS as usize];
     digits.as_mut_bytes()[..32].copy_from_slice(&number.to_le_bytes());
     abi::Big { digits }
-}
-
-/// Launches a kernel that has a thread for each of `count` results, and takes that number first.
-macro_rules! for_each {
-    ($stream:expr, $kernel:expr, $count:expr, $($argument:expr),+) => {
-        launch!($stream, $kernel, Grid::threads($count), count($count), $($argument),+)
-    };
 }
 
 impl Stream {
@@ -227,35 +206,6 @@ impl Stream {
                 self.address(&out)
             )?
         };
-        Ok(out)
-    }
-
-    /// The marked `values` of each range ascend. They are floats of 4 or 8 bytes, or signed integers.
-    pub fn find_quantiles(
-        &self,
-        ranges: &Ranges,
-        rows: Option<&Marks>,
-        values: Numbers,
-        is_float: bool,
-        quantile: Quantile,
-    ) -> Result<Buffer<u8>> {
-        let fraction = quantile.fraction();
-        assert!(
-            (0.0..=1.0).contains(&fraction) && values.len() == ranges.rows && values.width >= 4
-        );
-        let out = self.alloc(ranges.len() * values.width)?;
-        let quantiles = abi::Quantiles {
-            ranges: ranges.address(self),
-            rows: self.raw_marks(rows, ranges.rows),
-            values: self.address(values.bytes),
-            out: self.address(&out),
-            fraction,
-            width: count(values.width),
-            is_float: is_float.into(),
-            is_median: matches!(quantile, Quantile::Median).into(),
-        };
-        // SAFETY: a fraction from 0 to 1 selects among a range's own marks, and each has a value.
-        unsafe { for_each!(self, abi::find_quantiles, ranges.len(), quantiles)? };
         Ok(out)
     }
 }

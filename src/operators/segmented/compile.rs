@@ -3,12 +3,10 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, Int64Array, LargeBinaryArray, new_null_array};
-use datafusion::arrow::compute::SortOptions;
 use datafusion::arrow::datatypes::{DataType, Schema};
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::Operator;
-use datafusion::physical_expr::PhysicalSortExpr;
-use datafusion::physical_expr::expressions::{BinaryExpr, Column, Literal, is_not_null};
+use datafusion::physical_expr::expressions::{Column, Literal, is_not_null};
+use datafusion::physical_expr::{PhysicalSortExpr, conjunction_opt};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
@@ -17,6 +15,7 @@ use super::functions::{Meaning, meaning};
 use super::query::{Call, Output, Query, Shape};
 use crate::algorithms::{
     Aggregate, Function, Groups, Segmented, SortKey, Window, WindowFunction, WindowOutput,
+    takes_frame,
 };
 use crate::columns::{ColumnEncoding, DeviceSchema};
 use crate::corrections::windows::{edges_of, frame_of_shift, is_builtin};
@@ -147,15 +146,23 @@ impl Compiler<'_> {
             Meaning::Shift { ahead, default } => {
                 let ((edges, n), skips_nulls) =
                     (frame_of_shift(ahead), call.ignore_nulls && ahead != 0);
-                (edges, self.aggregate(call, Function::Nth(n), skips_nulls, default)?)
+                (edges, self.aggregate(call, Function::Nth(n), skips_nulls, false, default)?)
             }
-            Meaning::Aggregate { function, skips_nulls } => {
+            Meaning::Aggregate { function, skips_nulls, is_distinct } => {
                 let frame = call.frame.as_ref().expect("a window's calls have frames");
                 let (order_by, schema) = (self.query.window_order(), self.schema);
                 let edges = edges_of(frame, order_by, schema, |target| Ok(self.column(target)?));
-                (edges.map_err(declined)?, self.aggregate(call, function, skips_nulls, None)?)
+                let edges = edges.map_err(declined)?;
+                (edges, self.aggregate(call, function, skips_nulls, is_distinct, None)?)
             }
         };
+        if !takes_frame(&aggregate, start, end) {
+            let name = call.callee.name();
+            return Err(Error::Unsupported(match aggregate.is_distinct {
+                true => format!("the GPU has no {name} with DISTINCT in a sliding frame"),
+                false => format!("the GPU has {name} only of a whole partition"),
+            }));
+        }
         Ok(WindowFunction::Framed { start, end, aggregate })
     }
 
@@ -163,17 +170,19 @@ impl Compiler<'_> {
         let query = self.query;
         let keys = self.keys(&query.ordering())?;
         let aggregates = query.calls.iter().map(|call| {
-            let Meaning::Aggregate { function, skips_nulls } = self.meaning(call)? else {
+            let Meaning::Aggregate { function, skips_nulls, is_distinct } = self.meaning(call)?
+            else {
                 unreachable!("rankings and shifts are window functions");
             };
-            let order = match function {
-                Function::Quantile(_) => vec![SortKey {
-                    column: self.column(&call.arguments[0])?,
-                    options: SortOptions::default(),
-                }],
+            let aggregate = self.aggregate(call, function, skips_nulls, is_distinct, None)?;
+            let order = match aggregate.function {
+                Function::List | Function::Concat { .. } if !call.order_by.is_empty() => {
+                    self.keys(&call.order_by)?
+                }
+                _ if aggregate.is_holistic() => vec![aggregate.by_value()],
                 _ => self.keys(&call.order_by)?,
             };
-            Ok((order, self.aggregate(call, function, skips_nulls, None)?))
+            Ok((order, aggregate))
         });
         let outputs = query.outputs.iter().map(|(output, _)| query.group_column(output));
         Ok(Groups {
@@ -201,6 +210,7 @@ impl Compiler<'_> {
         call: &Call,
         function: Function,
         skips_nulls: bool,
+        is_distinct: bool,
         default: Option<ScalarValue>,
     ) -> Result<Aggregate> {
         let (value, result_type) = (&call.arguments[0], call.result.data_type());
@@ -215,18 +225,17 @@ impl Compiler<'_> {
                 call.callee.name()
             )));
         }
+        let key = matches!(function, Function::MinBy | Function::MaxBy).then(|| &call.arguments[1]);
         // Null and non-flat types have no validity bitmap on the device, so a mask skips nulls.
-        let mut mask = call.filter.clone();
-        if skips_nulls && (!is_flat || value_type == DataType::Null) {
-            let present = is_not_null(Arc::clone(value)).map_err(declined)?;
-            let and = |filter| {
-                Arc::new(BinaryExpr::new(filter, Operator::And, Arc::clone(&present))) as _
-            };
-            mask = Some(mask.map_or(Arc::clone(&present), and));
+        let is_masked = skips_nulls && (!is_flat || value_type == DataType::Null);
+        let mut conditions = Vec::from_iter(call.filter.clone());
+        for operand in is_masked.then_some(value).into_iter().chain(key) {
+            conditions.push(is_not_null(Arc::clone(operand)).map_err(declined)?);
         }
+        let mask = conjunction_opt(conditions);
         let is_constant =
             value.downcast_ref().is_some_and(|value: &Literal| !value.value().is_null());
-        let counts_rows = matches!(function, Function::Count) && is_constant;
+        let counts_rows = matches!(function, Function::Count) && is_constant && !is_distinct;
 
         let otherwise: ArrayRef = match (&function, default.filter(|default| !default.is_null())) {
             (Function::Count, _) => Arc::new(Int64Array::from(vec![0])),
@@ -240,7 +249,9 @@ impl Compiler<'_> {
         Ok(Aggregate {
             function,
             value: (!counts_rows).then(|| self.column(value)).transpose()?,
+            key: key.map(|key| self.column(key)).transpose()?,
             skips_nulls,
+            is_distinct,
             mask: mask.map(|mask| self.column(&mask)).transpose()?,
             otherwise,
         })

@@ -2,6 +2,7 @@
 
 use datafusion::arrow::datatypes::{DataType, IntervalUnit};
 use datafusion::common::ScalarValue;
+use datafusion::physical_expr::PhysicalSortExpr;
 use datafusion::physical_expr::expressions::Literal;
 
 use super::query::Call;
@@ -20,6 +21,8 @@ pub enum Meaning {
     Aggregate {
         function: Function,
         skips_nulls: bool,
+        /// Whether the call has a DISTINCT that can change its result.
+        is_distinct: bool,
     },
 }
 
@@ -29,8 +32,12 @@ pub fn meaning(call: &Call, value_type: &DataType) -> Option<Meaning> {
         |position: usize| call.arguments.get(position)?.downcast_ref().map(Literal::value);
     let integer = |position| integer_argument(&call.arguments, position);
     let ranking = |ranking| Some(Meaning::Ranking(ranking));
-    let keeping_nulls =
-        |function| Some(Meaning::Aggregate { function, skips_nulls: call.ignore_nulls });
+    let keeping_nulls = |function| aggregate(call, function, call.ignore_nulls);
+    let descending = call.order_by.first().is_some_and(|key| key.options.descending);
+    let fraction = || {
+        let fraction = f64::try_from(literal(1)?.cast_to(&DataType::Float64).ok()?).ok()?;
+        (0.0..=1.0).contains(&fraction).then_some(fraction)
+    };
     let is_float = matches!(value_type, DataType::Float32 | DataType::Float64);
     let in_group = call.frame.is_none();
 
@@ -55,7 +62,7 @@ pub fn meaning(call: &Call, value_type: &DataType) -> Option<Meaning> {
         // DataFusion's `nth_value` aggregate disregards IGNORE NULLS, and refuses 0.
         "nth_value" if in_group => {
             let function = Function::Nth(integer(1).filter(|n| *n != 0)?);
-            return Some(Meaning::Aggregate { function, skips_nulls: false });
+            return aggregate(call, function, false);
         }
         "nth_value" => return keeping_nulls(Function::Nth(integer(1)?)),
         "array_agg" if matches!(call.result.data_type(), DataType::List(_)) => {
@@ -81,17 +88,17 @@ pub fn meaning(call: &Call, value_type: &DataType) -> Option<Meaning> {
         {
             Function::Variance { sample: !name.ends_with("_pop"), root: name.starts_with("stddev") }
         }
-        "median" if in_group && (is_float || value_type.is_decimal()) => {
-            Function::Quantile(Quantile::Median)
+        "median" if is_float || value_type.is_decimal() => Function::Quantile(Quantile::Median),
+        "percentile_cont" if is_float => {
+            let fraction = if descending { 1.0 - fraction()? } else { fraction()? };
+            Function::Quantile(Quantile::Interpolated(fraction))
         }
-        "percentile_cont" if in_group && is_float => {
-            let fraction = f64::try_from(literal(1)?.cast_to(&DataType::Float64).ok()?).ok()?;
-            let descending = call.order_by.first().is_some_and(|key| key.options.descending);
-            let fraction = if descending { 1.0 - fraction } else { fraction };
-            Function::Quantile(Quantile::Interpolated(
-                (0.0..=1.0).contains(&fraction).then_some(fraction)?,
-            ))
+        "percentile_disc" => {
+            Function::Quantile(Quantile::Discrete { fraction: fraction()?, descending })
         }
+        "mode" => Function::Mode { descending },
+        "min_by" | "arg_min" => Function::MinBy,
+        "max_by" | "arg_max" => Function::MaxBy,
         "string_agg" if value_type.is_string() && call.result.data_type().is_string() => {
             let separator = literal(1)?;
             let text = if separator.is_null() { "" } else { separator.try_as_str()?? };
@@ -99,7 +106,25 @@ pub fn meaning(call: &Call, value_type: &DataType) -> Option<Meaning> {
         }
         _ => return None,
     };
-    Some(Meaning::Aggregate { function, skips_nulls: true })
+    aggregate(call, function, true)
+}
+
+fn aggregate(call: &Call, function: Function, skips_nulls: bool) -> Option<Meaning> {
+    use Function::*;
+    let is_by_value = |key: &PhysicalSortExpr| key.expr.eq(&call.arguments[0]);
+    let is_distinct = match function {
+        _ if !call.is_distinct => false,
+        Min | Max | MinBy | MaxBy | BitAnd | BitOr => false,
+        Nth(_) | Mode { .. } => return None,
+        // DataFusion refuses any order of distinct values but their own.
+        List | Concat { .. }
+            if call.order_by.len() > 1 || !call.order_by.iter().all(is_by_value) =>
+        {
+            return None;
+        }
+        _ => true,
+    };
+    Some(Meaning::Aggregate { function, skips_nulls, is_distinct })
 }
 
 /// Whether DataFusion coerces a sum's argument to this type. Multi-part intervals are left out.

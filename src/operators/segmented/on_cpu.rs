@@ -64,7 +64,7 @@ fn window(query: &Query, input: Plan) -> Result<Plan> {
             call.frame.clone().expect("a window's calls have frames"),
             input.schema(),
             call.ignore_nulls,
-            false,
+            call.is_distinct,
             call.filter.clone(),
         )
     });
@@ -80,6 +80,7 @@ fn groups(query: &Query, input: Plan) -> Result<Plan> {
         };
         let aggregate = AggregateExprBuilder::new(Arc::clone(function), call.arguments.clone())
             .order_by(call.order_by.clone())
+            .with_distinct(call.is_distinct)
             .with_ignore_nulls(call.ignore_nulls);
         aggregate.schema(Arc::clone(&schema)).alias(call.result.name()).build().map(Arc::new)
     });

@@ -25,6 +25,7 @@ pub struct Call {
     pub arguments: Vec<Expr>,
     pub filter: Option<Expr>,
     pub ignore_nulls: bool,
+    pub is_distinct: bool,
     /// An aggregate's own ORDER BY, within its group.
     pub order_by: Vec<PhysicalSortExpr>,
     /// The frame of a window function. An aggregate in a GROUP BY has none.
