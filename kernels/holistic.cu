@@ -44,7 +44,7 @@ KERNEL(THREADS) number_segments(u32 count, Marks heads, u32* numbers) {
 // values, with the marked ones first.
 
 // Writes each row's place in its segment's order.
-KERNEL(THREADS) place_rows(u32 count, const u32* sorted, Marks heads, u32* places) {
+KERNEL(THREADS) find_places(u32 count, const u32* sorted, Marks heads, u32* places) {
   const u32 i = u32(thread_in_grid());
   if (i < count) places[sorted[i]] = i - heads.head_of(i);
 }
@@ -83,7 +83,7 @@ struct RankedRanges {
   const Range* ranges;
   Marks rows, heads;
   const u32* sorted;     // Null if the marked values of each range ascend as they stand.
-  WaveletMatrix places;  // Over what place_rows wrote for `sorted`.
+  WaveletMatrix places;  // Over what find_places wrote for `sorted`.
 
   DEVICE u32 count(Range range) const { return rows.before(range.end) - rows.before(range.begin); }
 

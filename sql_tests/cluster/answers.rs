@@ -67,7 +67,8 @@ async fn random_windows_and_groups() {
 async fn workers_have_the_added_aggregates() {
     let (workers, (session, _)) = (start([1, 0]), numbers(&mut Random::new(4), 400, &[]));
     let spread = Spread::new(&session, cluster_of(&workers)).await;
-    let sql = "SELECT p, mode(k), percentile_disc(0.3) WITHIN GROUP (ORDER BY n DESC), max_by(n, k),
+    let sql =
+        "SELECT p, mode(k), percentile_disc(0.3) WITHIN GROUP (ORDER BY n DESC), max_by(n, k),
                arg_min(k, n) FILTER (WHERE id > 9) FROM t GROUP BY p ORDER BY p";
     let expected = session.cpu().run(sql).await.rows();
     for placement in ["never", "always"] {

@@ -51,7 +51,7 @@ const fn in_memory(sql: &'static str) -> Subject {
     }
 }
 
-pub const OPERATORS: [Subject; 9] = [
+pub const OPERATORS: [Subject; 10] = [
     in_memory(SORT),
     in_memory("SELECT * FROM t ORDER BY c1, id % 7, id LIMIT 20"),
     in_memory(
@@ -60,6 +60,10 @@ pub const OPERATORS: [Subject; 9] = [
     ),
     in_memory(
         "SELECT c4, median(c1), array_agg(c0 ORDER BY id DESC), count(*) FROM t GROUP BY c4 ORDER BY c4",
+    ),
+    in_memory(
+        "SELECT id, count(DISTINCT c0) OVER w, percentile_disc(c1, 0.5) OVER w FROM t
+         WINDOW w AS (PARTITION BY id / 3 ORDER BY id ROWS 1 PRECEDING) ORDER BY id",
     ),
     Subject {
         proof: "rows_evaluated_on_gpu",

@@ -226,7 +226,7 @@ impl Pass<'_> {
 
 /// Whether `gpu.placement = require` holds for `candidate`. It does not for a GROUP BY that needs no order.
 fn is_required(candidate: &Candidate) -> bool {
-    candidate.first_stage.as_ref().is_none_or(groups::sorts)
+    candidate.first_stage.as_ref().is_none_or(groups::is_required)
 }
 
 /// What a stock window's input was before DataFusion put it in order.

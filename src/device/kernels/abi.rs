@@ -1412,8 +1412,8 @@ pub const score_runs: Kernel<
 > = Kernel::named("score_runs");
 pub const number_segments: Kernel<fn(count: u32, heads: Marks, numbers: Address)> =
     Kernel::named("number_segments");
-pub const place_rows: Kernel<fn(count: u32, sorted: Address, heads: Marks, places: Address)> =
-    Kernel::named("place_rows");
+pub const find_places: Kernel<fn(count: u32, sorted: Address, heads: Marks, places: Address)> =
+    Kernel::named("find_places");
 pub const link_copies: Kernel<
     fn(
         count: u32,

@@ -116,7 +116,7 @@ impl Stream {
         let (length, places) = (sorted.len(), self.alloc(sorted.len())?);
         let (from, marks) = (self.address(&sorted), self.raw_marks(Some(heads), length));
         // SAFETY: `sorted` lists each row once, and each has a place.
-        unsafe { for_each!(self, abi::place_rows, length, from, marks, self.address(&places))? };
+        unsafe { for_each!(self, abi::find_places, length, from, marks, self.address(&places))? };
         Ok(Ranks { places: self.build_wavelet_matrix(places, bits)?, sorted, heads: heads.clone() })
     }
 
