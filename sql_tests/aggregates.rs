@@ -135,7 +135,8 @@ fn ledger(rows: usize, groups: usize) -> (RecordBatch, BTreeMap<i64, [i64; 2]>) 
         (*count, *sum) = (*count + 1, *sum + value);
     }
     let floats = Float64Array::from_iter_values(values.iter().map(|value| 1e9 / *value as f64));
-    let [keys, values] = [keys, values].map(|column| Arc::new(Int64Array::from(column)) as _);
+    let [keys, values] = [keys, values]
+        .map(|column| Arc::new(Int64Array::from(column)) as datafusion::arrow::array::ArrayRef);
     (
         RecordBatch::try_from_iter([("k", keys), ("n", values), ("x", Arc::new(floats))]).unwrap(),
         totals,

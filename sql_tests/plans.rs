@@ -64,7 +64,7 @@ async fn unsupported_functions_stay_on_the_cpu_with_their_reason() {
     for (sql, reason) in [
         ("SELECT total(c0) OVER (ORDER BY id) FROM t", "sum is a user-defined function"),
         ("SELECT corr(c0, id) OVER (ORDER BY id) FROM t", "no corr of Float64 in a window"),
-        ("SELECT sum(DISTINCT c0) OVER (ORDER BY id ROWS 2 PRECEDING) FROM t", "with DISTINCT"),
+        ("SELECT avg(DISTINCT c0) OVER (ORDER BY id ROWS 2 PRECEDING) FROM t", "with DISTINCT"),
         ("SELECT mode(c0) OVER (ORDER BY id) FROM t", "only of a whole partition"),
         ("SELECT array_sort([[c0], [id]]) FROM t", "only of flat elements"),
         ("SELECT median(c0) FROM t GROUP BY ROLLUP (c1)", "no grouping sets"),

@@ -15,12 +15,13 @@ fn skewed(id: i64) -> i64 {
 }
 
 /// Most must finish on the GPU. The others have a frame or a list that is larger than a slice.
-async fn random_queries(seed: u64, query: fn(&mut Random) -> String) {
+async fn random_queries(seed: u64, rows: usize, query: fn(&mut Random) -> String) {
     let (mut random, mut on_gpu) = (Random::new(seed), 0);
     for _ in 0..4 {
-        let session = limited(numbers(&mut random, 3000, &[]).0, 256);
+        let session = limited(numbers(&mut random, rows, &[]).0, 256);
         session.set("gpu.placement", "always");
         let ran = session.check(&query(&mut random)).await;
+        println!("{} runs:\n{}", ran.metric("runs"), ran.text());
         on_gpu += usize::from(ran.used_the_gpu() && ran.metric("runs") > 1);
     }
     assert!(on_gpu >= 2, "{on_gpu}");
@@ -28,12 +29,12 @@ async fn random_queries(seed: u64, query: fn(&mut Random) -> String) {
 
 #[test]
 fn random_windows_in_little_memory() {
-    alone("slices::random_windows_in_little_memory", random_queries(1, random_window));
+    alone("slices::random_windows_in_little_memory", random_queries(1, 3000, random_window));
 }
 
 #[test]
 fn random_groups_in_little_memory() {
-    alone("slices::random_groups_in_little_memory", random_queries(2, random_groups));
+    alone("slices::random_groups_in_little_memory", random_queries(2, 6000, random_groups));
 }
 
 #[test]

@@ -202,6 +202,14 @@ async fn distinct_values_are_collected_in_their_order() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn each_grouping_set_has_its_own_distinct_values() {
+    let (session, _) = numbers(&mut Random::new(10), 200, &[]);
+    let sql = "SELECT p, k, count(DISTINCT n), sum(DISTINCT k) FROM t GROUP BY ROLLUP (p, k) ORDER BY 1, 2, 3, 4";
+    let plan = agrees_with_stock(&session, sql).await.text();
+    assert!(!plan.contains(" AggregateExec"), "{plan}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn distinct_floats_keep_their_scan_on_the_device() {
     let (folder, mut random) = (Folder::new(), Random::new(9));
     let (session, table) = numbers(&mut random, 500, &[DataType::Float64]);

@@ -4,14 +4,14 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, LargeBinaryArray, LargeListArray, UInt64Array,
+    Array, ArrayRef, AsArray, BooleanArray, LargeBinaryArray, ListArray, UInt64Array,
     new_null_array,
 };
 use datafusion::arrow::buffer::{NullBuffer, OffsetBuffer};
 use datafusion::arrow::compute::{SortOptions, cast};
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, UInt64Type};
 use datafusion::arrow::row::{OwnedRow, RowConverter, Rows, SortField};
-use datafusion::common::ScalarValue;
+use datafusion::common::{ScalarValue, exec_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::logical_expr::utils::format_state_name;
@@ -19,11 +19,12 @@ use datafusion::logical_expr::{Accumulator, EmitTo, GroupsAccumulator};
 
 use super::tally::{Rule, Tally};
 
+/// The lists have 32-bit offsets, since Arrow Flight garbles a `LargeList` between a cluster's workers.
 pub fn state_fields(name: &str) -> Vec<FieldRef> {
     let list = |(part, item)| {
         Arc::new(Field::new(
             format_state_name(name, part),
-            DataType::new_large_list(item, true),
+            DataType::new_list(item, true),
             true,
         ))
     };
@@ -113,20 +114,23 @@ impl Groups {
 fn states<'a>(
     lengths: impl Iterator<Item = usize>,
     rows: impl Iterator<Item = (&'a [u8], usize)>,
-) -> Vec<ArrayRef> {
-    let offsets = OffsetBuffer::from_lengths(lengths);
+) -> Result<Vec<ArrayRef>> {
     let (rows, copies): (Vec<_>, Vec<_>) = rows.map(|(row, copies)| (row, copies as u64)).unzip();
+    if i32::try_from(rows.len()).is_err() {
+        return exec_err!("one partition has more than {} distinct values to pick from", i32::MAX);
+    }
+    let offsets = OffsetBuffer::from_lengths(lengths);
     let list = |items: ArrayRef| {
         let item = Arc::new(Field::new_list_field(items.data_type().clone(), true));
-        Arc::new(LargeListArray::new(item, offsets.clone(), items, None)) as ArrayRef
+        Arc::new(ListArray::new(item, offsets.clone(), items, None)) as ArrayRef
     };
-    vec![
+Ok(    vec![
         list(Arc::new(LargeBinaryArray::from_vec(rows))),
         list(Arc::new(UInt64Array::from(copies))),
-    ]
+    ])
 }
 
-fn states_of(tallies: &[Tally]) -> Vec<ArrayRef> {
+fn states_of(tallies: &[Tally]) -> Result<Vec<ArrayRef>> {
     states(tallies.iter().map(|tally| tally.rows().count()), tallies.iter().flat_map(Tally::rows))
 }
 
@@ -147,7 +151,7 @@ impl GroupsAccumulator for Groups {
     }
 
     fn state(&mut self, groups: EmitTo) -> Result<Vec<ArrayRef>> {
-        Ok(states_of(&self.emit(groups)))
+        states_of(&self.emit(groups))
     }
 
     fn convert_to_state(
@@ -157,7 +161,7 @@ impl GroupsAccumulator for Groups {
     ) -> Result<Vec<ArrayRef>> {
         let (rows, counted) = self.encode(values, filter)?;
         let rows = counted.valid_indices().map(|row| (rows.row(row).data(), 1));
-        Ok(states(counted.iter().map(usize::from), rows))
+        states(counted.iter().map(usize::from), rows)
     }
 
     fn merge_batch(
@@ -167,7 +171,7 @@ impl GroupsAccumulator for Groups {
         group_count: usize,
     ) -> Result<()> {
         self.tallies.resize_with(group_count, Tally::default);
-        let [rows, copies] = [0, 1].map(|part| states[part].as_list::<i64>());
+        let [rows, copies] = [0, 1].map(|part| states[part].as_list::<i32>());
         let all_rows = rows.values().as_binary::<i64>();
         let all_copies = copies.values().as_primitive::<UInt64Type>();
         for (state, group) in groups.iter().enumerate() {
@@ -222,7 +226,7 @@ impl Accumulator for OneGroup {
     }
 
     fn state(&mut self) -> Result<Vec<ScalarValue>> {
-        let parts = states_of(&self.groups.tallies);
+        let parts = states_of(&self.groups.tallies)?;
         parts.iter().map(|part| ScalarValue::try_from_array(part, 0)).collect()
     }
 
