@@ -32,7 +32,8 @@ DEVICE bool read_lengths(Extent& input, u32 count, u32* lengths) {
 }
 
 // DELTA_LENGTH_BYTE_ARRAY: the lengths, then all the bytes.
-DEVICE bool read_delta_lengths(ValueWriter& writer, Extent input, u32* lengths) {
+template <class Writer>
+DEVICE bool read_delta_lengths(Writer& writer, Extent input, u32* lengths) {
   if (!read_lengths(input, writer.count, lengths)) return false;
   auto put = [&](u32 i, u64 at) {
     if (i < writer.count && at + lengths[i] <= input.size) {
@@ -69,7 +70,8 @@ struct StringRound {
 
 // DELTA_BYTE_ARRAY: the lengths of the prefixes, then the suffixes as above. If the page has too
 // little room for the whole strings, this only measures them.
-DEVICE bool read_delta_strings(ValueWriter& writer, Extent input, u32* prefixes) {
+template <class Writer>
+DEVICE bool read_delta_strings(Writer& writer, Extent input, u32* prefixes) {
   __shared__ StringRound round;
   __shared__ u64 warp_totals[DELTA_THREADS / WARP];
   const u32 count = writer.count;
@@ -103,8 +105,9 @@ DEVICE bool read_delta_strings(ValueWriter& writer, Extent input, u32* prefixes)
   return true;
 }
 
-KERNEL(DELTA_THREADS) read_delta_pages(PageBatch batch) {
-  ValueWriter writer(batch, batch.task().item);
+template <bool SELECTS>
+DEVICE void read_delta_page(const PageBatch& batch) {
+  ValueWriter<SELECTS> writer(batch, batch.task().item);
   if (writer.count == 0) return;
   Extent input = writer.page.value_extent();
   u32* lengths = batch.lists + writer.page.lengths;
@@ -120,3 +123,6 @@ KERNEL(DELTA_THREADS) read_delta_pages(PageBatch batch) {
   }
   if (!is_sound) writer.outcome.report(Fault::Deltas);
 }
+
+KERNEL(DELTA_THREADS) read_delta_pages(PageBatch batch) { read_delta_page<false>(batch); }
+KERNEL(DELTA_THREADS) read_delta_pages_selected(PageBatch batch) { read_delta_page<true>(batch); }

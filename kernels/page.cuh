@@ -5,6 +5,7 @@
 #pragma once
 
 #include "look_back.cuh"
+#include "marks.cuh"
 #include "sequence.cuh"
 #include "zstd.cuh"
 
@@ -50,6 +51,7 @@ enum class Encoding : u32 {
   PlainStrings,
   Split,
   Dictionary,
+  Codes,  // Dictionary indices that are not looked up, but written with `first_code` added.
   BitRuns,
   Deltas,
   DeltaLengths,
@@ -71,7 +73,7 @@ struct Page {
   const u8* bytes;  // Decompressed.
   const u8* level_bytes;
   const u8* dictionary;
-  u8* out;           // From the page's first row on. A boolean takes a byte.
+  u8* out;           // From the page's first row on, or the selection's. A boolean takes a byte.
   u32* validity;     // Of the column; zero at first.
   const u8* heap;    // Of the column. It holds the bytes that views point to.
   u8* rebuilt;       // Where DELTA_BYTE_ARRAY puts its strings.
@@ -86,8 +88,11 @@ struct Page {
   u32 stored_width;  // Zero if each value has its own.
   u32 width, scale;
   u32 stored_size, checksum;
-  u32 padding;
+  u32 first_code;
   IndexRoom level_index, value_index;
+  // Among the column's rows. If it has bits, only its rows are written, each at its rank in `out`.
+  // Only the kernels named `_selected` heed it.
+  Marks selection;
 
   DEVICE Extent level_extent() const {
     if (levels == Levels::Prefixed) return Extent{bytes, size}.prefixed();
@@ -100,7 +105,7 @@ struct Page {
     return Extent{bytes, size}.from(u32(front.bytes - bytes) + front.size);
   }
 };
-static_assert(sizeof(Page) == 11 * 8 + 14 * 4 + 2 * 12, "as `RawPage` in page.rs");
+static_assert(sizeof(Page) == 11 * 8 + 14 * 4 + 2 * 12 + 3 * 8, "as `RawPage` in page.rs");
 
 // A block's task: a tile of a page or packet. The tiles of each are listed in order.
 struct alignas(8) Task {

@@ -3,9 +3,10 @@
 #include "values.cuh"
 
 // Values of a fixed width, a tile for each block.
-KERNEL(THREADS) read_plain(PageBatch batch) {
+template <bool SELECTS>
+DEVICE void read_plain_tile(const PageBatch& batch) {
   const Task task = batch.task();
-  const ValueWriter writer(batch, task.item);
+  const ValueWriter<SELECTS> writer(batch, task.item);
   const Encoding encoding = writer.page.encoding;
   const Extent input = writer.page.value_extent();
   const u32 first = task.tile * VALUE_TILE, width = writer.page.stored_width;
@@ -15,16 +16,19 @@ KERNEL(THREADS) read_plain(PageBatch batch) {
 
   const u32 count = lesser(writer.count - first, VALUE_TILE);
   if (encoding == Encoding::Plain) {
-    return copy_values(writer, first, count, input.bytes, [&](u32 i) { return first + i; });
+    return copy_wanted_values(writer, first, count, input.bytes, [&](u32 i) { return first + i; });
   }
   for (u32 value = first + threadIdx.x; value < first + count; value += THREADS) {
     if (encoding == Encoding::PlainBits) {
-      writer.put<u8>(value, input[value / 8] >> value % 8 & 1);
+      writer.put(value, u8(input[value / 8] >> value % 8 & 1));
     } else {
       writer.put_fixed(value, {input.bytes + value, width, u32(held)});
     }
   }
 }
+
+KERNEL(THREADS) read_plain(PageBatch batch) { read_plain_tile<false>(batch); }
+KERNEL(THREADS) read_plain_selected(PageBatch batch) { read_plain_tile<true>(batch); }
 
 // Each string follows its length, of 4 bytes.
 struct PlainStrings {
@@ -46,9 +50,10 @@ struct PlainStrings {
 };
 
 // A tile of the input for each block. The strings stay where they are.
-KERNEL(THREADS, PARSE_BLOCKS_PER_SM) read_strings(PageBatch batch) {
+template <bool SELECTS>
+DEVICE void read_string_tile(const PageBatch& batch) {
   const Task task = batch.draw_task();
-  ValueWriter writer(batch, task.item);
+  ValueWriter<SELECTS> writer(batch, task.item);
   const Extent input = writer.page.value_extent();
   const auto sequence = batch.sequence(PlainStrings{input}, writer.count, writer.page.value_index);
   if (task.tile >= sequence.tiles()) return;
@@ -63,6 +68,13 @@ KERNEL(THREADS, PARSE_BLOCKS_PER_SM) read_strings(PageBatch batch) {
   writer.finish_sized();
   const bool is_last = task.tile + 1 == sequence.tiles() && threadIdx.x + 1 == THREADS;
   if (is_last && tile.after < writer.count) writer.outcome.report(Fault::Values);
+}
+
+KERNEL(THREADS, PARSE_BLOCKS_PER_SM) read_strings(PageBatch batch) {
+  read_string_tile<false>(batch);
+}
+KERNEL(THREADS, PARSE_BLOCKS_PER_SM) read_strings_selected(PageBatch batch) {
+  read_string_tile<true>(batch);
 }
 
 // Turns booleans of a byte each into a bitmap.

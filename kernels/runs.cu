@@ -29,7 +29,12 @@ DEVICE void mark_valid(const Page& page, u32 row, u32 word) {
   if (shifted >> 32 != 0) atomicOr(to + 1, u32(shifted >> 32));
 }
 
+template <bool SELECTS>
 DEVICE void clear_row(const Page& page, u32 row) {
+  if (SELECTS && page.selection.bits) {
+    if (!page.selection.has(page.first_row + row)) return;
+    row = page.selection.before(page.first_row + row);
+  }
   const u32 width = page.width;
   with_unit(width & -width, [&](auto zero) {
     auto* to = reinterpret_cast<decltype(zero)*>(in_global(page.out) + u64(row) * width);
@@ -38,8 +43,9 @@ DEVICE void clear_row(const Page& page, u32 row) {
 }
 
 // A tile of rows for each block: sets their validity, lists those with a value, clears the others,
-// and counts the page's values.
-KERNEL(THREADS, EXPAND_BLOCKS_PER_SM) read_levels(PageBatch batch) {
+// and counts the page's values. The validity has a bit for every row, selected or not.
+template <bool SELECTS>
+DEVICE void read_level_tile(const PageBatch& batch) {
   __shared__ u32 warp_totals[THREADS / WARP], before_tile;
   const Task task = batch.draw_task();
   const Page& page = batch.pages[task.item];
@@ -86,14 +92,22 @@ KERNEL(THREADS, EXPAND_BLOCKS_PER_SM) read_levels(PageBatch batch) {
     if (valid >> lane_id() & 1) {
       listed[__popc(valid & lanes_below())] = mine;
     } else if (mine < page.rows) {
-      clear_row(page, mine);
+      clear_row<SELECTS>(page, mine);
     }
     listed += __popc(valid);
   }
 }
 
+KERNEL(THREADS, EXPAND_BLOCKS_PER_SM) read_levels(PageBatch batch) {
+  read_level_tile<false>(batch);
+}
+KERNEL(THREADS, EXPAND_BLOCKS_PER_SM) read_levels_selected(PageBatch batch) {
+  read_level_tile<true>(batch);
+}
+
 // Indices follow a byte that holds their width, and booleans their length.
-DEVICE Sequence<Rle> runs_of(const PageBatch& batch, const ValueWriter& writer) {
+template <class Writer>
+DEVICE Sequence<Rle> runs_of(const PageBatch& batch, const Writer& writer) {
   const Extent input = writer.page.value_extent();
   Rle runs{input.from(input.size), 0};
   if (writer.page.encoding == Encoding::BitRuns) {
@@ -106,31 +120,69 @@ DEVICE Sequence<Rle> runs_of(const PageBatch& batch, const ValueWriter& writer) 
 
 KERNEL(THREADS, PARSE_BLOCKS_PER_SM) index_runs(PageBatch batch) {
   const Task task = batch.draw_task();
-  index_sequence<VALUE_TILE>(runs_of(batch, ValueWriter(batch, task.item)), task.tile);
+  index_sequence<VALUE_TILE>(runs_of(batch, ValueWriter<false>(batch, task.item)), task.tile);
 }
 
-// A tile of values for each block.
-KERNEL(THREADS, EXPAND_BLOCKS_PER_SM) read_runs(PageBatch batch) {
-  const Task task = batch.task();
-  const ValueWriter writer(batch, task.item);
+// Unpacks the task's tile of numbers, and calls `write(tile)` unless the page has too few.
+template <class Writer, class Write>
+DEVICE void with_run_tile(const PageBatch& batch, Task task, const Writer& writer, Write write) {
   if (task.tile * VALUE_TILE >= writer.count) return;
   const Sequence<Rle> runs = runs_of(batch, writer);
   if (runs.yield() < writer.count) return writer.outcome.report(Fault::Values);
   const RunTile tile(task.tile, writer.count);
   tile.unpack(runs);
+  write(tile);
+}
 
-  if (writer.page.encoding == Encoding::BitRuns) {
-    for (u32 i = threadIdx.x; i < tile.length; i += THREADS) {
-      writer.put<u8>(tile.start + i, tile.number(i));
-    }
-    return;
-  }
+// Calls `write(entry_of)`, which gives the dictionary's entry for each place in the tile, and
+// reports any index that it has found out of range.
+template <class Writer, class Write>
+DEVICE void with_entries(const Writer& writer, const RunTile& tile, Write write) {
   const u32 entries = writer.page.dictionary_length;
   if (entries == 0) return writer.outcome.report(Fault::Index);
   u32 highest = 0;
-  copy_values(writer, tile.start, tile.length, writer.page.dictionary, [&](u32 i) {
+  write([&](u32 i) {
     highest = greater(highest, tile.number(i));
     return lesser(tile.number(i), entries - 1);
   });
   if (highest >= entries) writer.outcome.report(Fault::Index);
+}
+
+// A tile of values for each block.
+template <bool SELECTS>
+DEVICE void read_run_tile(const PageBatch& batch) {
+  const Task task = batch.task();
+  const ValueWriter<SELECTS> writer(batch, task.item);
+  with_run_tile(batch, task, writer, [&](const RunTile& tile) {
+    if (writer.page.encoding == Encoding::BitRuns) {
+      for (u32 i = threadIdx.x; i < tile.length; i += THREADS) {
+        writer.put(tile.start + i, u8(tile.number(i)));
+      }
+      return;
+    }
+    with_entries(writer, tile, [&](auto entry_of) {
+      copy_wanted_values(writer, tile.start, tile.length, writer.page.dictionary, entry_of);
+      // The indices of the dropped rows are checked too.
+      for (u32 i = threadIdx.x; SELECTS && i < tile.length; i += THREADS) entry_of(i);
+    });
+  });
+}
+
+KERNEL(THREADS, EXPAND_BLOCKS_PER_SM) read_runs(PageBatch batch) { read_run_tile<false>(batch); }
+KERNEL(THREADS, SELECTED_BLOCKS_PER_SM) read_runs_selected(PageBatch batch) {
+  read_run_tile<true>(batch);
+}
+
+// As `read_runs`, for pages of `Codes`.
+KERNEL(THREADS, EXPAND_BLOCKS_PER_SM) read_codes(PageBatch batch) {
+  const Task task = batch.task();
+  const ValueWriter<false> writer(batch, task.item);
+  const u32 first_code = writer.page.first_code;
+  with_run_tile(batch, task, writer, [&](const RunTile& tile) {
+    with_entries(writer, tile, [&](auto entry_of) {
+      for (u32 i = threadIdx.x; i < tile.length; i += THREADS) {
+        writer.put(tile.start + i, first_code + entry_of(i));
+      }
+    });
+  });
 }

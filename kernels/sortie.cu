@@ -20,6 +20,7 @@
 #include "radix_sort.cu"
 #include "runs.cu"
 #include "segmented_sort.cu"
+#include "select.cu"
 #include "threshold.cu"
 #include "window.cu"
 #include "zstd.cu"

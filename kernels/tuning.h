@@ -56,6 +56,12 @@ constexpr u32 DELTA_THREADS = 512;
 constexpr u32 PARSE_BLOCKS_PER_SM = 5;
 constexpr u32 EXPAND_BLOCKS_PER_SM = 6;
 
+// A scan's filter: the rows that a thread tests, and the most verdicts that one launch combines.
+constexpr u32 SELECT_ITEMS = 16;
+constexpr u32 MOST_CONJUNCTS = 16;
+// Looking up only selected rows needs more registers than EXPAND_BLOCKS_PER_SM leaves.
+constexpr u32 SELECTED_BLOCKS_PER_SM = 5;
+
 // Zstandard: the blocks of a page that one block of threads decodes side by side (relay.cuh).
 constexpr u32 RELAY_JOBS = 4;
 constexpr u32 RELAYS_PER_SM = 6;

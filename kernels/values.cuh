@@ -6,6 +6,8 @@
 #include "unit.cuh"
 
 // A page's values are numbered without its nulls. With nulls, `read_levels` has listed their rows.
+// A writer that `SELECTS` drops the rows outside the page's selection, and closes the gaps.
+template <bool SELECTS>
 class ValueWriter {
   static constexpr u32 LONG_TEXT = 1024;
   static_assert(LONG_TEXT > SLICE_BYTES, "no two long texts begin in one slice");
@@ -19,13 +21,21 @@ class ValueWriter {
   bool used_heap = false;
   Stored long_text{};
 
+  DEVICE u32 row_of(u32 value) const { return row_list ? in_global(row_list)[value] : value; }
+
+  DEVICE bool wants(u32 value) const {
+    return !SELECTS || selection.has(first_row + row_of(value));
+  }
+
   DEVICE u8* address_of(u32 value, u32 width) const {
-    return in_global(out) + u64(row_list ? in_global(row_list)[value] : value) * width;
+    const u32 place = SELECTS ? selection.before(first_row + row_of(value)) : row_of(value);
+    return in_global(out) + u64(place) * width;
   }
 
   // Writes a value whose `i`th 8 bytes are `word(i)`.
   template <class Word>
   DEVICE void put_words(u32 value, Word word) const {
+    if (!wants(value)) return;
     const u32 width = page.width;
     u8* to = address_of(value, width);
     with_unit(width % 8 == 0 ? 8 : width & -width, [&](auto unit) {
@@ -66,6 +76,9 @@ class ValueWriter {
   const Page& page;
   Outcome& outcome;
   const u32 count;
+  // The selected rows of the column, and where the page's begin among them all.
+  Marks selection{};
+  u32 first_row = 0;
 
   DEVICE ValueWriter(const PageBatch& batch, u32 item)
       : page(batch.pages[item]),
@@ -75,11 +88,25 @@ class ValueWriter {
     out = page.out;
     heap = page.heap;
     conversion = page.conversion;
+    if (SELECTS && page.selection.bits) {
+      selection = page.selection;
+      first_row = page.first_row;
+    }
   }
+
+  // Writes each value at the place in `page.out` that its number names.
+  DEVICE ValueWriter(const Page& page, Outcome& outcome)
+      : row_list(nullptr),
+        out(page.out),
+        heap(page.heap),
+        conversion(page.conversion),
+        page(page),
+        outcome(outcome),
+        count(page.rows) {}
 
   template <class T>
   DEVICE void put(u32 value, T converted) const {
-    *reinterpret_cast<T*>(address_of(value, sizeof(T))) = converted;
+    if (wants(value)) *reinterpret_cast<T*>(address_of(value, sizeof(T))) = converted;
   }
 
   // `bits` holds a number of the stored width.
@@ -110,12 +137,14 @@ class ValueWriter {
           page.stored_width ? stored.length == page.stored_width : stored.length <= page.width;
       return fits ? put_fixed(value, stored) : outcome.report(Fault::ValueLength);
     }
-    View view = view_of(stored);
-    if (view.in_heap()) {
-      view.move_to(stored.bytes - heap);
-      used_heap = true;
+    if (wants(value)) {
+      View view = view_of(stored);
+      if (view.in_heap()) {
+        view.move_to(stored.bytes - heap);
+        used_heap = true;
+      }
+      put(value, view);
     }
-    put(value, view);
     if (conversion != Conversion::Utf8) return;
     if (stored.length >= LONG_TEXT) {
       long_text = stored;
@@ -140,8 +169,8 @@ class ValueWriter {
 
 // Gives values `first + i`, for each `i` below `count`, the fixed-width `entries[entry_of(i)]`. The
 // whole block calls this. The usual types keep several loads in flight.
-template <class EntryOf>
-DEVICE void copy_values(const ValueWriter& writer, u32 first, u32 count, const u8* entries,
+template <bool SELECTS, class EntryOf>
+DEVICE void copy_values(const ValueWriter<SELECTS>& writer, u32 first, u32 count, const u8* entries,
                         EntryOf entry_of) {
   constexpr u32 IN_FLIGHT = 4;
   const u32 stored_width = writer.page.stored_width, width = writer.page.width;
@@ -177,4 +206,19 @@ DEVICE void copy_values(const ValueWriter& writer, u32 first, u32 count, const u
   for (u32 i = threadIdx.x; i < count; i += THREADS) {
     writer.put_fixed(first + i, {entry(i), stored_width});
   }
+}
+
+// As `copy_values`. In a page with no nulls, the threads take only the selected values, so a
+// dropped row costs nothing and the stores are dense.
+template <bool SELECTS, class EntryOf>
+DEVICE void copy_wanted_values(const ValueWriter<SELECTS>& writer, u32 first, u32 count,
+                               const u8* entries, EntryOf entry_of) {
+  if (!SELECTS || writer.count < writer.page.rows) {
+    return copy_values(writer, first, count, entries, entry_of);
+  }
+  const Marks selection = writer.selection;
+  const u32 row = writer.first_row + first, rank = selection.before(row);
+  copy_values(ValueWriter<false>(writer.page, writer.outcome), rank,
+              selection.before(row + count) - rank, entries,
+              [&](u32 i) { return entry_of(selection.at(rank + i) - row); });
 }

@@ -21,6 +21,7 @@ mod narrowing;
 mod options;
 mod parquet;
 mod parquet_faults;
+mod parquet_filters;
 mod parquet_sharing;
 mod plans;
 mod regions;

@@ -46,13 +46,13 @@ fn pruned(ran: &Ran, name: &str) -> usize {
 }
 
 /// Whether the parquet crate can write it and read it back.
-fn is_writable(data_type: &DataType) -> bool {
+pub fn is_writable(data_type: &DataType) -> bool {
     let lacking =
         ["Interval(MonthDayNano)", "Dictionary(Int32, Boolean)", "Dictionary(Int64, Utf8View)"];
     !types(&lacking).contains(data_type)
 }
 
-fn random_properties(random: &mut Random, table: &RecordBatch) -> WriterPropertiesBuilder {
+pub fn random_properties(random: &mut Random, table: &RecordBatch) -> WriterPropertiesBuilder {
     let codec = random.pick(&[
         Compression::UNCOMPRESSED,
         Compression::SNAPPY,
@@ -155,7 +155,7 @@ async fn statistics_and_bloom_filters_prune() {
     let ran =
         session.check_scan("SELECT * FROM t WHERE id BETWEEN 250 AND 420 ORDER BY n", 3, 0).await;
     assert_eq!((pruned(&ran, "row_groups_pruned_statistics"), ran.ids().len()), (7, 171));
-    assert_eq!(ran.metrics("output_rows").last(), Some(&300));
+    assert_eq!(ran.metric("rows_evaluated_on_gpu"), 300);
 
     let ran = session.check_scan("SELECT * FROM t WHERE n IN (998, 1001) ORDER BY s", 3, 0).await;
     assert_eq!((pruned(&ran, "row_groups_pruned_bloom_filter"), ran.ids().len()), (9, 1));

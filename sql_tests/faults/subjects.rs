@@ -102,12 +102,16 @@ const fn from_parquet(sql: &'static str, proof: &'static str) -> Subject {
     }
 }
 
-pub const SCANS: [Subject; 3] = [
+pub const SCANS: [Subject; 4] = [
     from_parquet("SELECT id, c0, c3 FROM t ORDER BY id DESC", "cpu_columns"),
     Subject {
         options: &[("gpu.chunk_rows", "60"), ("gpu.share_scans", "false")],
         ..from_parquet("SELECT id FROM t WHERE id % 3 > 0 ORDER BY -id", "rows_evaluated_on_gpu")
     },
+    from_parquet(
+        "SELECT id, c0, c2, c3 FROM t WHERE (c2 IS NULL OR c2 > 'a') AND id % 3 > 0 ORDER BY id DESC",
+        "entries_evaluated",
+    ),
     from_parquet(
         "SELECT id, c0, c2 FROM t ORDER BY id * 7 % 120 LIMIT 1",
         "row_groups_pruned_top_k",

@@ -49,6 +49,9 @@ pub const COPY_TILE: usize = abi::COPY_TILE as usize;
 /// The bytes whose checksum one block computes.
 pub const CHECKSUM_TILE: usize = abi::CHECKSUM_TILE as usize;
 pub const DELTA_THREADS: usize = abi::DELTA_THREADS as usize;
+/// The rows that one block tests for a scan's filter.
+pub const SELECT_TILE: usize = THREADS * abi::SELECT_ITEMS as usize;
+pub const MOST_CONJUNCTS: usize = abi::MOST_CONJUNCTS as usize;
 /// The Zstandard blocks that one block of threads decodes, and the tiles of a page under way.
 pub const RELAY_JOBS: usize = abi::RELAY_JOBS as usize;
 pub const ZSTD_TILES_AT_ONCE: usize = abi::ZSTD_TILES_AT_ONCE as usize;

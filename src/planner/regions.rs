@@ -129,6 +129,9 @@ impl Region<'_> {
             return Ok(inputs.remove(0));
         }
         let stock = replace_children_if_necessary(Arc::clone(plan), inputs)?;
+        if let Some(scan) = within_scan(&stock) {
+            return Ok(scan);
+        }
         let on_gpu = streaming(&stock).filter(|_| is_on_device || may_begin);
         Ok(on_gpu.map_or(stock, |operator| GpuExec::of(operator, self.settings.clone())))
     }
@@ -169,6 +172,13 @@ impl Region<'_> {
             None,
         )
     }
+}
+
+/// The GPU's scan below `plan`, with `plan` taken in, if that is a filter that the scan can apply.
+fn within_scan(plan: &Plan) -> Option<Plan> {
+    let (scan, settings) =
+        GpuExec::parts::<ParquetScan>(plan.downcast_ref::<FilterExec>()?.input())?;
+    Some(GpuExec::plan(scan.with_filter(plan)?, settings.clone()))
 }
 
 /// `plan` with the reason why a region ends at it. Rows that start on the host need none.

@@ -7,9 +7,11 @@
 mod checksum;
 mod codecs;
 mod decode;
+mod filter;
 mod header;
 mod host_codec;
 mod leaf;
+mod page_list;
 mod pages;
 mod placement;
 mod staging;
@@ -19,9 +21,10 @@ mod zstd;
 
 pub use checksum::verify_checksums;
 pub use decode::{BadChunk, decode};
+pub use filter::{Conjunct, Filtered, FilteredBatch, ScanColumn};
 pub use leaf::Leaf;
+pub use page_list::Chunk;
 pub use pages::Pages;
-pub use placement::Chunk;
 pub use staging::{Staging, needs_staging};
 
 /// What is wrong with a column chunk.

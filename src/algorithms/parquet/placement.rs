@@ -6,30 +6,11 @@
 use std::ops::Range;
 
 use super::codecs::Body;
-use super::{Leaf, Pages, pages};
+use super::page_list::{Entry, PageList, Role};
 use crate::columns::{Column, Cursor, is_text};
 use crate::device::kernels::{Cast, Codec, Conversion, Encoding, Levels, Nulls, Packet, Page};
 use crate::device::{Buffer, Stream};
 use crate::error::Result;
-
-/// A column chunk on the device.
-pub struct Chunk<'a> {
-    /// What `pages` was parsed from or staged to, at any alignment. It is only read.
-    pub bytes: Buffer<u8>,
-    pub pages: &'a Pages,
-    pub leaf: &'a Leaf,
-}
-
-/// A page within a column of the table.
-#[derive(Clone, Copy)]
-pub struct Entry<'a> {
-    pub row_group: usize,
-    pub chunk: &'a Chunk<'a>,
-    pub page: &'a pages::Page,
-    pub first_row: usize,
-    /// The bytes of its strings, if it is DELTA_BYTE_ARRAY and they have been measured.
-    pub rebuilt_size: usize,
-}
 
 /// The ranges that a page needs of the heap and of scratch memory.
 struct Room {
@@ -41,7 +22,7 @@ struct Room {
 
 impl Entry<'_> {
     fn is_strings(&self) -> bool {
-        matches!(self.chunk.leaf.cast.conversion, Conversion::Binary | Conversion::Utf8)
+        matches!(self.cast().conversion, Conversion::Binary | Conversion::Utf8)
     }
 
     fn is_in_heap(&self) -> bool {
@@ -50,9 +31,9 @@ impl Entry<'_> {
     }
 
     fn reserve(&self, heap: &mut Cursor, scratch: &mut Cursor) -> Room {
-        let Entry { page, chunk, rebuilt_size, .. } = *self;
-        let is_decoded = page.is_dictionary && page.encoding != Encoding::Plain;
-        let decoded = scratch.take(if is_decoded { page.count * chunk.leaf.cast.width } else { 0 });
+        let Entry { page, role, rebuilt_size, .. } = *self;
+        let is_decoded = role == Role::Dictionary && page.encoding != Encoding::Plain;
+        let decoded = scratch.take(if is_decoded { page.count * self.cast().width } else { 0 });
         let body = match page.body {
             _ if self.is_in_heap() => heap.take(page.size.next_multiple_of(8)),
             Body::Packets(..) => scratch.take(page.size),
@@ -106,23 +87,23 @@ impl Entry<'_> {
     }
 }
 
-/// Allocates a column of `rows`, with a byte for each boolean, and describes the pages that fill
-/// it. `like` is any of its chunks.
+/// Allocates the column of `list`, with a byte for each boolean, and describes the pages that fill
+/// it. If only so many rows are `selected`, it has values for those, but validity for all.
 pub fn place(
     stream: &Stream,
-    like: &Chunk,
-    rows: usize,
-    entries: &[Entry],
+    list: &PageList,
+    selected: Option<usize>,
 ) -> Result<(Column, Vec<Page>)> {
+    let PageList { leaf, rows, ref entries, .. } = *list;
     let (mut heap, mut scratch) = <(Cursor, Cursor)>::default();
     let rooms: Vec<_> =
         entries.iter().map(|entry| entry.reserve(&mut heap, &mut scratch)).collect();
-    let (data_type, width) = (like.leaf.data_type.clone(), like.leaf.cast.width);
+    let (data_type, width) = (leaf.data_type.clone(), leaf.cast.width);
     let is_strings = is_text(&data_type);
-    let is_nullable = entries.iter().any(|entry| entry.page.levels.is_some());
+    let is_nullable = list.is_nullable();
     let column = Column {
         data_type,
-        values: stream.alloc(rows * width)?,
+        values: stream.alloc(selected.unwrap_or(rows) * width)?,
         validity: is_nullable.then(|| stream.zeros(rows.div_ceil(32))).transpose()?,
         heap: is_strings.then(|| stream.alloc(heap.end)).transpose()?,
     };
@@ -137,11 +118,16 @@ pub fn place(
 
     let mut dictionary = None;
     let pages = entries.iter().zip(rooms).map(|(entry, room)| {
-        let Entry { page, chunk, first_row, .. } = *entry;
+        let Entry { page, chunk, role, first_row, .. } = *entry;
         let home = if entry.is_in_heap() { strings } else { &scratch };
         let (packets, mut bytes) = entry.unpack(stream, home.slice(room.body))?;
-        let (mut cast, encoding) = (chunk.leaf.cast, page.encoding);
-        let out = if page.is_dictionary {
+        let (encoding, codes) = match role {
+            Role::Codes { first, entries } => (Encoding::Codes, first..first + entries),
+            _ => (page.encoding, 0..0),
+        };
+        let (mut cast, rows) = (entry.cast(), first_row..first_row + page.count);
+        let is_selected = selected.is_some() && role != Role::Dictionary;
+        let out = if role == Role::Dictionary {
             let decoded = scratch.slice(room.decoded);
             dictionary = Some(match encoding {
                 Encoding::Plain => (bytes.slice(0..page.count * cast.stored_width), cast),
@@ -151,8 +137,10 @@ pub fn place(
                 ),
             });
             decoded
+        } else if is_selected {
+            column.values.clone()
         } else {
-            column.values.slice(first_row * width..(first_row + page.count) * width)
+            column.values.slice(rows.start * width..rows.end * width)
         };
         let dictionary = dictionary.as_ref().filter(|_| encoding == Encoding::Dictionary);
         if let Some((_, from_dictionary)) = dictionary {
@@ -168,7 +156,9 @@ pub fn place(
             encoding,
             cast,
             dictionary: dictionary.map(|(entries, _)| entries.clone()),
+            codes,
             out,
+            selected_among: is_selected.then_some(rows),
             heap: column.heap.clone(),
             rebuilt: (encoding == Encoding::DeltaStrings).then(|| strings.slice(room.rebuilt)),
         })

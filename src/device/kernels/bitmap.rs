@@ -8,7 +8,7 @@ use crate::error::Result;
 #[derive(Clone)]
 pub struct Marks {
     pub bits: Buffer<u32>,
-    ranks: Buffer<u32>,
+    pub(super) ranks: Buffer<u32>,
     /// Of the set bits, in order.
     pub positions: Buffer<u32>,
 }

@@ -1,5 +1,6 @@
 //! Parquet pages as the kernels take them. `kernels/page.cuh` explains their fields.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::abi::{self, Conversion, Encoding, IndexRoom, Levels, Outcome, ZstdRoom};
@@ -54,8 +55,13 @@ pub struct Page {
     pub cast: Cast,
     /// Entries of the stored width. It may be the `bytes` or `out` of a PLAIN page of the batch.
     pub dictionary: Option<Buffer<u8>>,
+    /// The codes that a page of `Codes` writes for the entries of its dictionary.
+    pub codes: Range<usize>,
     /// Has a value for each row; a boolean takes a byte. If empty, the page is only decompressed.
     pub out: Buffer<u8>,
+    /// The page's rows within the batch's selection, if that applies to it. Then `out` is the
+    /// whole column, and has a value for each selected row.
+    pub selected_among: Option<Range<usize>>,
     /// Holds the `bytes` or `rebuilt` that views will point to.
     pub heap: Option<Buffer<u8>>,
     /// Room for the strings of a `DeltaStrings` page. With too little, they are only measured.
@@ -152,7 +158,7 @@ impl Packet {
 
 impl Page {
     pub fn rows(&self) -> usize {
-        self.out.len() / self.cast.width
+        self.selected_among.as_ref().map_or(self.out.len() / self.cast.width, Range::len)
     }
 
     /// Whether the kernel for the encoding stays within a stored value and a converted one.
@@ -167,13 +173,14 @@ impl Page {
         };
         let suits_encoding = match self.encoding {
             Encoding::Plain | Encoding::Split | Encoding::Dictionary => stored_width > 0,
+            Encoding::Codes => width == size_of::<u32>() && self.selected_among.is_none(),
             Encoding::PlainBits | Encoding::BitRuns => width == 1,
             _ => true,
         };
         is_sound && suits_encoding && self.out.is_aligned_to(super::unit_of(width))
     }
 
-    pub(super) fn raw(&self, stream: &Stream, room: &PageRoom) -> abi::Page {
+    pub(super) fn raw(&self, stream: &Stream, room: &PageRoom, selection: abi::Marks) -> abi::Page {
         assert!(self.is_castable(), "{:?} values cannot be {:?}", self.encoding, self.cast);
         let (nulls, rows, cast) = (self.nulls.as_ref(), self.rows(), self.cast);
         if let Some(Nulls { levels, bytes, validity, first_row }) = nulls {
@@ -182,6 +189,13 @@ impl Page {
         }
         let length = |bytes: &Option<Buffer<u8>>| bytes.as_ref().map_or(0, Buffer::len);
         let (stored, checksum) = self.checksum.as_ref().map(|(bytes, crc)| (bytes, *crc)).unzip();
+        let entries = match self.encoding {
+            Encoding::Codes => self.codes.len(),
+            _ => length(&self.dictionary).checked_div(cast.stored_width).unwrap_or(0),
+        };
+        let selected_from = self.selected_among.as_ref().map(|rows| rows.start);
+        let first_row = nulls.map(|nulls| nulls.first_row).or(selected_from).unwrap_or(0);
+        assert!(selected_from.is_none_or(|row| row == first_row), "a page has one first row");
         abi::Page {
             bytes: stream.address(&self.bytes),
             level_bytes: stream.address_or_null(nulls.map(|nulls| &nulls.bytes)),
@@ -196,10 +210,8 @@ impl Page {
             lengths: room.lengths as u64,
             size: size(&self.bytes),
             level_size: nulls.map_or(0, |nulls| size(&nulls.bytes)),
-            dictionary_length: count(
-                length(&self.dictionary).checked_div(cast.stored_width).unwrap_or(0),
-            ),
-            first_row: nulls.map_or(0, |nulls| count(nulls.first_row)),
+            dictionary_length: count(entries),
+            first_row: count(first_row),
             rows: count(rows),
             levels: nulls.map_or(Levels::None, |nulls| nulls.levels),
             encoding: self.encoding,
@@ -209,9 +221,10 @@ impl Page {
             scale: cast.scale,
             stored_size: stored.map_or(0, size),
             checksum: checksum.unwrap_or(0),
-            padding: 0,
+            first_code: count(self.codes.start),
             level_index: room.level_index,
             value_index: room.value_index,
+            selection: selected_from.map(|_| selection).unwrap_or_default(),
         }
     }
 }

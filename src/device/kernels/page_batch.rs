@@ -9,7 +9,7 @@ use super::abi::{self, IndexRoom, Task, ZstdRoom};
 use super::page::PageRoom;
 use super::page_steps::{STEPS, Step, list_tasks};
 use super::zstd::ZstdPlan;
-use super::{Codec, Encoding, Levels, Outcome, Packet, Page};
+use super::{Codec, Encoding, Levels, Outcome, Packet, Page, SelectedRows};
 use crate::device::launch::{Grid, count, launch};
 use crate::device::tuning::{
     BYTE_TILE, CHECKSUM_TILE, COPY_TILE, SLICE_BYTES, THREADS, VALUE_TILE, WAYPOINT_BYTES,
@@ -101,14 +101,14 @@ impl Plan {
         }
     }
 
-    fn add_page(&mut self, stream: &Stream, page: &Page) {
+    fn add_page(&mut self, stream: &Stream, page: &Page, selection: abi::Marks) {
         if let Some((stored, _)) = &page.checksum {
             // The expected checksum counts as one more word.
             self.add_work(Step::CheckPages, self.pages.len(), stored.len() / CHECKSUM_TILE + 1);
         }
         page.packets.iter().for_each(|packet| self.add_packet(stream, packet));
         let room = if page.rows() > 0 { self.add_values(page) } else { PageRoom::default() };
-        self.pages.push(page.raw(stream, &room));
+        self.pages.push(page.raw(stream, &room, selection));
     }
 
     fn add_values(&mut self, page: &Page) -> PageRoom {
@@ -127,9 +127,10 @@ impl Plan {
             Encoding::PlainStrings => {
                 room.value_index = self.add_index(Step::ReadStrings, item, bytes, 0);
             }
-            Encoding::Dictionary | Encoding::BitRuns => {
+            Encoding::Dictionary | Encoding::Codes | Encoding::BitRuns => {
                 room.value_index = self.add_index(Step::IndexRuns, item, bytes, tiles);
-                self.add_work(Step::ReadRuns, item, tiles);
+                let is_coded = page.encoding == Encoding::Codes;
+                self.add_work(if is_coded { Step::ReadCodes } else { Step::ReadRuns }, item, tiles);
             }
             Encoding::Deltas => self.add_work(Step::ReadDeltas, item, 1),
             Encoding::DeltaLengths | Encoding::DeltaStrings => {
@@ -156,9 +157,22 @@ impl Manifest {
 impl Stream {
     /// Decompresses and decodes `pages`, and waits to learn the outcome of each. Where that has a
     /// fault, the page's output is garbage, and so is that of the pages whose dictionary it is.
-    pub fn decode_pages(&self, pages: &[Page]) -> Result<Vec<Outcome>> {
+    pub fn decode_pages(
+        &self,
+        pages: &[Page],
+        selected: Option<&SelectedRows>,
+    ) -> Result<Vec<Outcome>> {
+        let fits = |page: &Page| {
+            let (Some(rows), values) = (&page.selected_among, page.out.len() / page.cast.width)
+            else {
+                return true;
+            };
+            selected.is_some_and(|it| rows.end <= it.among() && it.count() <= values)
+        };
+        assert!(pages.iter().all(fits), "each selected row has a place");
+        let selection = selected.map(|selected| selected.raw(self)).unwrap_or_default();
         let mut plan = Plan::default();
-        pages.iter().for_each(|page| plan.add_page(self, page));
+        pages.iter().for_each(|page| plan.add_page(self, page, selection));
         let mut manifest = Manifest::default();
         let described = [
             manifest.add(&plan.packets),
@@ -167,6 +181,7 @@ impl Stream {
         ];
         let launches = STEPS.map(|(step, kernel, tiles_wait)| {
             let tasks = plan.take_tasks(step, tiles_wait);
+            let kernel = selected.and(step.selecting_kernel()).unwrap_or(kernel);
             (kernel, step.grid(&tasks), manifest.add(&tasks))
         });
 

@@ -23,13 +23,14 @@ pub enum Step {
     ReadDeltas,
     IndexRuns,
     ReadRuns,
+    ReadCodes,
 }
 
 type PageKernel = Kernel<fn(abi::PageBatch)>;
 
 /// In the order of their launches and numbers: each step, its kernel, and whether its tiles wait
 /// for earlier ones of the same page.
-pub const STEPS: [(Step, PageKernel, bool); 17] = [
+pub const STEPS: [(Step, PageKernel, bool); 18] = [
     (Step::CheckPages, abi::check_pages, false),
     (Step::CopyPackets, abi::copy_packets, false),
     (Step::IndexSnappy, abi::index_snappy, true),
@@ -47,9 +48,22 @@ pub const STEPS: [(Step, PageKernel, bool); 17] = [
     (Step::ReadDeltas, abi::read_delta_pages, false),
     (Step::IndexRuns, abi::index_runs, true),
     (Step::ReadRuns, abi::read_runs, false),
+    (Step::ReadCodes, abi::read_codes, false),
 ];
 
 impl Step {
+    /// The kernel that takes this step's place in a batch with a selection, if the step writes rows.
+    pub fn selecting_kernel(self) -> Option<PageKernel> {
+        match self {
+            Step::ReadLevels => Some(abi::read_levels_selected),
+            Step::ReadPlain => Some(abi::read_plain_selected),
+            Step::ReadStrings => Some(abi::read_strings_selected),
+            Step::ReadDeltas => Some(abi::read_delta_pages_selected),
+            Step::ReadRuns => Some(abi::read_runs_selected),
+            _ => None,
+        }
+    }
+
     pub fn grid(self, tasks: &[Task]) -> Grid {
         match self {
             Step::ReadDeltas => Grid { threads: DELTA_THREADS, ..Grid::blocks(tasks.len()) },

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::batches::RowGroupBatch;
+use super::filter::ScanFilter;
 use super::scan_size::ScanSize;
 use crate::columns::{DeviceSchema, Layout, is_text};
 use crate::device::MAX_ROWS;
@@ -42,6 +43,7 @@ impl ScanBudget {
         batch: &RowGroupBatch,
         columns: &[usize],
         encodings: &DeviceSchema,
+        filter: Option<&ScanFilter>,
     ) -> Option<BudgetPermit> {
         let scan_size = ScanSize::of(&batch.row_groups, columns);
         let pages = scan_size.uncompressed_bytes + scan_size.cpu_column_bytes;
@@ -59,6 +61,9 @@ impl ScanBudget {
         if all > self.all {
             return None;
         }
+        // The filter's share is an upper bound, so it keeps no batch off the device.
+        let scratch = filter.map_or(0, |filter| filter.scratch_bytes_per_row(encodings));
+        let all = self.all.min(all + scan_size.rows.min(MAX_ROWS) * scratch / UNIT);
         let mut permit = Arc::clone(&self.left).acquire_many_owned(all as u32).await.ok()?;
         Some(BudgetPermit { decoded: permit.split(decoded)?, _decoding: permit })
     }

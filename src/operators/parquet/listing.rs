@@ -122,3 +122,7 @@ fn up_to(mut limit: usize, row_groups: impl Iterator<Item = RowGroup>) -> Vec<Ro
     };
     row_groups.map_while(cut).collect()
 }
+
+pub fn by_file(row_groups: &[RowGroup]) -> impl Iterator<Item = &[RowGroup]> {
+    row_groups.chunk_by(|a, b| Arc::ptr_eq(&a.file, &b.file))
+}

@@ -62,3 +62,28 @@ impl ScanMetrics {
         }
     }
 }
+
+/// The metrics of a filter within the scan.
+pub struct FilterMetrics {
+    pub rows_on_gpu: Count,
+    pub rows_on_cpu: Count,
+    pub rows_dropped: Count,
+    /// The dictionary entries on which a conjunct was evaluated in place of their rows.
+    pub entries_evaluated: Count,
+    /// The pages that were uploaded, but not decompressed, since none of their rows passed.
+    pub pages_skipped: Count,
+}
+
+impl FilterMetrics {
+    pub fn new(set: &ExecutionPlanMetricsSet) -> FilterMetrics {
+        let counter =
+            |name| MetricBuilder::new(set).with_type(MetricType::Summary).counter(name, 0);
+        FilterMetrics {
+            rows_on_gpu: counter("rows_evaluated_on_gpu"),
+            rows_on_cpu: counter("rows_evaluated_on_cpu"),
+            rows_dropped: counter("rows_dropped"),
+            entries_evaluated: counter("entries_evaluated"),
+            pages_skipped: counter("pages_skipped"),
+        }
+    }
+}

@@ -4,12 +4,14 @@ mod batches;
 mod budget;
 mod device_scan;
 mod file;
+mod filter;
 mod io;
 mod listing;
 mod metrics;
 mod on_cpu;
 mod plan;
 mod prune;
+mod request;
 mod scan;
 mod scan_size;
 mod stock;
@@ -17,10 +19,13 @@ mod top_k;
 
 use std::sync::{Arc, Weak};
 
+use datafusion::common::Statistics;
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
-use datafusion::physical_plan::DisplayFormatType;
+use datafusion::physical_plan::execution_plan::CardinalityEffect;
 use datafusion::physical_plan::metrics::MetricsSet;
+use datafusion::physical_plan::{DisplayFormatType, PlanProperties, StatisticsArgs};
+use futures::future::ready;
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
@@ -63,6 +68,28 @@ impl ParquetScan {
         ParquetScan { plan, stock_plan, running: Arc::default() }
     }
 
+    /// Returns this scan with the stock `filter` above it taken in, unless it has a filter already or
+    /// the device cannot evaluate this one.
+    pub fn with_filter(&self, filter: &Plan) -> Option<ParquetScan> {
+        let plan = self.plan.filter.is_none().then(|| self.plan.with_filter(filter))??;
+        Some(ParquetScan { plan, running: Arc::default(), ..self.clone() })
+    }
+
+    /// The stock operator whose rows this scan gives.
+    fn top(&self) -> &Plan {
+        self.plan.filter.as_ref().map_or(&self.stock_plan, |filter| &filter.stock)
+    }
+
+    /// Filters the host batches among `batches`. The device has filtered the others.
+    fn filter_on_cpu(&self, batches: BatchStream) -> BatchStream {
+        let Some(filter) = self.plan.filter.clone() else { return batches };
+        let filtered = batches.map(move |batch| match batch? {
+            Batch::Host(batch) => filter.on_cpu(&batch).map(Batch::Host),
+            on_device => Ok(on_device),
+        });
+        filtered.try_filter(|batch| ready(batch.rows() > 0)).boxed()
+    }
+
     /// Returns the state shared by all partitions that execute at about the same time. The first to
     /// await it starts the scan. The result is `None` if the stock scan should do all the work.
     fn scan(
@@ -88,12 +115,11 @@ impl ParquetScan {
                 return Ok(plan.read_on_cpu(partition, &context)?.map_ok(Batch::Host).boxed());
             };
             let partitions = scan.wanted(&consumer).await?;
-            let all_scanned = scan.read(partitions, partition, plan.all_columns(), consumer)?;
+            let (columns, filter) = (plan.all_columns(), plan.filter.clone());
+            let all_scanned = scan.read(partitions, partition, columns, filter, consumer)?;
             Result::<_>::Ok(all_scanned.map_ok(|scanned| scanned.batches).try_flatten().boxed())
         };
-        let baseline = self.plan.metrics.gpu.baseline.clone();
-        let count = move |batch: &Batch| batch.record_output(&baseline);
-        stream::once(batches).try_flatten().inspect_ok(count).boxed()
+        stream::once(batches).try_flatten().boxed()
     }
 }
 
@@ -120,6 +146,10 @@ impl GpuOperator for ParquetScan {
 
     fn details(&self, format: DisplayFormatType) -> Vec<String> {
         let mut details = details_of(self.stock_plan.as_ref(), format);
+        details.extend(self.plan.filter.as_ref().map(|filter| {
+            let filter = details_of(filter.stock.as_ref(), DisplayFormatType::Default);
+            format!("filter=[{}]", filter.concat())
+        }));
         details.extend(self.plan.top_k.as_ref().map(|top_k| format!("only_for=[{top_k}]")));
         details.extend(
             self.plan.metrics.left_gpu.get().map(|reason| format!("moved_to_cpu=[{reason}]")),
@@ -133,10 +163,33 @@ impl GpuOperator for ParquetScan {
         Driver { partition, context, consumer, .. }: Driver,
         _: &[Input],
     ) -> Result<BatchStream> {
-        Ok(match consumer {
+        let batches = match consumer {
             Some(consumer) => self.read_on_gpu(partition, &context, consumer),
             None => self.plan.read_on_cpu(partition, &context)?.map_ok(Batch::Host).boxed(),
-        })
+        };
+        let baseline = self.plan.metrics.gpu.baseline.clone();
+        let count = move |batch: &Batch| batch.record_output(&baseline);
+        Ok(self.filter_on_cpu(batches).inspect_ok(count).boxed())
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        self.top().properties()
+    }
+
+    fn cardinality_effect(&self) -> CardinalityEffect {
+        self.top().cardinality_effect()
+    }
+
+    fn statistics(
+        &self,
+        _: &[Arc<Statistics>],
+        arguments: &StatisticsArgs,
+    ) -> Result<Arc<Statistics>> {
+        let scanned = self.stock_plan.statistics_from_inputs(&[], arguments)?;
+        match &self.plan.filter {
+            Some(filter) => filter.stock.statistics_from_inputs(&[scanned], arguments),
+            None => Ok(scanned),
+        }
     }
 
     fn metrics(&self) -> MetricsSet {

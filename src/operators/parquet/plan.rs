@@ -8,9 +8,11 @@ use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 
+use super::filter::ScanFilter;
 use super::metrics::ScanMetrics;
 use super::prune::Pruner;
 use super::stock::StockScan;
+use crate::operators::Plan;
 use crate::operators::settings::Settings;
 use crate::operators::top_k::TopK;
 
@@ -31,6 +33,8 @@ pub struct ScanPlan {
     pub policy: ScanPolicy,
     /// The top-k above the scan. The scan must give its rows, and may give others.
     pub top_k: Option<TopK>,
+    /// The filter that the scan has taken in. All other fields are about the rows below it.
+    pub filter: Option<Arc<ScanFilter>>,
     pub metrics: Arc<ScanMetrics>,
 }
 
@@ -50,11 +54,19 @@ impl ScanPlan {
         };
         ScanPlan {
             top_k: top_k.filter(is_stable),
+            filter: None,
             metrics: Arc::new(ScanMetrics::new(stock.projection().len())),
             stock: Arc::new(stock),
             settings,
             policy,
         }
+    }
+
+    /// Returns this scan with the stock `filter` within it, if the device can evaluate that.
+    pub fn with_filter(&self, filter: &Plan) -> Option<ScanPlan> {
+        let metrics = Arc::new(ScanMetrics::new(self.stock.projection().len()));
+        let filter = Arc::new(ScanFilter::of(filter, &metrics.set)?);
+        Some(ScanPlan { filter: Some(filter), metrics, ..self.clone() })
     }
 
     pub fn pruner(&self) -> Pruner<'_> {

@@ -6,7 +6,7 @@
 //!
 //! Files can be read again, so a batch that the device has no room for comes from the stock scan
 //! instead, in its place. So do all that follow, and all that are asked for once the consumer has
-//! moved to the CPU.
+//! moved to the CPU. The stock scan also reads a batch for which the device cannot decide the filter.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -16,25 +16,25 @@ use datafusion::common::runtime::SpawnedTask;
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::ExecutionPlan;
-use futures::future::{join, try_join_all};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use tokio::sync::OnceCell;
 
 use super::batches::{RowGroupBatch, cut};
 use super::budget::BudgetPermit;
-use super::device_scan::{DeviceScan, DeviceScans, ScanConfig};
-use super::listing::{RowGroup, list_row_groups};
+use super::device_scan::{DeviceScans, ScanConfig};
+use super::filter::ScanFilter;
+use super::listing::{RowGroup, by_file, list_row_groups};
 use super::on_cpu;
 use super::plan::ScanPlan;
+use super::request::{Projection, ReadRequest};
 use super::scan_size::{ScanCost, ScanSize};
 use crate::columns::DeviceSchema;
 use crate::device::MAX_ROWS;
 use crate::error::Error;
-use crate::exec::DeviceBatch;
 use crate::operators::driver::{Batch, BatchStream, Consumer};
-use crate::operators::parquet::io::{Fetched, Scanner};
-use crate::tasks::{self, blocking};
+use crate::operators::parquet::io::Scanner;
+use crate::tasks;
 
 pub struct ScanState {
     plan: ScanPlan,
@@ -52,22 +52,10 @@ pub struct ScanState {
 /// All the wanted rows of some row groups, in order.
 pub struct ScannedRows {
     pub row_groups: Vec<RowGroup>,
-    /// One device batch if `is_on_device`, or else host batches that are read only when polled.
+    /// If `is_on_device`, one device batch, or none if a filter has dropped all rows. Otherwise host
+    /// batches, which are read only when polled, and are not filtered.
     pub batches: BatchStream,
     pub is_on_device: bool,
-}
-
-/// Some of the scan's columns.
-struct Projection {
-    columns: Vec<usize>,
-    encodings: Arc<DeviceSchema>,
-}
-
-/// How, where and for whom a batch is read.
-struct ReadRequest {
-    projection: Arc<Projection>,
-    device_scan: Arc<DeviceScan>,
-    consumer: Consumer,
 }
 
 impl ScanState {
@@ -145,6 +133,7 @@ impl ScanState {
         partitions: &[Vec<RowGroup>],
         partition: usize,
         columns: Vec<usize>,
+        filter: Option<Arc<ScanFilter>>,
         consumer: Consumer,
     ) -> Result<BoxStream<'static, Result<ScannedRows>>> {
         let shape = self.device_scans.config.shape;
@@ -152,7 +141,8 @@ impl ScanState {
         let batches = cut(&partitions[partition], &columns, shape.batch_bytes, most_rows);
         let encodings =
             Arc::new(DeviceSchema::new(Arc::new(self.plan.stock.0.schema().project(&columns)?))?);
-        let (scan, projection) = (Arc::clone(self), Arc::new(Projection { columns, encodings }));
+        let (scan, projection) =
+            (Arc::clone(self), Arc::new(Projection { columns, encodings, filter }));
         let mut rows_before = 0;
         // Permits are granted in order, so that no batch waits for memory that a later one holds.
         let permitted = stream::iter(batches).then(move |batch| {
@@ -162,15 +152,15 @@ impl ScanState {
                 (Arc::clone(&scan), Arc::clone(&projection), consumer.clone());
             async move {
                 let device_scan = scan.device_scans.on(device).await?;
-                let Projection { columns, encodings } = &*projection;
-                let permit = consumer
-                    .while_it_lasts(device_scan.budget.grant(&batch, columns, encodings))
-                    .await;
-                Ok((scan, batch, permit, ReadRequest { projection, device_scan, consumer }))
+                let Projection { columns, encodings, filter } = &*projection;
+                let permit =
+                    device_scan.budget.grant(&batch, columns, encodings, filter.as_deref());
+                let permit = consumer.while_it_lasts(permit).await;
+                Ok((scan, batch, permit, ReadRequest { projection, device_scan }, consumer))
             }
         });
-        let all_scanned = permitted.map_ok(|(scan, batch, permit, request)| {
-            let task = SpawnedTask::spawn(scan.read_batch(batch, permit, request));
+        let all_scanned = permitted.map_ok(|(scan, batch, permit, request, consumer)| {
+            let task = SpawnedTask::spawn(scan.read_batch(batch, permit, request, consumer));
             async { tasks::join(task).await? }
         });
         let busy = partitions.iter().filter(|row_groups| !row_groups.is_empty()).count();
@@ -182,18 +172,19 @@ impl ScanState {
         RowGroupBatch { row_groups, on_gpu }: RowGroupBatch,
         permit: Option<BudgetPermit>,
         request: ReadRequest,
+        consumer: Consumer,
     ) -> Result<ScannedRows> {
         let _turn = request.device_scan.turns.acquire().await.expect("it is never closed");
         let batch = Arc::new(RowGroupBatch { row_groups: self.recheck(&row_groups), on_gpu });
-        if request.consumer.has_ended() {
+        if consumer.has_ended() {
             self.leave_gpu("its consumer has moved to the CPU");
         }
         let is_for_gpu = !batch.row_groups.is_empty() && batch.on_gpu.contains(&true);
         if let Some(permit) = permit.filter(|_| is_for_gpu && !self.has_left_gpu.load(Relaxed)) {
-            match self.decode(&batch, &request).await? {
+            match request.run(&self.plan, &batch, &self.context).await? {
                 Ok(rows) => {
                     let decoded = permit.decoded;
-                    let batches = stream::iter([Ok(Batch::Device(rows))]);
+                    let batches = stream::iter(rows.map(|rows| Ok(Batch::Device(rows))));
                     let batches = batches
                         .inspect(move |_| {
                             let _until_the_end = &decoded;
@@ -242,54 +233,4 @@ impl ScanState {
             Scanner::make_room();
         }
     }
-
-    /// Fetches and decodes `batch` on the device. The inner error is the GPU's.
-    async fn decode(
-        &self,
-        batch: &Arc<RowGroupBatch>,
-        ReadRequest { projection, device_scan, .. }: &ReadRequest,
-    ) -> Result<crate::Result<DeviceBatch>> {
-        let columns = |on_gpu: bool| -> Vec<usize> {
-            let columns = projection.columns.iter().zip(&batch.on_gpu);
-            columns.filter(|(_, place)| **place == on_gpu).map(|(column, _)| *column).collect()
-        };
-        let (on_gpu, on_cpu, metrics) = (columns(true), columns(false), &self.plan.metrics);
-        let from_host = async {
-            let _timer = metrics.cpu_columns_time.timer();
-            on_cpu::read_flat(&self.plan.stock, &batch.row_groups, &on_cpu, &self.context).await
-        };
-        let fetched = self.fetch(&device_scan.scanner, &batch.row_groups, &on_gpu);
-        let (fetched, from_host) = join(fetched, from_host).await;
-        let (from_host, device_scan, counts) =
-            (from_host?, Arc::clone(device_scan), Arc::clone(metrics));
-        let (batch, encodings) = (Arc::clone(batch), Arc::clone(&projection.encodings));
-        let decode = move || {
-            let scanner = &device_scan.scanner;
-            counts.bytes_shared.add(scanner.bytes_shared.swap(0, Relaxed));
-            let decode = || scanner.decode(&encodings, &batch.on_gpu, &fetched?, from_host);
-            counts.gpu.measure(&counts.gpu.device_time, scanner.stream(), decode)
-        };
-        Ok(blocking(decode).await?.inspect(|_| {
-            metrics.on_gpu.add(&on_gpu);
-            metrics.on_cpu.add(&on_cpu);
-        }))
-    }
-
-    async fn fetch(
-        &self,
-        scanner: &Scanner,
-        row_groups: &[RowGroup],
-        columns: &[usize],
-    ) -> crate::Result<Vec<Fetched>> {
-        let _timer = self.plan.metrics.gpu.upload_time.timer();
-        let fetches = by_file(row_groups).map(|row_groups| {
-            let chunks: Vec<_> = row_groups.iter().flat_map(|it| it.chunks(columns)).collect();
-            async move { scanner.fetch(&row_groups[0].file.chunks, &chunks).await }
-        });
-        Ok(try_join_all(fetches.collect::<Vec<_>>()).await?.into_iter().flatten().collect())
-    }
-}
-
-pub fn by_file(row_groups: &[RowGroup]) -> impl Iterator<Item = &[RowGroup]> {
-    row_groups.chunk_by(|a, b| Arc::ptr_eq(&a.file, &b.file))
 }

@@ -81,7 +81,7 @@ fn utf8_is_checked_as_rust_checks_it() {
         let bytes = [&(string.len() as u32).to_le_bytes(), &string[..], &[0x80; 3]].concat();
         bare_page(&stream, &upload(&stream, &bytes, random.random_range(0..8)), 1)
     });
-    let outcomes = stream.decode_pages(&pages.collect::<Vec<_>>()).unwrap();
+    let outcomes = stream.decode_pages(&pages.collect::<Vec<_>>(), None).unwrap();
     for (string, outcome) in strings.iter().zip(outcomes) {
         assert_eq!(outcome.fault().is_none(), str::from_utf8(string).is_ok(), "{string:x?}");
     }
@@ -111,7 +111,7 @@ fn checksums_are_computed_as_zlib_computes_them() {
             None => add(&bytes, 1),
         }
     }
-    for (index, outcomes) in stream.decode_pages(&pages).unwrap().chunks(2).enumerate() {
+    for (index, outcomes) in stream.decode_pages(&pages, None).unwrap().chunks(2).enumerate() {
         let faults = [outcomes[0].fault(), outcomes[1].fault()];
         assert_eq!(faults, [None, Some(Fault::Checksum)], "page {index}");
     }

@@ -2,6 +2,7 @@
 
 mod damage;
 mod files;
+mod filters;
 mod headers;
 mod round_trip;
 mod speed;

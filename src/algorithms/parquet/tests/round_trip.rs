@@ -21,7 +21,7 @@ fn check(stream: &Stream, file: &File) {
     }
 }
 
-fn with_each_encoding<'a>(forms: impl IntoIterator<Item = &'a Form>) -> Vec<(Form, Encoding)> {
+pub fn with_each_encoding<'a>(forms: impl IntoIterator<Item = &'a Form>) -> Vec<(Form, Encoding)> {
     let each = |form: &Form| {
         let form = *form;
         encodings(form).into_iter().map(move |encoding| (form, encoding))

@@ -19,7 +19,9 @@ pub fn bare_page(stream: &Stream, bytes: &Buffer<u8>, strings: usize) -> Page {
         encoding: Encoding::PlainStrings,
         cast: Cast { conversion: Conversion::Utf8, stored_width: 0, width: 16, scale: 1 },
         dictionary: None,
+        codes: 0..0,
         out: stream.alloc(16 * strings).unwrap(),
+        selected_among: None,
         heap: Some(bytes.clone()),
         rebuilt: None,
     }
@@ -38,7 +40,7 @@ pub fn decompress(
         Page { packets: vec![Packet { codec, input, output }], ..page }
     });
     let pages: Vec<_> = pages.collect();
-    let outcomes = stream.decode_pages(&pages).unwrap();
+    let outcomes = stream.decode_pages(&pages, None).unwrap();
     let outputs = pages.iter().zip(outcomes);
     outputs
         .map(|(page, outcome)| outcome.fault().is_none().then(|| stream.read(&page.bytes).unwrap()))

@@ -12,6 +12,7 @@
 //! are decoded. Fetching is a future that needs no runtime, and dropping it cancels it.
 
 mod chunk;
+mod decoding;
 mod file;
 mod link;
 mod load;
@@ -20,6 +21,7 @@ mod scanner;
 mod sharing;
 
 pub use chunk::{ColumnChunk, size, upload_bytes};
+pub use decoding::Decoding;
 pub use file::File;
 pub use scanner::{Fetched, Scanner};
 

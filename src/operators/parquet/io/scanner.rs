@@ -1,10 +1,8 @@
-//! One scan on the device: fetches a batch's column chunks, and decodes them.
+//! One scan on the device, which fetches the column chunks of its batches.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::DataType;
 use futures::FutureExt;
 use futures::future::{join_all, try_join_all};
 
@@ -15,12 +13,8 @@ use super::link::Link;
 use super::load::{Uploaded, load};
 use super::readers::Rank;
 use super::sharing::{self, Member};
-use crate::algorithms::concat;
-use crate::algorithms::parquet::{BadChunk, Chunk, Leaf, decode};
-use crate::columns::{DeviceSchema, Footprint, Slab, Table};
 use crate::device::{Resources, Stream};
-use crate::error::{Error, Result};
-use crate::exec::DeviceBatch;
+use crate::error::Result;
 use crate::files::Source;
 
 /// Uploads that are kept for other scans take at most the memory limit divided by this.
@@ -35,10 +29,10 @@ pub struct Scanner {
 
 /// A column chunk that is on its way to the device.
 pub struct Fetched {
-    file: Arc<Contents>,
-    chunk: ColumnChunk,
-    upload: Arc<Uploaded>,
-    position: usize,
+    pub(super) file: Arc<Contents>,
+    pub(super) chunk: ColumnChunk,
+    pub(super) upload: Arc<Uploaded>,
+    pub(super) position: usize,
 }
 
 impl Scanner {
@@ -149,67 +143,4 @@ impl Scanner {
             _ => transfer_bytes,
         }
     }
-
-    /// Decodes one batch with the columns of `encodings`, and waits for the device. Columns that
-    /// are `on_gpu` come from `fetched`, in row group order, and the rest, flat, from `from_host`.
-    pub fn decode(
-        &self,
-        encodings: &Arc<DeviceSchema>,
-        on_gpu: &[bool],
-        fetched: &[Fetched],
-        from_host: Vec<RecordBatch>,
-    ) -> Result<DeviceBatch> {
-        // A free waits for all work on the streams that used the memory, and holds up the link
-        // meanwhile. So no later batch may follow this one on its stream.
-        let stream = self.stream().sibling()?;
-        let types = encodings.columns.iter().zip(on_gpu).filter(|(_, on_gpu)| **on_gpu);
-        let types: Vec<_> = types.map(|(encoding, _)| encoding.flat_type()).collect();
-        let Table { rows, columns } = decode_chunks(&stream, &types, fetched)?;
-        let (mut decoded, mut others) = (columns.into_iter(), Vec::new().into_iter());
-        if on_gpu.contains(&false) {
-            let table = upload_batches(&stream, from_host)?;
-            if table.rows != rows {
-                return Err(Error::Unsupported("its columns differ in length".to_string()));
-            }
-            others = table.columns.into_iter();
-        }
-        let next = |on_gpu: &bool| if *on_gpu { decoded.next() } else { others.next() };
-        let columns = on_gpu.iter().filter_map(next).collect();
-        DeviceBatch::new(&stream, Arc::clone(encodings), Table { rows, columns })
-    }
-}
-
-fn decode_chunks(stream: &Stream, types: &[DataType], fetched: &[Fetched]) -> Result<Table> {
-    let leaves = fetched.iter().zip(types.iter().cycle()).map(|(fetched, data_type)| {
-        Leaf::new(fetched.file.metadata(fetched.chunk), data_type)
-            .ok_or_else(|| Error::Unsupported("the GPU cannot decode a column chunk".to_string()))
-    });
-    let leaves = leaves.collect::<Result<Vec<_>>>()?;
-    for run in fetched.chunk_by(|a, b| Arc::ptr_eq(&a.upload, &b.upload)) {
-        stream.wait_event(&run[0].upload.done)?;
-    }
-    let mut chunks = fetched.iter().zip(&leaves).map(|(Fetched { upload, position, .. }, leaf)| {
-        let (bytes, pages) = &upload.chunks[*position];
-        Chunk { bytes: bytes.clone(), pages, leaf }
-    });
-    let row_groups =
-        fetched.chunks(types.len()).map(|row| chunks.by_ref().take(row.len()).collect());
-    decode(stream, &row_groups.collect::<Vec<_>>())?.map_err(|bad| {
-        let BadChunk { row_group, column, damage } = bad;
-        let Fetched { file, chunk, .. } = &fetched[row_group * types.len() + column];
-        file.error(*chunk, damage)
-    })
-}
-
-fn upload_batches(stream: &Stream, batches: Vec<RecordBatch>) -> Result<Table> {
-    let batches: Vec<_> = batches.into_iter().map(Footprint::of).collect();
-    if batches.iter().any(|batch| batch.bytes > i32::MAX as usize) {
-        return Err(Error::Unsupported("a batch is larger than 2 GiB".to_string()));
-    }
-    let bytes = batches.iter().map(|batch| batch.bytes).sum();
-    let (block, mut slab) = (stream.alloc(bytes)?, Slab::new(stream.host_buffer(bytes)?));
-    batches.into_iter().for_each(|batch| slab.stage(batch));
-    let tables = slab.tables_in(&block);
-    slab.upload(stream, &block)?.wait()?;
-    concat(stream, tables.iter())
 }

@@ -31,9 +31,15 @@ static UPLOADS: LazyLock<Mutex<UploadCache>> = LazyLock::new(Mutex::default);
 #[derive(Default)]
 struct UploadCache {
     files: HashMap<Key, FileCache>,
-    /// The loads of all files by age, each with its chunks and its bytes.
-    loads: BTreeMap<u64, (Key, Vec<Place>, usize)>,
+    devices: HashMap<usize, DeviceLoads>,
     next_age: u64,
+}
+
+/// What the caches of all files keep on one device.
+#[derive(Default)]
+struct DeviceLoads {
+    /// The loads by age, each with its file, its chunks and its bytes.
+    by_age: BTreeMap<u64, (Key, Vec<ColumnChunk>, usize)>,
     bytes: usize,
 }
 
@@ -45,19 +51,21 @@ struct FileCache {
 
 impl UploadCache {
     /// Evicts a load. The caller must drop the returned claims only after it releases the lock.
-    fn remove(&mut self, age: u64) -> Vec<Claim> {
-        let Some((key, chunks, bytes)) = self.loads.remove(&age) else { return Vec::new() };
-        self.bytes -= bytes;
-        let cached = self.files.get_mut(&key).expect("a cached outlasts its loads");
-        chunks.iter().filter_map(|chunk| cached.chunks.remove(chunk)).map(|it| it.1).collect()
+    fn remove(&mut self, device: usize, age: u64) -> Vec<Claim> {
+        let loads = self.devices.entry(device).or_default();
+        let Some((key, chunks, bytes)) = loads.by_age.remove(&age) else { return Vec::new() };
+        loads.bytes -= bytes;
+        let cached =
+            &mut self.files.get_mut(&key).expect("a file's cache outlasts its loads").chunks;
+        chunks.iter().filter_map(|chunk| cached.remove(&(device, *chunk))).map(|it| it.1).collect()
     }
 
-    fn shrink_to(&mut self, room: usize) -> Vec<Claim> {
+    fn shrink_to(&mut self, device: usize, room: usize) -> Vec<Claim> {
         let mut removed = Vec::new();
-        while self.bytes > room
-            && let Some((&oldest, _)) = self.loads.first_key_value()
+        while let Some(loads) = self.devices.get(&device).filter(|loads| loads.bytes > room)
+            && let Some((&oldest, _)) = loads.by_age.first_key_value()
         {
-            removed.extend(self.remove(oldest));
+            removed.extend(self.remove(device, oldest));
         }
         removed
     }
@@ -65,7 +73,10 @@ impl UploadCache {
 
 /// Gives back the device memory that is kept only for scans that are behind.
 pub fn release_all() {
-    let removed = UPLOADS.lock().shrink_to(0);
+    let mut uploads = UPLOADS.lock();
+    let devices: Vec<_> = uploads.devices.keys().copied().collect();
+    let removed: Vec<_> = devices.into_iter().map(|device| uploads.shrink_to(device, 0)).collect();
+    drop(uploads);
     drop(removed);
 }
 
@@ -83,7 +94,7 @@ impl Member {
     }
 
     /// Returns a claim for each of `chunks`, which are distinct. `begin` makes loads for those that
-    /// the device lacks. The caches of all files together then keep at most `room` bytes.
+    /// the device lacks. The caches of all files together then keep at most `room` bytes there.
     pub fn claim(
         &self,
         device: usize,
@@ -92,19 +103,20 @@ impl Member {
         begin: impl FnOnce(&[ColumnChunk]) -> Loads,
     ) -> Vec<Claim> {
         let mut guard = UPLOADS.lock();
-        let UploadCache { files, loads, next_age, bytes: kept } = &mut *guard;
-        let cached = &mut files.get_mut(&self.0).expect("a cached outlasts its members").chunks;
+        let UploadCache { files, devices, next_age } = &mut *guard;
+        let loads = devices.entry(device).or_default();
+        let cached =
+            &mut files.get_mut(&self.0).expect("a file's cache outlasts its members").chunks;
         let lacking = chunks.iter().filter(|chunk| !cached.contains_key(&(device, **chunk)));
         for (load, chunks, bytes) in begin(&lacking.copied().collect::<Vec<_>>()) {
             let claims = (0..).map(|position| (*next_age, (load.clone(), position)));
-            let chunks: Vec<_> = chunks.into_iter().map(|chunk| (device, chunk)).collect();
-            cached.extend(chunks.iter().copied().zip(claims));
-            loads.insert(*next_age, (Arc::clone(&self.0), chunks, bytes));
+            cached.extend(chunks.iter().map(|chunk| (device, *chunk)).zip(claims));
+            loads.by_age.insert(*next_age, (Arc::clone(&self.0), chunks, bytes));
             *next_age += 1;
-            *kept += bytes;
+            loads.bytes += bytes;
         }
         let claims = chunks.iter().map(|chunk| cached[&(device, *chunk)].1.clone()).collect();
-        let removed = guard.shrink_to(room);
+        let removed = guard.shrink_to(device, room);
         if !removed.is_empty() {
             discard(removed);
         }
@@ -115,11 +127,11 @@ impl Member {
 impl Drop for Member {
     fn drop(&mut self) {
         let mut uploads = UPLOADS.lock();
-        let cached = uploads.files.get_mut(&self.0).expect("a cached outlasts its members");
+        let cached = uploads.files.get_mut(&self.0).expect("a file's cache outlasts its members");
         cached.members -= 1;
         if cached.members == 0 {
             let chunks = std::mem::take(&mut cached.chunks);
-            chunks.values().for_each(|(age, _)| drop(uploads.remove(*age)));
+            chunks.iter().for_each(|((device, _), (age, _))| drop(uploads.remove(*device, *age)));
             uploads.files.remove(&self.0);
             if !chunks.is_empty() {
                 discard(chunks);

@@ -1,15 +1,12 @@
 //! One pass over the keys of a top-k: each batch's first rows are found on the device, and the
 //! candidates of all are kept on the host.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use datafusion::arrow::row::{RowConverter, SortField};
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
 use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{PhysicalSortExpr, conjunction_opt};
 use futures::TryStreamExt;
 use futures::future::try_join_all;
@@ -21,6 +18,7 @@ use crate::columns::ColumnEncoding;
 use crate::operators::Expr;
 use crate::operators::driver::{Batch, Consumer};
 use crate::operators::expressions::{compile_filter, compile_projection};
+use crate::operators::parquet::filter::{columns_of, over_columns};
 use crate::operators::parquet::listing::RowGroup;
 use crate::operators::parquet::scan::{ScanState, ScannedRows};
 use crate::operators::top_k::TopK;
@@ -41,18 +39,8 @@ impl KeyPass {
     pub fn new(top_k: &TopK, key_count: usize, schema: &Schema) -> Option<KeyPass> {
         let keys = &top_k.keys[..key_count];
         let exprs = keys.iter().map(|key| &key.expr).chain(&top_k.conditions);
-        let columns: BTreeSet<_> = exprs.flat_map(collect_columns).map(|it| it.index()).collect();
-        let columns: Vec<_> = columns.into_iter().collect();
-        let renumber = |expr: &Expr| {
-            let renumbered = Arc::clone(expr).transform_up(|part| {
-                let Some(column) = part.downcast_ref::<Column>() else {
-                    return Ok(Transformed::no(part));
-                };
-                let index = columns.partition_point(|index| *index < column.index());
-                Ok(Transformed::yes(Arc::new(Column::new(column.name(), index)) as Expr))
-            });
-            renumbered.data().ok()
-        };
+        let columns = columns_of(exprs);
+        let renumber = |expr: &Expr| over_columns(expr, &columns);
         let fields = columns.iter().map(|column| schema.field(*column).clone());
         let fields = fields.chain([Field::new("position", DataType::UInt32, false)]);
         let read = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
@@ -93,8 +81,9 @@ impl KeyPass {
     ) -> Result<Vec<Vec<RowGroup>>> {
         let (key_pass, mut examinations) = (Arc::new(self), Vec::new());
         for partition in 0..partitions.len() {
-            let all_scanned =
-                scan.read(partitions, partition, key_pass.columns.clone(), consumer.clone())?;
+            // The pass applies the conditions itself, since it needs each row's position.
+            let columns = key_pass.columns.clone();
+            let all_scanned = scan.read(partitions, partition, columns, None, consumer.clone())?;
             let key_pass = Arc::clone(&key_pass);
             let examined =
                 all_scanned.and_then(move |scanned| Arc::clone(&key_pass).examine(scanned));

@@ -9,8 +9,7 @@ use datafusion::physical_expr::expressions::Column;
 
 use crate::columns::ColumnEncoding;
 use crate::operators::parquet::file::Origin;
-use crate::operators::parquet::listing::RowGroup;
-use crate::operators::parquet::scan::by_file;
+use crate::operators::parquet::listing::{RowGroup, by_file};
 use crate::operators::top_k::TopK;
 use crate::operators::top_k::can_bound;
 
