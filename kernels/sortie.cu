@@ -21,6 +21,7 @@
 #include "radix_sort.cu"
 #include "runs.cu"
 #include "segmented_sort.cu"
+#include "select.cu"
 #include "texts.cu"
 #include "threshold.cu"
 #include "wavelet.cu"

@@ -22,6 +22,7 @@ mod narrowing;
 mod options;
 mod parquet;
 mod parquet_faults;
+mod parquet_filters;
 mod parquet_sharing;
 mod plans;
 mod regions;

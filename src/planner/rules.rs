@@ -20,8 +20,8 @@ use super::candidate::Compiled;
 use super::chains::Chain;
 use super::placement::{Choice, Placer};
 use super::{
-    Candidate, GpuOptions, Placement, Plan, array_sorts, bfs, groups, join_order, joins, trees, past, regions, sorts,
-    windows,
+    Candidate, GpuOptions, Placement, Plan, array_sorts, bfs, groups, join_order, joins, past,
+    regions, sorts, trees, windows,
 };
 use crate::corrections::correct_cpu_sorts;
 use crate::cost::{Kind, Step, Workload};
@@ -100,9 +100,11 @@ impl TreeNodeRewriter for Pass<'_> {
     fn f_down(&mut self, plan: Plan) -> Result<Transformed<Plan>> {
         let rewritten = match self.rule {
             GpuRule::Early => self.begin_tree(&plan)?,
-            GpuRule::Late => {
-                plan.downcast_ref().map(|merge| sorts::of_union(merge, &self.placer)).transpose()?.flatten()
-            }
+            GpuRule::Late => plan
+                .downcast_ref()
+                .map(|merge| sorts::of_union(merge, &self.placer))
+                .transpose()?
+                .flatten(),
         };
         let visited = rewritten.map_or(Transformed::no(plan), Transformed::yes);
         self.path.push(Arc::clone(&visited.data));
@@ -152,7 +154,8 @@ impl Pass<'_> {
             return Ok(None);
         }
         let Some(choice) = trees::judge(plan, &self.placer)? else { return Ok(None) };
-        let reorders = matches!(choice, Choice::Gpu(_)) && self.placer.config.optimizer.join_reordering;
+        let reorders =
+            matches!(choice, Choice::Gpu(_)) && self.placer.config.optimizer.join_reordering;
         self.trees.push((self.path.len(), choice));
         reorders.then(|| join_order::reorder(Arc::clone(plan))).transpose()
     }
@@ -272,7 +275,8 @@ impl Pass<'_> {
 
     /// The choice on the chain that the node in hand is part of.
     fn judge_chain(&mut self, step: Step, input: &Plan) -> Result<Choice> {
-        if let Some(choice @ Choice::Gpu(_)) = self.tree_choice().filter(|_| self.placer.is_auto()) {
+        if let Some(choice @ Choice::Gpu(_)) = self.tree_choice().filter(|_| self.placer.is_auto())
+        {
             return Ok(choice.clone());
         }
         let original = self.path.last().expect("the node in hand is on the path");

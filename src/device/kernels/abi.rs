@@ -117,6 +117,9 @@ pub const CHECKSUM_TILE: u32 = 32768;
 pub const DELTA_THREADS: u32 = 512;
 pub const PARSE_BLOCKS_PER_SM: u32 = 5;
 pub const EXPAND_BLOCKS_PER_SM: u32 = 6;
+pub const SELECT_ITEMS: u32 = 16;
+pub const MOST_CONJUNCTS: u32 = 16;
+pub const SELECTED_BLOCKS_PER_SM: u32 = 5;
 pub const RELAY_JOBS: u32 = 4;
 pub const RELAYS_PER_SM: u32 = 6;
 pub const ZSTD_TILES_AT_ONCE: u32 = 6;
@@ -800,10 +803,11 @@ pub enum Encoding {
     PlainStrings = 2,
     Split = 3,
     Dictionary = 4,
-    BitRuns = 5,
-    Deltas = 6,
-    DeltaLengths = 7,
-    DeltaStrings = 8,
+    Codes = 5,
+    BitRuns = 6,
+    Deltas = 7,
+    DeltaLengths = 8,
+    DeltaStrings = 9,
 }
 #[repr(u32)]
 #[derive(Clone, Hash, PartialEq, Eq, Copy, Debug, Immutable, IntoBytes)]
@@ -843,13 +847,14 @@ pub struct Page {
     pub scale: u32,
     pub stored_size: u32,
     pub checksum: u32,
-    pub padding: u32,
+    pub first_code: u32,
     pub level_index: IndexRoom,
     pub value_index: IndexRoom,
+    pub selection: Marks,
 }
 #[allow(clippy::unnecessary_operation, clippy::identity_op)]
 const _: () = {
-    ["Size of Page"][::std::mem::size_of::<Page>() - 168usize];
+    ["Size of Page"][::std::mem::size_of::<Page>() - 192usize];
     ["Alignment of Page"][::std::mem::align_of::<Page>() - 8usize];
     ["Offset of field: Page::bytes"][::std::mem::offset_of!(Page, bytes) - 0usize];
     ["Offset of field: Page::level_bytes"][::std::mem::offset_of!(Page, level_bytes) - 8usize];
@@ -876,9 +881,10 @@ const _: () = {
     ["Offset of field: Page::scale"][::std::mem::offset_of!(Page, scale) - 128usize];
     ["Offset of field: Page::stored_size"][::std::mem::offset_of!(Page, stored_size) - 132usize];
     ["Offset of field: Page::checksum"][::std::mem::offset_of!(Page, checksum) - 136usize];
-    ["Offset of field: Page::padding"][::std::mem::offset_of!(Page, padding) - 140usize];
+    ["Offset of field: Page::first_code"][::std::mem::offset_of!(Page, first_code) - 140usize];
     ["Offset of field: Page::level_index"][::std::mem::offset_of!(Page, level_index) - 144usize];
     ["Offset of field: Page::value_index"][::std::mem::offset_of!(Page, value_index) - 156usize];
+    ["Offset of field: Page::selection"][::std::mem::offset_of!(Page, selection) - 168usize];
 };
 #[repr(C)]
 #[repr(align(8))]
@@ -955,6 +961,8 @@ pub const expand_snappy: Kernel<fn(batch: PageBatch)> = Kernel::named("expand_sn
 pub const expand_lz4: Kernel<fn(batch: PageBatch)> = Kernel::named("expand_lz4");
 pub const copy_packets: Kernel<fn(batch: PageBatch)> = Kernel::named("copy_packets");
 pub const read_delta_pages: Kernel<fn(batch: PageBatch)> = Kernel::named("read_delta_pages");
+pub const read_delta_pages_selected: Kernel<fn(batch: PageBatch)> =
+    Kernel::named("read_delta_pages_selected");
 #[repr(u32)]
 #[derive(Clone, Hash, PartialEq, Eq, Copy, Debug, Immutable, IntoBytes)]
 pub enum ValueLayout {
@@ -1497,49 +1505,6 @@ pub const find_leaders: Kernel<
 > = Kernel::named("find_leaders");
 pub const number_groups: Kernel<fn(rows: u32, marked: Marks, leaders: Address)> =
     Kernel::named("number_groups");
-pub const find_matches: Kernel<
-    fn(
-        build: KeyColumns,
-        probe: KeyColumns,
-        rows: u32,
-        table: HashTable,
-        nulls_match: u32,
-        leaders: Address,
-        has_match: Address,
-    ),
-> = Kernel::named("find_matches");
-#[repr(C)]
-#[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
-pub struct KeyRanges {
-    pub leaders: Marks,
-    pub starts: Address,
-    pub rows: Address,
-}
-#[allow(clippy::unnecessary_operation, clippy::identity_op)]
-const _: () = {
-    ["Size of KeyRanges"][::std::mem::size_of::<KeyRanges>() - 40usize];
-    ["Alignment of KeyRanges"][::std::mem::align_of::<KeyRanges>() - 8usize];
-    ["Offset of field: KeyRanges::leaders"][::std::mem::offset_of!(KeyRanges, leaders) - 0usize];
-    ["Offset of field: KeyRanges::starts"][::std::mem::offset_of!(KeyRanges, starts) - 24usize];
-    ["Offset of field: KeyRanges::rows"][::std::mem::offset_of!(KeyRanges, rows) - 32usize];
-};
-pub const count_pairs: Kernel<fn(rows: u32, leaders: Address, ranges: KeyRanges, counts: Address)> =
-    Kernel::named("count_pairs");
-pub const list_pairs: Kernel<
-    fn(
-        pairs: u32,
-        rows: u32,
-        offsets: Address,
-        leaders: Address,
-        ranges: KeyRanges,
-        build_rows: Address,
-        probe_rows: Address,
-    ),
-> = Kernel::named("list_pairs");
-pub const mark_rows: Kernel<fn(count: u32, rows: Address, bits: Address)> =
-    Kernel::named("mark_rows");
-pub const invert_bits: Kernel<fn(bits: Address, length: u32, out: Address)> =
-    Kernel::named("invert_bits");
 #[repr(C)]
 #[repr(align(8))]
 #[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
@@ -1661,6 +1626,49 @@ const _: () = {
 };
 pub const find_quantiles: Kernel<fn(count: u32, ranked: RankedRanges, quantiles: Quantiles)> =
     Kernel::named("find_quantiles");
+pub const find_matches: Kernel<
+    fn(
+        build: KeyColumns,
+        probe: KeyColumns,
+        rows: u32,
+        table: HashTable,
+        nulls_match: u32,
+        leaders: Address,
+        has_match: Address,
+    ),
+> = Kernel::named("find_matches");
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
+pub struct KeyRanges {
+    pub leaders: Marks,
+    pub starts: Address,
+    pub rows: Address,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of KeyRanges"][::std::mem::size_of::<KeyRanges>() - 40usize];
+    ["Alignment of KeyRanges"][::std::mem::align_of::<KeyRanges>() - 8usize];
+    ["Offset of field: KeyRanges::leaders"][::std::mem::offset_of!(KeyRanges, leaders) - 0usize];
+    ["Offset of field: KeyRanges::starts"][::std::mem::offset_of!(KeyRanges, starts) - 24usize];
+    ["Offset of field: KeyRanges::rows"][::std::mem::offset_of!(KeyRanges, rows) - 32usize];
+};
+pub const count_pairs: Kernel<fn(rows: u32, leaders: Address, ranges: KeyRanges, counts: Address)> =
+    Kernel::named("count_pairs");
+pub const list_pairs: Kernel<
+    fn(
+        pairs: u32,
+        rows: u32,
+        offsets: Address,
+        leaders: Address,
+        ranges: KeyRanges,
+        build_rows: Address,
+        probe_rows: Address,
+    ),
+> = Kernel::named("list_pairs");
+pub const mark_rows: Kernel<fn(count: u32, rows: Address, bits: Address)> =
+    Kernel::named("mark_rows");
+pub const invert_bits: Kernel<fn(bits: Address, length: u32, out: Address)> =
+    Kernel::named("invert_bits");
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Immutable, IntoBytes, FromBytes)]
 pub struct LimbRange {
@@ -1735,7 +1743,10 @@ pub const scatter_values: Kernel<
 pub const scatter_bits: Kernel<fn(bits: Address, places: Address, length: u32, out: Address)> =
     Kernel::named("scatter_bits");
 pub const read_plain: Kernel<fn(batch: PageBatch)> = Kernel::named("read_plain");
+pub const read_plain_selected: Kernel<fn(batch: PageBatch)> = Kernel::named("read_plain_selected");
 pub const read_strings: Kernel<fn(batch: PageBatch)> = Kernel::named("read_strings");
+pub const read_strings_selected: Kernel<fn(batch: PageBatch)> =
+    Kernel::named("read_strings_selected");
 pub const pack_booleans: Kernel<fn(bytes: Address, length: u32, bits: Address)> =
     Kernel::named("pack_booleans");
 #[repr(C)]
@@ -1758,8 +1769,12 @@ pub const radix_pass_32: Kernel<fn(pass: RadixPass)> = Kernel::named("radix_pass
 pub const radix_pass_64: Kernel<fn(pass: RadixPass)> = Kernel::named("radix_pass_64");
 pub const index_levels: Kernel<fn(batch: PageBatch)> = Kernel::named("index_levels");
 pub const read_levels: Kernel<fn(batch: PageBatch)> = Kernel::named("read_levels");
+pub const read_levels_selected: Kernel<fn(batch: PageBatch)> =
+    Kernel::named("read_levels_selected");
 pub const index_runs: Kernel<fn(batch: PageBatch)> = Kernel::named("index_runs");
 pub const read_runs: Kernel<fn(batch: PageBatch)> = Kernel::named("read_runs");
+pub const read_runs_selected: Kernel<fn(batch: PageBatch)> = Kernel::named("read_runs_selected");
+pub const read_codes: Kernel<fn(batch: PageBatch)> = Kernel::named("read_codes");
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
 pub struct Tile {
@@ -1844,6 +1859,45 @@ pub const find_splitters_by_key: Kernel<fn(round: MergeRound, by_key: ByKey)> =
     Kernel::named("find_splitters_by_key");
 pub const merge_tiles_by_key: Kernel<fn(round: MergeRound, by_key: ByKey)> =
     Kernel::named("merge_tiles_by_key");
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
+pub struct Verdicts {
+    pub bits: Address,
+    pub codes: Address,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of Verdicts"][::std::mem::size_of::<Verdicts>() - 16usize];
+    ["Alignment of Verdicts"][::std::mem::align_of::<Verdicts>() - 8usize];
+    ["Offset of field: Verdicts::bits"][::std::mem::offset_of!(Verdicts, bits) - 0usize];
+    ["Offset of field: Verdicts::codes"][::std::mem::offset_of!(Verdicts, codes) - 8usize];
+};
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
+pub struct Conjunction {
+    pub conjuncts: [Verdicts; 16usize],
+    pub count: u32,
+    pub rows: u32,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of Conjunction"][::std::mem::size_of::<Conjunction>() - 264usize];
+    ["Alignment of Conjunction"][::std::mem::align_of::<Conjunction>() - 8usize];
+    ["Offset of field: Conjunction::conjuncts"]
+        [::std::mem::offset_of!(Conjunction, conjuncts) - 0usize];
+    ["Offset of field: Conjunction::count"][::std::mem::offset_of!(Conjunction, count) - 256usize];
+    ["Offset of field: Conjunction::rows"][::std::mem::offset_of!(Conjunction, rows) - 260usize];
+};
+pub const select_rows: Kernel<
+    fn(
+        conjunction: Conjunction,
+        links: Address,
+        totals: Address,
+        bits: Address,
+        ranks: Address,
+        positions: Address,
+    ),
+> = Kernel::named("select_rows");
 #[repr(u32)]
 #[derive(Clone, Hash, PartialEq, Eq, Copy, Debug, Immutable, IntoBytes)]
 pub enum TextBuilder {
@@ -1873,6 +1927,20 @@ pub const count_next_digit: Kernel<
 pub const mark_between: Kernel<
     fn(words: Words, length: u32, lowest: u64, highest: u64, bits: Address),
 > = Kernel::named("mark_between");
+pub const count_level: Kernel<
+    fn(symbols: Address, length: u32, bit: u32, words: u32, ones: Address),
+> = Kernel::named("count_level");
+pub const split_level: Kernel<
+    fn(
+        symbols: Address,
+        length: u32,
+        bit: u32,
+        words: u32,
+        ones_before: Address,
+        level: Address,
+        next: Address,
+    ),
+> = Kernel::named("split_level");
 pub const evaluate_wide: Kernel<
     fn(program: Program, operation: Arithmetic, rows: u32, out: Results),
 > = Kernel::named("evaluate_wide");

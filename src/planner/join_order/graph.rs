@@ -34,7 +34,8 @@ pub struct Filter {
 /// Whether `plan` is a join whose place among its neighbours is free.
 pub fn is_movable(plan: &Plan) -> bool {
     let is_plain = |join: &HashJoinExec| {
-        (*join.join_type(), join.null_equality(), join.fetch()) == (JoinType::Inner, NullEquality::NullEqualsNothing, None)
+        (*join.join_type(), join.null_equality(), join.fetch())
+            == (JoinType::Inner, NullEquality::NullEqualsNothing, None)
             && join.on().iter().all(|(left, right)| left.is::<Column>() && right.is::<Column>())
             && !join.filter().is_some_and(|filter| is_volatile(filter.expression()))
     };
@@ -46,7 +47,8 @@ fn picks_from_joins(plan: &Plan) -> Option<Vec<usize>> {
     let projection = plan.downcast_ref::<ProjectionExec>()?;
     let picks = projection.expr().iter().map(|item| item.expr.downcast_ref().map(Column::index));
     let picks = picks.collect::<Option<_>>()?;
-    (is_movable(projection.input()) || picks_from_joins(projection.input()).is_some()).then_some(picks)
+    (is_movable(projection.input()) || picks_from_joins(projection.input()).is_some())
+        .then_some(picks)
 }
 
 impl Graph {
@@ -65,23 +67,29 @@ impl Graph {
         let (left, right) = (self.add(plan.children()[0])?, self.add(plan.children()[1])?);
         let all = [&left[..], &right].concat();
         let Some(join) = plan.downcast_ref::<HashJoinExec>() else { return Ok(all) };
-        let index = |key: &Expr| key.downcast_ref().map(Column::index).expect("the join is movable");
+        let index =
+            |key: &Expr| key.downcast_ref().map(Column::index).expect("the join is movable");
         self.equalities.extend(join.on().iter().map(|(a, b)| [left[index(a)], right[index(b)]]));
         if let Some(filter) = join.filter() {
             let condition = renumber(filter.expression(), |at| {
                 let column = &filter.column_indices()[at];
                 if column.side == JoinSide::Left { left[column.index] } else { right[column.index] }
             })?;
-            self.filters.push(Filter { condition, relations: first_relation..self.relations.len() });
+            self.filters
+                .push(Filter { condition, relations: first_relation..self.relations.len() });
         }
-        Ok(join.projection.as_ref().map_or(all.clone(), |picks| picks.iter().map(|at| all[*at]).collect()))
+        Ok(join
+            .projection
+            .as_ref()
+            .map_or(all.clone(), |picks| picks.iter().map(|at| all[*at]).collect()))
     }
 }
 
 /// `expr` with each column at the position that `new_index` gives for its own.
 pub fn renumber(expr: &Expr, new_index: impl Fn(usize) -> usize) -> Result<Expr> {
     let visit = |part: Expr| {
-        let moved = part.downcast_ref().map(|it: &Column| Column::new(it.name(), new_index(it.index())));
+        let moved =
+            part.downcast_ref().map(|it: &Column| Column::new(it.name(), new_index(it.index())));
         Ok(moved.map_or(Transformed::no(part), |column| Transformed::yes(Arc::new(column) as Expr)))
     };
     Arc::clone(expr).transform_up(visit).data()
