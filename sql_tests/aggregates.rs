@@ -45,13 +45,13 @@ const CALLS: [&str; 20] = [
     "sum(n * 10000000000000) FILTER (WHERE k < 0)",
     "sum(abs(n)::BIGINT UNSIGNED)",
     "sum(n / 4.0)",
-    "sum(n::DECIMAL(9, 1))",
-    "sum(n::DECIMAL(38, 30))",
+    "sum((n + 1)::DECIMAL(9, 1))",
+    "sum((n + 2)::DECIMAL(38, 30))",
     "avg(n)",
     "avg(n::DECIMAL(9, 2)) FILTER (WHERE k % 2 = 0)",
-    "avg(n::DECIMAL(30, 3))",
+    "avg((n + 1)::DECIMAL(30, 3))",
     "min(n)",
-    "max('number ' || n * 100000)",
+    "max('number ' || (n * 100000))",
     "min(n::DECIMAL(20, 2)) FILTER (WHERE k > 15)",
     "bool_and(n > -90)",
     "bool_or(n > 90)",
@@ -99,7 +99,7 @@ async fn grouping_sets_of_any_aggregates() {
     let mut random = Random::new(3);
     let sets =
         ["ROLLUP (p, s)", "CUBE (p, s)", "GROUPING SETS ((p), (s), (p), ())", "p, ROLLUP (s)"];
-    let rows = "(SELECT *, 'a key of some length ' || k % 3 AS s FROM t)";
+    let rows = "(SELECT *, 'a key of some length ' || (k % 3) AS s FROM t)";
     for sets in sets {
         let (session, _) = numbers(&mut random, 300, &[]);
         let query = |calls: &str| {

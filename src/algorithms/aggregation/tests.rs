@@ -7,8 +7,7 @@ use num_bigint::BigInt;
 use rand::prelude::*;
 
 use super::*;
-use crate::columns::{Column, upload_column};
-use crate::device::Activity;
+use crate::columns::upload_column;
 use crate::device::tuning::{ACCUMULATE_TILE, PARTITION_TILE};
 use crate::testing::{lengths_around, stream};
 
@@ -137,51 +136,4 @@ fn a_float_sum_is_accurate_and_the_same_in_any_order() {
         assert_eq!(float_sum(&stream, &values, 2), sum);
     }
     assert!(float_sum(&stream, &[infinity, 1.0, -infinity], 2).is_nan());
-}
-
-/// Prints the kernels' milliseconds for a count and a sum of 60 million rows by a 64-bit key.
-#[test]
-#[ignore = "needs a GPU"]
-fn a_count_and_a_sum_are_timed() {
-    const ROWS: usize = 60_000_000;
-    let stream = stream();
-    let column =
-        |values: Vec<u64>| Column::plain(DataType::Int64, stream.write(values).unwrap().cast());
-    let scramble = |n: u64| {
-        (n ^ n >> 31)
-            .wrapping_mul(0x9e37_79b9_7f4a_7c15)
-            .rotate_left(29)
-            .wrapping_mul(0xbf58_476d_1ce4_e5b9)
-    };
-    let draws = column((0..ROWS as u64).map(|row| scramble(row + 1) >> 44).collect());
-    let aggregation = Aggregation {
-        keys: 1,
-        accumulators: vec![of(Operation::Count, None), of(wide_sum(), Some(1))],
-    };
-    let keys = column((0..ROWS as u64).map(scramble).collect());
-    let trace = stream.start_trace().unwrap();
-    for groups in [1, 4, 1000, 100_000, 2_000_000, 15_000_000, ROWS as u64] {
-        let picks =
-            (0..ROWS as u64).map(|row| ((scramble(row + 7) >> 20) % groups) as u32).collect();
-        let all = Table { rows: ROWS, columns: vec![keys.clone()] };
-        let mut table = take(&stream, &all, &stream.write(picks).unwrap()).unwrap();
-        table.columns.push(draws.clone());
-        let most_unpartitioned = if groups < CACHED_ROWS as u64 / 2 { usize::MAX } else { 0 };
-        let mut kernels = BTreeMap::new();
-        let mut whole = f64::MAX;
-        for _ in 0..3 {
-            trace.take().unwrap();
-            aggregation.run_partitioned_above(&stream, &table, most_unpartitioned).unwrap();
-            let spans = trace.take().unwrap();
-            whole = whole.min((spans[spans.len() - 1].end - spans[0].start).as_secs_f64() * 1e3);
-            kernels.clear();
-            for span in spans {
-                if let Activity::Kernel(name) = span.activity {
-                    *kernels.entry(name).or_insert(0.0) +=
-                        (span.end - span.start).as_secs_f64() * 1e3;
-                }
-            }
-        }
-        println!("{groups} groups: {whole:.2} ms, of which {kernels:.2?}");
-    }
 }

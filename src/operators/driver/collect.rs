@@ -29,12 +29,12 @@ use super::replay::replay;
 use super::start::{Admission, start};
 use super::threads::stream_steps;
 use super::transform::Transform;
-use super::trial::{Outcome, hold_trial};
+use super::trial::{Objection, hold_trial};
 use crate::columns::batch_of;
 use crate::cost::{Step, Workload};
 use crate::exec::{Forecast, Leftover, OutputTarget, SinkOutput, SinkOutputs, SinkPlan, SinkState};
 use crate::operators::decision::Decision;
-use crate::operators::settings::{Settings, note_lost_speedup};
+use crate::operators::settings::Settings;
 use crate::operators::top_k::TopKFilter;
 use crate::operators::{Expr, Plan};
 use crate::tasks::blocking;
@@ -145,16 +145,14 @@ impl Collecting {
             (self.collect.keys.clone(), self.collect.filter.clone(), self.collect.orders.clone());
         let memory = MemoryConsumer::new(*name).register(context.memory_pool());
         let began = Instant::now();
-        if let Some(decision) = &settings.decision {
-            let outcome;
-            (outcome, inputs) = hold_trial(inputs, decision, &memory).await?;
-            if let Some(reason) = self.objection(&outcome, decision)? {
-                let _ = self.driver.status.moved_to_cpu.set(reason); // Another partition may have.
-                if orders.is_empty() && outcome.fits(self.target.batch_rows) {
-                    inputs = vec![stream::iter(inputs).flatten().boxed()];
-                }
-                return self.all_on_cpu(inputs, orders);
+        let trial = hold_trial(&mut inputs, settings, self.collect.partial.as_ref(), &memory);
+        if let Some(Objection { reason, rows }) = trial.await? {
+            let _ = self.driver.status.moved_to_cpu.set(reason); // Another partition may have.
+            // Rows that fit one batch are sorted sooner than tasks for their partitions start.
+            if orders.is_empty() && rows.is_some_and(|rows| rows <= self.target.batch_rows) {
+                inputs = vec![stream::iter(inputs).flatten().boxed()];
             }
+            return self.all_on_cpu(inputs, orders);
         }
         let workload = self.expected_workload(inputs.len());
         let started = start(&self.driver, &self.collect.plan, workload, has_sink_below, began);
@@ -190,25 +188,6 @@ impl Collecting {
         let (sink, batch_rows) = (Arc::clone(&loader.sink), self.target.batch_rows);
         let taken = blocking(move || sink.drain_to_host(batch_rows)).await??;
         self.finish_on_cpu(self.collect.plan.limit, taken, unread)
-    }
-
-    /// Why the CPU should do the work, after a trial with this `outcome`.
-    fn objection(&self, outcome: &Outcome, decision: &Decision) -> Result<Option<String>> {
-        let (settings, partial) = (&self.driver.settings, &self.collect.partial);
-        match (outcome, decision, partial) {
-            (Outcome::Only { rows }, Decision::Trial { chain, .. }, _) => {
-                note_lost_speedup(settings, &chain.with_rows(*rows as f64))?;
-            }
-            (
-                Outcome::LargeEnough { rows, sample },
-                Decision::Trial { chain, .. },
-                Some(partial),
-            ) => {
-                return partial.objection(sample, *rows, chain, settings);
-            }
-            _ => {}
-        }
-        Ok(outcome.against_gpu())
     }
 
     fn through_partial_stage(&self, inputs: Vec<BatchStream>) -> Vec<BatchStream> {

@@ -4,7 +4,6 @@
 //! they could be uploaded. With many, it waits for its memory.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
@@ -15,11 +14,12 @@ use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
 use super::batch::BatchStream;
 use super::partition::Driver;
 use crate::cost::{Kind, Step, Workload, groups_in};
-use crate::operators::{Expr, Plan, Settings};
+use crate::operators::settings::Settings;
+use crate::operators::{Expr, Plan};
 
 /// The keys of up to this many rows are hashed on the host.
 pub const SAMPLED_ROWS: usize = 1 << 15;
-/// An input that has not ended is taken to be at least this many times what has come.
+/// An input is taken to be at least this many times the break-even count, since a smaller one costs little.
 const LEAST_GROWTH: f64 = 4.0;
 
 /// Builds stock operators over the given input.
@@ -44,8 +44,8 @@ impl PartialStage {
     pub(super) fn objection(
         &self,
         sample: &[RecordBatch],
-        seen: usize,
-        chain: &Arc<Workload>,
+        break_even: usize,
+        chain: &Workload,
         settings: &Settings,
     ) -> Result<Option<String>> {
         if self.keys.is_empty() || !matches!(chain.steps[0].kind, Kind::Aggregate { .. }) {
@@ -60,7 +60,7 @@ impl PartialStage {
         }
         let distinct = |hashes: &[u64]| hashes.iter().collect::<HashSet<_>>().len() as f64;
         let mut workload =
-            chain.with_rows((settings.expected_rows as f64).max(LEAST_GROWTH * seen as f64));
+            chain.with_rows((settings.expected_rows as f64).max(LEAST_GROWTH * break_even as f64));
         let halves = [distinct(&hashes[..hashes.len() / 2]), distinct(&hashes)];
         let groups = groups_in(workload.rows, hashes.len() as f64, halves);
         workload.steps[0].kept = groups / workload.rows;

@@ -16,19 +16,17 @@ use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 
 use super::batch::{Batch, BatchStream};
-use super::partial_stage::SAMPLED_ROWS;
+use super::partial_stage::{PartialStage, SAMPLED_ROWS};
 use crate::operators::decision::Decision;
+use crate::operators::settings::{Settings, note_lost_speedup};
 use crate::tasks::join;
 
+/// How a trial has ended.
 #[derive(Clone)]
-pub enum Outcome {
-    /// The decision was made before, or a device batch has arrived.
-    Gpu,
-    /// The break-even count was reached with this many rows, of which `sample` has the first.
-    LargeEnough {
-        rows: usize,
-        sample: Vec<RecordBatch>,
-    },
+enum Outcome {
+    DeviceBatch,
+    /// Enough rows have come, of which these are the first.
+    LargeEnough(Vec<RecordBatch>),
     Only {
         rows: usize,
     },
@@ -37,54 +35,72 @@ pub enum Outcome {
     ScanIsOnCpu,
 }
 
-impl Outcome {
-    /// Rows that fit one batch are sorted sooner than tasks for their partitions start.
-    pub fn fits(&self, batch_rows: usize) -> bool {
-        matches!(self, Outcome::Only { rows } if *rows <= batch_rows)
-    }
-
-    pub fn against_gpu(&self) -> Option<String> {
-        match self {
-            Outcome::Gpu | Outcome::LargeEnough { .. } => None,
-            Outcome::Only { rows } => Some(format!("only {rows} rows came")),
-            Outcome::ScanIsOnCpu => Some("its scan ran on the CPU".to_string()),
-            Outcome::PoolIsFull => Some("DataFusion's memory pool is full".to_string()),
-        }
-    }
+/// Why the CPU should do the work.
+pub struct Objection {
+    pub reason: String,
+    /// The input's rows, if it has ended.
+    pub rows: Option<usize>,
 }
 
 struct Trial {
-    /// The break-even count of rows; `None` if only a GPU scan makes the GPU worthwhile.
+    /// The rows that end the trial; `None` if only a GPU scan makes the GPU worthwhile.
     enough: Option<usize>,
     rows: AtomicUsize,
     sample: Mutex<Vec<RecordBatch>>,
     early_end: SetOnce<Outcome>,
 }
 
-/// Reads all `inputs` at once until `decision` is settled, and gives them back as they were.
+/// Reads all `inputs` at once until it is settled where the work runs, and leaves them as they were.
 pub async fn hold_trial(
-    inputs: Vec<BatchStream>,
-    decision: &Decision,
+    inputs: &mut Vec<BatchStream>,
+    settings: &Settings,
+    partial: Option<&PartialStage>,
     memory: &MemoryReservation,
-) -> Result<(Outcome, Vec<BatchStream>)> {
-    let enough = match decision {
-        Decision::Gpu(_) => return Ok((Outcome::Gpu, inputs)),
-        Decision::Trial { break_even, .. } => Some(break_even.rows as usize),
-        Decision::WithScan(_) => None,
+) -> Result<Option<Objection>> {
+    let against = |reason: &str, rows| Ok(Some(Objection { reason: reason.to_string(), rows }));
+    let trial = match &settings.decision {
+        None | Some(Decision::Gpu(_)) => return Ok(None),
+        Some(Decision::Trial { break_even, chain }) => Some((break_even.rows as usize, chain)),
+        Some(Decision::WithScan(_)) => None,
     };
+    // The CPU would not buffer a GROUP BY's rows, so with few groups it gets them as soon as that shows.
+    if let Some(((enough, chain), partial)) = trial.zip(partial)
+        && let Outcome::LargeEnough(sample) =
+            buffer_all(inputs, Some(SAMPLED_ROWS.min(enough)), memory).await?
+        && let Some(reason) = partial.objection(&sample, enough, chain, settings)?
+    {
+        return against(&reason, None);
+    }
+    match buffer_all(inputs, trial.map(|(enough, _)| enough), memory).await? {
+        Outcome::DeviceBatch | Outcome::LargeEnough(_) => Ok(None),
+        Outcome::PoolIsFull => against("DataFusion's memory pool is full", None),
+        Outcome::ScanIsOnCpu => against("its scan ran on the CPU", None),
+        Outcome::Only { rows } => {
+            if let Some((_, chain)) = trial {
+                note_lost_speedup(settings, &chain.with_rows(rows as f64))?;
+            }
+            against(&format!("only {rows} rows came"), Some(rows))
+        }
+    }
+}
+
+async fn buffer_all(
+    inputs: &mut Vec<BatchStream>,
+    enough: Option<usize>,
+    memory: &MemoryReservation,
+) -> Result<Outcome> {
     let (rows, sample, early_end) = Default::default();
     let trial = Arc::new(Trial { enough, rows, sample, early_end });
-    let tasks = inputs.into_iter().map(|input| {
+    let tasks = std::mem::take(inputs).into_iter().map(|input| {
         let task = SpawnedTask::spawn(Arc::clone(&trial).buffer(input, memory.new_empty()));
         async { join(task).await? }
     });
-    let inputs = try_join_all(tasks).await?;
-    let outcome = match (trial.early_end.get(), trial.rows.load(Relaxed)) {
+    *inputs = try_join_all(tasks).await?;
+    Ok(match (trial.early_end.get(), trial.rows.load(Relaxed)) {
         (Some(outcome), _) => outcome.clone(),
         (None, rows) if rows > 0 && enough.is_none() => Outcome::ScanIsOnCpu,
         (None, rows) => Outcome::Only { rows },
-    };
-    Ok((outcome, inputs))
+    })
 }
 
 impl Trial {
@@ -102,7 +118,7 @@ impl Trial {
             let next = next?;
             let outcome = match &next {
                 Batch::Host(batch) => self.count(batch, &memory),
-                Batch::Device(_) => Some(Outcome::Gpu),
+                Batch::Device(_) => Some(Outcome::DeviceBatch),
             };
             buffered.push(Ok(next));
             outcome.map(|outcome| self.early_end.set(outcome)); // The first one stands.
@@ -118,9 +134,8 @@ impl Trial {
         let mut sample = self.sample.lock();
         let before = self.rows.fetch_add(batch.num_rows(), Relaxed);
         sample.extend((before < SAMPLED_ROWS).then(|| batch.clone()));
-        let rows = before + batch.num_rows();
-        if rows >= self.enough? {
-            return Some(Outcome::LargeEnough { rows, sample: sample.clone() });
+        if before + batch.num_rows() >= self.enough? {
+            return Some(Outcome::LargeEnough(sample.clone()));
         }
         memory.try_grow(get_record_batch_memory_size(batch)).err().map(|_| Outcome::PoolIsFull)
     }

@@ -132,9 +132,7 @@ impl Transform for Projecting {
                 rows.project(columns, Arc::clone(&self.projection.output)),
             )]));
         }
-        // A lack of memory passes with this batch, and is no reason to leave the GPU.
         self.evaluate(evaluation, rows)
-            .or_else(|error| if error.allows_fallback() { Ok(None) } else { Err(error) })
     }
 
     fn on_cpu(&self, mut batch: RecordBatch) -> Result<RecordBatch> {
