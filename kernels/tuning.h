@@ -38,7 +38,7 @@ constexpr u32 PARTITION_ITEMS = 16;
 // A block accumulates a tile of rows, through a cache of so many 32-bit digits of states.
 constexpr u32 ACCUMULATE_TILE = 8192;
 constexpr u32 GROUP_CACHE_DIGITS = 4096;
-constexpr u32 ACCUMULATE_BLOCKS_PER_SM = 6;
+constexpr u32 ACCUMULATE_BLOCKS_PER_SM = 4;
 constexpr u32 ACCUMULATORS_PER_LAUNCH = 8;
 
 // Most columns that one expression reads, and most values that wait on its stack.

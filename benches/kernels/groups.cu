@@ -38,7 +38,8 @@ KeyColumns key_of(const u64* keys) {
 int main() {
   const Array<u64> keys(ROWS), values(ROWS), moved_keys(ROWS), moved_values(ROWS), group_keys(ROWS);
   const Array<u64> starts(blocks_for(WORDS) + 1), status(16), counts(ROWS), sums(2 * ROWS);
-  const Array<u32> hashes(ROWS), moved_hashes(ROWS), places(ROWS), counters(2 * THREADS);
+  const Array<u32> hashes(ROWS), moved_hashes(ROWS), counters(2 * THREADS);
+  const Array<Move> list(ROWS);
   const Array<u32> slots(2 * ROWS), leaders(ROWS), bits(WORDS), ranks(WORDS), positions(ROWS);
   std::printf(
       "| keys | groups | partition | find | number | gather keys | accumulate | all, ms |\n");
@@ -53,14 +54,13 @@ int main() {
 
     auto partition = [&] {
       if (!moves) return;
-      const u32 tiles = blocks_for(ROWS, THREADS * PARTITION_ITEMS), blocks = blocks_for(ROWS);
+      const u32 tiles = blocks_for(ROWS, THREADS * PARTITION_ITEMS);
       counters.clear();
       hash_rows<<<tiles, THREADS>>>(key_of(keys.data), ROWS, hashes.data, counters.data);
-      place_rows<<<tiles, THREADS>>>(hashes.data, ROWS, counters.data, counters.data + THREADS,
-                                     places.data);
-      scatter_values<<<blocks, THREADS>>>(hashes.data, 4, 1, places.data, ROWS, moved_hashes.data);
-      scatter_values<<<blocks, THREADS>>>(keys.data, 8, 1, places.data, ROWS, moved_keys.data);
-      scatter_values<<<blocks, THREADS>>>(values.data, 8, 1, places.data, ROWS, moved_values.data);
+      list_moves<<<tiles, THREADS>>>(hashes.data, ROWS, counters.data, counters.data + THREADS,
+                                     list.data, moved_hashes.data);
+      move_values<<<tiles, THREADS>>>(keys.data, 8, 1, list.data, ROWS, moved_keys.data);
+      move_values<<<tiles, THREADS>>>(values.data, 8, 1, list.data, ROWS, moved_values.data);
     };
     auto find = [&] {
       slots.clear();

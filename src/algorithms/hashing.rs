@@ -1,8 +1,8 @@
 //! Finds rows with equal keys by hashing them.
 
 use crate::columns::{Column, Layout, Table, VIEW_BYTES};
-use crate::device::kernels::{Grouping, KeyColumn, KeyColumns, KeyLayout};
-use crate::device::{Buffer, Stream};
+use crate::device::Stream;
+use crate::device::kernels::{Grouping, KeyColumn, KeyColumns, KeyLayout, Moves};
 use crate::error::Result;
 
 /// A hash table of up to this many rows stays in the device's cache, with their keys.
@@ -36,22 +36,21 @@ pub fn group_rows(
     if table.rows <= most_unpartitioned {
         return Ok((table.clone(), stream.find_groups(&key, None)?));
     }
-    let (hashes, places) = stream.place_by_hash(&key)?;
-    let hashes = stream.scatter_values(&hashes.cast(), size_of::<u32>(), &places)?.cast();
-    let columns = table.columns.iter().map(|column| scatter(stream, column, &places));
+    let (moves, hashes) = stream.partition_by_hash(&key)?;
+    let columns = table.columns.iter().map(|column| moved(stream, column, &moves));
     let table = Table { rows: table.rows, columns: columns.collect::<Result<_>>()? };
-    drop(places);
+    drop(moves);
     let grouping = stream.find_groups(&key_of(&table.project(0..keys)), Some(&hashes))?;
     Ok((table, grouping))
 }
 
-/// Moves each row to its place. Strings keep their heap.
-fn scatter(stream: &Stream, column: &Column, places: &Buffer<u32>) -> Result<Column> {
+/// `column` after these `moves`. Strings keep their heap.
+fn moved(stream: &Stream, column: &Column, moves: &Moves) -> Result<Column> {
     let values = match column.layout() {
-        Layout::Bits => stream.scatter_bits(&column.values.cast(), places)?.cast(),
-        Layout::Fixed { width } => stream.scatter_values(&column.values, width, places)?,
-        Layout::Strings { .. } => stream.scatter_values(&column.values, VIEW_BYTES, places)?,
+        Layout::Bits => stream.move_bits(&column.values.cast(), moves)?.cast(),
+        Layout::Fixed { width } => stream.move_values(&column.values, width, moves)?,
+        Layout::Strings { .. } => stream.move_values(&column.values, VIEW_BYTES, moves)?,
     };
-    let validity = column.validity.as_ref().map(|bits| stream.scatter_bits(bits, places));
+    let validity = column.validity.as_ref().map(|bits| stream.move_bits(bits, moves));
     Ok(Column { values, validity: validity.transpose()?, ..column.clone() })
 }

@@ -104,7 +104,7 @@ pub const HASH_KEY_COLUMNS: u32 = 32;
 pub const PARTITION_ITEMS: u32 = 16;
 pub const ACCUMULATE_TILE: u32 = 8192;
 pub const GROUP_CACHE_DIGITS: u32 = 4096;
-pub const ACCUMULATE_BLOCKS_PER_SM: u32 = 6;
+pub const ACCUMULATE_BLOCKS_PER_SM: u32 = 4;
 pub const ACCUMULATORS_PER_LAUNCH: u32 = 8;
 pub const EXPRESSION_COLUMNS: u32 = 32;
 pub const EXPRESSION_DEPTH: u32 = 32;
@@ -1734,14 +1734,35 @@ pub const unpack_field: Kernel<
 > = Kernel::named("unpack_field");
 pub const hash_rows: Kernel<fn(keys: KeyColumns, rows: u32, hashes: Address, sizes: Address)> =
     Kernel::named("hash_rows");
-pub const place_rows: Kernel<
-    fn(hashes: Address, rows: u32, sizes: Address, taken: Address, places: Address),
-> = Kernel::named("place_rows");
-pub const scatter_values: Kernel<
-    fn(values: Address, unit_bytes: u32, units: u32, places: Address, length: u32, out: Address),
-> = Kernel::named("scatter_values");
-pub const scatter_bits: Kernel<fn(bits: Address, places: Address, length: u32, out: Address)> =
-    Kernel::named("scatter_bits");
+#[repr(C)]
+#[repr(align(8))]
+#[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
+pub struct Move {
+    pub from: u32,
+    pub to: u32,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of Move"][::std::mem::size_of::<Move>() - 8usize];
+    ["Alignment of Move"][::std::mem::align_of::<Move>() - 8usize];
+    ["Offset of field: Move::from"][::std::mem::offset_of!(Move, from) - 0usize];
+    ["Offset of field: Move::to"][::std::mem::offset_of!(Move, to) - 4usize];
+};
+pub const list_moves: Kernel<
+    fn(
+        hashes: Address,
+        rows: u32,
+        sizes: Address,
+        taken: Address,
+        moves: Address,
+        moved_hashes: Address,
+    ),
+> = Kernel::named("list_moves");
+pub const move_values: Kernel<
+    fn(values: Address, unit_bytes: u32, units: u32, moves: Address, rows: u32, out: Address),
+> = Kernel::named("move_values");
+pub const move_bits: Kernel<fn(bits: Address, moves: Address, rows: u32, out: Address)> =
+    Kernel::named("move_bits");
 pub const read_plain: Kernel<fn(batch: PageBatch)> = Kernel::named("read_plain");
 pub const read_plain_selected: Kernel<fn(batch: PageBatch)> = Kernel::named("read_plain_selected");
 pub const read_strings: Kernel<fn(batch: PageBatch)> = Kernel::named("read_strings");

@@ -53,6 +53,7 @@ pub use join::{KeyRanges, Matches, Pairs};
 pub use keys::{Field, Limb, LimbRange};
 pub use order::Order;
 pub use page::{Cast, Codec, Fault, Nulls, Packet, Page};
+pub use partition::Moves;
 pub use select::{SelectedRows, Verdicts};
 pub use window::{Bound, Partitions, Ranges, Ranking};
 pub use words::{Entries, Words};

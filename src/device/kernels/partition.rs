@@ -4,68 +4,58 @@ use crate::device::tuning::{PARTITION_TILE, THREADS};
 use crate::device::{Buffer, Stream};
 use crate::error::Result;
 
+/// Where each row goes when the rows are partitioned.
+pub struct Moves(Buffer<abi::Move>);
+
+impl Moves {
+    fn tiles(&self) -> Grid {
+        Grid::blocks(self.0.len().div_ceil(PARTITION_TILE))
+    }
+}
+
 impl Stream {
-    /// Each row's hash, and its place once the rows are partitioned by the high bits of that.
-    pub fn place_by_hash(&self, keys: &KeyColumns) -> Result<(Buffer<u32>, Buffer<u32>)> {
-        let (hashes, places) = (self.alloc(keys.rows)?, self.alloc(keys.rows)?);
-        let counters = self.zeros::<u32>(2 * THREADS)?;
+    /// The moves that partition the rows by the high bits of their hashes, and the hashes after them.
+    pub fn partition_by_hash(&self, keys: &KeyColumns) -> Result<(Moves, Buffer<u32>)> {
+        let (moves, counters) = (Moves(self.alloc(keys.rows)?), self.zeros::<u32>(2 * THREADS)?);
+        let (hashes, moved) = (self.alloc::<u32>(keys.rows)?, self.alloc(keys.rows)?);
         let [sizes, taken] = [0, THREADS].map(|at| self.address(&counters.slice(at..at + THREADS)));
-        let (grid, rows) = (Grid::blocks(keys.rows.div_ceil(PARTITION_TILE)), count(keys.rows));
-        let (hashes_at, places_at) = (self.address(&hashes), self.address(&places));
-        // SAFETY: each row has a key, a hash and a place, and each partition two zeroed counters.
+        let (grid, rows) = (moves.tiles(), count(keys.rows));
+        let (from, list, to) =
+            (self.address(&hashes), self.address(&moves.0), self.address(&moved));
+        // SAFETY: each row has a key, a move and two hashes, and each partition two zeroed counters.
         unsafe {
-            launch!(self, abi::hash_rows, grid, keys.raw(self), rows, hashes_at, sizes)?;
-            launch!(self, abi::place_rows, grid, hashes_at, rows, sizes, taken, places_at)?;
+            launch!(self, abi::hash_rows, grid, keys.raw(self), rows, from, sizes)?;
+            launch!(self, abi::list_moves, grid, from, rows, sizes, taken, list, to)?;
         }
-        Ok((hashes, places))
+        Ok((moves, moved))
     }
 
-    /// Moves `values` of `width` bytes to their `places`, which are a permutation.
-    pub fn scatter_values(
+    /// `values` of `width` bytes each, after these `moves`.
+    pub fn move_values(
         &self,
         values: &Buffer<u8>,
         width: usize,
-        places: &Buffer<u32>,
+        moves: &Moves,
     ) -> Result<Buffer<u8>> {
-        let (unit, out) = (unit_of(width), self.alloc(places.len() * width)?);
+        let (unit, out) = (unit_of(width), self.alloc(moves.0.len() * width)?);
         assert!(values.len() >= out.len() && (width == 0 || values.is_aligned_to(unit)));
-        let (grid, units, length) = (Grid::threads(out.len() / unit), width / unit, places.len());
-        let (values, places, to) = (self.address(values), self.address(places), self.address(&out));
-        // SAFETY: each place has a value on both sides, which are aligned to the unit.
+        let [unit, units, rows] = [unit, width / unit, moves.0.len()].map(count);
+        let (from, list, to) = (self.address(values), self.address(&moves.0), self.address(&out));
+        // SAFETY: each row has a value on both sides, which are aligned to the unit.
         unsafe {
-            launch!(
-                self,
-                abi::scatter_values,
-                grid,
-                values,
-                count(unit),
-                count(units),
-                places,
-                count(length),
-                to
-            )?
+            launch!(self, abi::move_values, moves.tiles(), from, unit, units, list, rows, to)?
         };
         Ok(out)
     }
 
-    /// Like [`Self::scatter_values`], for a bitmap.
-    pub fn scatter_bits(&self, bits: &Buffer<u32>, places: &Buffer<u32>) -> Result<Buffer<u32>> {
-        let (out, length) = (self.alloc(places.len().div_ceil(32))?, places.len());
+    /// Like [`Self::move_values`], for a bitmap.
+    pub fn move_bits(&self, bits: &Buffer<u32>, Moves(moves): &Moves) -> Result<Buffer<u32>> {
+        let (out, grid) = (self.alloc(moves.len().div_ceil(32))?, Grid::threads(moves.len()));
         assert!(bits.len() >= out.len());
         self.fill(&out, u8::MAX)?;
-        let (bits, places, to) = (self.address(bits), self.address(places), self.address(&out));
-        // SAFETY: each place has a bit on both sides.
-        unsafe {
-            launch!(
-                self,
-                abi::scatter_bits,
-                Grid::threads(length),
-                bits,
-                places,
-                count(length),
-                to
-            )?
-        };
+        let (from, list, to) = (self.address(bits), self.address(moves), self.address(&out));
+        // SAFETY: each row has a bit on both sides.
+        unsafe { launch!(self, abi::move_bits, grid, from, list, count(moves.len()), to)? };
         Ok(out)
     }
 }

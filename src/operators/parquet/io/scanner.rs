@@ -107,8 +107,10 @@ impl Scanner {
             });
             loads.collect()
         };
-        let (device, room) = (self.stream().device(), self.stream().memory_limit() / SHARED_PART);
-        let claims = member.claim(device, chunks, room, begin);
+        // A sink needs as much again as it holds, so uploads are kept only while half the memory is free.
+        let (stream, limit) = (self.stream(), self.stream().memory_limit());
+        let room = (limit / SHARED_PART).min(stream.free_bytes().saturating_sub(limit / 2));
+        let claims = member.claim(stream.device(), chunks, room, begin);
         let arrivals =
             claims.into_iter().map(async |(load, position)| Some((load.await?, position)));
         let uploads: Option<_> = join_all(arrivals).await.into_iter().collect();
