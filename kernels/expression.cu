@@ -163,7 +163,7 @@ evaluate(const __grid_constant__ Program program, u32 rows, Type type, Results o
 }
 
 // Like `evaluate`, with the functions of dates and strings, whose registers other programs save.
-KERNEL(THREADS)
+KERNEL(THREADS, FUNCTION_BLOCKS_PER_SM)
 evaluate_functions(const __grid_constant__ Program program, u32 rows, Type type, Results out) {
   evaluate_rows<true>(program, rows, type, out);
 }

@@ -21,11 +21,11 @@ enum class TextFunction : u32 {
   // The pattern has no ASCII capitals. The third operand is a span of CaseMappings, from letters
   // beyond ASCII to the pattern's letters that they match.
   LikeInAnyCase,
-  SplitPart,  // The third operand counts from 1, or backward from -1.
+  SplitPart,  // The third operand counts from 1, or backward from -1. A 0 is in doubt.
 
   Left,       // A negative count leaves out so many letters at the other end.
   Right,      // Counts as Left does.
-  Substring,  // Takes a position, and a count that is not negative.
+  Substring,  // Takes a position and a count. Doubts the least i64, and a negative count.
 };
 
 // On a mismatch, the last `%` takes one more letter. Earlier ones never need to.
@@ -130,6 +130,7 @@ DEVICE Value compute_text(TextFunction function, Text text, i128 b, i128 c) {
     case TextFunction::LikeInAnyCase:
       return Value::of(is_like(text, other, function == TextFunction::LikeInAnyCase, text_of(c)));
     case TextFunction::SplitPart:
+      if (c == 0) return Value::doubt();
       return Value::of(span_of(split_part(text, other, i64(c))));
     default:
       i128 begin = b - 1, end = begin + c;
@@ -139,6 +140,8 @@ DEVICE Value compute_text(TextFunction function, Text text, i128 b, i128 c) {
       } else if (function == TextFunction::Right) {
         begin = b < 0 ? -b : count_letters(text) - b;
         end = text.length;
+      } else if (c < 0 || begin != i64(begin)) {
+        return Value::doubt();
       }
       return Value::of(span_of(letters_between(text, begin, end)));
   }

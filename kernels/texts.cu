@@ -147,7 +147,7 @@ measure_texts(const __grid_constant__ Program program, TextBuilder builder, u32 
 
 // Completes the views of `measure_texts`. `tile_starts` is the exclusive sum of its counts, and may
 // be null if all strings fit their views.
-KERNEL(THREADS)
+KERNEL(THREADS, FUNCTION_BLOCKS_PER_SM)
 write_texts(const __grid_constant__ Program program, TextBuilder builder, u32 rows, View* views,
             const u64* tile_starts, u8* heap) {
   __shared__ u64 warp_totals[THREADS / WARP];

@@ -44,6 +44,8 @@ constexpr u32 ACCUMULATORS_PER_LAUNCH = 8;
 // Most columns that one expression reads, and most values that wait on its stack.
 constexpr u32 EXPRESSION_COLUMNS = 32;
 constexpr u32 EXPRESSION_DEPTH = 32;
+// With more blocks, the kernels of dates and strings would spill registers.
+constexpr u32 FUNCTION_BLOCKS_PER_SM = 4;
 
 // Parquet. A thread parses a slice of a page. A block writes a tile of bytes or of values.
 constexpr u32 SLICE_BYTES = 64;

@@ -27,6 +27,13 @@ pub fn may_doubt(operation: Operation, operands: &[Term]) -> bool {
         (Opcode::Checked | Opcode::Wrapping, [a, b]) if b.stored().form == Form::Float => {
             argument == Arithmetic::Remainder as u32 || (may_be_nan(a) && may_be_nan(b))
         }
+        (Opcode::Text, [_, start, count]) if argument == TextFunction::Substring as u32 => {
+            let numbers = start.as_integer().zip(count.as_integer());
+            numbers.is_none_or(|(start, count)| start == i128::from(i64::MIN) || count < 0)
+        }
+        (Opcode::Text, [_, _, part]) if argument == TextFunction::SplitPart as u32 => {
+            part.as_integer().is_none()
+        }
         (Opcode::Calendar, _) => argument == CalendarFunction::OnlyOffset as u32,
         _ => matches!(opcode, Opcode::Require | Opcode::Checked | Opcode::Float),
     }

@@ -1,12 +1,11 @@
 //! DataFusion's functions of strings. Where a method takes `result`, that is DataFusion's type.
 
-use arrow::datatypes::{DataType, i256};
+use arrow::datatypes::DataType;
 
-use super::integers::Overflow;
 use super::letter_case::{LOWER_CASE, UPPER_CASE};
 use super::term::{Kind, Operation, Term};
 use crate::columns::is_text;
-use crate::device::kernels::instructions::{Opcode, Outcomes, TextBuilder, TextFunction};
+use crate::device::kernels::instructions::{Opcode, TextBuilder, TextFunction};
 
 impl Term {
     /// Applies a function that needs no checks. Its operands are strings, but for the count of `Left`
@@ -35,15 +34,11 @@ impl Term {
     }
 
     pub fn substring(&self, start: &Term, count: Option<&Term>) -> Option<Term> {
-        let at_least = |number: &Term, least: i64| match number.as_integer() {
-            _ if number.data_type != DataType::Int64 => None,
-            Some(constant) if constant >= least.into() => Some(number.clone()),
-            _ => Some(number.bounded(&(least.into()..=i256::MAX), Overflow::Fails)),
-        };
-        let count = count.map_or(Some(Term::from(1_i128 << 64)), |count| at_least(count, 0))?;
-        let operands = [&at_least(start, i64::MIN + 1)?, &count];
-        let part = self.text_step(TextFunction::Substring, &operands, &self.data_type);
-        self.data_type.is_string().then_some(part)
+        let all = Term::from(1_i128 << 64);
+        let are_numbers = [start].into_iter().chain(count).all(|it| it.data_type == DataType::Int64);
+        let operands = [start, count.unwrap_or(&all)];
+        (self.data_type.is_string() && are_numbers)
+            .then(|| self.text_step(TextFunction::Substring, &operands, &self.data_type))
     }
 
     /// Applies `TrimStart`, `TrimEnd` or both. Without `letters`, it removes spaces.
@@ -55,17 +50,10 @@ impl Term {
     }
 
     pub fn split_part(&self, delimiter: &Term, part: &Term, result: &DataType) -> Option<Term> {
-        let part = match part.as_integer() {
-            Some(constant) if constant != 0 => part.clone(),
-            _ => Term::step(
-                Opcode::Require,
-                Outcomes::Unequal as u32,
-                &part.data_type,
-                &[part, &0.into()],
-            ),
-        };
-        (are_strings(&[self, delimiter]) && part.data_type == DataType::Int64)
-            .then(|| self.text_step(TextFunction::SplitPart, &[delimiter, &part], result))
+        // A constant 0 fails even for null strings.
+        let is_sound = part.data_type == DataType::Int64 && part.as_integer() != Some(0);
+        (is_sound && are_strings(&[self, delimiter]))
+            .then(|| self.text_step(TextFunction::SplitPart, &[delimiter, part], result))
     }
 
     /// A null among `parts` is left out if it `skips_nulls`, and otherwise makes the result null.

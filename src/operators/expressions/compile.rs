@@ -176,6 +176,12 @@ impl Compiler<'_> {
 
     fn cast(&mut self, value: &Expr, to: &DataType, overflow: Overflow) -> Option<Term> {
         let term = self.term(value)?;
+        // The device holds a dictionary's values. With short keys, packing them may fail on the CPU.
+        if let DataType::Dictionary(keys, values) = to {
+            let only_packs = term.data_type.is_string() && values.is_string();
+            let is_sure = only_packs && keys.primitive_width()? >= 4;
+            return term.cast(&encoding_of(to)?.flat_type(), overflow).filter(|_| is_sure);
+        }
         // Arrow casts all of a dictionary's values, even those that no row has.
         let only_unpacks = term.data_type == *to || (term.data_type.is_string() && to.is_string());
         (only_unpacks || !self.is_dictionary(value)).then(|| term.cast(to, overflow))?
