@@ -22,11 +22,7 @@ use super::tally::{Rule, Tally};
 /// The lists have 32-bit offsets, since Arrow Flight garbles a `LargeList` between a cluster's workers.
 pub fn state_fields(name: &str) -> Vec<FieldRef> {
     let list = |(part, item)| {
-        Arc::new(Field::new(
-            format_state_name(name, part),
-            DataType::new_list(item, true),
-            true,
-        ))
+        Arc::new(Field::new(format_state_name(name, part), DataType::new_list(item, true), true))
     };
     [("rows", DataType::LargeBinary), ("copies", DataType::UInt64)].map(list).into()
 }
@@ -124,7 +120,7 @@ fn states<'a>(
         let item = Arc::new(Field::new_list_field(items.data_type().clone(), true));
         Arc::new(ListArray::new(item, offsets.clone(), items, None)) as ArrayRef
     };
-Ok(    vec![
+    Ok(vec![
         list(Arc::new(LargeBinaryArray::from_vec(rows))),
         list(Arc::new(UInt64Array::from(copies))),
     ])
