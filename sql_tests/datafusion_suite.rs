@@ -4,6 +4,8 @@
 use std::collections::BTreeMap;
 
 use datafusion::error::DataFusionError;
+use datafusion::physical_plan::ExecutionPlanProperties;
+use futures::future::join_all;
 use sqllogictest::{DefaultColumnType, QueryExpect, Record, SortMode, StatementExpect, parse_file};
 
 use crate::slt::cells;
@@ -14,7 +16,7 @@ struct Floor {
     file: &'static str,
     /// The queries that both sessions answer.
     answered: usize,
-    /// Those of them whose sorts, windows and ordered groups all run on the GPU.
+    /// Those of them whose sorts, windows, groups and joins all run on the GPU.
     on_gpu: usize,
 }
 
@@ -36,6 +38,22 @@ const FLOORS: &[Floor] = &[
     floor("lead_lag_extreme_offsets", 6, 6),
     floor("subquery_sort", 4, 4),
     floor("negative_zero", 22, 2),
+    floor("aggregate", 781, 540),
+    floor("group_by", 415, 400),
+    floor("group", 25, 25),
+    floor("grouping", 28, 24),
+    floor("array_agg", 56, 54),
+    floor("joins", 169, 150),
+    floor("join_only", 88, 85),
+    floor("subquery", 113, 90),
+    floor("null_aware_anti_join", 24, 24),
+    floor("join_is_not_distinct_from", 7, 7),
+    floor("intersection", 4, 2),
+    floor("scalar", 269, 6),
+    floor("expr", 372, 12),
+    floor("case", 87, 2),
+    floor("math", 118, 9),
+    floor("decimal", 156, 29),
 ];
 
 /// Lines of `file:line reason`, for the records whose outcomes differ with good reason.
@@ -50,7 +68,7 @@ struct Tally {
     /// DataFusion's own runner adds.
     unavailable: usize,
     excepted: usize,
-    /// Why the queries that sort did not all run on the GPU.
+    /// Why the queries that sort, group or join did not all run on the GPU.
     reasons: Vec<String>,
     failures: Vec<String>,
 }
@@ -64,12 +82,15 @@ async fn agrees_with_stock() {
         "" => FLOORS.iter().map(|floor| floor.file).collect(),
         chosen => chosen.split_whitespace().collect(),
     };
-    println!("| file | answered | that sort | all on the GPU | fail on stock too | excepted |");
+    println!(
+        "| file | answered | that sort, group or join | all on the GPU | fail on stock too | excepted |"
+    );
     println!("|---|--:|--:|--:|--:|--:|");
     let (mut failures, mut on_cpu) = (Vec::new(), BTreeMap::new());
-    for file in files {
+    let tallies = join_all(files.iter().map(|file| run_file(file))).await;
+    for (file, tally) in files.into_iter().zip(tallies) {
         let Tally { answered, sorting, on_gpu, unavailable, excepted, reasons, failures: more } =
-            run_file(file).await;
+            tally;
         println!("| {file} | {answered} | {sorting} | {on_gpu} | {unavailable} | {excepted} |");
         failures.extend(more);
         reasons.into_iter().for_each(|reason| *on_cpu.entry(reason).or_insert(0) += 1);
@@ -171,7 +192,9 @@ impl Tally {
         let difference = format!("gives {rows:?}\n  not {expected_rows:?}");
         rows.sort();
         expected_rows.sort();
-        let may_reorder = sort_mode.is_some_and(|mode| mode != SortMode::NoSort);
+        let hashes = plan.contains("GpuAggregateExec") || plan.contains("JoinExec");
+        let may_reorder = sort_mode.is_some_and(|mode| mode != SortMode::NoSort)
+            || (hashes && expected.plan.output_ordering().is_none());
         if may_reorder && rows == expected_rows { Ok(()) } else { Err(difference) }
     }
 }

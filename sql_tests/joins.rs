@@ -247,7 +247,8 @@ fn a_tree_with_joins_is_placed_as_a_whole() {
         let session = Session::with(&[]);
         let _folder = from_parquet(&session).await;
         assert!(!session.check(WHOLE_QUERY).await.text().contains("GpuHashJoinExec"));
-        let _file = session.use_profile(profile(&[("/units/stock_probed_key", 1.0)]));
+        let slow_cpu = [("/units/stock_probed_key", 1.0), ("/units/stock_decoded_value", 1e-4)];
+        let _file = session.use_profile(profile(&slow_cpu));
         let ran = session.check(WHOLE_QUERY).await;
         assert!(joined_on_the_gpu(&ran) && !ran.text().contains("OnCpuExec"), "{}", ran.text());
     });

@@ -67,7 +67,6 @@ async fn unsupported_functions_stay_on_the_cpu_with_their_reason() {
         ("SELECT avg(DISTINCT c0) OVER (ORDER BY id ROWS 2 PRECEDING) FROM t", "with DISTINCT"),
         ("SELECT mode(c0) OVER (ORDER BY id) FROM t", "only of a whole partition"),
         ("SELECT array_sort([[c0], [id]]) FROM t", "only of flat elements"),
-        ("SELECT median(c0) FROM t GROUP BY ROLLUP (c1)", "no grouping sets"),
     ] {
         session.set("gpu.placement", "always");
         let text = plan(&session, sql).await;

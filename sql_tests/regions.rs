@@ -105,7 +105,7 @@ async fn what_ends_a_region_says_why() {
     let folder = Folder::new();
     let session = with_files(&folder).await;
     for (sql, reason) in [
-        ("SELECT k, count(*) FROM a GROUP BY k ORDER BY 2, 1", "has no AggregateExec"),
+        ("SELECT unnest([k, id]) FROM a ORDER BY 1", "has no UnnestExec"),
         (
             "SELECT id FROM t WHERE reverse(s) LIKE '%7%' ORDER BY 1",
             "cannot evaluate this FilterExec",

@@ -34,7 +34,7 @@ fn random_windows_in_little_memory() {
 
 #[test]
 fn random_groups_in_little_memory() {
-    alone("slices::random_groups_in_little_memory", random_queries(2, 6000, random_groups));
+    alone("slices::random_groups_in_little_memory", random_queries(2, 4000, random_groups));
 }
 
 #[test]

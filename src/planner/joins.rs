@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use datafusion::arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::JoinSide;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::error::Result;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::ExecutionPlanProperties;
@@ -11,6 +13,7 @@ use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
 use datafusion::physical_plan::projection::ProjectionExec;
 
 use super::{Expr, Plan, columns_of};
+use crate::columns::is_ordered;
 use crate::operators::Join;
 
 /// The GPU's operator for the join `plan`, or why it has none.
@@ -18,8 +21,18 @@ pub fn compile(plan: &Plan) -> Result<Result<Join, String>> {
     if plan.boundedness().is_unbounded() {
         return Ok(Err("its input never ends".to_string()));
     }
+    if gives_categories(plan)? {
+        return Ok(Err("its result may have an ordered dictionary".to_string()));
+    }
     let stock = plan.downcast_ref().map_or(Ok(Arc::clone(plan)), on_columns)?;
     Ok(Join::replacing(&stock).map_err(|reason| reason.to_string()))
+}
+
+/// The correction that restores categories can follow a column only through a stock join.
+fn gives_categories(plan: &Plan) -> Result<bool> {
+    let is_dictionary = |field: &FieldRef| matches!(field.data_type(), DataType::Dictionary(..));
+    let has_categories = |plan: &Plan| Ok(plan.schema().fields().iter().any(|it| is_ordered(it)));
+    Ok(plan.schema().fields().iter().any(is_dictionary) && plan.exists(has_categories)?)
 }
 
 /// The same join with one table for all partitions, and with its keys computed below it.

@@ -35,7 +35,8 @@ impl Term {
 
     pub fn substring(&self, start: &Term, count: Option<&Term>) -> Option<Term> {
         let all = Term::from(1_i128 << 64);
-        let are_numbers = [start].into_iter().chain(count).all(|it| it.data_type == DataType::Int64);
+        let are_numbers =
+            [start].into_iter().chain(count).all(|it| it.data_type == DataType::Int64);
         let operands = [start, count.unwrap_or(&all)];
         (self.data_type.is_string() && are_numbers)
             .then(|| self.text_step(TextFunction::Substring, &operands, &self.data_type))

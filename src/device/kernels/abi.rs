@@ -108,6 +108,7 @@ pub const ACCUMULATE_BLOCKS_PER_SM: u32 = 4;
 pub const ACCUMULATORS_PER_LAUNCH: u32 = 8;
 pub const EXPRESSION_COLUMNS: u32 = 32;
 pub const EXPRESSION_DEPTH: u32 = 32;
+pub const FUNCTION_BLOCKS_PER_SM: u32 = 4;
 pub const SLICE_BYTES: u32 = 64;
 pub const WAYPOINT_BYTES: u32 = 16;
 pub const BYTE_TILE: u32 = 8192;

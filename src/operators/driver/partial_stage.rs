@@ -25,6 +25,8 @@ const LEAST_GROWTH: f64 = 4.0;
 /// Builds stock operators over the given input.
 pub type OnCpu = Box<dyn Fn(Plan) -> Result<Plan> + Send + Sync>;
 
+type Apply = dyn Fn(&Driver, BatchStream) -> BatchStream + Send + Sync;
+
 /// Work on each batch that begins only once the sink is sure to be on a device. Until then, the CPU
 /// can take the rows as they are.
 pub struct PartialStage {
@@ -34,7 +36,7 @@ pub struct PartialStage {
     /// This stage and the sink together, as the cost model sees them.
     pub step: Step,
     /// Makes the sink's batches of one input partition. The driver's consumer is the sink.
-    pub apply: Box<dyn Fn(&Driver, BatchStream) -> BatchStream + Send + Sync>,
+    pub apply: Box<Apply>,
     /// Builds the stock operators for both this stage and the sink.
     pub on_cpu: OnCpu,
 }

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::error::Result;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
@@ -35,7 +36,7 @@ impl Projection {
     pub fn of(plan: &Plan) -> Option<Projection> {
         if let Some(projection) = plan.downcast_ref::<ProjectionExec>() {
             let columns = projection.projection_expr().expr_iter().collect();
-            return Self::new(projection.input(), columns, &[], plan);
+            return Self::computing(projection.input(), columns, &[], plan.schema()).ok();
         }
         let filter = plan.downcast_ref::<FilterExec>().filter(|filter| filter.fetch().is_none())?;
         let input = filter.input().schema();
@@ -59,15 +60,23 @@ impl Projection {
         }
         let schema = input.schema();
         let columns = (0..schema.fields().len()).map(|index| column_at(&schema, index));
-        Self::new(input, columns.collect(), keys, input).filter(Projection::is_for_device)
+        Self::computing(input, columns.collect(), keys, input.schema())
+            .ok()
+            .filter(Projection::is_for_device)
     }
 
-    fn new(input: &Plan, columns: Vec<Expr>, keys: &[Expr], output: &Plan) -> Option<Projection> {
+    /// Computes `columns`, and on the device also `keys`. It fails if the device cannot hold the `output`.
+    pub fn computing(
+        input: &Plan,
+        columns: Vec<Expr>,
+        keys: &[Expr],
+        output: SchemaRef,
+    ) -> crate::Result<Projection> {
         let mut computed = [&columns, keys].concat();
         let on_device = compile_projection(&computed, &input.schema());
         computed.retain(|expr| !expr.is::<Column>());
-        let output = Arc::new(DeviceSchema::new(output.schema()).ok()?);
-        Some(Projection { on_device, predicate: None, columns, output, computed })
+        let output = Arc::new(DeviceSchema::new(output)?);
+        Ok(Projection { on_device, predicate: None, columns, output, computed })
     }
 
     pub fn output(&self) -> &Arc<DeviceSchema> {

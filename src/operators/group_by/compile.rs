@@ -8,7 +8,6 @@ use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::empty::EmptyExec;
-use datafusion::physical_plan::projection::ProjectionExec;
 
 use super::grouping_sets::GroupingSets;
 use crate::algorithms::aggregation::{
@@ -34,7 +33,7 @@ pub struct Work {
 
 pub enum Method {
     Hashed(Arc<Hashed>),
-    Sorted(Segments),
+    Sorted(Box<Segments>),
 }
 
 pub struct Hashed {
@@ -55,16 +54,20 @@ impl Arguments {
         position_or_push(&mut self.0, Arc::clone(expr))
     }
 
-    /// The projection that computes them, and a plan with its columns.
-    fn over(self, input: &Plan) -> Result<(Arc<Projection>, Plan)> {
+    /// The projection that computes them, and its columns.
+    fn over(self, input: &Plan) -> Result<(Arc<Projection>, SchemaRef)> {
         if let Some(volatile) = self.0.iter().find(|expr| is_volatile(expr)) {
             return Err(Error::Unsupported(format!("{volatile} gives another value each time")));
         }
-        let named = self.0.into_iter().enumerate().map(|(i, expr)| (expr, format!("column {i}")));
-        let stock: Plan =
-            Arc::new(ProjectionExec::try_new(named, Arc::clone(input)).map_err(declined)?);
-        DeviceSchema::new(stock.schema())?;
-        Ok((Arc::new(Projection::of(&stock).expect("the device holds its columns")), stock))
+        // A field may deny nulls that are among a dictionary's values.
+        let field = |(i, expr): (usize, &Expr)| {
+            let field = expr.return_field(&input.schema()).map_err(declined)?.as_ref().clone();
+            let is_nullable = field.is_nullable() || !expr.is::<Column>();
+            Ok(field.with_name(format!("column {i}")).with_nullable(is_nullable))
+        };
+        let fields = self.0.iter().enumerate().map(field).collect::<Result<Vec<_>>>()?;
+        let schema = Arc::new(Schema::new(fields));
+        Ok((Arc::new(Projection::computing(input, self.0, &[], Arc::clone(&schema))?), schema))
     }
 }
 
@@ -94,7 +97,7 @@ pub fn by_hashing(stock: &AggregateExec, query: &Query) -> Result<Option<Work>> 
     };
     let partial = Aggregation { keys, accumulators: compiler.accumulators };
     let (arguments, columns) = compiler.arguments.over(stock.input())?;
-    let states = states_of(&partial, &columns.schema());
+    let states = states_of(&partial, &columns);
 
     let sets = GroupingSets::of(stock, &states)?;
     let merged = sets.as_ref().map_or(Arc::clone(&states), |sets| Arc::clone(&sets.schema));
@@ -126,7 +129,7 @@ pub fn by_sorting(stock: &AggregateExec, query: &Query) -> Result<Work> {
         .map_err(declined)?;
     let (arguments, columns) =
         Arguments([query.keys.clone(), values.0].concat()).over(stock.input())?;
-    let sets = GroupingSets::of(stock, &columns.schema())?.expect("the caller has checked");
+    let sets = GroupingSets::of(stock, &columns)?.expect("the caller has checked");
 
     let key_columns: Vec<_> = (0..keys).map(|index| column_at(&sets.schema, index)).collect();
     let passed = key_columns.iter().cloned().zip(stock.schema().fields().iter().cloned()).collect();
@@ -136,7 +139,7 @@ pub fn by_sorting(stock: &AggregateExec, query: &Query) -> Result<Work> {
     Ok(Work {
         arguments,
         sets: Some(sets),
-        method: Method::Sorted(segments.promising_order(false)),
+        method: Method::Sorted(Box::new(segments.promising_order(false))),
     })
 }
 
@@ -198,7 +201,10 @@ impl Compiler<'_> {
         let value = &call.arguments[0];
         let is_never_null = match value.downcast_ref::<Literal>() {
             Some(literal) => !literal.value().is_null(),
-            None => value.is::<Column>() && matches!(value.nullable(self.input), Ok(false)),
+            None => value.downcast_ref::<Column>().is_some_and(|column| {
+                let field = self.input.field(column.index());
+                !field.is_nullable() && !matches!(field.data_type(), DataType::Dictionary(..))
+            }),
         };
         let counts_rows = operation == Operation::Count && is_never_null;
         let accumulator = Accumulator {

@@ -32,9 +32,11 @@ const FEWEST_ROWS: usize = 64;
 pub struct Execution {
     /// The join as the operators on its probe side see it.
     pub consumer: Consumer,
-    /// The build side, once it is complete. There is none if it has no rows, and so the result has none.
-    build: Shared<BoxFuture<'static, Result<Option<Arc<Build>>, Arc<DataFusionError>>>>,
+    build: Shared<BoxFuture<'static, Built>>,
 }
+
+/// The complete build side. There is none if it has no rows, and so the result has none.
+type Built = Result<Option<Arc<Build>>, Arc<DataFusionError>>;
 
 struct Build {
     spec: Arc<Spec>,
