@@ -19,6 +19,11 @@ def order_keys(sql: str, columns: list[str]) -> list[str]:
     return [columns[int(key) - 1] if key.isdigit() else key for key in keys]
 
 
+def reference_for(sql: str) -> str:
+    """The engine whose result is right. Stock interpolates a percentile to only six digits."""
+    return "duckdb" if "percentile_cont" in sql else "stock"
+
+
 def without_ties(sql: str) -> str:
     """The query to check in place of `sql`. A ROWS frame over lines of one order that tie may add
     them up in any order, so there the line number decides."""
@@ -31,6 +36,8 @@ def digest(result: pa.Table, sql: str) -> Digest:
 
     def common_form(name: str) -> str:
         kind = result.schema.field(name).type
+        if pa.types.is_timestamp(kind):
+            return f'epoch_us("{name}")'
         is_number = pa.types.is_integer(kind) or pa.types.is_decimal(kind)
         return f'CAST("{name}" AS DOUBLE)' if is_number else f'"{name}"'
 

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from check import Digest, agree, digest, without_ties
+from check import Digest, agree, digest, reference_for, without_ties
 from engines import (
     Job,
     Outcome,
@@ -46,7 +46,7 @@ def parse_arguments() -> argparse.Namespace:
         "--results",
         type=Path,
         metavar="JSON",
-        help="add to the results kept here, and check only sortie's against stock's",
+        help="add to the results kept here, and check only sortie's",
     )
     parser.add_argument("--set", nargs="+", default=[], metavar="OPTION=VALUE", help="for sortie")
     parser.add_argument("--timer", type=Path, help="timer.rs, if it is built already")
@@ -54,7 +54,7 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def measure(name: str, sql: str, record: Record, arguments: argparse.Namespace) -> None:
-    """Adds each engine's times to `record`. The others must give stock's result."""
+    """Adds each engine's times to `record`. The others must give the reference's result."""
     engines: dict[str, Callable[[Job], Outcome]] = {
         "stock": lambda job: run_stock(job, arguments.timer),
         "duckdb": run_duckdb,
@@ -68,7 +68,7 @@ def measure(name: str, sql: str, record: Record, arguments: argparse.Namespace) 
         if record.expected:
             is_checked = is_ours or not arguments.results
         else:
-            is_checked = engine == "stock"
+            is_checked = engine == reference_for(sql)
         patience = math.inf if is_ours else arguments.patience
         job = Job(tables, arguments.in_memory, sql, 1 + arguments.runs, patience, is_checked)
         outcome, found = run_and_digest(engines[engine], job)
@@ -77,7 +77,7 @@ def measure(name: str, sql: str, record: Record, arguments: argparse.Namespace) 
         if found and record.expected:
             verdict = "agrees" if agree(found, record.expected) else "DIFFERS"
         if is_ours and verdict == "DIFFERS":
-            sys.exit(f"{name}: the result of {engine} differs from stock's")
+            sys.exit(f"{name}: the result of {engine} differs from {reference_for(sql)}'s")
 
         cold, *warm = outcome.seconds
         record.cold[engine] = cold

@@ -21,6 +21,9 @@ const HIGHEST_PRIORITY: i32 = -100;
 /// Enough for a dozen scans at once, each with a stream for every batch.
 const MOST_SPARE_STREAMS: usize = 256;
 
+/// A scan's readers leave about this many of 16 cores.
+const MOST_SPINNERS: usize = 2;
+
 /// The device that a piece of work runs on, and how much of it the process may use.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Resources {
@@ -212,8 +215,16 @@ impl Stream {
         self.gpu().call("cuStreamWaitEvent", wait)
     }
 
-    /// Blocks until all queued work has ended.
+    /// Blocks until all queued work has ended. The driver spins meanwhile, which ends the wait soonest but
+    /// takes a core from the scans. So only a few threads at once do that, and the others sleep.
     pub fn synchronize(&self) -> Result<()> {
+        static SPINNERS: [Mutex<()>; MOST_SPINNERS] = [const { Mutex::new(()) }; MOST_SPINNERS];
+        let spinner = SPINNERS.iter().find_map(Mutex::try_lock);
+        if spinner.is_none()
+            && let Ok(end) = self.record()
+        {
+            return end.synchronize();
+        }
         // SAFETY: the handle is live.
         self.gpu().call("cuStreamSynchronize", || unsafe { sys::cuStreamSynchronize(self.raw()) })
     }

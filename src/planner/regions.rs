@@ -1,12 +1,13 @@
 //! A region is a subtree whose rows stay on the device. It grows down from each GPU sink, through all
 //! the operators that the GPU can stream, to Parquet scans and other sinks. Whatever ends it gets a note
-//! that says why. It also takes in a filter above the sink, and a widening projection over rows from the
-//! host, since each leaves fewer bytes to cross the link.
+//! that says why. It also takes in a filter or a narrowing computation above the sink, and a widening
+//! projection over rows from the host, since each leaves fewer bytes to cross the link.
 
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
+use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::coop::CooperativeExec;
@@ -20,6 +21,7 @@ use datafusion::physical_plan::{
 
 use super::scans::{self, Split};
 use super::{Plan, past};
+use crate::columns::DeviceSchema;
 use crate::cost::Reading;
 use crate::operators::{
     Decision, Evaluate, GpuExec, OnCpuExec, Operator, ParquetScan, Role, ScanPolicy, Segments,
@@ -60,20 +62,20 @@ pub fn grow(plan: Plan, policy: ScanPolicy) -> Result<Plan> {
         let inputs = plan.children().into_iter().map(extend).collect::<Result<_>>()?;
         replace_children_if_necessary(plan, inputs).map(Transformed::yes)
     };
-    plan.transform_up(visit)?.data.transform_down(|plan| end_at_filter(plan, policy)).data()
+    plan.transform_up(visit)?.data.transform_down(|plan| grow_upward(plan, policy)).data()
 }
 
-/// Takes `plan` into the region below it, if it is a filter that the GPU can evaluate. A merge or a
-/// coalesce right above that filter is left with one input, as the device needs no partitions.
-fn end_at_filter(plan: Plan, policy: ScanPolicy) -> Result<Transformed<Plan>> {
+/// Takes `plan` into the region below it, if the GPU can evaluate it and it leaves less to download. A merge
+/// or a coalesce right above it is left with one input, as the device needs no partitions.
+fn grow_upward(plan: Plan, policy: ScanPolicy) -> Result<Transformed<Plan>> {
     let merges = plan.is::<SortPreservingMergeExec>() || plan.is::<CoalescePartitionsExec>();
     let top = if merges { plan.children()[0] } else { &plan };
     let streams_one_input = |plan: &Plan| plan.children().len() == 1 && can_stream(plan);
     let filter = past(top, |plan| merges && plan.is::<ProjectionExec>() && streams_one_input(plan));
-    if !filter.is::<FilterExec>() {
+    let below = past(&filter, streams_one_input);
+    if !filter.is::<FilterExec>() && !computes_narrower_rows(top, &below) {
         return Ok(Transformed::no(plan));
     }
-    let below = past(&filter, streams_one_input);
     let Some(sink) = GpuExec::sink(&below).filter(|_| GpuExec::gives_device_batches(&below)) else {
         return Ok(Transformed::no(plan));
     };
@@ -87,6 +89,16 @@ fn end_at_filter(plan: Plan, policy: ScanPolicy) -> Result<Transformed<Plan>> {
     } else {
         on_gpu
     }))
+}
+
+/// Whether `plan` is a projection that computes a column, and has narrower rows than `below`.
+fn computes_narrower_rows(plan: &Plan, below: &Plan) -> bool {
+    let computes = |projection: &ProjectionExec| {
+        projection.expr().iter().any(|item| !item.expr.is::<Column>())
+    };
+    let bytes = |plan: &Plan| Some(DeviceSchema::new(plan.schema()).ok()?.width().bytes);
+    plan.downcast_ref().is_some_and(computes)
+        && bytes(plan).zip(bytes(below)).is_some_and(|(above, below)| above < below)
 }
 
 /// A guess at what the GPU would decode for a sink over `input`, before any footer is read. `None`
