@@ -102,8 +102,9 @@ struct Accumulator {
   }
 
  private:
+  // A value of 256 bits comes here only if its precision fits the lower half.
   DEVICE __int128 integer(u32 row) const {
-    if (width == 16) return reinterpret_cast<const __int128*>(values)[row];
+    if (width >= 16) return *reinterpret_cast<const __int128*>(values + u64(row) * width);
     if (width == 4) return reinterpret_cast<const i32*>(values)[row];
     if (width < 4) return load_bytes<u32>(values + u64(row) * width, width);
     const u64 word = reinterpret_cast<const u64*>(values)[row];

@@ -204,6 +204,25 @@ fn device_memory_follows_the_groups() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn decimals_of_every_width_and_precision_add_up() {
+    let session = Session::gpu();
+    let widths = [(32, 9), (64, 18), (128, 38), (256, 59)];
+    for (bits, most) in widths {
+        for precision in [3, 9, 18, 25, 26, 38, 59].into_iter().filter(|it| *it <= most) {
+            let value = format!("arrow_cast(value - 7, 'Decimal{bits}({precision}, 0)')");
+            let sql = format!(
+                "SELECT sum({value})::BIGINT FROM range(100) GROUP BY value % 2 ORDER BY 1"
+            );
+            let ran = session.run(&sql).await;
+            assert!(
+                ran.ids() == [2100, 2150] && ran.metric("rows_aggregated_on_gpu") == 100,
+                "{sql}"
+            );
+        }
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn only_the_final_sum_has_to_fit() {
     let (session, _) = numbers(&mut Random::new(6), 40, &[]);
     let huge = "(id % 2 * 2 - 1) * 9000000000000000000";

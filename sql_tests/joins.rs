@@ -208,6 +208,59 @@ async fn joins_in_any_written_order_give_the_same_rows() {
     }
 }
 
+async fn with_small_tables(session: Session) -> Session {
+    for table in [
+        "a AS SELECT value % 3 + 1 AS k, 5 AS x FROM range(100)",
+        "b AS SELECT * FROM (VALUES (1, 1, 5), (2, 2, 1), (3, 3, 2)) t(k, j, y)",
+        "c AS SELECT * FROM (VALUES (1, 10, [1, 7]), (2, 20, [1, 2]), (3, 30, [9])) t(k, z, list)",
+        "nulls AS SELECT NULL::BIGINT AS k FROM range(1000)",
+    ] {
+        session.run(&format!("CREATE TABLE {table}")).await;
+    }
+    session
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_filters_of_reordered_joins_keep_their_meaning() {
+    let session = with_small_tables(Session::gpu()).await;
+    session.set("datafusion.sql_parser.dialect", "databricks");
+    for (first, second, rows) in [
+        ("a.x <> b.y", "c.z / (a.x - b.y) > 0", 66),
+        ("a.x <> b.y", "to_hex(c.z / (a.x - b.y)) <> '0'", 66),
+        ("a.x >= b.y", "array_any_match(c.list, v -> v > a.x)", 67),
+    ] {
+        let joins = format!("a JOIN b ON a.k = b.k AND {first} JOIN c ON b.j = c.k AND {second}");
+        assert_eq!(session.run(&format!("SELECT count(*) FROM {joins}")).await.ids(), [rows]);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_aggregate_above_knows_that_the_keys_are_equal() {
+    let session = with_small_tables(Session::gpu()).await;
+    for sql in [
+        "SELECT string_agg(y::TEXT, ',' ORDER BY b.k), string_agg(z::TEXT, ',' ORDER BY c.k) FROM b JOIN c ON b.k = c.k",
+        "SELECT nth_value(x, 1 ORDER BY z, x), nth_value(x, 2 ORDER BY x) FROM a JOIN c ON a.k = c.k WHERE z = 10",
+    ] {
+        let text = session.check(sql).await.text();
+        assert!(text.contains("GpuHashJoinExec"), "{text}");
+    }
+}
+
+#[test]
+fn the_cpu_takes_a_build_side_that_does_not_fit() {
+    isolated("joins::the_cpu_takes_a_build_side_that_does_not_fit", &[], async {
+        let options = [("gpu.placement", "always"), ("gpu.memory_limit", "1K")];
+        let session = with_small_tables(Session::with(&options)).await;
+        let ran = session.run("SELECT count(*) FROM nulls WHERE k NOT IN (SELECT k FROM b)").await;
+        assert!(ran.ids() == [0] && ran.metric("cpu_fallbacks") > 0, "{}", ran.text());
+
+        session.set("datafusion.optimizer.join_reordering", false);
+        session.run("SET datafusion.runtime.memory_limit = '20M'").await;
+        let endless = "SELECT count(*) FROM range(50000000000) l JOIN b ON l.value = b.k";
+        assert!(session.error(endless).await.contains("Resources exhausted"));
+    });
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn the_join_that_leaves_fewest_rows_comes_first() {
     let session = Session::gpu();

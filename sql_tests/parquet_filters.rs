@@ -143,9 +143,9 @@ async fn an_entry_in_doubt_counts_only_if_a_row_has_it() {
 async fn the_cpu_decides_the_batches_that_are_in_doubt() {
     let (session, _folder) = with_file(&shipments(400), row_groups_of(100)).await;
     session.set("gpu.chunk_rows", 100);
-    // Stock skips the division for a batch in which no row passes the first conjunct.
+    // Only the host lowers a capital sigma.
     let sql =
-        "SELECT * FROM t WHERE (id < 100 OR id % 2 = 2) AND 1000 / (id - 250) < -5 ORDER BY note";
+        "SELECT * FROM t WHERE lower(CASE id WHEN 250 THEN 'Σ' ELSE 'A' END) <> 'a' ORDER BY note";
     let ran = session.check(sql).await;
     let evaluated = ["rows_evaluated_on_gpu", "rows_evaluated_on_cpu"].map(|name| ran.metric(name));
     assert_eq!((evaluated, ran.metric("cpu_fallbacks")), ([300, 100], 0), "{}", ran.text());

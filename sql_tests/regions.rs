@@ -91,6 +91,20 @@ async fn a_filter_ends_a_region_and_only_its_rows_come_down() {
 }
 
 #[tokio::test]
+async fn a_computation_that_narrows_the_rows_ends_a_region() {
+    let session = ledger(4000, 2, 40, scattered);
+    let change = "k - coalesce(lag(k) OVER (ORDER BY s, id), 0)";
+    let sql = format!("SELECT {change} FROM t");
+    let ran = session.run_on_gpu(&sql).await;
+    let [mut rows, mut expected] = [&ran, &session.stock().run(&sql).await].map(Ran::rows);
+    rows.sort();
+    expected.sort();
+    assert_same(&rows, &expected, &sql);
+    assert!(!operators(&ran).contains(&"ProjectionExec".to_string()), "{}", ran.text());
+    assert!(ran.metric("bytes_downloaded") < 4000 * 12, "{}", ran.text());
+}
+
+#[tokio::test]
 async fn a_projection_that_adds_columns_begins_a_region() {
     let session = ledger(4000, 2, 40, scattered);
     let sql = "SELECT id, k, id * 3 AS a, id - k AS b, k * k AS c FROM t ORDER BY b, id";

@@ -79,7 +79,9 @@ pub fn doubles_of(states: &[ArrayRef]) -> ArrayRef {
         _ => {
             // The bin's weight may lie beyond the doubles, though its square root does not.
             let root = 2_f64.powi(32 * top as i32 - BIN_BIAS as i32 / 2);
-            ((high + (low >> 64)) as f64 + low as u64 as f64 / 2_f64.powi(64)) * root * root
+            // Both parts get one sign, so that they cannot cancel once they are rounded.
+            let carry = (low >> 64) + i128::from(high + (low >> 64) < 0);
+            ((high + carry) as f64 + (low - (carry << 64)) as f64 / 2_f64.powi(64)) * root * root
         }
     };
     Arc::new(

@@ -13,7 +13,9 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::error::{DataFusionError, Result};
-use futures::future::{BoxFuture, Shared, select};
+use datafusion::execution::memory_pool::MemoryConsumer;
+use datafusion::physical_plan::spill::get_record_batch_memory_size;
+use futures::future::{BoxFuture, Shared, ready, select};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use tokio::sync::OnceCell;
 
@@ -94,7 +96,16 @@ impl Build {
         partitions: usize,
         consumer: Consumer,
     ) -> Result<Option<Arc<Build>>> {
-        let batches: Vec<_> = input.try_collect().await?;
+        // The pool bounds the rows on the host until the stock join counts them.
+        let memory = MemoryConsumer::new("GpuHashJoinExec").register(driver.context.memory_pool());
+        let counted = input.and_then(|batch| {
+            let bytes = match &batch {
+                Batch::Host(rows) => get_record_batch_memory_size(rows),
+                Batch::Device(_) => 0,
+            };
+            ready(memory.try_grow(bytes).map(|()| batch))
+        });
+        let batches: Vec<_> = counted.try_collect().await?;
         if spec.needs_build_rows() && batches.iter().all(|batch| batch.rows() == 0) {
             return Ok(None);
         }

@@ -6,11 +6,12 @@ mod on_cpu;
 mod on_gpu;
 mod spec;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use datafusion::common::{NullEquality, Statistics};
 use datafusion::error::Result;
-use datafusion::physical_expr::EquivalenceProperties;
+use datafusion::physical_expr::projection::ProjectionMapping;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::{
@@ -35,8 +36,8 @@ pub struct Join {
     spec: Arc<Spec>,
     build: Arc<SinkPlan>,
     properties: Arc<PlanProperties>,
-    /// The execution that is starting, and how many partitions have yet to take part in it.
-    starting: Mutex<Option<(Execution, usize)>>,
+    /// The execution that is starting, and the partitions that have yet to take part in it.
+    starting: Mutex<Option<(Execution, HashSet<usize>)>>,
 }
 
 impl Join {
@@ -49,8 +50,14 @@ impl Join {
     }
 
     fn new(stock: Plan, spec: Arc<Spec>, build: Arc<SinkPlan>) -> Join {
+        // An aggregate above may have been planned with the stock join's equal and constant columns.
+        let mut equivalences = stock.equivalence_properties().clone();
+        equivalences.clear_orderings();
+        equivalences.clear_per_partition_constants();
+        let picked = ProjectionMapping::from_indices(&spec.picked, &stock.schema());
+        let picked = picked.expect("the stock join has these columns");
         let properties = PlanProperties::new(
-            EquivalenceProperties::new(Arc::clone(&spec.output.schema)),
+            equivalences.project(&picked, Arc::clone(&spec.output.schema)),
             Partitioning::UnknownPartitioning(
                 stock.children()[1].output_partitioning().partition_count(),
             ),
@@ -75,7 +82,8 @@ impl Join {
     /// partitions have it.
     fn execution(&self, driver: &Driver, build_side: &Input) -> Result<Execution> {
         let mut starting = self.starting.lock();
-        let (execution, waiting) = match starting.take() {
+        let started = starting.take().filter(|(_, waiting)| waiting.contains(&driver.partition));
+        let (execution, mut waiting) = match started {
             Some(started) => started,
             None => {
                 let on_cpu = |rows| Ok(Arc::new(CoalescePartitionsExec::new(rows)) as Plan);
@@ -85,18 +93,15 @@ impl Join {
                 };
                 let to_device = Driver { consumer: Some(Consumer::default()), ..driver.clone() };
                 let partitions = self.properties.partitioning.partition_count();
+                let build_side = to_device.collect(build_side, collect)?;
                 (
-                    Execution::new(
-                        &self.spec,
-                        driver,
-                        to_device.collect(build_side, collect)?,
-                        partitions,
-                    ),
-                    partitions,
+                    Execution::new(&self.spec, driver, build_side, partitions),
+                    (0..partitions).collect(),
                 )
             }
         };
-        *starting = (waiting > 1).then(|| (execution.clone(), waiting - 1));
+        waiting.remove(&driver.partition);
+        *starting = (!waiting.is_empty()).then(|| (execution.clone(), waiting));
         Ok(execution)
     }
 }

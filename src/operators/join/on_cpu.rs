@@ -59,6 +59,8 @@ impl HostBuild {
 
         let join_type = match spec.join_type {
             JoinType::Full => JoinType::Right,
+            // NOT IN must see the probe side, which an inner join skips if no build row can match.
+            _ if spec.is_null_aware => JoinType::Right,
             _ if spec.alone(JoinSide::Left).is_some() => JoinType::Inner,
             other => other,
         };

@@ -31,6 +31,8 @@ pub struct Spec {
     /// The output's columns. One of no side is a mark.
     pub columns: Vec<ColumnIndex>,
     pub output: Arc<DeviceSchema>,
+    /// The positions of the output's columns among those of the stock join.
+    pub picked: Vec<usize>,
 }
 
 impl Spec {
@@ -77,6 +79,7 @@ impl Spec {
                 picked.iter().map(|i| columns[*i].clone()).collect()
             }),
             output: Arc::new(DeviceSchema::new(stock.schema())?),
+            picked: (0..stock.schema().fields().len()).collect(),
         };
         spec.objection().map_or(Ok(spec), |what| Err(unsupported(&what)))
     }
@@ -138,6 +141,7 @@ impl Spec {
         Ok(Spec {
             columns: columns.iter().map(|i| self.columns[*i].clone()).collect(),
             output,
+            picked: columns.iter().map(|i| self.picked[*i]).collect(),
             ..self.clone()
         })
     }

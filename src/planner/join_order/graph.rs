@@ -6,7 +6,7 @@ use std::sync::Arc;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{JoinSide, JoinType, NullEquality};
 use datafusion::error::Result;
-use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::expressions::{Column, LambdaExpr};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec};
@@ -37,9 +37,15 @@ pub fn is_movable(plan: &Plan) -> bool {
         (*join.join_type(), join.null_equality(), join.fetch())
             == (JoinType::Inner, NullEquality::NullEqualsNothing, None)
             && join.on().iter().all(|(left, right)| left.is::<Column>() && right.is::<Column>())
-            && !join.filter().is_some_and(|filter| is_volatile(filter.expression()))
+            && join.filter().is_none_or(|filter| can_move(filter.expression()))
     };
     plan.is::<CrossJoinExec>() || plan.downcast_ref().is_some_and(is_plain)
+}
+
+/// A lambda's variables are numbered after the columns of the join that it was planned for.
+fn can_move(filter: &Expr) -> bool {
+    let has_lambda = filter.exists(|part| Ok(part.is::<LambdaExpr>())).unwrap_or(true);
+    !has_lambda && !is_volatile(filter)
 }
 
 /// The columns that `plan` picks from movable joins below it, if that is what it does.

@@ -13,7 +13,7 @@ use datafusion::arrow::datatypes::Schema;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{JoinSide, JoinType, Statistics};
 use datafusion::error::Result;
-use datafusion::physical_expr::conjunction_opt;
+use datafusion::physical_expr::expressions::{case, lit};
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
 use datafusion::physical_plan::joins::{HashJoinExecBuilder, NestedLoopJoinExec, PartitionMode};
@@ -147,7 +147,11 @@ impl Search {
             .graph
             .filters
             .extract_if(.., |it| it.relations.clone().all(|it| relations.contains(&it)));
-        let filter = conjunction_opt(filters.map(|filter| filter.condition));
+        // An earlier filter may keep a later one from failing, and only CASE is sure to let it.
+        let guarded = |earlier, later| {
+            case(None, vec![(earlier, later)], Some(lit(false))).expect("it has a branch")
+        };
+        let filter = filters.map(|filter| filter.condition).reduce(guarded);
         let filter = filter.map(|condition| join_filter(&condition, &build, &probe)).transpose()?;
 
         let tested =
