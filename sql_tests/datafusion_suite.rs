@@ -4,7 +4,6 @@
 use std::collections::BTreeMap;
 
 use datafusion::error::DataFusionError;
-use datafusion::physical_plan::ExecutionPlanProperties;
 use futures::future::join_all;
 use sqllogictest::{DefaultColumnType, QueryExpect, Record, SortMode, StatementExpect, parse_file};
 
@@ -192,11 +191,21 @@ impl Tally {
         let difference = format!("gives {rows:?}\n  not {expected_rows:?}");
         rows.sort();
         expected_rows.sort();
-        let hashes = plan.contains("GpuAggregateExec") || plan.contains("JoinExec");
+        let reorders = ["GpuAggregateExec", "GpuGroupSortExec", "JoinExec"];
         let may_reorder = sort_mode.is_some_and(|mode| mode != SortMode::NoSort)
-            || (hashes && expected.plan.output_ordering().is_none());
+            || (reorders.iter().any(|operator| plan.contains(operator)) && !is_ordered(sql));
         if may_reorder && rows == expected_rows { Ok(()) } else { Err(difference) }
     }
+}
+
+/// Whether `sql` has an ORDER BY outside all parentheses.
+fn is_ordered(sql: &str) -> bool {
+    let mut depth = 0;
+    let is_outermost = |letter: &char| {
+        depth += i32::from(*letter == '(') - i32::from(*letter == ')');
+        depth == 0
+    };
+    String::from_iter(sql.chars().filter(is_outermost)).to_uppercase().contains("ORDER BY")
 }
 
 fn is_internal(error: &DataFusionError) -> bool {

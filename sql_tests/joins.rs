@@ -61,8 +61,10 @@ fn joined_on_the_gpu(ran: &Ran) -> bool {
         && !text.contains(" NestedLoop")
 }
 
-/// Each condition as SQL, and as a function of two rows.
-const CONDITIONS: [(&str, fn(&Row, &Row) -> bool); 6] = [
+/// A condition as SQL, and as a function of two rows.
+type Condition = (&'static str, fn(&Row, &Row) -> bool);
+
+const CONDITIONS: [Condition; 6] = [
     ("a.k = b.k", |a, b| a[1].is_some() && a[1] == b[1]),
     ("(a.k IS NOT DISTINCT FROM b.k)", |a, b| a[1] == b[1]),
     ("a.k = b.k AND a.v = b.v", |a, b| a[1].is_some() && a[2].is_some() && a[1..] == b[1..]),
@@ -272,6 +274,16 @@ async fn the_join_that_leaves_fewest_rows_comes_first() {
         "{}",
         ran.text()
     );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_filter_on_a_table_shrinks_its_join() {
+    let session = Session::gpu();
+    let _folder = from_parquet(&session).await;
+    let sql = "SELECT count(*) FROM t a JOIN t b ON a.id = b.id JOIN t c ON b.id = c.id WHERE c.s LIKE '%7%'";
+    let text = session.check(sql).await.text();
+    let below_first_join = text.rsplit("GpuHashJoinExec").next().unwrap().lines().nth(1).unwrap();
+    assert!(below_first_join.contains("LIKE"), "{text}");
 }
 
 const WHOLE_QUERY: &str =

@@ -53,6 +53,17 @@ async fn only_the_branch_that_is_taken_can_fail() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_branch_that_does_not_suit_its_type_fails_as_on_the_cpu() {
+    let session = session(&mut Random::new(17), &types(&["Time64(ns)"]));
+    for expression in [
+        "CASE WHEN id < 0 THEN 0 ELSE date_part('year', c0) END",
+        "CASE WHEN id < 0 THEN 0 WHEN date_part('month', c0) = 1 THEN 1 END",
+    ] {
+        assert!(check(&session, &projecting(expression)).await.is_none(), "{expression}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn long_lists() {
     let session = session(&mut Random::new(13), &[]);
     let list =

@@ -152,7 +152,8 @@ async fn the_calendar_is_chronos() {
     fn number(date: NaiveDate) -> i64 {
         i64::from(date.num_days_from_ce()) - 719_163
     }
-    let oracles: [(&str, fn(NaiveDate) -> i64); 5] = [
+    type Oracle = fn(NaiveDate) -> i64;
+    let oracles: [(&str, Oracle); 5] = [
         ("extract(year FROM c0)", |date| date.year().into()),
         ("extract(doy FROM c0)", |date| date.ordinal().into()),
         ("extract(week FROM c0)", |date| date.iso_week().week().into()),

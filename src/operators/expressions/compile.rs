@@ -52,7 +52,11 @@ pub fn compile_projection(exprs: &[Expr], schema: &SchemaRef) -> Option<Evaluati
 
 fn compile(expr: &Expr, schema: &SchemaRef) -> Option<Term> {
     let term = Compiler { schema, nodes: 0 }.term(expr)?;
-    // Some faults lie in the types, such as a product's scale, and show without any row.
+    (encoding_of(&type_on_cpu(expr, schema)?)?.flat_type() == term.data_type).then_some(term)
+}
+
+/// `None` if `expr` has a fault that lies in its types, such as a product's scale, and shows without any row.
+fn type_on_cpu(expr: &Expr, schema: &SchemaRef) -> Option<DataType> {
     let without_subqueries = Arc::clone(expr).transform(|part| {
         if !part.is::<ScalarSubqueryExpr>() {
             return Ok(Transformed::no(part));
@@ -60,8 +64,7 @@ fn compile(expr: &Expr, schema: &SchemaRef) -> Option<Term> {
         let null = ScalarValue::try_from(part.data_type(schema)?)?;
         Ok(Transformed::yes(Arc::new(Literal::new(null)) as Expr))
     });
-    let result = without_subqueries.ok()?.data.evaluate(&no_rows(schema)?).ok()?;
-    (encoding_of(&result.data_type())?.flat_type() == term.data_type).then_some(term)
+    Some(without_subqueries.ok()?.data.evaluate(&no_rows(schema)?).ok()?.data_type())
 }
 
 /// Each dictionary of this batch has a value, since some of Arrow's kernels panic on one with none.
@@ -153,7 +156,7 @@ impl Compiler<'_> {
         };
         let subject = case.expr().map(|subject| self.term(subject));
         for (when, then) in case.when_then_expr().iter().rev() {
-            let mut condition = self.term(when)?;
+            let mut condition = self.part_of_case(when)?;
             if let Some(subject) = &subject {
                 condition = subject.as_ref()?.compare_bits(Outcomes::Equal, &condition)?;
             }
@@ -163,7 +166,13 @@ impl Compiler<'_> {
     }
 
     fn branch(&mut self, value: &Expr, result: &DataType) -> Option<Term> {
-        self.term(value)?.cast(result, Overflow::Fails)
+        self.part_of_case(value)?.cast(result, Overflow::Fails)
+    }
+
+    /// A `CASE` over no rows skips its parts, so each is checked by itself.
+    fn part_of_case(&mut self, part: &Expr) -> Option<Term> {
+        let term = self.term(part)?;
+        (part.children().is_empty() || type_on_cpu(part, self.schema).is_some()).then_some(term)
     }
 
     fn call(&mut self, call: &ScalarFunctionExpr) -> Option<Term> {

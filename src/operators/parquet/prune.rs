@@ -55,7 +55,14 @@ impl Pruner<'_> {
         let mut kept = by_statistics(self.stock, file, 0..=all.len() - 1, &predicate, self.metrics);
         if self.stock.source().table_parquet_options().global.bloom_filter_on_read {
             let filters = read_bloom_filters(file, &kept, &predicate).await?;
-            kept.prune_by_bloom_filters(&predicate, self.metrics, &filters);
+            // The predicate takes tens of microseconds for each row group, even without a filter.
+            match filters {
+                Some(filters) => kept.prune_by_bloom_filters(&predicate, self.metrics, &filters),
+                None => self
+                    .metrics
+                    .row_groups_pruned_bloom_filter
+                    .add_matched(kept.row_group_indexes().count()),
+            }
         }
         Ok(kept.build())
     }
@@ -106,22 +113,24 @@ fn by_statistics(
     kept
 }
 
-/// Reads the Bloom filters of the `kept` row groups. An unreadable filter rules out nothing.
+/// Reads the Bloom filters of the `kept` row groups, if they have any. An unreadable filter rules out nothing.
 async fn read_bloom_filters(
     file: &OpenFile,
     kept: &RowGroupAccessPlanFilter,
     predicate: &PruningPredicate,
-) -> Result<Vec<BloomFilterStatistics>> {
+) -> Result<Option<Vec<BloomFilterStatistics>>> {
     let footer = ArrowReaderMetadata::try_new(Arc::clone(&file.reader.footer), Default::default())?;
     let mut reader =
         ParquetRecordBatchStreamBuilder::new_with_metadata(file.reader.clone(), footer);
     let leaves = file.footer().file_metadata().schema_descr();
-    let mut filters = vec![BloomFilterStatistics::new(); file.footer().num_row_groups()];
+    let (mut filters, row_groups) = (None, file.footer().num_row_groups());
     for name in predicate.literal_columns() {
         let Some((leaf, _)) = parquet_column(leaves, &file.schema, &name) else { continue };
         let column = leaves.column(leaf);
         for index in kept.row_group_indexes().collect::<Vec<_>>() {
             if let Ok(Some(filter)) = reader.get_row_group_column_bloom_filter(index, leaf).await {
+                let filters =
+                    filters.get_or_insert_with(|| vec![BloomFilterStatistics::new(); row_groups]);
                 filters[index].insert(&name, filter, column.physical_type(), column.type_length());
             }
         }

@@ -15,6 +15,7 @@ use datafusion::common::{JoinSide, JoinType, Statistics};
 use datafusion::error::Result;
 use datafusion::physical_expr::expressions::{case, lit};
 use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
 use datafusion::physical_plan::joins::{HashJoinExecBuilder, NestedLoopJoinExec, PartitionMode};
 use datafusion::physical_plan::projection::ProjectionExec;
@@ -22,7 +23,7 @@ use datafusion::physical_plan::{StatisticsArgs, StatisticsContext};
 
 use self::graph::{Graph, is_movable, renumber};
 use super::size::Size;
-use super::{Expr, Plan};
+use super::{Expr, Plan, past};
 use crate::operators::column_at;
 
 /// The share of the pairs that a join's filter is assumed to keep.
@@ -50,7 +51,8 @@ pub fn reorder(plan: Plan) -> Result<Plan> {
             columns: columns.collect(),
             rows: rows.max(1) as f64,
         });
-        tables.push((Size::of(relation)?.most.unwrap_or(rows).max(1) as f64, statistics));
+        let table = past(relation, |plan| plan.is::<FilterExec>() || plan.is::<ProjectionExec>());
+        tables.push((Size::of(&table)?.estimate.unwrap_or(rows).max(1) as f64, statistics));
     }
     let mut search = Search { graph, tables, output };
     while parts.len() > 1 {
