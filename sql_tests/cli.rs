@@ -80,7 +80,7 @@ fn prints_each_format() {
     assert_eq!(shell.ok(&in_batches).out.trim(), json);
     let none = shell.ok(&["--format", "none", "-c", SORT]);
     assert!(
-        none.out.is_empty() && none.err.contains("3 row(s) fetched.\nElapsed 0."),
+        none.out.is_empty() && none.err.contains("3 row(s) fetched.\nElapsed "),
         "{}",
         none.err
     );

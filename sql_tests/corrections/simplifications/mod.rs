@@ -25,6 +25,7 @@ corrected!(simplifications:
     signed_zero,
     unions_to_filter,
     volatile_operands,
+    wide_decimals,
 );
 
 #[tokio::test]

@@ -18,6 +18,7 @@ mod signed_zero;
 mod unions_to_filter;
 mod verbatim;
 mod volatile_operands;
+mod wide_decimals;
 
 use datafusion::execution::SessionStateBuilder;
 
@@ -38,6 +39,7 @@ const MENDS: &[Mend] = &[
     in_lists::mend,
     lossy_casts::mend,
     regex_patterns::mend,
+    wide_decimals::mend,
     verbatim::unnest,
 ];
 

@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use datafusion::common::{NullEquality, Statistics};
 use datafusion::error::Result;
+use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_expr::projection::ProjectionMapping;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
@@ -50,8 +51,12 @@ impl Join {
     }
 
     fn new(stock: Plan, spec: Arc<Spec>, build: Arc<SinkPlan>) -> Join {
-        // An aggregate above may have been planned with the stock join's equal and constant columns.
-        let mut equivalences = stock.equivalence_properties().clone();
+        // An aggregate above may have been planned with the stock join's equal and constant columns. Those
+        // of an outer join are false where it fills in nulls.
+        let mut equivalences = match spec.is_outer() {
+            true => EquivalenceProperties::new(stock.schema()),
+            false => stock.equivalence_properties().clone(),
+        };
         equivalences.clear_orderings();
         equivalences.clear_per_partition_constants();
         let picked = ProjectionMapping::from_indices(&spec.picked, &stock.schema());

@@ -95,22 +95,24 @@ impl Spec {
                 && (x == y || (is_text(&x) && is_text(&y)))
         };
         // The device holds a nested value as bytes, among which a null is not a null.
-        let is_outer = matches!(self.join_type, JoinType::Left | JoinType::Right | JoinType::Full);
+        let fills_nested =
+            self.is_outer() && !self.output.columns.iter().all(ColumnEncoding::keeps_order);
         if self.keys[0].len() > HASH_KEY_COLUMNS || !build.zip(probe).all(can_compare) {
             Some("on keys of these types, or on so many".to_string())
-        } else if is_outer && !self.output.columns.iter().all(ColumnEncoding::keeps_order) {
+        } else if fills_nested {
             Some("that fills nested columns with nulls".to_string())
         } else {
             None
         }
     }
 
+    pub fn is_outer(&self) -> bool {
+        matches!(self.join_type, JoinType::Left | JoinType::Right | JoinType::Full)
+    }
+
     /// Whether the output has a row for each pair that matches.
     pub fn gives_pairs(&self) -> bool {
-        matches!(
-            self.join_type,
-            JoinType::Inner | JoinType::Left | JoinType::Right | JoinType::Full
-        )
+        self.join_type == JoinType::Inner || self.is_outer()
     }
 
     /// Whether pairs must be listed. If not, it is enough to know which keys match.
