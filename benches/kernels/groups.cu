@@ -1,5 +1,6 @@
 // A count and a sum of 60 million rows by a scattered 64-bit key, in random order, for several
-// numbers of groups. The launches are those of src/algorithms/aggregation/ for one table.
+// numbers of groups. The launches are those of src/algorithms/aggregation/ for one table, except
+// that the number of groups, and not of rows, decides here whether the rows are partitioned.
 #include <functional>
 #include <numeric>
 

@@ -4,6 +4,7 @@
 use super::aggregate::{Aggregate, Function};
 use super::fold::Spans;
 use super::gather::{Selection, take};
+use super::position_or_push;
 use super::sort::{SortKey, partitions_of, sorted_columns};
 use crate::columns::{Column, Table};
 use crate::device::Stream;
@@ -81,12 +82,7 @@ impl Groups {
         pass: &Pass,
         mut columns: Vec<usize>,
     ) -> Result<Sorted> {
-        let mut position_of = |column| {
-            columns.iter().position(|known| *known == column).unwrap_or_else(|| {
-                columns.push(column);
-                columns.len() - 1
-            })
-        };
+        let mut position_of = |column| position_or_push(&mut columns, column);
         let renumber =
             |number: &usize| (*number, self.aggregates[*number].1.renumbered(&mut position_of));
         let aggregates = pass.aggregates.iter().map(renumber).collect();

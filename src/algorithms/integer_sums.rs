@@ -51,13 +51,21 @@ pub fn overflow(is_mean: bool, result_type: &DataType) -> ArrowError {
     ArrowError::ArithmeticOverflow(format!("a result of {name} does not fit {result_type}"))
 }
 
-/// The integers, or digits of a decimal, that a type holds.
+/// The range of a decimal's digits, or else of a type's width.
 pub fn range_of(data_type: &DataType) -> RangeInclusive<i256> {
-    if let Some((precision, _)) = precision_and_scale(data_type) {
-        let highest = i256::from(10).wrapping_pow(precision.into()) - i256::ONE;
-        return -highest..=highest;
+    let Some((precision, _)) = precision_and_scale(data_type) else {
+        return width_range(data_type);
+    };
+    let most = i256::from(10).wrapping_pow(precision.into()) - i256::ONE;
+    -most..=most
+}
+
+/// The integers that a type's bits can hold.
+pub fn width_range(data_type: &DataType) -> RangeInclusive<i256> {
+    let bits = 8 * data_type.primitive_width().expect("integers are primitive");
+    let most = i256::MAX >> (256 - bits) as u8;
+    match data_type.is_unsigned_integer() {
+        true => i256::ZERO..=most + most + i256::ONE,
+        false => -most - i256::ONE..=most,
     }
-    let values = 1_i128 << (8 * width_of(data_type));
-    let lowest = if data_type.is_unsigned_integer() { 0 } else { -values / 2 };
-    i256::from_i128(lowest)..=i256::from_i128(lowest + values - 1)
 }

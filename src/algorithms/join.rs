@@ -17,7 +17,7 @@ pub struct JoinTable {
     ranges: Option<KeyRanges>,
 }
 
-/// What a batch of probe rows comes to.
+/// The outcome of listing the pairs of a batch of probe rows.
 pub enum Paired {
     Pairs(Pairs),
     /// The pairs are too many. The rows up to each of these ends, in turn, have few enough, or are one.

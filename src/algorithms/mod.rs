@@ -47,3 +47,11 @@ pub use sort::{SortKey, in_order, sorted_rows, sorted_segments};
 #[cfg(feature = "datafusion")]
 pub use top_keys::{KeySelection, TopKeys};
 pub use window::{Window, WindowFunction, WindowOutput};
+
+/// The position of `item` among `items`, to which it is added if it is new.
+pub fn position_or_push<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
+    items.iter().position(|known| *known == item).unwrap_or_else(|| {
+        items.push(item);
+        items.len() - 1
+    })
+}

@@ -1,5 +1,5 @@
 //! The cost of a GROUP BY by hashing. On either processor, each part of the input is aggregated by
-//! itself, and the parts' groups are then merged. That merge is what many groups make dear.
+//! itself, and the parts' groups are then merged. With many groups, that merge is most of the cost.
 
 use super::{Machine, Step};
 
@@ -7,8 +7,8 @@ use super::{Machine, Step};
 const BATCH_ROWS: f64 = 1e6;
 
 /// Estimates the groups of `rows` rows from a sample of their first ones, given the groups in its first
-/// half and in all of it. Each further stretch is taken to bring fewer new ones by the same ratio, as
-/// it does both if keys are drawn evenly and if they come in runs.
+/// half and in all of it. The new groups in each further half sample of rows are taken to fall by the ratio
+/// between those two halves. That holds both if keys are drawn evenly and if they come in runs.
 pub fn groups_in(rows: f64, sampled: f64, [in_half, in_all]: [f64; 2]) -> f64 {
     let (first, stretches) = (in_half.max(1.0), 2.0 * rows / sampled.max(1.0));
     let ratio = ((in_all - in_half) / first).min(1.0);

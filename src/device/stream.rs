@@ -21,7 +21,7 @@ const HIGHEST_PRIORITY: i32 = -100;
 /// Enough for a dozen scans at once, each with a stream for every batch.
 const MOST_SPARE_STREAMS: usize = 256;
 
-/// A scan's readers leave about this many of 16 cores.
+/// At most this many threads spin in [`Stream::synchronize`]. A scan's readers leave so many of 16 cores free.
 const MOST_SPINNERS: usize = 2;
 
 /// The device that a piece of work runs on, and how much of it the process may use.

@@ -42,7 +42,7 @@ impl SearchSink {
 impl Sink for SearchSink {
     fn outline(&self, _: &SinkPlan) -> Outline {
         let kind = Kind::Search { both_ways: self.search.direction == Direction::Both };
-        let source = SortKey { column: 0, options: Default::default() };
+        let source = SortKey::ascending(0);
         Outline { kind, keys: vec![source], kept: VERTICES_PER_EDGE }
     }
 

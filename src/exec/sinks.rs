@@ -43,7 +43,7 @@ impl Sink for JoinBuild {
     }
 
     fn outline(&self, _: &SinkPlan) -> Outline {
-        let keys = self.keys.iter().map(|&column| SortKey { column, options: Default::default() });
+        let keys = self.keys.iter().copied().map(SortKey::ascending);
         Outline { kind: Kind::Build, keys: keys.collect(), kept: 1.0 }
     }
 }

@@ -18,7 +18,8 @@ const FORMING_PART: usize = 2;
 /// Forming runs takes no more than this part of the host's budget, as runs come down whole.
 const HOST_PART: usize = 2;
 
-/// The states of a GROUP BY say nothing of those to come, but need this many times a sort's room to merge.
+/// Merging the states of a GROUP BY takes this many times the memory of sorting them. The expected row
+/// count cannot foretell how states grow, so this factor stands in for it.
 const MERGE_COPIES: f64 = 2.0;
 
 /// A shard that holds less than this part of the limit is not asked to spill.

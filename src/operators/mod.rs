@@ -24,6 +24,8 @@ mod union;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::Schema;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::error::Result;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::ExecutionPlan;
@@ -52,4 +54,14 @@ pub type Plan = Arc<dyn ExecutionPlan>;
 
 pub fn column_at(schema: &Schema, index: usize) -> Expr {
     Arc::new(Column::new(schema.field(index).name(), index))
+}
+
+/// `expr` with each column at the position that `new_index` gives for its own.
+pub fn renumber(expr: &Expr, new_index: impl Fn(usize) -> usize) -> Result<Expr> {
+    let visit = |part: Expr| {
+        let moved =
+            part.downcast_ref().map(|it: &Column| Column::new(it.name(), new_index(it.index())));
+        Ok(moved.map_or(Transformed::no(part), |column| Transformed::yes(Arc::new(column) as Expr)))
+    };
+    Arc::clone(expr).transform_up(visit).data()
 }

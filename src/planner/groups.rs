@@ -6,7 +6,7 @@ use datafusion::error::Result;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_expr::expressions::{CaseExpr, Column, Literal};
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateInputMode, AggregateMode};
 
 use super::{Candidate, Expr, Plan};
 use crate::error::Error;
@@ -31,10 +31,12 @@ pub fn is_required(aggregate: &AggregateExec) -> bool {
 }
 
 fn reads_rows_for(aggregate: &AggregateExec, test: fn(&AggregateFunctionExpr) -> bool) -> bool {
-    matches!(
-        aggregate.mode(),
-        AggregateMode::Partial | AggregateMode::Single | AggregateMode::SinglePartitioned
-    ) && aggregate.aggr_expr().iter().any(|function| test(function))
+    reads_rows(aggregate) && aggregate.aggr_expr().iter().any(|function| test(function))
+}
+
+/// Whether the input of `aggregate` is rows, and not the states of an earlier stage.
+pub fn reads_rows(aggregate: &AggregateExec) -> bool {
+    aggregate.mode().input_mode() == AggregateInputMode::Raw
 }
 
 /// If `plan` ends a stock GROUP BY as the physical planner writes it: the stage that reads its rows.

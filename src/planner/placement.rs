@@ -208,7 +208,8 @@ fn weigh(machine: &Machine, workload: &Workload, size: Size, settings: Settings)
     }
 }
 
-/// `workload` as it suits the GPU best, if it begins with a GROUP BY whose groups cannot be foreseen.
+/// `workload` with a group for every four rows, which favours the GPU, if it begins with a hashed GROUP BY
+/// that has keys.
 fn with_many_groups(mut workload: Workload) -> Option<Workload> {
     let first = &mut workload.steps[0];
     first.kept = 0.25;

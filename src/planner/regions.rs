@@ -72,11 +72,13 @@ fn grow_upward(plan: Plan, policy: ScanPolicy) -> Result<Transformed<Plan>> {
     let top = if merges { plan.children()[0] } else { &plan };
     let streams_one_input = |plan: &Plan| plan.children().len() == 1 && can_stream(plan);
     let filter = past(top, |plan| merges && plan.is::<ProjectionExec>() && streams_one_input(plan));
-    let below = past(&filter, streams_one_input);
-    if !filter.is::<FilterExec>() && !computes_narrower_rows(top, &below) {
+    if !filter.is::<FilterExec>() && !computes_a_column(top) {
         return Ok(Transformed::no(plan));
     }
-    let Some(sink) = GpuExec::sink(&below).filter(|_| GpuExec::gives_device_batches(&below)) else {
+    let below = past(&filter, streams_one_input);
+    let leaves_less = || filter.is::<FilterExec>() || has_narrower_rows(top, &below);
+    let sink = GpuExec::sink(&below).filter(|_| GpuExec::gives_device_batches(&below));
+    let Some(sink) = sink.filter(|_| leaves_less()) else {
         return Ok(Transformed::no(plan));
     };
     let on_gpu = Region { settings: &sink.settings, policy }.extend(top, None)?;
@@ -91,14 +93,15 @@ fn grow_upward(plan: Plan, policy: ScanPolicy) -> Result<Transformed<Plan>> {
     }))
 }
 
-/// Whether `plan` is a projection that computes a column, and has narrower rows than `below`.
-fn computes_narrower_rows(plan: &Plan, below: &Plan) -> bool {
-    let computes = |projection: &ProjectionExec| {
-        projection.expr().iter().any(|item| !item.expr.is::<Column>())
-    };
+/// Whether `plan` is a projection that does more than pick columns.
+fn computes_a_column(plan: &Plan) -> bool {
+    let projection = plan.downcast_ref::<ProjectionExec>();
+    projection.is_some_and(|it| it.expr().iter().any(|item| !item.expr.is::<Column>()))
+}
+
+fn has_narrower_rows(plan: &Plan, below: &Plan) -> bool {
     let bytes = |plan: &Plan| Some(DeviceSchema::new(plan.schema()).ok()?.width().bytes);
-    plan.downcast_ref().is_some_and(computes)
-        && bytes(plan).zip(bytes(below)).is_some_and(|(above, below)| above < below)
+    bytes(plan).zip(bytes(below)).is_some_and(|(above, below)| above < below)
 }
 
 /// A guess at what the GPU would decode for a sink over `input`, before any footer is read. `None`

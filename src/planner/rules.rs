@@ -8,7 +8,7 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, Tr
 use datafusion::error::Result;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::InputOrderMode;
-use datafusion::physical_plan::aggregates::{AggregateExec, AggregateInputMode};
+use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::partial_sort::PartialSortExec;
@@ -166,7 +166,7 @@ impl Pass<'_> {
         ancestors[*depth..].iter().all(trees::reaches_through).then_some(choice)
     }
 
-    /// The same for the node in hand.
+    /// The choice on the tree that the node being visited is part of.
     fn tree_choice(&self) -> Option<&Choice> {
         self.choice_below(&self.path[..self.path.len() - 1])
     }
@@ -213,8 +213,8 @@ impl Pass<'_> {
         if is_stock_join(plan) {
             return self.placer.note(plan, self.why_join_is_left(plan)?, None).map(Some);
         }
-        let reads_rows = |it: &&AggregateExec| it.mode().input_mode() == AggregateInputMode::Raw;
-        let groups = || plan.downcast_ref().filter(reads_rows).map(groups::candidate);
+        let groups =
+            || plan.downcast_ref().filter(|it| groups::reads_rows(it)).map(groups::candidate);
         let (reason, outrun) = if let Some(candidate) = windows::candidate(plan).or_else(groups) {
             let is_required = is_required(&candidate);
             let (reason, outrun) = self.why_left(candidate)?;
@@ -253,7 +253,7 @@ impl Pass<'_> {
     /// The operator for a window or GROUP BY, or why the GPU should not even be considered for it.
     fn compile(&self, candidate: Candidate) -> Result<Compiled, String> {
         let first = candidate.first_stage.as_ref();
-        let has_few_wanted = first
+        let has_group_limit = first
             .and_then(AggregateExec::limit_options)
             .is_some_and(|it| it.descending().is_none());
         let has_sorted_groups =
@@ -266,7 +266,7 @@ impl Pass<'_> {
         let limit =
             parent.filter(|parent| !parent.is::<SortExec>()).and_then(|parent| parent.fetch());
         let ends_early =
-            has_few_wanted || (streams && limit.is_some_and(|limit| limit <= SHORT_LIMIT));
+            has_group_limit || (streams && limit.is_some_and(|limit| limit <= SHORT_LIMIT));
         if ends_early && self.placer.is_auto() {
             return Err("under a LIMIT, the CPU can stop early".to_string());
         }

@@ -1,6 +1,5 @@
 //! Turns merged states into the results of aggregates.
 
-use arrow::compute::SortOptions;
 use arrow::datatypes::DataType;
 
 use super::Aggregation;
@@ -29,9 +28,11 @@ pub struct FinalAggregation {
 
 impl FinalAggregation {
     pub fn new(merge: Aggregation, results: Vec<Finish>) -> FinalAggregation {
-        let order =
-            (0..merge.keys).map(|column| SortKey { column, options: SortOptions::default() });
-        FinalAggregation { order: order.collect(), merge, results }
+        FinalAggregation {
+            order: (0..merge.keys).map(SortKey::ascending).collect(),
+            merge,
+            results,
+        }
     }
 
     /// The keys and results of the groups of which `states` has all states. Waits for the device.

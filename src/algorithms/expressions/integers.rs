@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use arrow::datatypes::{DataType, i256};
 
 use super::term::{Kind, Operation, Term};
-use crate::columns::precision_and_scale;
+use crate::algorithms::integer_sums::{range_of, width_range};
 use crate::device::kernels::instructions::{Opcode, Outcomes};
 use crate::device::kernels::{Arithmetic, Form};
 
@@ -160,23 +160,5 @@ impl Term {
             term = &operands[0];
         }
         least..=most
-    }
-}
-
-/// The range of a decimal's digits, or else of a type's width.
-pub fn range_of(data_type: &DataType) -> RangeInclusive<i256> {
-    let Some((precision, _)) = precision_and_scale(data_type) else {
-        return width_range(data_type);
-    };
-    let most = i256::from(10).wrapping_pow(precision.into()) - i256::ONE;
-    -most..=most
-}
-
-fn width_range(data_type: &DataType) -> RangeInclusive<i256> {
-    let bits = 8 * data_type.primitive_width().expect("integers are primitive");
-    let most = i256::MAX >> (256 - bits) as u8;
-    match data_type.is_unsigned_integer() {
-        true => i256::ZERO..=most + most + i256::ONE,
-        false => -most - i256::ONE..=most,
     }
 }

@@ -2,9 +2,10 @@
 
 use arrow::datatypes::{DataType, i256};
 
-use super::integers::{Overflow, range_of};
+use super::integers::Overflow;
 use super::numbers::Number;
 use super::term::{Kind, Term};
+use crate::algorithms::integer_sums::range_of;
 use crate::device::kernels::Arithmetic;
 use crate::device::kernels::instructions::{FloatFunction, Opcode, Outcomes};
 

@@ -64,7 +64,7 @@ impl FilteredBatch<'_> {
     /// with [`Error::Unsupported`] if only the host can tell which those are.
     pub fn decode(
         mut self,
-        conjuncts: &[&Conjunct],
+        conjuncts: &[Conjunct],
         outputs: &[usize],
     ) -> Result<Result<Filtered, BadChunk>> {
         let (rows, mut filtered) = (count_rows(self.row_groups)?, Filtered::default());
@@ -103,7 +103,7 @@ impl FilteredBatch<'_> {
     }
 
     /// Decodes the columns that `conjuncts` read.
-    fn decode_tested(&mut self, conjuncts: &[&Conjunct]) -> Result<Result<(), BadChunk>> {
+    fn decode_tested(&mut self, conjuncts: &[Conjunct]) -> Result<Result<(), BadChunk>> {
         let (mut lists, mut tested) = (Vec::new(), Vec::new());
         for (index, column) in self.columns.iter().enumerate() {
             let readers = conjuncts.iter().filter(|it| it.columns.contains(&index));

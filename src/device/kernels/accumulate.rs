@@ -2,7 +2,7 @@ use zerocopy::FromZeros;
 
 use super::Limb;
 use super::abi::{self, Accumulation};
-use crate::device::launch::{Grid, count, launch};
+use crate::device::launch::{Grid, count, for_each, launch};
 use crate::device::tuning::{ACCUMULATE_TILE, ACCUMULATORS_PER_LAUNCH};
 use crate::device::{Buffer, Stream};
 use crate::error::Result;
@@ -152,9 +152,10 @@ impl Stream {
         assert!(parts[1..].iter().all(|part| part.len() == 16 * length && part.is_aligned_to(16)));
         let (out, [tops, highs, lows]) =
             (self.alloc(8 * length)?, parts.map(|part| self.address(part)));
-        let (grid, to) = (Grid::threads(length), self.address(&out));
         // SAFETY: each sum has three parts and a result.
-        unsafe { launch!(self, abi::round_binned, grid, count(length), tops, highs, lows, to)? };
+        unsafe {
+            for_each!(self, abi::round_binned, length, tops, highs, lows, self.address(&out))?
+        };
         Ok(out)
     }
 }

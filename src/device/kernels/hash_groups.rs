@@ -2,7 +2,7 @@ use zerocopy::FromZeros;
 
 use super::Marks;
 use super::abi::{self, KeyLayout};
-use crate::device::launch::{Grid, count, launch};
+use crate::device::launch::{Grid, count, for_each, launch};
 use crate::device::{Buffer, Stream};
 use crate::error::Result;
 
@@ -87,9 +87,7 @@ impl Stream {
         let rows = leader_of.len();
         let (marks, numbers) = (self.raw_marks(Some(&leaders), rows), self.address(&leader_of));
         // SAFETY: each leader is one of the rows, which the marks cover.
-        unsafe {
-            launch!(self, abi::number_groups, Grid::threads(rows), count(rows), marks, numbers)?
-        };
+        unsafe { for_each!(self, abi::number_groups, rows, marks, numbers)? };
         Ok(leader_of)
     }
 }

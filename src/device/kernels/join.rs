@@ -1,6 +1,6 @@
 use super::hash_groups::raw_table;
 use super::{Grouping, KeyColumns, abi};
-use crate::device::launch::{Grid, count, launch};
+use crate::device::launch::{Grid, count, for_each, launch};
 use crate::device::{Buffer, Stream};
 use crate::error::Result;
 
@@ -109,34 +109,22 @@ impl Stream {
     ) -> Result<Pairs> {
         assert_eq!(offsets.len(), matches.leaders.len() + 1);
         let pairs = Pairs { build: self.alloc(length)?, probe: self.alloc(length)? };
-        let (grid, rows, ranges) =
-            (Grid::threads(length), count(matches.leaders.len()), ranges.raw(self, grouping));
+        let (rows, offsets) = (count(matches.leaders.len()), self.address(offsets));
+        let ranges = ranges.raw(self, grouping);
         let [leaders, build, probe] =
             [&matches.leaders, &pairs.build, &pairs.probe].map(|it| self.address(it));
         // SAFETY: the offsets end with the number of pairs, for each of which there is room.
         unsafe {
-            launch!(
-                self,
-                abi::list_pairs,
-                grid,
-                count(length),
-                rows,
-                self.address(offsets),
-                leaders,
-                ranges,
-                build,
-                probe
-            )?
+            for_each!(self, abi::list_pairs, length, rows, offsets, leaders, ranges, build, probe)?
         };
         Ok(pairs)
     }
 
     /// Sets the bit of each of `rows` that is not `NO_ROW`. `bits` has one for each of those.
     pub fn mark_rows(&self, rows: &Buffer<u32>, bits: &Buffer<u32>) -> Result<()> {
-        let (grid, length) = (Grid::threads(rows.len()), count(rows.len()));
         // SAFETY: each row has a bit.
         unsafe {
-            launch!(self, abi::mark_rows, grid, length, self.address(rows), self.address(bits))
+            for_each!(self, abi::mark_rows, rows.len(), self.address(rows), self.address(bits))
         }
     }
 

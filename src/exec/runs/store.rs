@@ -34,7 +34,7 @@ impl RunStore {
         let mut types: Vec<_> = fields.map(|field| field.data_type().clone()).collect();
         let mut keys = plan.order();
         if sources > 1 {
-            keys.push(SortKey { column: types.len(), options: Default::default() });
+            keys.push(SortKey::ascending(types.len()));
             types.push(DataType::UInt8);
         }
         RunStore { host, plan, keys, types, sources }

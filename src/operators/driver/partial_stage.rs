@@ -1,7 +1,7 @@
 //! The stage of a GROUP BY that comes before its sink, and the decision that its first rows allow.
 //!
 //! No statistic gives the number of groups. With few, the CPU aggregates rows from the host as fast as
-//! they could be uploaded. With many, it waits for its memory.
+//! they could be uploaded. With many, its hash tables outgrow its caches, and the GPU wins.
 
 use std::collections::HashSet;
 

@@ -264,7 +264,7 @@ fn operate(
 }
 
 /// `None` unless the device holds the values themselves.
-fn encoding_of(data_type: &DataType) -> Option<ColumnEncoding> {
+pub fn encoding_of(data_type: &DataType) -> Option<ColumnEncoding> {
     ColumnEncoding::payload(data_type).ok().filter(ColumnEncoding::keeps_order)
 }
 

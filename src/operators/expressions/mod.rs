@@ -11,7 +11,7 @@ use datafusion::error::Result;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::{DisplayFormatType, replace_children_if_necessary};
 
-pub(super) use self::compile::{compile_filter, compile_projection};
+pub(super) use self::compile::{compile_filter, compile_projection, encoding_of};
 pub(super) use self::projection::Projection;
 use super::Plan;
 use super::driver::{BatchStream, Driver, Input};

@@ -13,13 +13,13 @@ use super::grouping_sets::GroupingSets;
 use crate::algorithms::aggregation::{
     Accumulator, Aggregation, FinalAggregation, Finish, Operation,
 };
-use crate::algorithms::{Function, Segmented};
-use crate::columns::{ColumnEncoding, DeviceSchema, Layout, precision_and_scale};
+use crate::algorithms::{Function, Segmented, position_or_push};
+use crate::columns::{DeviceSchema, Layout, precision_and_scale};
 use crate::corrections::windows::is_builtin;
 use crate::device::tuning::HASH_KEY_COLUMNS;
 use crate::error::{Error, Result};
 use crate::exec::SinkPlan;
-use crate::operators::expressions::Projection;
+use crate::operators::expressions::{Projection, encoding_of};
 use crate::operators::segmented::{Call, Meaning, Query, Segments, Shape, meaning};
 use crate::operators::settings::declined;
 use crate::operators::{Expr, Plan, column_at};
@@ -59,7 +59,7 @@ impl Arguments {
         if let Some(volatile) = self.0.iter().find(|expr| is_volatile(expr)) {
             return Err(Error::Unsupported(format!("{volatile} gives another value each time")));
         }
-        // A field may deny nulls that are among a dictionary's values.
+        // A dictionary may have null values though its field is not nullable, so any computed column is nullable.
         let field = |(i, expr): (usize, &Expr)| {
             let field = expr.return_field(&input.schema()).map_err(declined)?.as_ref().clone();
             let is_nullable = field.is_nullable() || !expr.is::<Column>();
@@ -71,17 +71,10 @@ impl Arguments {
     }
 }
 
-fn position_or_push<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
-    items.iter().position(|known| *known == item).unwrap_or_else(|| {
-        items.push(item);
-        items.len() - 1
-    })
-}
-
-/// The work by hashing, or `None` if a key or an aggregate is not one for that.
+/// The work by hashing, or `None` if a key cannot be hashed or an aggregate needs its rows.
 pub fn by_hashing(stock: &AggregateExec, query: &Query) -> Result<Option<Work>> {
     let (input, keys) = (stock.input().schema(), query.keys.len());
-    let is_flat = |key: &Expr| key.data_type(&input).is_ok_and(|it| has_flat_values(&it));
+    let is_flat = |key: &Expr| key.data_type(&input).is_ok_and(|it| encoding_of(&it).is_some());
     let takes_rows_as_they_come =
         stock.aggr_expr().iter().all(|call| !call.is_distinct() && call.order_bys().is_empty());
     if !takes_rows_as_they_come || keys >= HASH_KEY_COLUMNS || !query.keys.iter().all(is_flat) {
@@ -151,11 +144,6 @@ fn states_of(partial: &Aggregation, arguments: &Schema) -> SchemaRef {
     Arc::new(Schema::new(keys.chain(states).collect::<Vec<FieldRef>>()))
 }
 
-/// Whether the device holds the values themselves, with their nulls.
-fn has_flat_values(data_type: &DataType) -> bool {
-    ColumnEncoding::payload(data_type).is_ok_and(|it| it.keeps_order())
-}
-
 struct Compiler<'a> {
     input: &'a Schema,
     arguments: Arguments,
@@ -169,8 +157,8 @@ impl Compiler<'_> {
         let (value_type, result_type) =
             (value.data_type(self.input).ok()?, call.result.data_type().clone());
         let Meaning::Aggregate { function, .. } = meaning(call, &value_type)? else { return None };
-        let flat_type = ColumnEncoding::payload(&value_type).ok()?.flat_type();
-        if !has_flat_values(&value_type) || flat_type == DataType::Null {
+        let flat_type = encoding_of(&value_type)?.flat_type();
+        if flat_type == DataType::Null {
             return None;
         }
         let is_wide = matches!(Layout::of_flat(&flat_type), Layout::Fixed { width: 33.. });

@@ -3,7 +3,8 @@
 //! 1. Collect the build side, and make its hash table. Meanwhile each partition starts its probe side,
 //!    so that the link does not stand idle between the two.
 //! 2. Each partition joins its probe batches. If the device cannot, the CPU takes the rest of them.
-//! 3. The last partition to end gives the build rows that are output alone.
+//! 3. The last partition to end gives the build rows that are output without a probe row: the unmatched ones
+//!    of an outer or anti join, the matched ones of a semi join, and all of a mark join.
 
 use std::ops::Range;
 use std::pin::{Pin, pin};
@@ -37,7 +38,7 @@ pub struct Execution {
     build: Shared<BoxFuture<'static, Built>>,
 }
 
-/// The complete build side. There is none if it has no rows, and so the result has none.
+/// The complete build side, or `None` if it is empty and that makes the join's result empty.
 type Built = Result<Option<Arc<Build>>, Arc<DataFusionError>>;
 
 struct Build {

@@ -28,11 +28,11 @@ pub struct DeviceBuild {
     matched: Option<Buffer<u32>>,
 }
 
-/// What some probe rows come to.
+/// The outcome of probing some rows.
 pub enum Probed {
-    /// Their output, and whether any of their keys is null.
+    /// The rows' output, and whether any of their keys is null.
     Rows(Vec<DeviceBatch>, bool),
-    /// They must be taken in these parts.
+    /// The rows have too many pairs, and must be probed again in these parts.
     InParts(Vec<Range<usize>>),
 }
 

@@ -28,7 +28,7 @@ pub struct Spec {
     /// the filter's own columns.
     pub filter: Option<(JoinFilter, Arc<Evaluation>)>,
     pub inputs: [Arc<DeviceSchema>; 2],
-    /// The output's columns. One of no side is a mark.
+    /// The output's columns. The column whose side is `JoinSide::None` is a mark join's mark.
     pub columns: Vec<ColumnIndex>,
     pub output: Arc<DeviceSchema>,
     /// The positions of the output's columns among those of the stock join.
@@ -149,6 +149,7 @@ impl Spec {
     }
 }
 
+/// Which rows of one side a join outputs without a row of the other side.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Alone {
     Matched,

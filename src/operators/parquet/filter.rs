@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::expressions::{BinaryExpr, Column, lit};
@@ -22,7 +21,7 @@ use crate::columns::{DeviceSchema, Layout, batch_of};
 use crate::device::Stream;
 use crate::device::tuning::MOST_CONJUNCTS;
 use crate::operators::expressions::compile_projection;
-use crate::operators::{Expr, Plan};
+use crate::operators::{Expr, Plan, renumber};
 
 /// At most this many columns are tested on their own, which leaves room for other conjuncts.
 const MOST_LONE_COLUMNS: usize = MOST_CONJUNCTS / 2;
@@ -125,10 +124,5 @@ pub fn columns_of<'a>(exprs: impl IntoIterator<Item = &'a Expr>) -> Vec<usize> {
 
 /// Rewrites `expr` for a table of only `columns`, which ascend and include all that it reads.
 pub fn over_columns(expr: &Expr, columns: &[usize]) -> Option<Expr> {
-    let renumbered = Arc::clone(expr).transform_up(|part| {
-        let Some(column) = part.downcast_ref::<Column>() else { return Ok(Transformed::no(part)) };
-        let index = columns.partition_point(|index| *index < column.index());
-        Ok(Transformed::yes(Arc::new(Column::new(column.name(), index)) as Expr))
-    });
-    renumbered.data().ok()
+    renumber(expr, |old| columns.partition_point(|index| *index < old)).ok()
 }

@@ -98,8 +98,7 @@ impl ReadRequest {
             let table = decoding.all_rows(from_host)?;
             return DeviceBatch::new(stream, Arc::clone(encodings), table).map(Some);
         };
-        let conjuncts = Vec::from_iter(&filter.conjuncts);
-        let filtered = decoding.passing_rows(from_host, &conjuncts, &filter.picked)?;
+        let filtered = decoding.passing_rows(from_host, &filter.conjuncts, &filter.picked)?;
         let to_batch = |table| DeviceBatch::new(stream, Arc::clone(&filter.output), table);
         let batch = filtered.table.clone().map(to_batch).transpose()?;
         filter.record(rows, &filtered);

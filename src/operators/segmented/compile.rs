@@ -15,7 +15,7 @@ use super::functions::{Meaning, meaning};
 use super::query::{Call, Output, Query, Shape};
 use crate::algorithms::{
     Aggregate, Function, Groups, Segmented, SortKey, Window, WindowFunction, WindowOutput,
-    takes_frame,
+    position_or_push, takes_frame,
 };
 use crate::columns::{ColumnEncoding, DeviceSchema};
 use crate::corrections::windows::{edges_of, frame_of_shift, is_builtin};
@@ -87,10 +87,7 @@ impl Compiler<'_> {
         if is_volatile(expr) {
             return Err(Error::Unsupported(format!("{expr} gives another value each time")));
         }
-        Ok(self.columns.iter().position(|known| known == expr).unwrap_or_else(|| {
-            self.columns.push(Arc::clone(expr));
-            self.columns.len() - 1
-        }))
+        Ok(position_or_push(&mut self.columns, Arc::clone(expr)))
     }
 
     fn type_of(&self, expr: &Expr) -> Result<DataType> {

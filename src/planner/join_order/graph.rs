@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{JoinSide, JoinType, NullEquality};
 use datafusion::error::Result;
 use datafusion::physical_expr::expressions::{Column, LambdaExpr};
@@ -12,7 +12,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec};
 use datafusion::physical_plan::projection::ProjectionExec;
 
-use crate::operators::{Expr, Plan};
+use crate::operators::{Expr, Plan, renumber};
 
 /// Columns are numbered through all relations, in their order.
 #[derive(Default)]
@@ -89,14 +89,4 @@ impl Graph {
             .as_ref()
             .map_or(all.clone(), |picks| picks.iter().map(|at| all[*at]).collect()))
     }
-}
-
-/// `expr` with each column at the position that `new_index` gives for its own.
-pub fn renumber(expr: &Expr, new_index: impl Fn(usize) -> usize) -> Result<Expr> {
-    let visit = |part: Expr| {
-        let moved =
-            part.downcast_ref().map(|it: &Column| Column::new(it.name(), new_index(it.index())));
-        Ok(moved.map_or(Transformed::no(part), |column| Transformed::yes(Arc::new(column) as Expr)))
-    };
-    Arc::clone(expr).transform_up(visit).data()
 }

@@ -21,10 +21,10 @@ use datafusion::physical_plan::joins::{HashJoinExecBuilder, NestedLoopJoinExec, 
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::{StatisticsArgs, StatisticsContext};
 
-use self::graph::{Graph, is_movable, renumber};
+use self::graph::{Graph, is_movable};
 use super::size::Size;
 use super::{Expr, Plan, past};
-use crate::operators::column_at;
+use crate::operators::{column_at, renumber};
 
 /// The share of the pairs that a join's filter is assumed to keep.
 const KEPT_BY_A_FILTER: f64 = 0.5;
@@ -109,7 +109,7 @@ fn link([x, y]: [usize; 2], a: &Part, b: &Part) -> Option<[usize; 2]> {
 }
 
 impl Search {
-    /// Whether the join of the two has no key, and its rows.
+    /// Returns whether joining `a` and `b` would be a cross join, and the rows that it would give.
     fn estimate(&self, a: &Part, b: &Part) -> (bool, f64) {
         let mut key_values = BTreeMap::new();
         for columns in self.graph.equalities.iter().filter_map(|equality| link(*equality, a, b)) {
@@ -149,7 +149,8 @@ impl Search {
             .graph
             .filters
             .extract_if(.., |it| it.relations.clone().all(|it| relations.contains(&it)));
-        // An earlier filter may keep a later one from failing, and only CASE is sure to let it.
+        // A later filter may fail on rows that an earlier one rejects. AND would still evaluate it on
+        // those rows, and CASE does not.
         let guarded = |earlier, later| {
             case(None, vec![(earlier, later)], Some(lit(false))).expect("it has a branch")
         };

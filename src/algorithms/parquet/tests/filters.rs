@@ -62,7 +62,7 @@ impl Filter {
         let chunks = uploaded.iter().map(|group| group.iter().map(Uploaded::chunk).collect());
         let columns = all.iter().copied().map(ScanColumn::Encoded).collect();
         let batch = FilteredBatch { stream, row_groups: &Vec::from_iter(chunks), columns };
-        batch.decode(&Vec::from_iter(&conjuncts), &all).unwrap()
+        batch.decode(&conjuncts, &all).unwrap()
     }
 
     fn apply(&self, columns: &[ArrayRef]) -> Vec<ArrayRef> {

@@ -37,7 +37,7 @@ impl Decoding<'_> {
     pub fn passing_rows(
         &self,
         from_host: Vec<RecordBatch>,
-        conjuncts: &[&Conjunct],
+        conjuncts: &[Conjunct],
         outputs: &[usize],
     ) -> Result<Filtered> {
         let uploaded = self.upload(from_host)?.into_iter().map(ScanColumn::Decoded);
