@@ -106,7 +106,14 @@ const fn from_parquet(sql: &'static str, proof: &'static str) -> Subject {
     }
 }
 
-pub const SCANS: [Subject; 4] = [
+pub const SCANS: [Subject; 5] = [
+    Subject {
+        options: &[("gpu.chunk_rows", "20"), ("datafusion.execution.target_partitions", "1")],
+        ..from_parquet(
+            "SELECT id, c0 FROM t JOIN (SELECT id * 37 AS id FROM t ORDER BY id LIMIT 3 OFFSET 1) USING (id) ORDER BY id",
+            "output_rows",
+        )
+    },
     from_parquet("SELECT id, c0, c3 FROM t ORDER BY id DESC", "cpu_columns"),
     Subject {
         options: &[("gpu.chunk_rows", "60"), ("gpu.share_scans", "false")],
@@ -127,7 +134,11 @@ const fn in_runs(sql: &'static str) -> Subject {
     Subject { source: Source::Ledger, options, proof: "runs", ..in_memory(sql) }
 }
 
-pub const IN_RUNS: [Subject; 4] = [
+pub const IN_RUNS: [Subject; 5] = [
+    Subject {
+        proof: "passes",
+        ..in_runs("SELECT count(*), sum(a.k), max(b.s) FROM t a FULL JOIN t b ON a.id = b.id * 2")
+    },
     Subject {
         source: Source::SpilledLedger,
         proof: "spilled_bytes",

@@ -64,6 +64,16 @@ pub fn take(stream: &Stream, table: &Table, rows: &Buffer<u32>) -> Result<Table>
     Ok(Table { rows: rows.len(), columns: gather.fill(stream, 0..1, &pack, &block)? })
 }
 
+/// Some consecutive `rows` of `table`, of which there is at least one. They are copied unless they are all.
+pub fn take_range(stream: &Stream, table: Table, rows: Range<usize>) -> Result<Table> {
+    if rows.len() == table.rows {
+        return Ok(table);
+    }
+    let skipped = rows.start % Table::CUT_ROWS;
+    let around = Selection { table: table.slice(rows.start - skipped..rows.end), rows: None };
+    take(stream, &around.table, &around.rows(stream)?.slice(skipped..skipped + rows.len()))
+}
+
 /// Like [`take`], with nulls for the rows that are `NO_ROW`.
 pub fn take_or_null(stream: &Stream, table: &Table, rows: &Buffer<u32>) -> Result<Table> {
     let mut taken = take(stream, table, rows)?;

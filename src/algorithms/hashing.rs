@@ -1,12 +1,19 @@
 //! Finds rows with equal keys by hashing them.
 
+use arrow::datatypes::DataType;
+
 use crate::columns::{Column, Layout, Table, VIEW_BYTES};
-use crate::device::Stream;
-use crate::device::kernels::{Grouping, KeyColumn, KeyColumns, KeyLayout, Moves};
+use crate::device::kernels::{Entries, Grouping, KeyColumn, KeyColumns, KeyLayout, Moves, Words};
+use crate::device::tuning::{DIGIT_BITS, DIGITS, THREADS};
+use crate::device::{Buffer, Stream};
 use crate::error::Result;
 
 /// A hash table of up to this many rows stays in the device's cache, with their keys.
 pub const CACHED_ROWS: usize = 1 << 21;
+
+/// A hash has so many digits, each of which chooses one of so many buckets.
+pub const BUCKET_DIGITS: usize = (u32::BITS / DIGIT_BITS) as usize;
+pub const BUCKETS: usize = DIGITS;
 
 /// The key that is made of all columns of `table`.
 pub fn key_of(table: &Table) -> KeyColumns {
@@ -42,6 +49,29 @@ pub fn group_rows(
     drop(moves);
     let grouping = stream.find_groups(&key_of(&table.project(0..keys)), Some(&hashes))?;
     Ok((table, grouping))
+}
+
+/// The gather map that orders at least one row of `keys` stably by this `digit` of their hashes, and where
+/// each bucket begins in it, and last its length. Waits for the device.
+pub fn order_by_bucket(
+    stream: &Stream,
+    keys: &Table,
+    digit: usize,
+) -> Result<(Buffer<u32>, Vec<u32>)> {
+    let unread_sizes = stream.zeros(THREADS)?;
+    let hashes = stream.hash_rows(&key_of(keys), &unread_sizes)?;
+    // The hashes are hashed again, or a bucket's rows would crowd a part of its hash table.
+    let columns = vec![Column::plain(DataType::UInt32, hashes.cast())];
+    let hashes = stream.hash_rows(&key_of(&Table { rows: keys.rows, columns }), &unread_sizes)?;
+    let words = Words::narrow(hashes, u32::BITS);
+    let (counts, ordered) =
+        (stream.count_digits(&words, digit + 1)?, Entries::alloc_like(stream, &words)?);
+    stream.radix_pass(&words, None, &counts, digit, &ordered)?;
+    let mut starts = vec![0];
+    for size in stream.read(&counts.slice(digit * BUCKETS..counts.len()))? {
+        starts.push(starts[starts.len() - 1] + size);
+    }
+    Ok((ordered.rows, starts))
 }
 
 /// `column` after these `moves`. Strings keep their heap.

@@ -12,6 +12,8 @@
 //!
 //! A descending key inverts every limb but the null bit.
 
+use std::ops::RangeInclusive;
+
 use arrow::compute::SortOptions;
 use arrow::datatypes::{DataType, IntervalUnit};
 
@@ -43,6 +45,21 @@ pub fn limbs(
         );
     }
     Ok(limbs)
+}
+
+/// The extremes of the `rows` of a `column` of signed integers or of days. There are none for any other
+/// type, or if all are null. Waits for the device.
+pub fn integer_range(
+    stream: &Stream,
+    column: &Column,
+    rows: usize,
+) -> Result<Option<RangeInclusive<i64>>> {
+    if !column.data_type.is_signed_integer() && column.data_type != DataType::Date32 {
+        return Ok(None);
+    }
+    let limb = value_limbs(column, false).remove(0);
+    let value = |unsigned: u64| unsigned.wrapping_sub(limb.flip).cast_signed();
+    Ok(stream.measure_limb(&limb, rows)?.map(|range| value(range.lowest)..=value(range.highest)))
 }
 
 /// Whether a saturated limb with this range has clamped no value.

@@ -35,11 +35,12 @@ pub use concat::concat;
 #[cfg(feature = "datafusion")]
 pub use expressions::{Clock, Evaluated, Evaluation, Overflow, Period, Term};
 pub use frame::Edge;
-pub use gather::{Gather, Selection, take};
+pub use gather::{Gather, Selection, take, take_range};
 pub use groups::Groups;
-pub use hashing::CACHED_ROWS;
+pub use hashing::{BUCKET_DIGITS, BUCKETS, CACHED_ROWS, order_by_bucket};
 pub use holistic::takes_frame;
 pub use join::{JoinTable, Paired};
+pub use limbs::integer_range;
 pub use narrow::{Narrowed, narrow};
 pub use scan::{Scan, ScanOperator};
 pub use sliced::{Segmented, Sliced};

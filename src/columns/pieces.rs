@@ -5,12 +5,14 @@
 
 use std::ops::Range;
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, BooleanBufferBuilder, ByteView};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BinaryViewArray, BooleanBufferBuilder, ByteView, RecordBatch,
+};
 use arrow::buffer::{BooleanBuffer, Buffer as ArrowBuffer};
 use arrow::datatypes::DataType;
 
 use super::read_back::place_of;
-use super::{Column, Layout, Table, VIEW_BYTES};
+use super::{Column, DeviceSchema, Layout, Table, VIEW_BYTES, convert};
 use crate::device::{Buffer, Event, Stream, Transfer, kernels};
 use crate::error::Result;
 
@@ -78,6 +80,14 @@ impl Assembly {
             column.values = stream.concat_views(&pieces.collect::<Vec<_>>())?;
         }
         Ok(self.table)
+    }
+}
+
+impl DeviceSchema {
+    /// Like [`Self::restore`], for the leading columns of a piece.
+    pub fn restore_piece(&self, (rows, arrays): Piece) -> Result<Vec<RecordBatch>> {
+        let flat = arrays.iter().zip(&self.columns).map(|(it, own)| convert(it, &own.flat_type()));
+        self.restore(rows, &flat.collect::<Result<Vec<_>, _>>()?)
     }
 }
 

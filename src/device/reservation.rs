@@ -10,6 +10,11 @@ use parking_lot::Mutex;
 use super::stream::Stream;
 use crate::error::{Error, Holder, Result};
 
+/// With less than this part of the limit free, or under this limit, so few rows are not halved.
+const FAIR_PART: usize = 16;
+const LEAST_LIMIT: usize = 64 << 10;
+const FEW_ROWS: usize = 64;
+
 /// The greater of the two counts against the limit.
 #[derive(Default)]
 pub(super) struct Quota {
@@ -64,6 +69,14 @@ impl Stream {
     /// What the limit leaves, of which nothing is held or set aside.
     pub fn free_bytes(&self) -> usize {
         self.memory_limit().saturating_sub(self.gpu().allocated.load(Relaxed))
+    }
+
+    /// Whether half of so many `rows` is worth a try after `error`. A few rows are only if the device has
+    /// a fair amount free, or else work would go on a row at a time.
+    pub fn should_halve(&self, rows: usize, error: &Error) -> bool {
+        let is_starved = self.free_bytes() < self.memory_limit() / FAIR_PART
+            || self.memory_limit() < LEAST_LIMIT;
+        error.is_over_limit() && rows > if is_starved { FEW_ROWS } else { 1 }
     }
 
     /// The error for work that would take more than any limit.

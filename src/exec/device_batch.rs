@@ -1,11 +1,12 @@
 //! Rows that pass from one operator to the next without leaving the device.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 
 use super::Download;
-use crate::algorithms::Selection;
+use crate::algorithms::{Selection, take_range};
 use crate::columns::{DeviceSchema, Table};
 use crate::cost::{PackSizing, WRAPPERS};
 use crate::device::{Event, Stream};
@@ -66,6 +67,14 @@ impl DeviceBatch {
         self.table.rows
     }
 
+    pub fn bytes(&self) -> usize {
+        self.table.bytes()
+    }
+
+    pub fn device(&self) -> usize {
+        self.producer.device()
+    }
+
     /// A new stream of the work that made these rows.
     pub fn side_stream(&self) -> Result<Stream> {
         self.producer.sibling()
@@ -75,6 +84,13 @@ impl DeviceBatch {
     pub fn project(&self, columns: &[usize], schema: Arc<DeviceSchema>) -> DeviceBatch {
         let (producer, ready) = (self.producer.clone(), Arc::clone(&self.ready));
         DeviceBatch { table: self.table.project(columns.iter().copied()), schema, producer, ready }
+    }
+
+    /// Some of the `rows`, at least one. Waits for the device.
+    pub fn slice(&self, rows: Range<usize>) -> Result<DeviceBatch> {
+        let stream = self.side_stream()?;
+        let table = take_range(&stream, self.table_on(&stream)?, rows)?;
+        DeviceBatch::new(&stream, Arc::clone(&self.schema), table)
     }
 
     /// The same columns under another schema of the same types.
@@ -105,12 +121,21 @@ impl DeviceBatch {
         self,
         batch_rows: usize,
     ) -> impl Iterator<Item = Result<Vec<RecordBatch>>> + use<> {
-        let mut done = 0;
+        let all = 0..self.table.rows;
+        self.read_range(all, batch_rows)
+    }
+
+    /// Like [`Self::read_back`], for some of the `rows`.
+    pub fn read_range(
+        self,
+        Range { start: mut done, end }: Range<usize>,
+        batch_rows: usize,
+    ) -> impl Iterator<Item = Result<Vec<RecordBatch>>> + use<> {
         std::iter::from_fn(move || {
-            let rows = done..self.table.rows.min(done + batch_rows);
+            let rows = done..end.min(done + batch_rows);
             (!rows.is_empty()).then(|| {
                 // Rows after a gap must not follow an error.
-                let start = std::mem::replace(&mut done, self.table.rows);
+                let start = std::mem::replace(&mut done, end);
                 let (rows, columns) = self.table.read(&self.producer, rows)?;
                 let batches = self.schema.restore(rows, &columns)?;
                 done = start + rows;

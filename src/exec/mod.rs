@@ -12,6 +12,7 @@
 
 mod admission;
 mod batch_uploader;
+mod buckets;
 mod buffered;
 mod describe;
 mod device_batch;
@@ -36,6 +37,7 @@ mod uploader;
 
 pub use admission::Permit;
 pub use batch_uploader::BatchUploader;
+pub use buckets::{BucketBlock, Bucketer, Buckets, StoredBatch, join_weight};
 pub use device_batch::{DeviceBatch, Leftover};
 pub use download::{Download, DownloadedPack, IntoBatches};
 pub use measure::measure_hardware;

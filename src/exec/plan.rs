@@ -62,6 +62,8 @@ pub enum Division {
     None,
     /// The slices of the order by the plan's keys are the result.
     Sorted,
+    /// The slices of the input, in its own order, are the result. They are all on one device.
+    Unsorted,
     /// This work takes the slices of its own order in turn.
     Segments(Segmented),
 }
@@ -186,6 +188,11 @@ impl SinkPlan {
     /// Whether the work can be done on some of the rows at a time, in runs.
     pub fn is_divisible(&self) -> bool {
         !matches!(self.sink.division(), Division::None)
+    }
+
+    /// Whether several devices can share the work.
+    pub fn can_spread(&self) -> bool {
+        matches!(self.sink.division(), Division::Sorted | Division::Segments(_))
     }
 
     pub fn is_presorted(&self) -> bool {

@@ -46,6 +46,10 @@ impl Sink for JoinBuild {
         let keys = self.keys.iter().copied().map(SortKey::ascending);
         Outline { kind: Kind::Build, keys: keys.collect(), kept: 1.0 }
     }
+
+    fn division(&self) -> Division {
+        Division::Unsorted
+    }
 }
 
 impl Sink for Scan {

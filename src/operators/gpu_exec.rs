@@ -82,7 +82,7 @@ impl GpuExec {
         &self,
         partition: usize,
         context: &Arc<TaskContext>,
-        consumer: Option<Consumer>,
+        mut consumer: Option<Consumer>,
     ) -> Result<BatchStream> {
         let inputs = self.children().into_iter().map(|plan| input(plan, context));
         let inputs = inputs.collect::<Result<Vec<_>>>()?;
@@ -98,6 +98,10 @@ impl GpuExec {
             status: Arc::clone(&self.status),
             partition,
             context: Arc::clone(context),
+            filters: consumer
+                .as_mut()
+                .map(|it| std::mem::take(&mut it.filters))
+                .unwrap_or_default(),
             consumer: consumer.or_else(|| ends_region.then(Consumer::default)),
         };
         let batches = self.operator.execute(driver.clone(), &inputs)?;

@@ -60,7 +60,7 @@ impl GpuOperator for Union {
         };
         // The inputs may differ in the names of their columns, and in which can be null.
         let (batches, schema) =
-            ((input.open)(partition, driver.consumer.clone())?, Arc::clone(&self.schema));
+            ((input.open)(partition, driver.consumer_through(Some))?, Arc::clone(&self.schema));
         Ok(driver.count_rows(batches.map(move |batch| batch?.with_schema(&schema)).boxed()))
     }
 }

@@ -12,6 +12,7 @@ use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::limit::LocalLimitExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
@@ -24,14 +25,15 @@ use super::{Plan, past};
 use crate::columns::DeviceSchema;
 use crate::cost::Reading;
 use crate::operators::{
-    Decision, Evaluate, GpuExec, OnCpuExec, Operator, ParquetScan, Role, ScanPolicy, Segments,
-    Settings, Sort, StockScan, TopK, Union,
+    Decision, Evaluate, GpuExec, Join, Limit, OnCpuExec, Operator, ParquetScan, Role, ScanPolicy,
+    Segments, Settings, Sort, StockScan, TopK, Union,
 };
 
 /// The streaming GPU operator that can stand for `stock`.
 fn streaming(stock: &Plan) -> Option<Operator> {
     let evaluate = Evaluate::replacing(stock).map(|it| Arc::new(it) as Operator);
-    evaluate.or_else(|| Union::replacing(stock).map(|it| Arc::new(it) as Operator))
+    let limit = || Limit::replacing(stock).map(|it| Arc::new(it) as Operator);
+    evaluate.or_else(|| Union::replacing(stock).map(|it| Arc::new(it) as Operator)).or_else(limit)
 }
 
 fn can_stream(plan: &Plan) -> bool {
@@ -43,12 +45,25 @@ fn branches(plan: &Plan) -> usize {
     if can_stream(plan) { plan.children().into_iter().map(branches).sum() } else { 1 }
 }
 
+/// The most Parquet scans that lie below one of the GPU's joins in `plan`. They all start at once.
+fn most_scans_of_a_join(plan: &Plan) -> usize {
+    fn scans(plan: &Plan) -> usize {
+        usize::from(StockScan::of(plan).is_some())
+            + plan.children().into_iter().map(scans).sum::<usize>()
+    }
+    match GpuExec::parts::<Join>(plan) {
+        Some(_) => scans(plan),
+        None => plan.children().into_iter().map(most_scans_of_a_join).max().unwrap_or(0),
+    }
+}
+
 /// Makes a region of each GPU sink in `plan`.
 pub fn grow(plan: Plan, policy: ScanPolicy) -> Result<Plan> {
+    let joined_scans = most_scans_of_a_join(&plan);
     let visit = |plan: Plan| {
         let Some(sink) = GpuExec::sink(&plan) else { return Ok(Transformed::no(plan)) };
-        let policy =
-            ScanPolicy { scans: plan.children().into_iter().map(branches).sum(), ..policy };
+        let scans = joined_scans.max(plan.children().into_iter().map(branches).sum());
+        let policy = ScanPolicy { scans, ..policy };
         let region = Region { settings: &sink.settings, policy };
         let extend = |input| match sink.role() {
             Role::Sink { takes_device_batches: false, .. } => Ok(edge(
@@ -133,6 +148,11 @@ impl Region<'_> {
         if let Some((window, settings)) = Segments::under_projections(plan) {
             return Ok(GpuExec::plan(window, settings.clone()));
         }
+        if let Some(limit) = with_limit_apart(plan).map(|it| self.extend(&it, None)).transpose()?
+            && GpuExec::gives_device_batches(&limit)
+        {
+            return Ok(limit);
+        }
         if !can_stream(plan) {
             let is_expression = plan.is::<FilterExec>() || plan.is::<ProjectionExec>();
             let lack = if is_expression { "cannot evaluate this" } else { "has no" };
@@ -191,6 +211,12 @@ impl Region<'_> {
             None,
         )
     }
+}
+
+/// If `plan` is a filter with a limit in it, the same as two operators.
+fn with_limit_apart(plan: &Plan) -> Option<Plan> {
+    let fetch = plan.fetch().filter(|_| plan.is::<FilterExec>())?;
+    Some(Arc::new(LocalLimitExec::new(plan.with_fetch(None)?, fetch)))
 }
 
 /// The GPU's scan below `plan`, with `plan` taken in, if that is a filter that the scan can apply.

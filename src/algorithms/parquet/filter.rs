@@ -6,6 +6,8 @@
 //! 3. Decode the selected rows of the other columns, from just the pages that have any.
 //! 4. Gather the selected rows of those of the filter's columns that are wanted.
 
+use std::sync::Arc;
+
 use super::decode::{BadChunk, Decoder, count_rows};
 use super::page_list::{Chunk, PageList};
 use crate::algorithms::{Selection, take};
@@ -22,10 +24,11 @@ const MOST_SHARE_COMPACTED: f64 = 0.75;
 pub type RowTest = dyn Fn(&Stream, Table) -> Result<Option<Buffer<u32>>> + Send + Sync;
 
 /// A test that each row must pass.
+#[derive(Clone)]
 pub struct Conjunct {
     /// The scan's columns that make up the test's table.
     pub columns: Vec<usize>,
-    pub test: Box<RowTest>,
+    pub test: Arc<RowTest>,
 }
 
 /// One of the scan's columns, as far as it has been decoded.

@@ -21,7 +21,7 @@ mod zstd;
 
 pub use checksum::verify_checksums;
 pub use decode::{BadChunk, decode};
-pub use filter::{Conjunct, Filtered, FilteredBatch, ScanColumn};
+pub use filter::{Conjunct, Filtered, FilteredBatch, RowTest, ScanColumn};
 pub use leaf::Leaf;
 pub use page_list::Chunk;
 pub use pages::Pages;

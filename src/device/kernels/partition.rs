@@ -14,19 +14,28 @@ impl Moves {
 }
 
 impl Stream {
+    /// Each row's hash. The rows of each partition are added to `sizes`, which has `THREADS` counters.
+    pub fn hash_rows(&self, keys: &KeyColumns, sizes: &Buffer<u32>) -> Result<Buffer<u32>> {
+        assert_eq!(sizes.len(), THREADS, "each partition has a counter");
+        let hashes = self.alloc(keys.rows)?;
+        let (grid, rows) = (Grid::blocks(keys.rows.div_ceil(PARTITION_TILE)), count(keys.rows));
+        let (to, sizes) = (self.address(&hashes), self.address(sizes));
+        // SAFETY: each row has a key and a hash, and each partition a counter.
+        unsafe { launch!(self, abi::hash_rows, grid, keys.raw(self), rows, to, sizes)? };
+        Ok(hashes)
+    }
+
     /// The moves that partition the rows by the high bits of their hashes, and the hashes after them.
     pub fn partition_by_hash(&self, keys: &KeyColumns) -> Result<(Moves, Buffer<u32>)> {
         let (moves, counters) = (Moves(self.alloc(keys.rows)?), self.zeros::<u32>(2 * THREADS)?);
-        let (hashes, moved) = (self.alloc::<u32>(keys.rows)?, self.alloc(keys.rows)?);
+        let (hashes, moved) =
+            (self.hash_rows(keys, &counters.slice(0..THREADS))?, self.alloc(keys.rows)?);
         let [sizes, taken] = [0, THREADS].map(|at| self.address(&counters.slice(at..at + THREADS)));
         let (grid, rows) = (moves.tiles(), count(keys.rows));
         let (from, list, to) =
             (self.address(&hashes), self.address(&moves.0), self.address(&moved));
-        // SAFETY: each row has a key, a move and two hashes, and each partition two zeroed counters.
-        unsafe {
-            launch!(self, abi::hash_rows, grid, keys.raw(self), rows, from, sizes)?;
-            launch!(self, abi::list_moves, grid, from, rows, sizes, taken, list, to)?;
-        }
+        // SAFETY: each row has a move and two hashes, and each partition its size and a zeroed counter.
+        unsafe { launch!(self, abi::list_moves, grid, from, rows, sizes, taken, list, to)? };
         Ok((moves, moved))
     }
 

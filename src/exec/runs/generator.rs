@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{Lease, Run, RunStore};
+use super::{Lease, Run, RunStore, download_blocks};
 use crate::algorithms::{concat, in_order};
 use crate::cost::forming_bytes;
 use crate::device::{Reservation, Stream};
@@ -81,7 +81,7 @@ impl RunGenerator {
         let sorted = in_order(&stream, table, &store.plan.order(), store.plan.limit)?;
         self.settle()?;
         let bytes = (bytes as f64 * sorted.len() as f64 / rows.rows as f64) as usize;
-        self.downloading = Some(store.download(&stream, &sorted, bytes)?);
+        self.downloading = Some(download_blocks(&stream, &sorted, bytes)?);
         Ok(())
     }
 

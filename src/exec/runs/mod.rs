@@ -20,6 +20,7 @@ mod slices;
 mod store;
 mod streams;
 
+pub use block::{Block, download_blocks};
 pub use generator::{RunGenerator, lightest};
 pub use host::{Host, Lease, Spilled, Unlimited};
 pub use merge::Merge;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::slices::Slices;
 use super::streams::DeviceStreams;
-use super::{Run, RunStore};
+use super::{Run, RunStore, download_blocks};
 use crate::cost::Slicing;
 use crate::error::Result;
 use crate::exec::Leftover;
@@ -51,7 +51,7 @@ impl Passes {
             return Ok(0);
         };
         let stream = &self.slices.streams_of(number).kernels;
-        let download = self.store.download(stream, &sorted, sorted.table.bytes())?;
+        let download = download_blocks(stream, &sorted, sorted.table.bytes())?;
         let longer = self.earlier.last_mut().expect("this is not the last pass");
         longer.extend(&self.store, download, self.slicing.heaviest as usize)?;
         self.slices.release_before(number + 1);

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt64Array};
+use arrow::array::{AsArray, RecordBatch, UInt64Array};
 use arrow::compute::take;
 
 use super::RunStore;
@@ -80,8 +80,7 @@ impl Run {
         let blocks = blocks.take_while(|(own, _)| own.start.max(rows.start) < rows.end);
         let pieces = blocks.map(|(own, block)| {
             let within = rows.start.max(own.start) - own.start..rows.end.min(own.end) - own.start;
-            let arrays = columns.clone().map(|column| block.read(column, within.clone()));
-            Ok((within.len(), arrays.collect::<Result<Vec<ArrayRef>>>()?))
+            block.read(columns.clone(), within)
         });
         pieces.collect()
     }
@@ -97,7 +96,7 @@ impl Run {
             self.release_before(start);
             let pieces =
                 self.read(start..self.rows.min(start + batch_rows), 0..store.types.len())?;
-            let batches = pieces.into_iter().map(|piece| store.restore(piece));
+            let batches = pieces.into_iter().map(|piece| store.plan.payload.restore_piece(piece));
             Ok(batches.collect::<Result<Vec<_>>>()?.concat())
         }))
     }

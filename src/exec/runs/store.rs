@@ -2,20 +2,15 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::DataType;
 
 use super::Host;
-use crate::algorithms::{Selection, SortKey};
-use crate::columns::{Column, DeviceSchema, Piece, Table, convert, is_text, nameless};
-use crate::cost::PackSizing;
+use crate::algorithms::SortKey;
+use crate::columns::{Column, Table};
 use crate::device::Stream;
 use crate::error::Result;
+use crate::exec::SinkPlan;
 use crate::exec::buffered::BufferedTable;
-use crate::exec::{Download, SinkPlan};
-
-/// Memory is given back, and spilled, in blocks of about this size.
-const BLOCK_BYTES: usize = 32 << 20;
 
 /// The layout and host of a sink's runs. Timing decides which rows share a run, so with several
 /// sources a run has one more column and key, the *tag*, which gives ties to the lower source.
@@ -58,28 +53,5 @@ impl RunStore {
 
     pub fn untagged(&self, table: &Table) -> Table {
         table.project(0..self.plan.flat_schema.fields().len())
-    }
-
-    /// Queues the whole download of `sorted`, of about `bytes`, as one batch for each block.
-    pub fn download(&self, stream: &Stream, sorted: &Selection, bytes: usize) -> Result<Download> {
-        let mut table = sorted.table.clone();
-        for column in &mut table.columns {
-            if is_text(&column.data_type) {
-                column.data_type = DataType::BinaryView;
-            }
-        }
-        let types = table.columns.iter().map(|column| column.data_type.clone());
-        let encodings = DeviceSchema::new(nameless(types))?;
-        let block_rows = sorted.len().div_ceil(bytes.div_ceil(BLOCK_BYTES).max(1));
-        let packs = PackSizing { bytes: 0.0, in_flight: usize::MAX, streams: 2, wrappers: 1 };
-        let sorted = Selection { table, rows: sorted.rows.clone() };
-        Download::of(stream, Arc::new(encodings), &sorted, block_rows, packs)
-    }
-
-    /// Converts a piece of a run back to batches with the schema of the sink's input.
-    pub fn restore(&self, (rows, columns): Piece) -> Result<Vec<RecordBatch>> {
-        let flat =
-            columns.iter().zip(&self.types).map(|(array, data_type)| convert(array, data_type));
-        self.plan.payload.restore(rows, &flat.collect::<Result<Vec<_>, _>>()?)
     }
 }

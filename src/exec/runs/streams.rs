@@ -10,6 +10,8 @@ use crate::exec::{Forecast, Shard, Sizing};
 
 /// A merge takes this share of a device's free memory. The rest is for its consumer and others.
 const DEVICE_PART: f64 = 0.7;
+/// Slices that need no sorting take only this share, since their consumer does the work.
+const UNSORTED_PART: f64 = 0.3;
 /// Slices may take this share of the host's budget on their way from files and to the consumer.
 const HOST_PART: f64 = 0.2;
 /// All slices have one size, so a device with less than this share of another's room is not used.
@@ -46,9 +48,10 @@ impl MergeStreams {
 
         // Windows and groups carry their state from slice to slice, and so stay on one device.
         let has_one_device = store.plan.segmented().is_some();
+        let part = if store.plan.can_spread() { DEVICE_PART } else { UNSORTED_PART };
         let free = |shard: &Shard| {
             let shards_on_device = if has_one_device { 1 } else { shard.sizing.shards_on_device };
-            shard.stream.free_bytes() as f64 * DEVICE_PART / shards_on_device as f64
+            shard.stream.free_bytes() as f64 * part / shards_on_device as f64
         };
         let mut devices: Vec<_> = shards.iter().map(|shard| (free(shard), &shard.stream)).collect();
         devices.sort_by(|a, b| b.0.total_cmp(&a.0));

@@ -14,6 +14,7 @@ use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt, TryStreamExt};
 use tokio::sync::SetOnce;
 
+use super::runtime_filter::RuntimeFilter;
 use super::threads::stream_batches;
 use crate::columns::{DeviceSchema, batch_of};
 use crate::exec::{DeviceBatch, Shares};
@@ -71,11 +72,22 @@ pub struct Consumer {
     shares: Arc<OnceLock<Shares>>,
     /// The consumer's input partition that this handle belongs to.
     source: usize,
+    /// The filters by which the input that gets this handle may drop rows. They name its columns.
+    pub filters: Vec<RuntimeFilter>,
 }
 
 impl Consumer {
     pub fn of_source(&self, source: usize) -> Consumer {
         Consumer { source, ..self.clone() }
+    }
+
+    pub fn with_filters(self, filters: Vec<RuntimeFilter>) -> Consumer {
+        Consumer { filters, ..self }
+    }
+
+    /// A new consumer, which wants each row on the device where this one does.
+    pub fn on_its_devices(&self) -> Consumer {
+        Consumer { shares: Arc::clone(&self.shares), ..Consumer::default() }
     }
 
     /// Tells the inputs which devices the consumer has chosen.

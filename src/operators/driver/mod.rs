@@ -16,6 +16,7 @@ mod metrics;
 mod partial_stage;
 mod partition;
 mod replay;
+mod runtime_filter;
 mod start;
 mod threads;
 mod transform;
@@ -29,6 +30,7 @@ pub use self::metrics::GpuMetrics;
 pub use self::partial_stage::PartialStage;
 pub use self::partition::{Driver, Input, Status};
 pub use self::replay::replay;
+pub use self::runtime_filter::{BuildKeys, RuntimeFilter};
 #[cfg(any(feature = "cluster", feature = "connection"))]
 pub use self::threads::query_threads;
 pub use self::transform::Transform;

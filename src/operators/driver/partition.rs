@@ -11,8 +11,11 @@ use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 
 use super::batch::{BatchStream, Consumer};
+use super::host::Runtime;
+use super::runtime_filter::RuntimeFilter;
+use crate::device::Resources;
 use crate::error::Error;
-use crate::exec::Forecast;
+use crate::exec::{Forecast, Host};
 use crate::operators::Plan;
 use crate::operators::settings::{Settings, refusal};
 
@@ -25,6 +28,9 @@ pub struct Driver {
     pub context: Arc<TaskContext>,
     /// There is no consumer if the rows are wanted on the host.
     pub consumer: Option<Consumer>,
+    /// The filters by which the operator may drop rows of its output. The consumer here has none, so they
+    /// reach an input only if the operator passes them on.
+    pub filters: Vec<RuntimeFilter>,
 }
 
 /// What the partitions of an operator report.
@@ -50,6 +56,22 @@ pub struct Input<'a> {
 impl Driver {
     pub fn batch_rows(&self) -> usize {
         self.context.session_config().batch_size()
+    }
+
+    /// The operator's device and its limits.
+    pub fn resources(&self) -> Resources {
+        Resources { name: self.name, ..self.settings.resources }
+    }
+
+    /// Where the operator keeps the rows that do not fit the device.
+    pub fn host(&self) -> Arc<dyn Host> {
+        let environment = self.context.runtime_env();
+        Arc::new(Runtime::new(self.name, environment, &self.status.metrics, self.partition))
+    }
+
+    /// The consumer as an input sees it whose column `source(i)` is copied to the output's column `i`.
+    pub fn consumer_through(&self, source: impl Fn(usize) -> Option<usize>) -> Option<Consumer> {
+        Some(self.consumer.clone()?.with_filters(RuntimeFilter::below(&self.filters, source)))
     }
 
     /// A number that the operators of one query share, as they do their context.

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use datafusion::error::Result;
 
-use super::host::Runtime;
 use super::partition::Driver;
 use crate::cost::{Machine, Workload};
 use crate::device::{self, Resources};
@@ -37,9 +36,8 @@ pub async fn start(
     has_sink_below: bool,
     began: Instant,
 ) -> Result<crate::Result<(Arc<SinkState>, Admission)>> {
-    let (Driver { name, settings, status, partition, context, .. }, plan) =
-        (driver.clone(), Arc::clone(plan));
-    let host = Runtime::new(name, context.runtime_env(), &status.metrics, partition);
+    let Driver { name, settings, context, .. } = driver.clone();
+    let (plan, host) = (Arc::clone(plan), driver.host());
     let is_quick = are_open(&settings) && Timeline::of(&context).is_none();
     let open = move || {
         // The profile is that of the device that opens, and the forecast counts its opening.
@@ -49,7 +47,7 @@ pub async fn start(
         let machine = Machine { has_context, ..settings.machine()? };
         let sizing = Sizing::new(machine, workload, settings.chunk_rows);
         let devices = choose_devices(&plan, &settings, &sizing)?;
-        let sink = SinkState::start(plan, &devices, sizing, Arc::new(host))?;
+        let sink = SinkState::start(plan, &devices, sizing, host)?;
         let tracks =
             sink.shards.iter().map(|shard| Timeline::follow(&context, name, began, &shard.stream));
         let track = tracks.collect::<crate::Result<Vec<_>>>()?.swap_remove(0);
@@ -91,7 +89,7 @@ fn choose_devices(
         Some(listed) => listed.to_vec(),
         None => once(first).chain((0..device::device_count()?).filter(is_another)).collect(),
     };
-    let count = if plan.limit < usize::MAX || !plan.is_divisible() {
+    let count = if plan.limit < usize::MAX || !plan.can_spread() {
         1
     } else if settings.spreads || devices.len() == 1 {
         devices.len()

@@ -6,6 +6,7 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::error::Result;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::physical_plan::metrics::Gauge;
+use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
 use super::batch::{Batch, BatchStream, Consumer};
@@ -20,12 +21,14 @@ use crate::exec::BatchUploader;
 const SLAB_BYTES: usize = 8 << 20;
 /// One slab of each partition together take no more than this part of the device's or host's memory.
 const SLABS_PART: usize = 32;
+/// A batch is not cut into slices of fewer bytes.
+const SMALLEST_SLICE: usize = 2 << 10;
 
 impl Driver {
     /// Turns the host batches of `input` into device batches, while the consumer wants those. Rows for
     /// which there is no memory stay on the host.
     pub fn upload(&self, input: BatchStream, schema: &Arc<DeviceSchema>) -> BatchStream {
-        let resources = Resources { name: self.name, ..self.settings.resources };
+        let resources = self.resources();
         let limit = pool_limit(self.context.memory_pool().as_ref());
         let slabs = SLABS_PART * self.context.session_config().target_partitions();
         let slab_bytes =
@@ -39,8 +42,22 @@ impl Driver {
         let uploaded = self.size("bytes_uploaded");
         let upload =
             Upload { uploader, slab_bytes, resources, consumer, uploaded, _memory: memory };
-        self.transform(input, Arc::new(upload))
+        let input = input
+            .map_ok(move |batch| stream::iter(cut(batch, slab_bytes.max(SMALLEST_SLICE))).map(Ok));
+        self.transform(input.try_flatten().boxed(), Arc::new(upload))
     }
+}
+
+/// Slices a host batch that is far larger than a slab, and so might not fit the device.
+fn cut(batch: Batch, slab_bytes: usize) -> Vec<Batch> {
+    let rows = match batch {
+        Batch::Host(rows) if rows.get_array_memory_size() >= 2 * slab_bytes => rows,
+        small => return vec![small],
+    };
+    let (count, slabs) = (rows.num_rows(), bytes_of_rows(&rows) / slab_bytes);
+    let step = count.div_ceil(slabs.max(1)).max(1);
+    let slice = |start: usize| Batch::Host(rows.slice(start, step.min(count - start)));
+    (0..count).step_by(step).map(slice).collect()
 }
 
 struct Upload {

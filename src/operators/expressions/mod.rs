@@ -58,7 +58,8 @@ impl GpuOperator for Evaluate {
     }
 
     fn execute(&self, driver: Driver, inputs: &[Input]) -> Result<BatchStream> {
-        let mut input = (inputs[0].open)(driver.partition, driver.consumer.clone())?;
+        let consumer = driver.consumer_through(|column| self.projection.source_of(column));
+        let mut input = (inputs[0].open)(driver.partition, consumer)?;
         if !inputs[0].is_on_device {
             input = driver.upload(input, &Arc::new(DeviceSchema::new(inputs[0].plan.schema())?));
         }

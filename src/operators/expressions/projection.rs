@@ -83,6 +83,11 @@ impl Projection {
         &self.output
     }
 
+    /// The column of the input that this `column` of the output is a copy of, if any.
+    pub fn source_of(&self, column: usize) -> Option<usize> {
+        self.columns[column].downcast_ref().map(Column::index)
+    }
+
     pub fn is_for_device(&self) -> bool {
         self.on_device.is_some()
     }

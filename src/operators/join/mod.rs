@@ -2,14 +2,19 @@
 //! hash table of the build side. A join with no keys, which pairs all rows, is a `GpuNestedLoopJoinExec`.
 
 mod execution;
+mod grace;
 mod on_cpu;
 mod on_gpu;
+mod pass;
+mod publisher;
+mod replicas;
 mod spec;
+mod spill;
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use datafusion::common::{NullEquality, Statistics};
+use datafusion::common::Statistics;
 use datafusion::error::Result;
 use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_expr::projection::ProjectionMapping;
@@ -24,7 +29,7 @@ use parking_lot::Mutex;
 use self::execution::Execution;
 use self::spec::Spec;
 pub use self::spec::is_stock_join;
-use super::driver::{BatchStream, Collect, Consumer, Driver, Input};
+use super::driver::{BatchStream, Collect, Consumer, Driver, Input, RuntimeFilter};
 use super::gpu_exec::list;
 use super::operator::{GpuOperator, Operator, Role};
 use super::{Plan, column_at};
@@ -157,7 +162,7 @@ impl GpuOperator for Join {
     }
 
     fn details(&self, _: DisplayFormatType) -> Vec<String> {
-        let Spec { join_type, keys, inputs, filter, null_equality, is_null_aware, output, .. } =
+        let Spec { join_type, keys, inputs, filter, is_null_aware, output, .. } =
             self.spec.as_ref();
         let key = |side: usize, i: usize| column_at(&inputs[side].schema, keys[side][i]);
         let details = [
@@ -165,7 +170,7 @@ impl GpuOperator for Join {
             list("on", (0..keys[0].len()).map(|i| format!("({}, {})", key(0, i), key(1, i)))),
             filter.as_ref().map(|(filter, _)| format!("filter={}", filter.expression())),
             list("columns", output.schema.fields().iter().map(|field| field.name())),
-            (*null_equality == NullEquality::NullEqualsNull).then(|| "nulls_match".to_string()),
+            self.spec.nulls_match().then(|| "nulls_match".to_string()),
             is_null_aware.then(|| "null_aware".to_string()),
         ];
         details.into_iter().flatten().collect()
@@ -173,7 +178,10 @@ impl GpuOperator for Join {
 
     fn execute(&self, driver: Driver, inputs: &[Input]) -> Result<BatchStream> {
         let execution = self.execution(&driver, &inputs[0])?;
-        let consumer = Some(execution.consumer.of_source(driver.partition));
+        let mut filters = RuntimeFilter::below(&driver.filters, |it| self.spec.probe_source(it));
+        let columns = self.spec.keys[1].clone();
+        filters.extend(execution.keys.clone().map(|keys| RuntimeFilter { columns, keys }));
+        let consumer = Some(execution.consumer.of_source(driver.partition).with_filters(filters));
         let probe_side = (inputs[1].open)(driver.partition, consumer.clone())?;
         let probe_side =
             Driver { consumer, ..driver.clone() }.upload(probe_side, &self.spec.inputs[1]);

@@ -4,25 +4,28 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::{JoinSide, NullEquality};
+use datafusion::common::JoinSide;
 use datafusion::physical_plan::joins::utils::ColumnIndex;
 
+use super::publisher::Publisher;
 use super::spec::{Alone, Spec};
-use crate::algorithms::{Evaluated, JoinTable, Paired, Selection, take};
+use crate::algorithms::{Evaluated, JoinTable, Paired, Selection, take_range};
 use crate::columns::{Column, Table};
 use crate::device::kernels::{Batches, Pairs};
 use crate::device::{Buffer, Stream};
 use crate::error::{Error, Result};
 use crate::exec::DeviceBatch;
+use crate::operators::driver::BuildKeys;
 
 /// One step gives at most this many pairs, and a thousandth of the memory limit, unless they are all of
 /// one probe row.
 const MOST_PAIRS: usize = 1 << 23;
 
 pub struct DeviceBuild {
-    spec: Arc<Spec>,
+    pub spec: Arc<Spec>,
     pub rows: DeviceBatch,
-    table: JoinTable,
+    table: Arc<JoinTable>,
+    publisher: Option<Publisher>,
     /// A bitmap of the build rows that have matched, if any are output alone. Unless the join lists pairs,
     /// a key's leader stands for all its rows.
     matched: Option<Buffer<u32>>,
@@ -32,30 +35,61 @@ pub struct DeviceBuild {
 pub enum Probed {
     /// The rows' output, and whether any of their keys is null.
     Rows(Vec<DeviceBatch>, bool),
-    /// The rows have too many pairs, and must be probed again in these parts.
+    /// The rows have too many pairs or take too much memory, and must be probed again in these parts.
     InParts(Vec<Range<usize>>),
 }
 
 impl DeviceBuild {
-    /// Waits for the device, so that any stream can then use the table.
-    pub fn new(spec: &Arc<Spec>, rows: &DeviceBatch) -> Result<DeviceBuild> {
+    /// Scans learn of the keys through any `filter`. Waits for the device, so that any stream can then use
+    /// the table.
+    pub fn new(
+        spec: &Arc<Spec>,
+        rows: &DeviceBatch,
+        filter: Option<Arc<BuildKeys>>,
+    ) -> Result<DeviceBuild> {
         let stream = rows.side_stream()?;
         let keys = rows.table_on(&stream)?.project(spec.keys[0].iter().copied());
-        let table = JoinTable::build(&stream, &keys, spec.lists_pairs())?;
+        let table = Arc::new(JoinTable::build(&stream, &keys, spec.lists_pairs())?);
+        let publisher = filter
+            .filter(|filter| filter.has_reader())
+            .map(|filter| Publisher::new(&stream, filter, (&keys, &table), spec.nulls_match()))
+            .transpose()?;
         let matched =
             spec.alone(JoinSide::Left).map(|_| stream.zeros(keys.rows / 32 + 1)).transpose()?;
         stream.synchronize()?;
-        Ok(DeviceBuild { spec: Arc::clone(spec), rows: rows.clone(), table, matched })
+        Ok(DeviceBuild { spec: Arc::clone(spec), rows: rows.clone(), table, publisher, matched })
+    }
+
+    /// The same build side on the device of `stream`. Waits for it.
+    pub fn copy_to(&self, stream: &Stream) -> Result<DeviceBuild> {
+        let rows = DeviceBatch::new(
+            stream,
+            Arc::clone(&self.spec.inputs[0]),
+            self.rows.table_on(stream)?,
+        )?;
+        DeviceBuild::new(&self.spec, &rows, self.publisher.as_ref().map(|it| Arc::clone(&it.keys)))
     }
 
     /// Joins these `rows` of `batch`. After an error they can be joined again. Waits for the device.
     pub fn probe(&self, batch: &DeviceBatch, rows: Range<usize>) -> Result<Probed> {
-        let (spec, stream) = (&self.spec, &self.rows.side_stream()?);
-        let (build, probe) =
-            (self.rows.table_on(stream)?, part_of(stream, batch.table_on(stream)?, &rows)?);
+        let (stream, middle) = (self.rows.side_stream()?, rows.start + rows.len() / 2);
+        match self.probe_on(&stream, batch, rows.clone()) {
+            Err(error) if stream.should_halve(rows.len(), &error) => {
+                Ok(Probed::InParts(vec![rows.start..middle, middle..rows.end]))
+            }
+            probed => probed,
+        }
+    }
+
+    fn probe_on(&self, stream: &Stream, batch: &DeviceBatch, rows: Range<usize>) -> Result<Probed> {
+        let spec = &self.spec;
+        let (build, probe) = (
+            self.rows.table_on(stream)?,
+            take_range(stream, batch.table_on(stream)?, rows.clone())?,
+        );
         let keys = probe.project(spec.keys[1].iter().copied());
-        let matches =
-            self.table.probe(stream, &keys, spec.null_equality == NullEquality::NullEqualsNull)?;
+        let matches = self.table.probe(stream, &keys, spec.nulls_match())?;
+        self.publisher.iter().try_for_each(|publisher| publisher.observe(stream, &matches))?;
         let (mut build_rows, mut probe_bits, mut output) =
             (matches.leaders.clone(), matches.bits.clone(), Vec::new());
 
@@ -225,15 +259,6 @@ fn gather(
             .map(|it| it.columns.into_iter())
     };
     Ok([left.map(|it| of(0, it)).transpose()?, right.map(|it| of(1, it)).transpose()?])
-}
-
-fn part_of(stream: &Stream, table: Table, rows: &Range<usize>) -> Result<Table> {
-    if rows.len() == table.rows {
-        return Ok(table);
-    }
-    let skipped = rows.start % Table::CUT_ROWS;
-    let around = Selection { table: table.slice(rows.start - skipped..rows.end), rows: None };
-    take(stream, &around.table, &around.rows(stream)?.slice(skipped..skipped + rows.len()))
 }
 
 /// Whether the one column of `key` has a null. Waits for the device.

@@ -15,7 +15,10 @@ use crate::error::{Error, Result};
 use crate::operators::expressions::compile_filter;
 use crate::operators::{Expr, Plan};
 
-/// The left input is the build side, and the right one the probe side.
+/// The positions of the two sides among the inputs. DataFusion calls them left and right.
+pub const BUILD: usize = 0;
+pub const PROBE: usize = 1;
+
 #[derive(Clone)]
 pub struct Spec {
     pub join_type: JoinType,
@@ -132,9 +135,25 @@ impl Spec {
         }
     }
 
-    /// Whether an empty build side makes an empty result.
-    pub fn needs_build_rows(&self) -> bool {
-        !matches!(self.alone(JoinSide::Right), Some(Alone::Unmatched | Alone::All))
+    /// Whether the result is empty if this `side` is.
+    pub fn needs_rows(&self, side: JoinSide) -> bool {
+        !matches!(self.alone(side.negate()), Some(Alone::Unmatched | Alone::All))
+    }
+
+    /// Whether a probe row whose key is none of the build side's has no effect on the result.
+    pub fn needs_matches(&self) -> bool {
+        self.needs_rows(JoinSide::Left) && !self.is_null_aware && !self.keys[BUILD].is_empty()
+    }
+
+    pub fn nulls_match(&self) -> bool {
+        self.null_equality == NullEquality::NullEqualsNull
+    }
+
+    /// The probe side's column that this `column` of the output is a copy of, if the only effect of a
+    /// probe row is the output rows that have it.
+    pub fn probe_source(&self, column: usize) -> Option<usize> {
+        let ColumnIndex { index, side } = self.columns[column];
+        (side == JoinSide::Right && self.alone(JoinSide::Left).is_none()).then_some(index)
     }
 
     /// This join with only these of its output's `columns`.

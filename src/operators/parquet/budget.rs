@@ -6,7 +6,6 @@ use std::sync::Arc;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::batches::RowGroupBatch;
-use super::filter::ScanFilter;
 use super::scan_size::ScanSize;
 use crate::columns::{DeviceSchema, Layout, is_text};
 use crate::device::MAX_ROWS;
@@ -21,6 +20,8 @@ const ZSTD_ROOM: usize = 3;
 pub struct ScanBudget {
     left: Arc<Semaphore>,
     all: usize,
+    /// A batch up to this size may exceed the budget, and is then the scan's only one.
+    largest: usize,
 }
 
 /// The device memory that one batch may hold.
@@ -32,18 +33,21 @@ pub struct BudgetPermit {
 }
 
 impl ScanBudget {
-    pub fn within(memory_limit: usize) -> ScanBudget {
-        let all = (memory_limit / PART / UNIT).min(u32::MAX as usize);
-        ScanBudget { left: Arc::new(Semaphore::new(all)), all }
+    /// The budget of one of so many `scans` that run at once.
+    pub fn within(memory_limit: usize, scans: usize) -> ScanBudget {
+        let share = |scans: usize| (memory_limit / scans / PART / UNIT).min(u32::MAX as usize);
+        let all = share(scans);
+        ScanBudget { left: Arc::new(Semaphore::new(all)), all, largest: share(scans.min(2)) }
     }
 
-    /// Waits until `batch` fits the budget. Returns `None` if it never could.
+    /// Waits until `batch` fits the budget. Returns `None` if it never could. Filtering a row takes
+    /// `scratch` bytes.
     pub async fn grant(
         &self,
         batch: &RowGroupBatch,
         columns: &[usize],
         encodings: &DeviceSchema,
-        filter: Option<&ScanFilter>,
+        scratch: usize,
     ) -> Option<BudgetPermit> {
         let scan_size = ScanSize::of(&batch.row_groups, columns);
         let pages = scan_size.uncompressed_bytes + scan_size.cpu_column_bytes;
@@ -58,13 +62,12 @@ impl ScanBudget {
         let decoded = (values + heaps) / UNIT;
         let all =
             decoded + (scan_size.upload_bytes + pages + ZSTD_ROOM * scan_size.zstd_bytes) / UNIT;
-        if all > self.all {
+        if all > self.largest {
             return None;
         }
         // The filter's share is an upper bound, so it keeps no batch off the device.
-        let scratch = filter.map_or(0, |filter| filter.scratch_bytes_per_row(encodings));
         let all = self.all.min(all + scan_size.rows.min(MAX_ROWS) * scratch / UNIT);
         let mut permit = Arc::clone(&self.left).acquire_many_owned(all as u32).await.ok()?;
-        Some(BudgetPermit { decoded: permit.split(decoded)?, _decoding: permit })
+        Some(BudgetPermit { decoded: permit.split(decoded.min(all))?, _decoding: permit })
     }
 }

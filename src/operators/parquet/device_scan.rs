@@ -49,7 +49,7 @@ impl ScanConfig {
         track.inspect(|track| track.predict([self.predicted_seconds, 0.0, 0.0], false));
         Ok(Arc::new(DeviceScan {
             turns: Semaphore::new(shape.streams),
-            budget: ScanBudget::within(scanner.stream().memory_limit() / self.scans),
+            budget: ScanBudget::within(scanner.stream().memory_limit(), self.scans),
             scanner,
             _slabs: slabs,
         }))

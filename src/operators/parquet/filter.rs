@@ -17,7 +17,7 @@ use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use super::metrics::FilterMetrics;
 use crate::algorithms::Evaluated;
 use crate::algorithms::parquet::{Conjunct, Filtered};
-use crate::columns::{DeviceSchema, Layout, batch_of};
+use crate::columns::{DeviceSchema, batch_of};
 use crate::device::Stream;
 use crate::device::tuning::MOST_CONJUNCTS;
 use crate::operators::expressions::compile_projection;
@@ -52,15 +52,6 @@ impl ScanFilter {
             metrics: FilterMetrics::new(metrics),
             predicate,
         })
-    }
-
-    /// The device memory that a row takes while it is filtered, beyond the `scanned` columns: its
-    /// position, and a code or a second copy of each value that is tested.
-    pub fn scratch_bytes_per_row(&self, scanned: &DeviceSchema) -> usize {
-        let tested = self.conjuncts.iter().flat_map(|conjunct| &conjunct.columns);
-        let width =
-            |column: &usize| Layout::of_flat(&scanned.columns[*column].flat_type()).decoded_width();
-        size_of::<u32>() + tested.map(|column| width(column).max(size_of::<u32>())).sum::<usize>()
     }
 
     /// Records that the device has filtered a batch of so many `rows`.
@@ -113,7 +104,7 @@ fn compile(mut predicate: Expr, schema: &SchemaRef) -> Option<Conjunct> {
             Evaluated::NeedsHost => None,
         })
     };
-    Some(Conjunct { columns, test: Box::new(test) })
+    Some(Conjunct { columns, test: Arc::new(test) })
 }
 
 /// The columns that `exprs` read, in ascending order.

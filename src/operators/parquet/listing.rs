@@ -1,6 +1,7 @@
 //! The row groups that each partition of a scan is to read.
 
 use std::collections::HashMap;
+use std::ops::RangeInclusive;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
@@ -9,7 +10,9 @@ use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::parquet::{ParquetAccessPlan, RowGroupAccessPlanFilter};
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
+use datafusion::parquet::basic::SortOrder;
 use datafusion::parquet::file::metadata::RowGroupMetaData;
+use datafusion::parquet::file::statistics::Statistics;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
 use super::file::{OpenFile, Origin};
@@ -33,6 +36,18 @@ impl RowGroup {
 
     pub(super) fn is_whole(&self) -> bool {
         self.rows == size(self.metadata().num_rows())
+    }
+
+    /// The extremes of a `column` of the scan, if the file has it as signed integers with statistics.
+    pub(super) fn integer_range(&self, column: usize) -> Option<RangeInclusive<i64>> {
+        let Origin::Gpu(leaf) = self.file.columns[column] else { return None };
+        let chunk = self.metadata().column(leaf);
+        let is_signed = chunk.column_descr().sort_order() == SortOrder::SIGNED;
+        match chunk.statistics().filter(|_| is_signed)? {
+            Statistics::Int32(it) => Some(i64::from(*it.min_opt()?)..=i64::from(*it.max_opt()?)),
+            Statistics::Int64(it) => Some(*it.min_opt()?..=*it.max_opt()?),
+            _ => None,
+        }
     }
 
     /// Returns the column chunks of those of `columns` that the GPU decodes.

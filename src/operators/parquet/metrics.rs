@@ -22,6 +22,9 @@ pub struct ScanMetrics {
     pub bytes_shared: Gauge,
     /// Row groups that were found to hold none of a top-k's rows, before all columns were read.
     pub pruned_by_top_k: Count,
+    /// Row groups outside the range of a join's keys, and rows that were looked up among those keys.
+    pub pruned_by_join: Count,
+    pub tested_by_join: Count,
     pub on_gpu: ColumnCount,
     pub on_cpu: ColumnCount,
     /// The reason why the CPU decoded the whole scan, or the rest of it.
@@ -55,6 +58,8 @@ impl ScanMetrics {
             cpu_columns_time: metric().subset_time("cpu_columns_time", 0),
             bytes_shared: metric().peak_memory_usage("bytes_shared", 0),
             pruned_by_top_k: metric().counter("row_groups_pruned_top_k", 0),
+            pruned_by_join: metric().counter("row_groups_pruned_join", 0),
+            tested_by_join: metric().counter("rows_tested_by_join", 0),
             on_gpu: column_count("gpu_columns"),
             on_cpu: column_count("cpu_columns"),
             left_gpu: OnceLock::new(),

@@ -158,11 +158,11 @@ impl GpuOperator for ParquetScan {
     }
 
     /// Decodes on the GPU only if a consumer wants the rows there.
-    fn execute(
-        &self,
-        Driver { partition, context, consumer, .. }: Driver,
-        _: &[Input],
-    ) -> Result<BatchStream> {
+    fn execute(&self, driver: Driver, _: &[Input]) -> Result<BatchStream> {
+        let picked = self.plan.outputs();
+        let consumer = driver.consumer_through(|column| Some(picked[column]));
+        let Driver { partition, context, filters, .. } = driver;
+        filters.iter().for_each(|filter| filter.keys.subscribe());
         let batches = match consumer {
             Some(consumer) => self.read_on_gpu(partition, &context, consumer),
             None => self.plan.read_on_cpu(partition, &context)?.map_ok(Batch::Host).boxed(),

@@ -77,6 +77,11 @@ impl ScanPlan {
         (0..self.stock.projection().len()).collect()
     }
 
+    /// The scanned columns that make up the output.
+    pub fn outputs(&self) -> Vec<usize> {
+        self.filter.as_ref().map_or_else(|| self.all_columns(), |filter| filter.picked.clone())
+    }
+
     pub fn read_on_cpu(
         &self,
         partition: usize,

@@ -13,17 +13,40 @@ use super::device_scan::DeviceScan;
 use super::filter::ScanFilter;
 use super::io::{Decoding, Fetched};
 use super::listing::{RowGroup, by_file};
+use super::metrics::ScanMetrics;
 use super::on_cpu;
 use super::plan::ScanPlan;
-use crate::columns::DeviceSchema;
+use crate::algorithms::parquet::Conjunct;
+use crate::columns::{DeviceSchema, Layout};
+use crate::device::tuning::MOST_CONJUNCTS;
 use crate::exec::DeviceBatch;
+use crate::operators::driver::RuntimeFilter;
 use crate::tasks::blocking;
 
-/// Some of the scan's columns, and the filter, if any, that the device applies to them.
+/// Some of the scan's columns, and the filters that the device applies to them.
 pub struct Projection {
     pub columns: Vec<usize>,
     pub encodings: Arc<DeviceSchema>,
     pub filter: Option<Arc<ScanFilter>>,
+    pub join_filters: Vec<RuntimeFilter>,
+}
+
+impl Projection {
+    /// The device memory that a row takes while it is filtered, beyond its columns: its position, and a
+    /// code or a second copy of each value that is tested.
+    pub fn scratch_bytes_per_row(&self) -> usize {
+        let own = self.conjuncts().map(|conjunct| &conjunct.columns);
+        let tested = own.chain(self.join_filters.iter().map(|filter| &filter.columns)).flatten();
+        let widths = tested.map(|column| {
+            let layout = Layout::of_flat(&self.encodings.columns[*column].flat_type());
+            layout.decoded_width().max(size_of::<u32>())
+        });
+        widths.reduce(|sum, width| sum + width).map_or(0, |sum| sum + size_of::<u32>())
+    }
+
+    fn conjuncts(&self) -> impl Iterator<Item = &Conjunct> {
+        self.filter.iter().flat_map(|filter| &filter.conjuncts)
+    }
 }
 
 /// What is read of a batch, and where.
@@ -60,7 +83,7 @@ impl ReadRequest {
         let decode = move || {
             let scanner = &request.device_scan.scanner;
             counts.bytes_shared.add(scanner.bytes_shared.swap(0, Relaxed));
-            let decode = || request.decode(&batch, &fetched?, from_host);
+            let decode = || request.decode(&batch, &fetched?, from_host, &counts);
             counts.gpu.measure(&counts.gpu.device_time, scanner.stream(), decode)
         };
         Ok(blocking(decode).await?.inspect(|_| {
@@ -87,21 +110,31 @@ impl ReadRequest {
         RowGroupBatch { row_groups, on_gpu }: &RowGroupBatch,
         fetched: &[Fetched],
         from_host: Vec<RecordBatch>,
+        metrics: &ScanMetrics,
     ) -> crate::Result<Option<DeviceBatch>> {
         // A free waits for all work on the streams that used the memory, and holds up the link
         // meanwhile. So no later batch may follow this one on its stream.
         let stream = &self.device_scan.scanner.stream().sibling()?;
-        let Projection { encodings, filter, .. } = &*self.projection;
+        let Projection { encodings, filter, join_filters, .. } = &*self.projection;
         let rows = row_groups.iter().map(|row_group| row_group.rows).sum();
         let decoding = Decoding { stream, encodings, rows, on_gpu, fetched };
-        let Some(filter) = filter else {
+        let of_joins = join_filters.iter().filter_map(|it| it.conjunct_on(stream.device()));
+        let conjuncts = self.projection.conjuncts().cloned().chain(of_joins);
+        let conjuncts: Vec<_> = conjuncts.take(MOST_CONJUNCTS).collect();
+        if conjuncts.is_empty() {
             let table = decoding.all_rows(from_host)?;
             return DeviceBatch::new(stream, Arc::clone(encodings), table).map(Some);
-        };
-        let filtered = decoding.passing_rows(from_host, &filter.conjuncts, &filter.picked)?;
-        let to_batch = |table| DeviceBatch::new(stream, Arc::clone(&filter.output), table);
+        }
+        let all = Vec::from_iter(0..encodings.columns.len());
+        let (picked, output) =
+            filter.as_ref().map_or((&all, encodings), |it| (&it.picked, &it.output));
+        let filtered = decoding.passing_rows(from_host, &conjuncts, picked)?;
+        let to_batch = |table| DeviceBatch::new(stream, Arc::clone(output), table);
         let batch = filtered.table.clone().map(to_batch).transpose()?;
-        filter.record(rows, &filtered);
+        filter.iter().for_each(|filter| filter.record(rows, &filtered));
+        if conjuncts.len() > self.projection.conjuncts().count() {
+            metrics.tested_by_join.add(rows);
+        }
         Ok(batch)
     }
 }

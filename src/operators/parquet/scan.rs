@@ -8,6 +8,7 @@
 //! instead, in its place. So do all that follow, and all that are asked for once the consumer has
 //! moved to the CPU. The stock scan also reads a batch for which the device cannot decide the filter.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
@@ -32,7 +33,7 @@ use super::scan_size::{ScanCost, ScanSize};
 use crate::columns::DeviceSchema;
 use crate::device::MAX_ROWS;
 use crate::error::Error;
-use crate::operators::driver::{Batch, BatchStream, Consumer};
+use crate::operators::driver::{Batch, BatchStream, Consumer, RuntimeFilter};
 use crate::operators::parquet::io::Scanner;
 use crate::tasks;
 
@@ -141,8 +142,15 @@ impl ScanState {
         let batches = cut(&partitions[partition], &columns, shape.batch_bytes, most_rows);
         let encodings =
             Arc::new(DeviceSchema::new(Arc::new(self.plan.stock.0.schema().project(&columns)?))?);
-        let (scan, projection) =
-            (Arc::clone(self), Arc::new(Projection { columns, encodings, filter }));
+        let (scan, projection) = (
+            Arc::clone(self),
+            Arc::new(Projection {
+                columns,
+                encodings,
+                filter,
+                join_filters: consumer.filters.clone(),
+            }),
+        );
         let mut rows_before = 0;
         // Permits are granted in order, so that no batch waits for memory that a later one holds.
         let permitted = stream::iter(batches).then(move |batch| {
@@ -152,9 +160,9 @@ impl ScanState {
                 (Arc::clone(&scan), Arc::clone(&projection), consumer.clone());
             async move {
                 let device_scan = scan.device_scans.on(device).await?;
-                let Projection { columns, encodings, filter } = &*projection;
-                let permit =
-                    device_scan.budget.grant(&batch, columns, encodings, filter.as_deref());
+                let Projection { columns, encodings, .. } = &*projection;
+                let scratch = projection.scratch_bytes_per_row();
+                let permit = device_scan.budget.grant(&batch, columns, encodings, scratch);
                 let permit = consumer.while_it_lasts(permit).await;
                 Ok((scan, batch, permit, ReadRequest { projection, device_scan }, consumer))
             }
@@ -175,7 +183,8 @@ impl ScanState {
         consumer: Consumer,
     ) -> Result<ScannedRows> {
         let _turn = request.device_scan.turns.acquire().await.expect("it is never closed");
-        let batch = Arc::new(RowGroupBatch { row_groups: self.recheck(&row_groups), on_gpu });
+        let row_groups = self.within_join_keys(self.recheck(&row_groups), &consumer.filters);
+        let batch = Arc::new(RowGroupBatch { row_groups, on_gpu });
         if consumer.has_ended() {
             self.leave_gpu("its consumer has moved to the CPU");
         }
@@ -219,6 +228,25 @@ impl ScanState {
     pub fn recheck(&self, row_groups: &[RowGroup]) -> Vec<RowGroup> {
         let pruner = self.plan.pruner();
         by_file(row_groups).flat_map(|row_groups| pruner.recheck(row_groups)).collect()
+    }
+
+    /// Returns those of `row_groups` whose statistics allow a row to pass all of the joins' `filters`.
+    fn within_join_keys(
+        &self,
+        mut row_groups: Vec<RowGroup>,
+        filters: &[RuntimeFilter],
+    ) -> Vec<RowGroup> {
+        let count = row_groups.len();
+        if self.plan.stock.source().table_parquet_options().global.pruning {
+            for (column, keys) in filters.iter().flat_map(RuntimeFilter::ranges) {
+                let overlaps = |own: RangeInclusive<i64>| {
+                    own.start() <= keys.end() && keys.start() <= own.end()
+                };
+                row_groups.retain(|row_group| row_group.integer_range(column).is_none_or(overlaps));
+            }
+        }
+        self.plan.metrics.pruned_by_join.add(count - row_groups.len());
+        row_groups
     }
 
     fn leave_gpu(&self, reason: impl ToString) {

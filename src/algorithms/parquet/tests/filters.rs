@@ -47,12 +47,12 @@ impl Filter {
     fn decode(&self, stream: &Stream, file: &File) -> Result<Filtered, BadChunk> {
         let mask = self.mask.clone();
         let by_mask = move |stream: &Stream, _| bitmap(stream, &mask);
-        let mut conjuncts = vec![Conjunct { columns: Vec::new(), test: Box::new(by_mask) }];
+        let mut conjuncts = vec![Conjunct { columns: Vec::new(), test: Arc::new(by_mask) }];
         for &column in &self.tested {
             let by_value = |stream: &Stream, table: Table| {
                 bitmap(stream, &passes(&read_back(stream, &table)[0]))
             };
-            conjuncts.push(Conjunct { columns: vec![column], test: Box::new(by_value) });
+            conjuncts.push(Conjunct { columns: vec![column], test: Arc::new(by_value) });
         }
         let all = Vec::from_iter(0..file.footer.schema().fields().len());
         let uploaded = (0..file.footer.metadata().num_row_groups()).map(|row_group| {

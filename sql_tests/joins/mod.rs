@@ -1,5 +1,8 @@
 //! Joins of every type.
 
+mod runtime_filters;
+mod spilling;
+
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
@@ -76,8 +79,13 @@ const CONDITIONS: [Condition; 6] = [
 ];
 
 /// A query of two columns, and its rows by nested loops.
-fn random_join(random: &mut Random, a: &[Row], b: &[Row]) -> (String, Vec<[Option<i64>; 2]>) {
-    let (on, holds) = random.pick(&CONDITIONS);
+fn random_join(
+    random: &mut Random,
+    conditions: &[Condition],
+    a: &[Row],
+    b: &[Row],
+) -> (String, Vec<[Option<i64>; 2]>) {
+    let (on, holds) = random.pick(conditions);
     let pairs =
         a.iter().flat_map(|x| b.iter().filter(move |y| holds(x, y)).map(move |y| [x[0], y[0]]));
     let has_match = |x: &Row| b.iter().any(|y| holds(x, y));
@@ -116,7 +124,7 @@ async fn agree_with_nested_loops(seed: u64, cases: usize, options: &[(&str, &str
             (Session::with(options), [(); 2].map(|()| random_rows(&mut random)));
         register(&session, "a", &a, &mut random);
         register(&session, "b", &b, &mut random);
-        let (sql, expected) = random_join(&mut random, &a, &b);
+        let (sql, expected) = random_join(&mut random, &CONDITIONS, &a, &b);
         let ran = session.run(&sql).await;
         assert_same(&integers(&ran), &expected, &format!("{sql}\n{}", ran.text()));
         on_gpu += usize::from(a.is_empty() || b.is_empty() || joined_on_the_gpu(&ran));
@@ -132,7 +140,7 @@ async fn every_type_agrees_with_nested_loops() {
 #[test]
 fn the_cpu_takes_over_at_any_row_if_memory_is_short() {
     isolated("joins::the_cpu_takes_over_at_any_row_if_memory_is_short", &[], async {
-        for limit in ["6K", "16K"] {
+        for limit in ["3K", "6K"] {
             let options = [("gpu.placement", "always"), ("gpu.memory_limit", limit)];
             let on_gpu = agree_with_nested_loops(2, 60, &options).await;
             assert!((1..60).contains(&on_gpu), "{on_gpu} in {limit}");
@@ -317,4 +325,51 @@ fn a_tree_with_joins_is_placed_as_a_whole() {
         let ran = session.check(WHOLE_QUERY).await;
         assert!(joined_on_the_gpu(&ran) && !ran.text().contains("OnCpuExec"), "{}", ran.text());
     });
+}
+
+#[test]
+fn each_device_probes_its_own_rows() {
+    isolated("joins::each_device_probes_its_own_rows", &[("EMULATED_GPUS", "3")], async {
+        let session = Session::with(&[("gpu.placement", "require"), ("gpu.devices", "0,1,2")]);
+        session.set("gpu.chunk_rows", 500);
+        session.set("datafusion.optimizer.repartition_file_min_size", 1);
+        let _folder = from_parquet(&session).await;
+        let small = "(SELECT id, s FROM t WHERE id < 600) a";
+        for (kind, copies) in [("JOIN", 2), ("RIGHT JOIN", 2), ("FULL JOIN", 0)] {
+            let sql = format!(
+                "SELECT t.id, a.id AS j, a.s FROM {small} {kind} t ON a.id = t.k ORDER BY 1, 2"
+            );
+            let ran = session.check(&sql).await;
+            assert!(joined_on_the_gpu(&ran), "{}", ran.text());
+            assert_eq!(ran.metric("build_copies"), copies, "{}", ran.text());
+        }
+    });
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn limits_subqueries_and_set_operations_stay_in_the_region() {
+    let session = Session::with(&[("gpu.placement", "require"), ("gpu.chunk_rows", "500")]);
+    let _folder = from_parquet(&session).await;
+    let joined = |rows: &str| {
+        format!("SELECT a.id, t.s FROM ({rows}) a JOIN t ON a.id = t.id ORDER BY 1, 2")
+    };
+    let counted = |rows: &str| format!("SELECT count(*) FROM ({rows}) a JOIN t ON a.id = t.id");
+    for sql in [
+        joined("SELECT id FROM t ORDER BY k, id LIMIT 70 OFFSET 45"),
+        joined("SELECT id FROM t ORDER BY k, id OFFSET 2990"),
+        joined("SELECT id FROM t ORDER BY k, id OFFSET 5000"),
+        counted("SELECT id FROM t LIMIT 1234 OFFSET 777"),
+        counted("SELECT id FROM t WHERE k > 500 LIMIT 333"),
+        counted("SELECT t.id FROM t JOIN t u ON t.k = u.id LIMIT 1501"),
+        counted("SELECT id FROM t UNION ALL SELECT k FROM t LIMIT 3100"),
+        joined("SELECT id FROM t WHERE k > (SELECT avg(k) FROM t)"),
+        joined("SELECT k AS id FROM t INTERSECT SELECT id * 2 FROM t"),
+        joined("SELECT k AS id FROM t INTERSECT ALL SELECT id / 2 FROM t"),
+        joined("SELECT k AS id FROM t EXCEPT SELECT id * 2 FROM t"),
+        joined("SELECT k AS id FROM t EXCEPT ALL SELECT id / 2 FROM t"),
+    ] {
+        let ran = agrees_with_the_cpu(&session, &sql).await;
+        let is_whole = joined_on_the_gpu(&ran) && !ran.text().contains("OnCpuExec");
+        assert!(is_whole, "{sql}\n{}", ran.text());
+    }
 }
