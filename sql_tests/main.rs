@@ -20,6 +20,7 @@ mod joins;
 mod late_columns;
 mod narrowing;
 mod options;
+mod own_readers;
 mod parquet;
 mod parquet_faults;
 mod parquet_filters;

@@ -289,11 +289,12 @@ async fn an_object_store_is_read_in_merged_ranges() {
 #[tokio::test(flavor = "multi_thread")]
 async fn the_plan_says_what_is_declined_and_is_left_alone_by_a_second_pass() {
     let (session, _folder) = with_file(&numbers(500), row_groups_of(100)).await;
-    let sql = "SELECT id, n + 1 AS m FROM t WHERE n > 100 ORDER BY m";
-    for (pushdown, expected) in [
-        (false, "GpuParquetExec: file_groups={4 groups"),
-        (true, "OnCpuExec: the scan filters rows as it decodes them"),
+    for (pushdown, condition, expected) in [
+        (false, "n > 100", "GpuParquetExec: file_groups={4 groups"),
+        (true, "n > 100", "filter=[n@1 > 100"),
+        (true, "to_hex(n) > '5'", "OnCpuExec: the scan filters rows as it decodes them"),
     ] {
+        let sql = &format!("SELECT id, n + 1 AS m FROM t WHERE {condition} ORDER BY m");
         session.set("datafusion.execution.parquet.pushdown_filters", pushdown);
         let (once, state) = (session.check(sql).await, session.0.state());
         assert!(once.used_the_gpu() && once.text().contains(expected), "{}", once.text());

@@ -17,15 +17,20 @@ async fn with_file(query: &str, group_rows: usize) -> (Session, TempDir) {
     (session, folder)
 }
 
+/// This filter passes all rows. With `pushdown_filters` it keeps the scan on the CPU.
+const FOR_THE_STOCK_SCAN: &str = "WHERE to_hex(n) <> ''";
+
 #[tokio::test(flavor = "multi_thread")]
 async fn the_bound_prunes_row_groups() {
     let (session, _folder) =
         with_file("SELECT n, n / 3 AS a, 'name ' || (n % 7) AS s FROM range(20000) r(n)", 1000)
             .await;
-    let queries = ["a, s DESC, n", "a DESC, n"]
-        .map(|keys| format!("SELECT n FROM t ORDER BY {keys} LIMIT 10"));
-    for (sql, keeps_stock_scan) in queries.iter().flat_map(|sql| [(sql, true), (sql, false)]) {
-        session.set("datafusion.execution.parquet.pushdown_filters", keeps_stock_scan);
+    session.set("datafusion.execution.parquet.pushdown_filters", true);
+    for (keys, filter) in ["a, s DESC, n", "a DESC, n"]
+        .into_iter()
+        .flat_map(|it| [(it, FOR_THE_STOCK_SCAN), (it, "")])
+    {
+        let sql = &format!("SELECT n FROM t {filter} ORDER BY {keys} LIMIT 10");
         let ran = session.run_on_gpu(sql).await;
         assert_same(&ran.ids(), &session.stock().run(sql).await.ids(), sql);
         let scanned = ran.metrics("output_rows").pop().unwrap();
@@ -42,7 +47,8 @@ async fn the_bound_is_exact_as_a_row_filter() {
     session.set("gpu.chunk_rows", 20);
     for a in ["NULLS FIRST", "NULLS LAST", "DESC NULLS FIRST", "DESC NULLS LAST"] {
         for (second, limit) in [("s", 5), ("s DESC", 140), ("f, s", 30), ("s NULLS FIRST", 530)] {
-            let sql = format!("SELECT n FROM t ORDER BY a {a}, {second}, n DESC");
+            let sql =
+                format!("SELECT n FROM t {FOR_THE_STOCK_SCAN} ORDER BY a {a}, {second}, n DESC");
             let found = session.run_on_gpu(&format!("{sql} LIMIT {limit}")).await.ids();
             assert_same(&found, &session.stock().run(&sql).await.ids()[..limit], &sql);
         }

@@ -110,8 +110,8 @@ pub const SCANS: [Subject; 5] = [
     Subject {
         options: &[("gpu.chunk_rows", "20"), ("datafusion.execution.target_partitions", "1")],
         ..from_parquet(
-            "SELECT id, c0 FROM t JOIN (SELECT id * 37 AS id FROM t ORDER BY id LIMIT 3 OFFSET 1) USING (id) ORDER BY id",
-            "output_rows",
+            "SELECT id, c0 FROM t JOIN (SELECT id * 37 AS id FROM t ORDER BY id LIMIT 3 OFFSET 1) u USING (id) ORDER BY id",
+            "gpu_columns",
         )
     },
     from_parquet("SELECT id, c0, c3 FROM t ORDER BY id DESC", "cpu_columns"),

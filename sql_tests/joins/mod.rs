@@ -294,6 +294,16 @@ async fn a_filter_on_a_table_shrinks_its_join() {
     assert!(below_first_join.contains("LIKE"), "{text}");
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn reordered_joins_carry_only_the_columns_that_are_still_needed() {
+    let session = Session::gpu();
+    let _folder = from_parquet(&session).await;
+    let joins = "t a JOIN t b ON a.k = b.k JOIN t c ON b.id = c.id WHERE c.id % 1000 = 7";
+    let text = session.check(&format!("SELECT a.id + 1 AS n FROM {joins} ORDER BY n")).await.text();
+    let carried = text.split(", columns=").skip(1).map(|rest| rest.lines().next().unwrap());
+    assert_eq!(Vec::from_iter(carried), ["[id]", "[k]"], "{text}");
+}
+
 const WHOLE_QUERY: &str =
     "SELECT max(b.s), count(*) AS n, a.k % 10 AS d FROM t a JOIN t b ON a.k = b.id
     WHERE a.id % 3 > 0 AND b.k NOT IN (SELECT id * 5 FROM t) GROUP BY d ORDER BY n, d";

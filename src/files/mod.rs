@@ -4,12 +4,14 @@
 mod footer;
 pub mod hive;
 pub mod names;
+mod own_reader;
 mod reader;
 pub mod sort_order;
 mod source;
 mod stored;
 
 pub use self::footer::{arrow_schema, with_int96_unit, with_statistics};
+pub use self::own_reader::OwnReaderFile;
 pub use self::reader::{CheckedReaders, FooterReader, is_encrypted, selects_rows};
-pub use self::source::{Local, Source};
+pub use self::source::{Local, Remote, Source};
 pub use self::stored::{Store, StoredFile};

@@ -11,6 +11,7 @@ use datafusion::datasource::physical_plan::{
     ParquetFileMetrics, ParquetFileReaderFactory, ParquetSource,
 };
 use datafusion::error::Result;
+use datafusion::object_store::path::Path;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryFutureExt};
@@ -19,21 +20,29 @@ use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::file::metadata::{ColumnChunkMetaData, PageIndexPolicy, ParquetMetaData};
 
-use super::{Store, StoredFile};
+use super::Store;
+use super::source::Remote;
 use crate::algorithms::parquet::verify_checksums;
 use crate::error::Error;
 
 /// Reads a file whose footer is known.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct FooterReader {
-    pub file: Arc<StoredFile>,
+    pub path: Path,
+    pub file: Arc<dyn Remote>,
     pub footer: Arc<ParquetMetaData>,
+}
+
+impl fmt::Debug for FooterReader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("FooterReader").field(&self.path).finish()
+    }
 }
 
 impl FooterReader {
     async fn read(&self, ranges: &[Range<u64>]) -> ParquetResult<Vec<Bytes>> {
-        let path = &self.file.meta.location;
-        let parts = self.file.read(ranges).await.map_err(|cause| unreadable(path, cause))?;
+        let (path, parts) = (&self.path, Arc::clone(&self.file).fetch(ranges.to_vec()));
+        let parts = parts.await.map_err(|cause| unreadable(path, cause))?;
         // The parquet crate asks for whole pages, and for those of one row group at a time.
         let mut row_groups = self.footer.row_groups().iter().enumerate();
         let Some((index, row_group)) = ranges.first().and_then(|first| {
@@ -132,6 +141,7 @@ impl Reader {
         let open = async {
             let file = self.store.planned(&self.planned).await?;
             Result::<_>::Ok(FooterReader {
+                path: file.meta.location.clone(),
                 footer: file.footer(self.size_hint, page_index).await?,
                 file,
             })

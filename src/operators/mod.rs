@@ -22,6 +22,7 @@ mod timeline;
 mod top_k;
 mod union;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::Schema;
@@ -29,6 +30,7 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_plan::ExecutionPlan;
 
 pub use self::array_sort::ArraySort;
@@ -56,6 +58,12 @@ pub type Plan = Arc<dyn ExecutionPlan>;
 
 pub fn column_at(schema: &Schema, index: usize) -> Expr {
     Arc::new(Column::new(schema.field(index).name(), index))
+}
+
+/// The columns that `exprs` read, in ascending order.
+pub fn columns_read<'a>(exprs: impl IntoIterator<Item = &'a Expr>) -> Vec<usize> {
+    let columns = exprs.into_iter().flat_map(collect_columns).map(|column| column.index());
+    columns.collect::<BTreeSet<_>>().into_iter().collect()
 }
 
 /// `expr` with each column at the position that `new_index` gives for its own.

@@ -193,6 +193,11 @@ impl Region<'_> {
         if let Some(reason) = scans::objection(&stock, self.policy.weighs) {
             return Ok(edge(plan, reason.to_string()));
         }
+        if let Some(apart) = scans::with_row_filter_above(&stock)? {
+            let limited =
+                stock.config().limit.map(|it| LocalLimitExec::new(Arc::clone(&apart), it));
+            return self.extend(&limited.map_or(apart, |it| Arc::new(it)), top_k);
+        }
         let on_gpu = |stock, top_k| {
             GpuExec::plan(
                 ParquetScan::new(stock, self.settings, self.policy, top_k),

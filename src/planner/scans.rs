@@ -6,15 +6,18 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::datasource::physical_plan::FileSource;
 use datafusion::error::Result;
 use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_expr::projection::ProjectionExpr;
+use datafusion::physical_expr::projection::{ProjectionExpr, ProjectionExprs};
+use datafusion::physical_expr::utils::reassign_expr_columns;
 use datafusion::physical_expr_common::physical_expr::is_volatile;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
+use datafusion::physical_plan::filter::FilterExecBuilder;
 use datafusion::physical_plan::projection::ProjectionExec;
 
 use super::Plan;
 use super::size::Size;
 use crate::cost::Reading;
-use crate::operators::{Evaluate, Expr, StockScan};
+use crate::operators::{Evaluate, Expr, StockScan, columns_read, renumber};
 
 /// What a value usually takes in a file.
 const VALUE_BYTES: f64 = 4.0;
@@ -47,7 +50,44 @@ pub fn objection(stock: &StockScan, weighs: bool) -> Option<&'static str> {
     let sizes = stock.files().map(|file| file.object_meta.size);
     let (files, bytes) = sizes.fold((0, 0), |(files, bytes), size| (files + 1, bytes + size));
     let are_small = weighs && files > FEW_FILES && bytes / files < SMALL_FILE_BYTES;
-    stock.objection().or(are_small.then_some("the CPU is faster at many small files"))
+    let can_evaluate =
+        |plan: &Plan| plan.children().is_empty() || Evaluate::replacing(plan).is_some();
+    let is_for_cpu = |top: Plan| top.exists(|plan| Ok(!can_evaluate(plan))).unwrap_or(true);
+    if stock.is_encrypted() {
+        Some("the files are encrypted")
+    } else if with_row_filter_above(stock).map_or(true, |apart| apart.is_some_and(is_for_cpu)) {
+        Some(
+            "the scan filters rows as it decodes them, and the GPU cannot evaluate all that it does",
+        )
+    } else {
+        are_small.then_some("the CPU is faster at many small files")
+    }
+}
+
+/// If `stock` filters rows as it decodes them: the same, but for any limit, as a scan of plain columns, a
+/// filter and a projection.
+pub fn with_row_filter_above(stock: &StockScan) -> Result<Option<Plan>> {
+    let Some(predicate) = stock.row_filter() else { return Ok(None) };
+    let table = stock.source().table_schema().table_schema();
+    let predicate = reassign_expr_columns(predicate, table)?;
+    let outputs = columns_read(stock.projection().iter().map(|item| &item.expr));
+    let read = columns_read(stock.projection().iter().map(|item| &item.expr).chain([&predicate]));
+    let position = |columns: &[usize], column| columns.partition_point(|it| *it < column);
+
+    let scanned = ProjectionExprs::from_indices(&read, table).as_ref().to_vec();
+    let scan = Arc::new(stock.without_row_filter().with_projection(scanned)?.0);
+    let picked = outputs.iter().map(|column| position(&read, *column)).collect();
+    let filter = FilterExecBuilder::new(renumber(&predicate, |it| position(&read, it))?, scan);
+    let filter = Arc::new(filter.apply_projection(Some(picked))?.build()?);
+    let columns = stock.projection().iter().map(|item| {
+        Ok(ProjectionExpr::new(renumber(&item.expr, |it| position(&outputs, it))?, &item.alias))
+    });
+    let columns = columns.collect::<Result<Vec<_>>>()?;
+    Ok(Some(Arc::new(ProjectionExec::try_new_with_schema_metadata(
+        columns,
+        filter,
+        &stock.0.schema(),
+    )?)))
 }
 
 /// A scan's projection as two, of which the upper runs on the device.

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::datatypes::{Field, SchemaRef};
 use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
@@ -13,7 +14,9 @@ use datafusion::datasource::physical_plan::parquet::{
 };
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
-use datafusion::parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use datafusion::parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, RowSelection,
+};
 use datafusion::parquet::arrow::parquet_column;
 use datafusion::parquet::file::metadata::{PageIndexPolicy, ParquetMetaData};
 use datafusion::physical_expr::PhysicalExprSimplifier;
@@ -23,12 +26,14 @@ use datafusion::physical_expr_adapter::{
     DefaultPhysicalExprAdapterFactory, PhysicalExprAdapterFactory, replace_columns_with_literals,
 };
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 
+use super::selection::access_plan;
 use super::stock::StockScan;
 use crate::algorithms::parquet::Leaf;
 use crate::columns::ColumnEncoding;
 use crate::corrections::trustworthy;
-use crate::files::{FooterReader, Store, with_int96_unit};
+use crate::files::{FooterReader, OwnReaderFile, Remote, Source, Store, with_int96_unit};
 use crate::operators::Expr;
 use crate::operators::parquet::io::File;
 
@@ -42,6 +47,8 @@ pub struct OpenFile {
     /// The scan's predicate, rewritten over `schema`.
     pub predicate: Option<Expr>,
     pub columns: Vec<Origin>,
+    /// The rows that the table selects.
+    pub access: ParquetAccessPlan,
 }
 
 /// Where a column of the scan comes from.
@@ -53,18 +60,36 @@ pub enum Origin {
 }
 
 impl OpenFile {
+    /// A table's own readers report to `metrics`.
     pub async fn open(
         stock: &StockScan,
         listed: &PartitionedFile,
         shares: bool,
+        metrics: &ExecutionPlanMetricsSet,
         context: &TaskContext,
     ) -> Result<OpenFile> {
-        let store = Store::at(&stock.config().object_store_url, &context.runtime_env())?;
-        let stored = store.planned(listed).await?;
         let listed = PartitionedFile { range: None, ..listed.clone() };
         let hint = stock.source().table_parquet_options().global.metadata_size_hint;
         let hint = listed.metadata_size_hint.or(hint);
-        let mut footer = stored.footer(hint, PageIndexPolicy::Skip).await?;
+        let (mut footer, size, source, file): (_, _, _, Arc<dyn Remote>) = match stock.own_reader()
+        {
+            Some(factory) => {
+                let file =
+                    Arc::new(OwnReaderFile::new(factory, listed.clone(), hint, metrics.clone()));
+                // The listed size need not be that of what the readers give.
+                (file.footer().await?, u64::MAX, Source::Remote(Arc::clone(&file) as _), file)
+            }
+            None => {
+                let store = Store::at(&stock.config().object_store_url, &context.runtime_env())?;
+                let file = store.planned(&listed).await?;
+                (
+                    file.footer(hint, PageIndexPolicy::Skip).await?,
+                    file.meta.size,
+                    file.source(),
+                    file,
+                )
+            }
+        };
         if let Some(predicate) = stock.source().filter() {
             footer = trustworthy(footer, &predicate)?;
         }
@@ -78,21 +103,31 @@ impl OpenFile {
         });
         let columns = columns.collect::<Result<_>>()?;
 
-        let (name, size) = (stored.meta.location.to_string(), stored.meta.size);
-        let chunks = File::new(name, size, Arc::clone(&footer), stored.source(), shares);
-        let reader = FooterReader { file: stored, footer };
-        Ok(OpenFile { listed, reader, chunks, schema, predicate, columns })
+        let access = access_plan(&listed, footer.row_groups())?;
+        let path = listed.path().clone();
+        let chunks = File::new(path.to_string(), size, Arc::clone(&footer), source, shares);
+        let reader = FooterReader { path, file, footer };
+        Ok(OpenFile { listed, reader, chunks, schema, predicate, columns, access })
     }
 
     pub fn footer(&self) -> &ParquetMetaData {
         &self.reader.footer
     }
 
-    /// Returns the file and the reader with which a stock scan reads only `row_group`.
-    pub fn selecting(&self, row_group: usize) -> (PartitionedFile, FooterReader) {
+    /// Returns the file and the reader with which a stock scan reads only `row_group`, and of that only the
+    /// rows of any `mask`.
+    pub fn selecting(
+        &self,
+        row_group: usize,
+        mask: Option<&BooleanBuffer>,
+    ) -> (PartitionedFile, FooterReader) {
         let mut plan = ParquetAccessPlan::new_none(self.footer().num_row_groups());
         plan.scan(row_group);
-        (self.listed.clone().with_extension(plan), self.reader.clone())
+        if let Some(mask) = mask {
+            plan.scan_selection(row_group, RowSelection::from_filters(&[mask.clone().into()]));
+        }
+        let listed = PartitionedFile { extensions: Default::default(), ..self.listed.clone() };
+        (listed.with_extension(plan), self.reader.clone())
     }
 }
 

@@ -1,7 +1,7 @@
 //! The filter that a scan has taken in. The device applies it as it decodes, and DataFusion applies
 //! it to the batches that the stock scan reads.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
@@ -9,7 +9,6 @@ use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::error::Result;
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::expressions::{BinaryExpr, Column, lit};
-use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{conjunction, split_conjunction};
 use datafusion::physical_plan::filter::{FilterExec, batch_filter};
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
@@ -21,7 +20,7 @@ use crate::columns::{DeviceSchema, batch_of};
 use crate::device::Stream;
 use crate::device::tuning::MOST_CONJUNCTS;
 use crate::operators::expressions::compile_projection;
-use crate::operators::{Expr, Plan, renumber};
+use crate::operators::{Expr, Plan, columns_read, renumber};
 
 /// At most this many columns are tested on their own, which leaves room for other conjuncts.
 const MOST_LONE_COLUMNS: usize = MOST_CONJUNCTS / 2;
@@ -75,10 +74,10 @@ impl ScanFilter {
 /// and so perhaps by its dictionary, and one for all the rest.
 fn group_by_column(predicate: &Expr) -> impl Iterator<Item = Expr> + use<> {
     let parts = split_conjunction(predicate);
-    let read: Vec<_> = parts.iter().map(|part| columns_of([*part])).collect();
+    let read: Vec<_> = parts.iter().map(|part| columns_read([*part])).collect();
     let is_lone = |column: &usize| read.iter().all(|it| it.len() == 1 || !it.contains(column));
     let lone: Vec<_> =
-        columns_of([predicate]).into_iter().filter(is_lone).take(MOST_LONE_COLUMNS).collect();
+        columns_read([predicate]).into_iter().filter(is_lone).take(MOST_LONE_COLUMNS).collect();
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for (part, columns) in parts.into_iter().zip(&read) {
         let column = columns.first().copied().filter(|column| lone.contains(column));
@@ -95,7 +94,7 @@ fn compile(mut predicate: Expr, schema: &SchemaRef) -> Option<Conjunct> {
     if predicate.data_type(schema).ok()? != DataType::Boolean {
         return None;
     }
-    let columns = columns_of([&predicate]);
+    let columns = columns_read([&predicate]);
     let read = Arc::new(Schema::project(schema, &columns).ok()?);
     let evaluation = compile_projection(&[over_columns(&predicate, &columns)?], &read)?;
     let test = move |stream: &Stream, table| {
@@ -105,12 +104,6 @@ fn compile(mut predicate: Expr, schema: &SchemaRef) -> Option<Conjunct> {
         })
     };
     Some(Conjunct { columns, test: Arc::new(test) })
-}
-
-/// The columns that `exprs` read, in ascending order.
-pub fn columns_of<'a>(exprs: impl IntoIterator<Item = &'a Expr>) -> Vec<usize> {
-    let columns = exprs.into_iter().flat_map(collect_columns).map(|column| column.index());
-    columns.collect::<BTreeSet<_>>().into_iter().collect()
 }
 
 /// Rewrites `expr` for a table of only `columns`, which ascend and include all that it reads.

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
+use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::parquet::{ParquetAccessPlan, RowGroupAccessPlanFilter};
@@ -17,7 +18,9 @@ use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
 use super::file::{OpenFile, Origin};
 use super::plan::ScanPlan;
+use super::selection::mask_of;
 use super::stock::panicked;
+use crate::files::selects_rows;
 use crate::operators::parquet::io::{ColumnChunk, size};
 use crate::tasks::join;
 
@@ -27,11 +30,18 @@ pub struct RowGroup {
     pub(super) index: usize,
     /// How many of the row group's first rows are wanted: all, unless a limit ends among them.
     pub rows: usize,
+    /// Which of all its rows the table selects, unless it selects each.
+    pub(super) mask: Option<BooleanBuffer>,
 }
 
 impl RowGroup {
     pub(super) fn metadata(&self) -> &RowGroupMetaData {
         self.file.footer().row_group(self.index)
+    }
+
+    /// How many of the wanted rows the table selects.
+    pub(super) fn selected_rows(&self) -> usize {
+        self.mask.as_ref().map_or(self.rows, |mask| mask.slice(0, self.rows).count_set_bits())
     }
 
     pub(super) fn is_whole(&self) -> bool {
@@ -60,12 +70,17 @@ impl RowGroup {
 }
 
 /// Reads the footers and prunes, on one task for each file. A file that several partitions share is
-/// opened once.
+/// opened once, unless the table might mean something else by each mention of it.
 pub async fn list_row_groups(
     plan: &ScanPlan,
     context: &Arc<TaskContext>,
 ) -> Result<Vec<Vec<RowGroup>>> {
-    let key = |file: &PartitionedFile| (file.path().clone(), file.partition_values.clone());
+    let has_own_reader = plan.stock.own_reader().is_some();
+    let key = |file: &PartitionedFile| {
+        let is_apart = selects_rows(file) || (has_own_reader && !file.extensions.is_empty());
+        let mention = is_apart.then(|| std::ptr::from_ref(file).addr());
+        (file.path().clone(), file.partition_values.clone(), mention)
+    };
     let distinct: HashMap<_, _> =
         plan.stock.files().map(|file| (key(file), file.clone())).collect();
     let shared = Arc::new((plan.clone(), Arc::clone(context)));
@@ -103,12 +118,13 @@ async fn open_and_prune(
     if pruner.rules_out(listed)? {
         return Ok(None);
     }
-    let file = OpenFile::open(pruner.stock, listed, plan.policy.shares, context).await?;
+    let file = OpenFile::open(pruner.stock, listed, plan.policy.shares, &plan.metrics.set, context)
+        .await?;
     let kept = pruner.row_groups(&file).await?;
     Ok(Some((Arc::new(file), kept)))
 }
 
-/// Returns those of the `kept` row groups that lie in the byte range of `listed`.
+/// Returns those of the `kept` row groups that lie in the byte range of `listed`, and have selected rows.
 fn in_range(
     listed: &PartitionedFile,
     file: &Arc<OpenFile>,
@@ -124,16 +140,19 @@ fn in_range(
     }
     let row_group = |index| {
         let rows = size(file.footer().row_group(index).num_rows());
-        RowGroup { file: Arc::clone(file), index, rows }
+        RowGroup { file: Arc::clone(file), index, rows, mask: mask_of(&file.access.inner()[index]) }
     };
-    kept.row_group_indexes().map(row_group).filter(|row_group| row_group.rows > 0).collect()
+    let selected = kept.row_group_indexes().filter(|index| file.access.should_scan(*index));
+    selected.map(row_group).filter(|row_group| row_group.selected_rows() > 0).collect()
 }
 
 fn up_to(mut limit: usize, row_groups: impl Iterator<Item = RowGroup>) -> Vec<RowGroup> {
     let cut = |row_group: RowGroup| {
-        let rows = row_group.rows.min(limit);
-        limit -= rows;
-        (rows > 0).then_some(RowGroup { rows, ..row_group })
+        let selected = row_group.selected_rows().min(limit);
+        limit -= selected;
+        let end_of = |mask: &BooleanBuffer| mask.set_indices().nth(selected).unwrap_or(mask.len());
+        let rows = row_group.mask.as_ref().map_or(selected, end_of);
+        (selected > 0).then_some(RowGroup { rows, ..row_group })
     };
     row_groups.map_while(cut).collect()
 }

@@ -14,6 +14,7 @@ mod prune;
 mod request;
 mod scan;
 mod scan_size;
+mod selection;
 mod stock;
 mod top_k;
 

@@ -18,15 +18,20 @@ use crate::columns::{ColumnEncoding, batch_of, nameless};
 use crate::error::Error;
 use crate::tasks::join;
 
-/// Reads `columns` of one row group.
+/// Reads `columns` of the selected rows of one row group.
 pub fn read(
     stock: &StockScan,
     row_group: &RowGroup,
     columns: &[usize],
     context: &Arc<TaskContext>,
 ) -> BoxStream<'static, Result<RecordBatch>> {
-    let RowGroup { file, index, rows } = row_group;
-    let batches = stock.read_exactly(file.selecting(*index), columns, *rows, context);
+    let RowGroup { file, index, mask, .. } = row_group;
+    let batches = stock.read_exactly(
+        file.selecting(*index, mask.as_ref()),
+        columns,
+        row_group.selected_rows(),
+        context,
+    );
     let batches = AssertUnwindSafe(stream::iter([batches]).try_flatten()).catch_unwind();
     let blame = blame(stock, row_group, columns);
     batches.map(move |batch| batch.unwrap_or_else(panicked).map_err(&blame)).boxed()
@@ -46,7 +51,7 @@ fn blame(
     }
 }
 
-/// Reads `columns` of all `row_groups`, flattened for upload, on one task for each row group.
+/// Reads `columns` of all `row_groups`, selected or not, flattened for upload, on one task for each row group.
 pub async fn read_flat(
     stock: &StockScan,
     row_groups: &[RowGroup],
@@ -57,7 +62,8 @@ pub async fn read_flat(
         return Ok(Vec::new());
     }
     let tasks = row_groups.iter().map(|row_group| {
-        let batches = read(stock, row_group, columns, context).map(|batch| flatten(&batch?));
+        let unmasked = RowGroup { mask: None, ..row_group.clone() };
+        let batches = read(stock, &unmasked, columns, context).map(|batch| flatten(&batch?));
         let task = SpawnedTask::spawn(batches.try_collect::<Vec<_>>());
         async {
             let batches = join(task).await??;

@@ -12,6 +12,7 @@ use super::filter::ScanFilter;
 use super::metrics::ScanMetrics;
 use super::prune::Pruner;
 use super::stock::StockScan;
+use crate::files::selects_rows;
 use crate::operators::Plan;
 use crate::operators::settings::Settings;
 use crate::operators::top_k::TopK;
@@ -53,7 +54,8 @@ impl ScanPlan {
                 .any(|column: Column| is_volatile(&stock.projection()[column.index()].expr))
         };
         ScanPlan {
-            top_k: top_k.filter(is_stable),
+            // A key pass takes the position of a row for its place in the files.
+            top_k: top_k.filter(is_stable).filter(|_| !stock.files().any(selects_rows)),
             filter: None,
             metrics: Arc::new(ScanMetrics::new(stock.projection().len())),
             stock: Arc::new(stock),

@@ -16,6 +16,7 @@ use super::listing::{RowGroup, by_file};
 use super::metrics::ScanMetrics;
 use super::on_cpu;
 use super::plan::ScanPlan;
+use super::selection::conjunct_of;
 use crate::algorithms::parquet::Conjunct;
 use crate::columns::{DeviceSchema, Layout};
 use crate::device::tuning::MOST_CONJUNCTS;
@@ -119,8 +120,10 @@ impl ReadRequest {
         let rows = row_groups.iter().map(|row_group| row_group.rows).sum();
         let decoding = Decoding { stream, encodings, rows, on_gpu, fetched };
         let of_joins = join_filters.iter().filter_map(|it| it.conjunct_on(stream.device()));
-        let conjuncts = self.projection.conjuncts().cloned().chain(of_joins);
-        let conjuncts: Vec<_> = conjuncts.take(MOST_CONJUNCTS).collect();
+        let selected = conjunct_of(row_groups.iter().map(|it| (it.rows, it.mask.as_ref())));
+        let mut conjuncts: Vec<_> = self.projection.conjuncts().cloned().chain(selected).collect();
+        let needed = conjuncts.len();
+        conjuncts.extend(of_joins.take(MOST_CONJUNCTS - needed));
         if conjuncts.is_empty() {
             let table = decoding.all_rows(from_host)?;
             return DeviceBatch::new(stream, Arc::clone(encodings), table).map(Some);
@@ -132,7 +135,7 @@ impl ReadRequest {
         let to_batch = |table| DeviceBatch::new(stream, Arc::clone(output), table);
         let batch = filtered.table.clone().map(to_batch).transpose()?;
         filter.iter().for_each(|filter| filter.record(rows, &filtered));
-        if conjuncts.len() > self.projection.conjuncts().count() {
+        if conjuncts.len() > needed {
             metrics.tested_by_join.add(rows);
         }
         Ok(batch)

@@ -190,7 +190,14 @@ impl ScanState {
         }
         let is_for_gpu = !batch.row_groups.is_empty() && batch.on_gpu.contains(&true);
         if let Some(permit) = permit.filter(|_| is_for_gpu && !self.has_left_gpu.load(Relaxed)) {
-            match request.run(&self.plan, &batch, &self.context).await? {
+            let decoded = match request.run(&self.plan, &batch, &self.context).await {
+                // A column may fail for rows that the table does not select.
+                Err(_) if batch.row_groups.iter().any(|it| it.mask.is_some()) => {
+                    Err(Error::Unsupported("only the selected rows can be read".to_string()))
+                }
+                decoded => decoded?,
+            };
+            match decoded {
                 Ok(rows) => {
                     let decoded = permit.decoded;
                     let batches = stream::iter(rows.map(|rows| Ok(Batch::Device(rows))));
@@ -209,6 +216,10 @@ impl ScanState {
                 // The sink spills when it gets these rows, and so makes room for later batches.
                 Err(reason) if reason.is_over_limit() => self.report_fallback(reason),
                 Err(reason) if reason.allows_fallback() => self.leave_gpu(reason),
+                // Such a reader may give pages that only the parquet crate can decrypt.
+                Err(reason @ Error::BadFile { .. }) if self.plan.stock.own_reader().is_some() => {
+                    self.leave_gpu(reason);
+                }
                 Err(error) => return Err(error.into()),
             }
         }

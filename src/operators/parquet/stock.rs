@@ -6,15 +6,16 @@ use std::sync::Arc;
 use datafusion::common::exec_err;
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{
-    FileScanConfig, FileScanConfigBuilder, FileSource, ParquetSource,
+    FileScanConfig, FileScanConfigBuilder, FileSource, ParquetFileReaderFactory, ParquetSource,
 };
 use datafusion::datasource::source::{DataSource, DataSourceExec};
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::projection::{ProjectionExpr, ProjectionExprs};
+use datafusion::physical_expr::{DynamicFilterTracking, conjunction_opt, split_conjunction};
 
-use crate::files::{FooterReader, is_encrypted, selects_rows};
-use crate::operators::Plan;
+use crate::files::{FooterReader, is_encrypted};
+use crate::operators::{Expr, Plan};
 use crate::printed::reads_from_store;
 
 #[derive(Clone, Debug)]
@@ -48,26 +49,35 @@ impl StockScan {
         self.config().file_groups.iter().flat_map(|group| group.iter())
     }
 
-    /// Returns the reason, if any, why the GPU's scan cannot replace this one.
-    pub fn objection(&self) -> Option<&'static str> {
+    /// The conditions that the scan applies to each row, apart from any dynamic filters, which it need not.
+    pub fn row_filter(&self) -> Option<Expr> {
         let filters = self.source().table_parquet_options().global.pushdown_filters;
-        if filters && self.source().filter().is_some() {
-            return Some("the scan filters rows as it decodes them, since pushdown_filters is on");
-        }
-        self.custom_read_reason()
+        let predicate = self.source().filter().filter(|_| filters)?;
+        let is_static =
+            |part: &&Expr| !DynamicFilterTracking::classify(part).contains_dynamic_filter();
+        conjunction_opt(split_conjunction(&predicate).into_iter().filter(is_static).cloned())
+    }
+
+    /// The table's factory of readers, unless those just read from the object store.
+    pub fn own_reader(&self) -> Option<Arc<dyn ParquetFileReaderFactory>> {
+        self.source()
+            .parquet_file_reader_factory()
+            .filter(|it| !reads_from_store(it.as_ref()))
+            .cloned()
+    }
+
+    pub fn is_encrypted(&self) -> bool {
+        is_encrypted(self.source())
     }
 
     /// Returns the reason, if any, why a name and an object store do not suffice to read the files.
+    #[cfg(feature = "cluster")]
     pub fn custom_read_reason(&self) -> Option<&'static str> {
-        let source = self.source();
-        if is_encrypted(source) {
+        if self.is_encrypted() {
             Some("the files are encrypted")
-        } else if source
-            .parquet_file_reader_factory()
-            .is_some_and(|it| !reads_from_store(it.as_ref()))
-        {
+        } else if self.own_reader().is_some() {
             Some("the table has a file reader of its own")
-        } else if self.files().any(selects_rows) {
+        } else if self.files().any(crate::files::selects_rows) {
             Some("the table selects rows within its files")
         } else {
             None
@@ -89,6 +99,15 @@ impl StockScan {
         let config = FileScanConfigBuilder::from(self.config().clone());
         let config = config.with_source(project(&source, columns)?).build();
         Ok(StockScan(DataSourceExec::new(Arc::new(config))))
+    }
+
+    /// Returns this scan with no limit, and with a predicate that only prunes.
+    pub fn without_row_filter(&self) -> StockScan {
+        let source = Arc::new(self.source().clone().with_pushdown_filters(false));
+        let config = FileScanConfigBuilder::from(self.config().clone());
+        StockScan(DataSourceExec::new(Arc::new(
+            config.with_source(source).with_limit(None).build(),
+        )))
     }
 
     /// Reads one partition's files, and steals none from the others, which the GPU may be reading.

@@ -42,10 +42,10 @@ pub fn is_movable(plan: &Plan) -> bool {
     plan.is::<CrossJoinExec>() || plan.downcast_ref().is_some_and(is_plain)
 }
 
-/// A lambda's variables are numbered after the columns of the join that it was planned for.
-fn can_move(filter: &Expr) -> bool {
-    let has_lambda = filter.exists(|part| Ok(part.is::<LambdaExpr>())).unwrap_or(true);
-    !has_lambda && !is_volatile(filter)
+/// A lambda's variables are numbered after the columns of the input that it was planned for.
+pub fn can_move(expr: &Expr) -> bool {
+    let has_lambda = expr.exists(|part| Ok(part.is::<LambdaExpr>())).unwrap_or(true);
+    !has_lambda && !is_volatile(expr)
 }
 
 /// The columns that `plan` picks from movable joins below it, if that is what it does.
@@ -53,8 +53,12 @@ fn picks_from_joins(plan: &Plan) -> Option<Vec<usize>> {
     let projection = plan.downcast_ref::<ProjectionExec>()?;
     let picks = projection.expr().iter().map(|item| item.expr.downcast_ref().map(Column::index));
     let picks = picks.collect::<Option<_>>()?;
-    (is_movable(projection.input()) || picks_from_joins(projection.input()).is_some())
-        .then_some(picks)
+    is_joins(projection.input()).then_some(picks)
+}
+
+/// Whether `plan` is a movable join, or only picks columns of one.
+pub fn is_joins(plan: &Plan) -> bool {
+    is_movable(plan) || picks_from_joins(plan).is_some()
 }
 
 impl Graph {

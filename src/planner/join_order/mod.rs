@@ -21,10 +21,10 @@ use datafusion::physical_plan::joins::{HashJoinExecBuilder, NestedLoopJoinExec, 
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::{StatisticsArgs, StatisticsContext};
 
-use self::graph::{Graph, is_movable};
+use self::graph::{Graph, can_move, is_joins, is_movable};
 use super::size::Size;
-use super::{Expr, Plan, past};
-use crate::operators::{column_at, renumber};
+use super::{Expr, Plan, columns_of, past};
+use crate::operators::{column_at, columns_read, renumber};
 
 /// The share of the pairs that a join's filter is assumed to keep.
 const KEPT_BY_A_FILTER: f64 = 0.5;
@@ -33,11 +33,10 @@ const KEPT_BY_A_FILTER: f64 = 0.5;
 pub fn reorder(plan: Plan) -> Result<Plan> {
     let reorder_inputs =
         |plan: Plan| plan.map_children(|input| reorder(input).map(Transformed::yes)).data();
-    if !is_movable(&plan) {
-        return reorder_inputs(plan);
-    }
+    let Some((joins, results)) = joins_of(&plan) else { return reorder_inputs(plan) };
     let mut graph = Graph::default();
-    let output = graph.add(&plan)?;
+    let joined = graph.add(joins)?;
+    let output = columns_read(&results).into_iter().map(|at| joined[at]).collect();
     let (mut parts, mut tables) = (Vec::new(), Vec::new());
     for (number, relation) in graph.relations.iter().enumerate() {
         let statistics =
@@ -68,17 +67,28 @@ pub fn reorder(plan: Plan) -> Result<Plan> {
         });
     }
     let (schema, whole) = (plan.schema(), parts.remove(0));
-    let columns = search.output.iter().zip(schema.fields()).map(|(column, field)| {
-        (
-            column_at(&whole.plan.schema(), whole.position(*column).expect("it was kept")),
-            field.name().clone(),
-        )
-    });
+    let position = |at: usize| whole.position(joined[at]).expect("it was kept");
+    let columns = results.iter().zip(schema.fields());
+    let columns =
+        columns.map(|(result, field)| Ok((renumber(result, position)?, field.name().clone())));
+    let columns = columns.collect::<Result<Vec<_>>>()?;
     Ok(Arc::new(ProjectionExec::try_new_with_schema_metadata(
         columns,
         Arc::clone(&whole.plan),
         &schema,
     )?))
+}
+
+/// If `plan` is a movable join or a projection of some: those joins, and `plan`'s columns as expressions over them.
+/// The joins need not carry the columns that those do not read.
+fn joins_of(plan: &Plan) -> Option<(&Plan, Vec<Expr>)> {
+    let Some(projection) = plan.downcast_ref::<ProjectionExec>() else {
+        let columns = || columns_of(plan).into_iter().map(|(column, _)| column).collect();
+        return is_movable(plan).then(|| (plan, columns()));
+    };
+    let results: Vec<_> = projection.projection_expr().expr_iter().collect();
+    (is_joins(projection.input()) && results.iter().all(can_move))
+        .then_some((projection.input(), results))
 }
 
 /// Some of the relations, joined.

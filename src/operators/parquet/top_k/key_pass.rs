@@ -15,14 +15,14 @@ use parking_lot::Mutex;
 use super::candidates::{Candidates, TopRows};
 use crate::algorithms::{Evaluated, KeySelection, SortKey, TopKeys};
 use crate::columns::ColumnEncoding;
-use crate::operators::Expr;
 use crate::operators::driver::{Batch, Consumer};
 use crate::operators::expressions::{compile_filter, compile_projection};
-use crate::operators::parquet::filter::{columns_of, over_columns};
+use crate::operators::parquet::filter::over_columns;
 use crate::operators::parquet::listing::RowGroup;
 use crate::operators::parquet::scan::{ScanState, ScannedRows};
 use crate::operators::top_k::TopK;
 use crate::operators::top_k::TopKFilter;
+use crate::operators::{Expr, columns_read};
 use crate::tasks::blocking;
 
 pub struct KeyPass {
@@ -39,7 +39,7 @@ impl KeyPass {
     pub fn new(top_k: &TopK, key_count: usize, schema: &Schema) -> Option<KeyPass> {
         let keys = &top_k.keys[..key_count];
         let exprs = keys.iter().map(|key| &key.expr).chain(&top_k.conditions);
-        let columns = columns_of(exprs);
+        let columns = columns_read(exprs);
         let renumber = |expr: &Expr| over_columns(expr, &columns);
         let fields = columns.iter().map(|column| schema.field(*column).clone());
         let fields = fields.chain([Field::new("position", DataType::UInt32, false)]);
