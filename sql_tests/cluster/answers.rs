@@ -234,6 +234,8 @@ async fn corrected_subqueries_and_simplifications() {
     for condition in [
         "TRY_CAST(k AS TINYINT) > 100",
         "date_trunc('millisecond', to_timestamp_nanos(-k)) < to_timestamp_nanos(0)",
+        "k % 2 <> 0 AND id / (k % 2) > 900",
+        "k % 2 = 0 OR id / (k % 2) > 900",
         "id < 3 OR s NOT IN (SELECT s FROM t WHERE id < 20)",
         "0 IN (SELECT count(*) FROM t AS u WHERE u.s = t.s AND u.id < 100)",
     ] {

@@ -29,7 +29,9 @@ pub use self::orderings::{Opaque, correct_cpu_sorts};
 pub use self::parquet::correct_scans;
 pub use self::parquet::trustworthy;
 pub(crate) use self::pass_through::passes_rows_through;
-pub use self::simplifications::{DateTrunc, Verbatim};
+#[cfg(feature = "cluster")]
+pub use self::simplifications::Guarded;
+pub use self::simplifications::{DateTrunc, Verbatim, unguarded};
 
 /// Adds every correction to a session that has none of them yet.
 pub fn install(builder: &mut SessionStateBuilder) {

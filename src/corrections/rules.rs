@@ -100,11 +100,11 @@ impl PhysicalRule {
         position.insert(rules, Arc::new(self), |rule| rule.name());
     }
 
-    /// Takes the place of DataFusion's rule of the same name.
+    /// Takes the place of DataFusion's rule of the same name, each time that it runs.
     pub fn replace(self, builder: &mut SessionStateBuilder) {
         let rules = &mut builder.physical_optimizers().get_or_insert_default().rules;
-        if let Some(rule) = rules.iter_mut().find(|rule| rule.name() == self.0) {
-            *rule = Arc::new(self);
+        for rule in rules.iter_mut().filter(|rule| rule.name() == self.0) {
+            *rule = Arc::new(PhysicalRule(self.0, self.1));
         }
     }
 }

@@ -17,6 +17,7 @@ corrected!(simplifications:
     distant_timestamps,
     filter_pushdown,
     function_shortcuts,
+    guards,
     in_lists,
     lossy_casts,
     null_equal_joins,
@@ -47,6 +48,60 @@ async fn a_literal_finer_than_its_column_still_prunes() {
     let ran = session.run(&sql).await;
     assert_eq!(ran.metrics("output_rows").last(), Some(&10), "{}", ran.text());
     assert_eq!(ran.rows().len(), 5);
+}
+
+#[tokio::test]
+async fn guarded_conditions_still_prune() {
+    let (session, folder) = (Session::with(&[("gpu.placement", "never")]), tempdir().unwrap());
+    let file = folder.path().join("t.parquet").display().to_string();
+    let rows = "SELECT value AS a, value % 2 AS b FROM range(100)";
+    session.run(&format!("COPY ({rows}) TO '{file}' OPTIONS (max_row_group_size 10)")).await;
+    for condition in ["a > 94 AND b <> 0 AND a / b > 1", "a > 94 AND b <> 0 AND a / b > 1 OR a < 0"]
+    {
+        let ran =
+            session.run(&format!("SELECT a FROM '{file}' WHERE {condition} ORDER BY a")).await;
+        assert_eq!(ran.metrics("output_rows").last(), Some(&10), "{}", ran.text());
+        assert_eq!(ran.ids(), [95, 97, 99]);
+    }
+}
+
+#[tokio::test]
+async fn only_operands_that_can_fail_are_guarded() {
+    let session = Session::with(&[("gpu.placement", "never")]);
+    session.run("CREATE TABLE t (a INT, b BIGINT, d DECIMAL(9, 2), s TEXT)").await;
+    for (operand, can_fail) in [
+        ("a + 1 < b * 2", false),
+        ("a / 7 = a % 7", false),
+        ("a::DOUBLE / b > a", false),
+        ("d * d > a", false),
+        ("lower(s) LIKE '%x%y'", false),
+        ("TRY_CAST(s AS INT) = a", false),
+        ("b / a > 1", true),
+        ("b / -1 > a", true),
+        ("b::INT = a", true),
+    ] {
+        let ran = session.run(&format!("SELECT a > 0 AND {operand} FROM t")).await;
+        assert_eq!(ran.text().contains("guarded"), can_fail, "{}", ran.text());
+    }
+}
+
+#[tokio::test]
+async fn the_gpu_evaluates_guarded_operands() {
+    let session = Session::gpu();
+    let label = |prefix| format!("arrow_cast('{prefix}' || (value / 2), 'Dictionary(Int8, Utf8)')");
+    let columns = format!("value AS a, value % 2 AS b, {} AS p, {} AS q", label("p"), label("q"));
+    session.run(&format!("CREATE TABLE t AS SELECT {columns} FROM range(200)")).await;
+    let on_device = "(SELECT *, row_number() OVER (ORDER BY a) AS n FROM t)";
+
+    let sql =
+        format!("SELECT a FROM {on_device} WHERE a / b > n::BIGINT % 2 + 194 AND b > 0 ORDER BY a");
+    let ran = session.run_on_gpu(&sql).await;
+    assert!(ran.text().contains("guarded") && ran.metric("rows_evaluated_on_gpu") > 0);
+    assert_eq!(ran.ids(), [195, 197, 199]);
+
+    let sql =
+        format!("SELECT CASE WHEN n % 2 = 0 THEN p ELSE q END AS v, a FROM {on_device} ORDER BY v");
+    assert_eq!(session.run_on_gpu(&sql).await.rows().len(), 200);
 }
 
 #[tokio::test]

@@ -28,6 +28,7 @@ use datafusion::physical_expr::PhysicalExprRef;
 
 pub use self::row_group_statistics::trustworthy;
 use super::rules::{PhysicalRule, Plan, Position};
+use super::unguarded;
 
 pub fn install(builder: &mut SessionStateBuilder) {
     int96::install(builder);
@@ -46,7 +47,11 @@ fn correct_predicates(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
     edit_scans(plan, |config, source| {
         let Some(written) = source.filter() else { return Ok(None) };
         let schema: &Schema = source.table_schema().table_schema();
-        let mut predicate = PhysicalExprRef::clone(&written);
+        // Nothing is pruned by a guarded operand, and only a scan that filters rows needs the guards.
+        let mut predicate = match source.table_parquet_options().global.pushdown_filters {
+            true => PhysicalExprRef::clone(&written),
+            false => unguarded(&written),
+        };
         for correct in [hidden_nans::correct, unordered_casts::correct, bloom_zeros::correct] {
             predicate = correct(predicate, schema)?;
         }

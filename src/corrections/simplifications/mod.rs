@@ -8,6 +8,7 @@ mod dictionary_views;
 mod distant_timestamps;
 mod filter_pushdown;
 mod function_shortcuts;
+mod guards;
 mod in_lists;
 mod lossy_casts;
 mod mend;
@@ -23,6 +24,9 @@ mod wide_decimals;
 use datafusion::execution::SessionStateBuilder;
 
 pub use self::date_trunc::DateTrunc;
+#[cfg(feature = "cluster")]
+pub use self::guards::Guarded;
+pub use self::guards::unguarded;
 use self::mend::{Mend, mend_expressions};
 pub use self::verbatim::Verbatim;
 use crate::corrections::rules::{LogicalRule, Position};
@@ -48,6 +52,7 @@ pub fn install(builder: &mut SessionStateBuilder) {
         .add_to_optimizer(builder, Position::Before("simplify_expressions"));
     date_trunc::install(builder);
     filter_pushdown::install(builder);
+    guards::install(builder);
     null_equal_joins::install(builder);
     row_changes::install(builder);
     signed_zero::install(builder);

@@ -19,7 +19,7 @@ use datafusion::physical_expr_common::physical_expr::is_volatile;
 use super::functions;
 use crate::algorithms::{Evaluation, Overflow, Term};
 use crate::columns::{ColumnEncoding, batch_of, nameless};
-use crate::corrections::{Opaque, Verbatim};
+use crate::corrections::{Opaque, Verbatim, unguarded};
 use crate::device::kernels::Arithmetic;
 use crate::device::kernels::instructions::Outcomes;
 use crate::operators::Expr;
@@ -51,6 +51,8 @@ pub fn compile_projection(exprs: &[Expr], schema: &SchemaRef) -> Option<Evaluati
 }
 
 fn compile(expr: &Expr, schema: &SchemaRef) -> Option<Term> {
+    // The device has guards of its own, and leaves a batch to the CPU where those do not suffice.
+    let expr = &unguarded(expr);
     let term = Compiler { schema, nodes: 0 }.term(expr)?;
     (encoding_of(&type_on_cpu(expr, schema)?)?.flat_type() == term.data_type).then_some(term)
 }
