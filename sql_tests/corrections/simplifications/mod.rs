@@ -25,6 +25,7 @@ corrected!(simplifications:
     row_changes,
     signed_zero,
     unions_to_filter,
+    unused_values,
     volatile_operands,
     wide_decimals,
 );

@@ -17,6 +17,7 @@ mod regex_patterns;
 mod row_changes;
 mod signed_zero;
 mod unions_to_filter;
+mod unused_values;
 mod verbatim;
 mod volatile_operands;
 mod wide_decimals;
@@ -43,6 +44,7 @@ const MENDS: &[Mend] = &[
     in_lists::mend,
     lossy_casts::mend,
     regex_patterns::mend,
+    unused_values::mend,
     wide_decimals::mend,
     verbatim::unnest,
 ];
