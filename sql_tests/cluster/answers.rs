@@ -236,6 +236,7 @@ async fn corrected_subqueries_and_simplifications() {
         "date_trunc('millisecond', to_timestamp_nanos(-k)) < to_timestamp_nanos(0)",
         "k % 2 <> 0 AND id / (k % 2) > 900",
         "k % 2 = 0 OR id / (k % 2) > 900",
+        "greatest(arrow_cast(nullif(k % 2, 0), 'Dictionary(Int8, Int64)'), arrow_cast(nullif(id % 3, 0), 'Dictionary(Int8, Int64)')) IS NULL",
         "id < 3 OR s NOT IN (SELECT s FROM t WHERE id < 20)",
         "0 IN (SELECT count(*) FROM t AS u WHERE u.s = t.s AND u.id < 100)",
     ] {

@@ -39,7 +39,7 @@ use self::marks::Mark;
 pub use self::options::ClusterOptions;
 pub use self::worker::Worker;
 use crate::corrections::windows::Filtered;
-use crate::corrections::{Guarded, Opaque, Verbatim};
+use crate::corrections::{Guarded, Opaque, Repack, Verbatim};
 use crate::operators::Plan;
 use crate::planner::SessionStateBuilderExt;
 
@@ -60,6 +60,7 @@ fn with_own_functions(mut builder: SessionStateBuilder) -> SessionStateBuilder {
         ScalarUDF::from(Filtered::default()),
         Mark::default().into(),
         Opaque::default().into(),
+        Repack::default().into(),
         Verbatim::default().into(),
     ];
     builder.scalar_functions().get_or_insert_default().extend(functions.map(Into::into));

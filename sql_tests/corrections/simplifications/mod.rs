@@ -20,6 +20,7 @@ corrected!(simplifications:
     guards,
     in_lists,
     lossy_casts,
+    merged_dictionaries,
     null_equal_joins,
     regex_patterns,
     row_changes,
@@ -87,7 +88,7 @@ async fn only_operands_that_can_fail_are_guarded() {
 }
 
 #[tokio::test]
-async fn the_gpu_evaluates_guarded_operands() {
+async fn the_gpu_evaluates_guarded_operands_and_merged_dictionaries() {
     let session = Session::gpu();
     let label = |prefix| format!("arrow_cast('{prefix}' || (value / 2), 'Dictionary(Int8, Utf8)')");
     let columns = format!("value AS a, value % 2 AS b, {} AS p, {} AS q", label("p"), label("q"));

@@ -12,6 +12,7 @@ mod guards;
 mod in_lists;
 mod lossy_casts;
 mod mend;
+mod merged_dictionaries;
 mod null_equal_joins;
 mod regex_patterns;
 mod row_changes;
@@ -29,6 +30,7 @@ pub use self::date_trunc::DateTrunc;
 pub use self::guards::Guarded;
 pub use self::guards::unguarded;
 use self::mend::{Mend, mend_expressions};
+pub use self::merged_dictionaries::Repack;
 pub use self::verbatim::Verbatim;
 use crate::corrections::rules::{LogicalRule, Position};
 
@@ -38,6 +40,7 @@ const MENDS: &[Mend] = &[
     arithmetic_identities::mend,
     case_branches::mend,
     date_trunc::mend,
+    merged_dictionaries::mend,
     dictionary_views::mend,
     distant_timestamps::mend,
     function_shortcuts::mend,

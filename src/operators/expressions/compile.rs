@@ -19,7 +19,7 @@ use datafusion::physical_expr_common::physical_expr::is_volatile;
 use super::functions;
 use crate::algorithms::{Evaluation, Overflow, Term};
 use crate::columns::{ColumnEncoding, batch_of, nameless};
-use crate::corrections::{Opaque, Verbatim, unguarded};
+use crate::corrections::{Opaque, Repack, Verbatim, unguarded};
 use crate::device::kernels::Arithmetic;
 use crate::device::kernels::instructions::Outcomes;
 use crate::operators::Expr;
@@ -181,6 +181,9 @@ impl Compiler<'_> {
         let function = call.fun().inner();
         if function.is::<Opaque>() || function.is::<Verbatim>() {
             return self.term(call.args().first()?);
+        }
+        if function.is::<Repack>() {
+            return self.term(call.args().first()?)?.cast(&self.flat_type(call)?, Overflow::Fails);
         }
         functions::call(call.fun(), &self.terms(call.args())?, &self.flat_type(call)?)
     }
