@@ -253,6 +253,7 @@ async fn workers_have_the_corrected_aggregates_and_scans() {
     for sql in [
         format!("SELECT k % 5, count(DISTINCT {zeros}), sum(id) FROM t GROUP BY 1 ORDER BY 1"),
         format!("SELECT count(DISTINCT {zeros}), count(*) FROM t"),
+        format!("SELECT regr_count(DISTINCT {zeros}, k % 3), regr_count(DISTINCT k, k) FROM t"),
         format!("SELECT count(*) FROM t GROUP BY {zeros}, [{zeros}] ORDER BY 1"),
     ] {
         spread.check_spread(&sql).await;

@@ -4,6 +4,7 @@ mod totals;
 
 corrected!(
     aggregates: distinct_bit_xor,
+    distinct_pairs,
     extremes_dynamic_filter,
     float_extremes, nested_extremes,
     huge_variance,

@@ -14,7 +14,8 @@ use datafusion::common::tree_node::Transformed;
 use datafusion::error::Result;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::functions_aggregate::{
-    average, bit_and_or_xor, median, min_max, percentile_cont, stddev, sum, variance,
+    average, bit_and_or_xor, correlation, covariance, median, min_max, percentile_cont, regr,
+    stddev, sum, variance,
 };
 use datafusion::logical_expr::function::{
     AccumulatorArgs, AggregateFunctionSimplification, StateFieldsArgs,
@@ -28,6 +29,7 @@ use datafusion::logical_expr::{
 
 use super::correction::Correction;
 use super::distinct_bit_xor::DistinctBitXor;
+use super::distinct_pairs::DistinctPairs;
 use super::edit_calls;
 use super::float_extremes::FloatExtremes;
 use super::huge_variance::Spread;
@@ -37,7 +39,7 @@ use super::quantiles::Quantiles;
 use super::sum_overflow::ExactSum;
 use crate::corrections::rules::{LogicalRule, Position};
 
-static CORRECTED: LazyLock<[Arc<AggregateUDF>; 11]> = LazyLock::new(|| {
+static CORRECTED: LazyLock<[Arc<AggregateUDF>; 23]> = LazyLock::new(|| {
     let correct = |stock, corrections: &'static [&'static dyn Correction]| {
         Arc::new(AggregateUDF::from(Corrected { stock, corrections }))
     };
@@ -53,6 +55,18 @@ static CORRECTED: LazyLock<[Arc<AggregateUDF>; 11]> = LazyLock::new(|| {
         correct(stddev::stddev_pop_udaf(), &[&Spread { is_sample: false, is_root: true }]),
         correct(stddev::stddev_udaf(), &[&Spread { is_sample: true, is_root: true }]),
         correct(bit_and_or_xor::bit_xor_udaf(), &[&DistinctBitXor]),
+        correct(correlation::corr_udaf(), &[&DistinctPairs]),
+        correct(covariance::covar_pop_udaf(), &[&DistinctPairs]),
+        correct(covariance::covar_samp_udaf(), &[&DistinctPairs]),
+        correct(regr::regr_avgx_udaf(), &[&DistinctPairs]),
+        correct(regr::regr_avgy_udaf(), &[&DistinctPairs]),
+        correct(regr::regr_count_udaf(), &[&DistinctPairs]),
+        correct(regr::regr_intercept_udaf(), &[&DistinctPairs]),
+        correct(regr::regr_r2_udaf(), &[&DistinctPairs]),
+        correct(regr::regr_slope_udaf(), &[&DistinctPairs]),
+        correct(regr::regr_sxx_udaf(), &[&DistinctPairs]),
+        correct(regr::regr_sxy_udaf(), &[&DistinctPairs]),
+        correct(regr::regr_syy_udaf(), &[&DistinctPairs]),
     ]
 });
 
@@ -137,6 +151,8 @@ impl AggregateUDFImpl for Corrected {
         fn signature() -> &Signature;
         fn coerce_types(types: &[DataType]) -> Result<Vec<DataType>>;
         fn return_type(types: &[DataType]) -> Result<DataType>;
+        fn is_nullable() -> bool;
+        fn default_value(data_type: &DataType) -> Result<ScalarValue>;
         fn order_sensitivity() -> AggregateOrderSensitivity;
         fn reverse_expr() -> ReversedUDAF;
         fn simplify() -> Option<AggregateFunctionSimplification>;

@@ -3,6 +3,7 @@
 mod correction;
 mod distinct;
 mod distinct_bit_xor;
+mod distinct_pairs;
 mod extremes_dynamic_filter;
 mod float_extremes;
 mod functions;
@@ -32,6 +33,7 @@ pub use self::functions::{corrected_aggregate, uncorrected};
 pub fn install(builder: &mut SessionStateBuilder) {
     functions::install(builder);
     linear_sums::install(builder);
+    distinct_pairs::install(builder);
     sums_beside_distinct::install(builder);
     idle_order::install(builder);
     repeated_keys::install(builder);
