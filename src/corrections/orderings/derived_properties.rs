@@ -11,6 +11,8 @@
 //! A [`ForgetExec`] keeps such a claim from arising or from spreading. DataFusion 56 mends outer joins.
 //! The second row is reported in <https://github.com/apache/datafusion/issues/25052>.
 
+use std::collections::HashSet;
+
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Constraint, JoinType};
@@ -40,7 +42,12 @@ fn forget_false_properties(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
         for (side, input) in node.children().into_iter().cloned().enumerate() {
             let misorders = reuses_orderings && joins_orderings(&node, side)?;
             inputs.push(if misorders || breaks_constants(&node, side) {
-                ForgetExec::over(input, Forget::Everything)
+                // An aggregate may have been planned to use one order for several equal columns.
+                let keeps = keeps_equal_columns(&node);
+                ForgetExec::over(
+                    input,
+                    if keeps { Forget::AllButEqualColumns } else { Forget::Everything },
+                )
             } else if reuses_orderings && misplaces_unique_keys(&node, &input) {
                 ForgetExec::over(input, Forget::UniqueKeys)
             } else {
@@ -101,6 +108,15 @@ fn breaks_constants(node: &Plan, side: usize) -> bool {
     // Two plain columns that were equal are both null in such rows, which still sorts alike.
     let mut equals = known.eq_group().iter().flat_map(|class| class.iter());
     fills_in_nulls && (!known.constants().is_empty() || equals.any(|expr| !expr.is::<Column>()))
+}
+
+/// Whether `node` leaves equal columns of its input equal. Grouping sets put nulls in each key by itself.
+fn keeps_equal_columns(node: &Plan) -> bool {
+    let Some(aggregate) = node.downcast_ref::<AggregateExec>() else { return true };
+    let (known, keys) =
+        (aggregate.input().equivalence_properties(), aggregate.group_expr().input_exprs());
+    let mut seen = HashSet::new();
+    keys.into_iter().all(|key| seen.insert(known.eq_group().normalize_expr(key)))
 }
 
 fn join_type(node: &Plan) -> Option<JoinType> {

@@ -8,6 +8,8 @@ use datafusion::common::Constraints;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
+use datafusion::physical_expr::equivalence::{EquivalenceClass, EquivalenceGroup};
+use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::filter_pushdown::{FilterDescription, FilterPushdownPhase};
 use datafusion::physical_plan::projection::ProjectionExec;
@@ -24,6 +26,7 @@ pub enum Forget {
     UniqueKeys,
     /// Orderings, constants and equal columns, as well as unique keys.
     Everything,
+    AllButEqualColumns,
 }
 
 #[derive(Debug)]
@@ -42,9 +45,19 @@ impl ForgetExec {
             Forget::Everything => {
                 properties.set_eq_properties(EquivalenceProperties::new(input.schema()));
             }
+            Forget::AllButEqualColumns => properties.set_eq_properties(equal_columns(&input)),
         }
         Arc::new(ForgetExec { input, forgets, properties: Arc::new(properties) })
     }
+}
+
+fn equal_columns(plan: &Plan) -> EquivalenceProperties {
+    let classes = plan.properties().eq_properties.eq_group().iter();
+    let columns = classes
+        .map(|class| EquivalenceClass::new(class.iter().filter(|it| it.is::<Column>()).cloned()));
+    let mut known = EquivalenceProperties::new(plan.schema());
+    known.add_equivalence_group(EquivalenceGroup::new(columns)).expect("it has no orderings");
+    known
 }
 
 impl DisplayAs for ForgetExec {
@@ -52,7 +65,8 @@ impl DisplayAs for ForgetExec {
         let forgotten = match self.forgets {
             Forget::Nothing => "nothing",
             Forget::UniqueKeys => "unique keys",
-            Forget::Everything => "orderings and constants",
+            Forget::Everything => "orderings, constants and equal columns",
+            Forget::AllButEqualColumns => "orderings and constants",
         };
         match format {
             DisplayFormatType::TreeRender => writeln!(f, "{forgotten}"),
