@@ -198,6 +198,8 @@ async fn what_cannot_be_sent_stays_on_the_coordinator() {
     for sql in [
         "WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r, (SELECT max(k % 5) m FROM t) WHERE n < m) SELECT n FROM r ORDER BY n",
         SUBQUERY,
+        "SELECT arrow_cast([id, k], 'LargeList(Int64)'), id FROM t ORDER BY id",
+        "SELECT struct(arrow_cast([id, k], 'LargeList(Int64)')), id FROM t ORDER BY id",
         "SELECT id FROM t ORDER BY id LIMIT 4294967297",
         "SELECT a.id FROM (SELECT id FROM t ORDER BY id OFFSET 4294967297) a JOIN t ON a.id = t.k",
     ] {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch};
+use datafusion::arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{internal_datafusion_err, internal_err, not_impl_err};
 use datafusion::datasource::memory::MemorySourceConfig;
@@ -25,6 +26,7 @@ use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConve
 use super::rewrite;
 use super::scans::files_of;
 use super::share::ShareExec;
+use crate::columns::holds;
 use crate::corrections::ForgetExec;
 use crate::operators::{Plan, StockScan};
 
@@ -118,9 +120,16 @@ fn objection_to_cut(plan: &Plan) -> Option<&'static str> {
         Some("a shuffle between workers would not keep the order of its rows")
     } else if plan.fetch().is_some() && plan.children().iter().any(is_broadcast) {
         Some("each worker would pick other rows for a LIMIT below a join")
+    } else if plan.is_network_boundary() && plan.schema().fields().iter().any(holds_a_large_list) {
+        Some("a LargeList cannot travel between workers")
     } else {
         None
     }
+}
+
+/// Arrow Flight declares such a column as a `List`, whose offsets are half as wide.
+fn holds_a_large_list(field: &FieldRef) -> bool {
+    holds(field.data_type(), |part| matches!(part, DataType::LargeList(_)))
 }
 
 /// What DataFusion's serialization loses without a word.
