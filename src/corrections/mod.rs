@@ -22,9 +22,7 @@ pub mod windows;
 use datafusion::execution::SessionStateBuilder;
 
 pub use self::aggregates::corrected_aggregate;
-#[cfg(feature = "cluster")]
-pub use self::orderings::ForgetExec;
-pub use self::orderings::{Opaque, correct_cpu_sorts};
+pub use self::orderings::{Forget, ForgetExec, Opaque, correct_cpu_sorts};
 #[cfg(feature = "cluster")]
 pub use self::parquet::correct_scans;
 pub use self::parquet::trustworthy;

@@ -15,8 +15,7 @@ use datafusion::common::tree_node::{TransformedResult, TreeNode};
 use datafusion::error::Result;
 use datafusion::execution::SessionStateBuilder;
 
-#[cfg(feature = "cluster")]
-pub use self::forget::ForgetExec;
+pub use self::forget::{Forget, ForgetExec};
 pub use self::opaque::Opaque;
 use super::rules::Plan;
 

@@ -16,7 +16,6 @@ use std::sync::Arc;
 
 use datafusion::common::Statistics;
 use datafusion::error::Result;
-use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_expr::projection::ProjectionMapping;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
@@ -33,6 +32,7 @@ use super::driver::{BatchStream, Collect, Consumer, Driver, Input, RuntimeFilter
 use super::gpu_exec::list;
 use super::operator::{GpuOperator, Operator, Role};
 use super::{Plan, column_at};
+use crate::corrections::{Forget, ForgetExec};
 use crate::cost::{Kind, Step};
 use crate::error::Error;
 use crate::exec::{JoinBuild, SinkPlan};
@@ -56,10 +56,15 @@ impl Join {
     }
 
     fn new(stock: Plan, spec: Arc<Spec>, build: Arc<SinkPlan>) -> Join {
-        // An aggregate above may have been planned with the stock join's equal and constant columns. Those
-        // of an outer join are false where it fills in nulls.
+        // An aggregate above may have been planned with the stock join's equal and constant columns. Where
+        // an outer join fills in nulls, only the equal columns of each side still hold.
         let mut equivalences = match spec.is_outer() {
-            true => EquivalenceProperties::new(stock.schema()),
+            true => {
+                let forget = |it| ForgetExec::over(Arc::clone(it), Forget::AllButEqualColumns);
+                let inputs = stock.children().into_iter().map(forget).collect();
+                let join = replace_children_if_necessary(Arc::clone(&stock), inputs);
+                join.expect("the inputs have the same columns").equivalence_properties().clone()
+            }
             false => stock.equivalence_properties().clone(),
         };
         equivalences.clear_orderings();

@@ -17,6 +17,7 @@ use super::metrics::FilterMetrics;
 use crate::algorithms::Evaluated;
 use crate::algorithms::parquet::{Conjunct, Filtered};
 use crate::columns::{DeviceSchema, batch_of};
+use crate::corrections::unguarded;
 use crate::device::Stream;
 use crate::device::tuning::MOST_CONJUNCTS;
 use crate::operators::expressions::compile_projection;
@@ -41,7 +42,7 @@ impl ScanFilter {
     pub fn of(stock: &Plan, metrics: &ExecutionPlanMetricsSet) -> Option<ScanFilter> {
         let filter = stock.downcast_ref::<FilterExec>().filter(|_| stock.fetch().is_none())?;
         let (input, predicate) = (filter.input().schema(), Arc::clone(filter.predicate()));
-        let conjuncts = group_by_column(&predicate).map(|group| compile(group, &input));
+        let conjuncts = group_by_column(&unguarded(&predicate)).map(|group| compile(group, &input));
         let all = || (0..input.fields().len()).collect();
         Some(ScanFilter {
             stock: Arc::clone(stock),

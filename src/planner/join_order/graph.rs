@@ -12,6 +12,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec};
 use datafusion::physical_plan::projection::ProjectionExec;
 
+use crate::corrections::unguarded;
 use crate::operators::{Expr, Plan, renumber};
 
 /// Columns are numbered through all relations, in their order.
@@ -44,7 +45,7 @@ pub fn is_movable(plan: &Plan) -> bool {
 
 /// A lambda's variables are numbered after the columns of the input that it was planned for.
 pub fn can_move(expr: &Expr) -> bool {
-    let has_lambda = expr.exists(|part| Ok(part.is::<LambdaExpr>())).unwrap_or(true);
+    let has_lambda = unguarded(expr).exists(|part| Ok(part.is::<LambdaExpr>())).unwrap_or(true);
     !has_lambda && !is_volatile(expr)
 }
 
