@@ -196,6 +196,11 @@ Status cuDeviceGetName(char* name, int length, int) {
   return SUCCESS;
 }
 
+Status cuDeviceTotalMem_v2(size_t* bytes, int device) {
+  ENTER_WITHOUT_CONTEXT();
+  return answer(bytes, capacity_of(&devices[device]));
+}
+
 Status cuDeviceGetAttribute(int* value, int attribute, int) {
   ENTER_WITHOUT_CONTEXT();
   const int is_integrated = from_environment("EMULATED_INTEGRATED", 0);

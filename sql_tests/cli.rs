@@ -1,6 +1,7 @@
 //! The command line, as a child process.
 
 mod ending;
+mod terminal;
 
 use std::io::Write;
 use std::process::{Command, Stdio};
@@ -73,6 +74,7 @@ fn prints_each_format() {
     assert_eq!(print("csv").out, "n,s\n1,a\n2,\"b, \"\"c\"\"\"\n3,\n");
     let json = r#"[{"n":1,"s":"a"},{"n":2,"s":"b, \"c\""},{"n":3,"s":null}]"#;
     assert_eq!(print("json").out.trim(), json);
+    assert_eq!(print("jsonl").out, json[1..].replace("},", "}\n").replace(']', "\n"));
     assert_eq!(print("csv").err, "");
 
     let in_batches =
@@ -96,6 +98,62 @@ fn reads_scripts_as_editors_save_them_and_from_a_pipe() {
     shell.write("script.sql", script);
     assert_eq!(shell.ok(&["--format=csv", "-f", "script.sql"]).out, "x\na;b\ny\n2\n");
     assert_eq!(shell.pipe(&["--format=csv"], script).out, "x\na;b\ny\n2\n");
+}
+
+#[test]
+fn reads_data_from_a_pipe_any_number_of_times() {
+    let shell = Shell::new();
+    let piped = |sql: &str, data: &str| shell.pipe(&["-q", "--format=csv", "-c", sql], data);
+    let twice =
+        "SELECT sum(a.n * b.n) AS n FROM read_csv('/dev/stdin') a, read_csv('/dev/stdin') b";
+    assert_eq!(piped(twice, "\u{feff}n;s\r\n1;a\r\n2;b\r\n").out, "n\n9\n");
+    assert_eq!(piped("SELECT * FROM read_json('/dev/stdin')", "{\"n\": 1}\n").out, "n\n1\n");
+    assert!(
+        piped("SELECT * FROM '/dev/stdin'", "n\n1\n").err.contains("FROM read_csv('/dev/stdin')")
+    );
+    assert!(piped(twice, "").err.contains("cannot read '/dev/stdin': it is empty"));
+
+    let sort = SORT.replace("t.parquet", "/dev/stdin");
+    let file = std::fs::File::open(shell.0.path().join("t.parquet")).unwrap();
+    let sorted = shell.command(&["--format=csv", "-c", &sort]).stdin(file).output().unwrap();
+    assert_eq!(sorted.stdout, shell.ok(&["--format=csv", "-c", SORT]).out.as_bytes());
+}
+
+#[test]
+fn a_caret_shows_a_syntax_error() {
+    let shell = Shell::new();
+    let long = format!("SELECT {}* FROM FROM t", "1, ".repeat(500));
+    for (sql, end) in [
+        ("SELECT 1;\r\n\tSELECT 'é' 1 2;", "\n   SELECT 'é' 1 2;\n              ^\n"),
+        ("SELECT (1 +\n", "\n  SELECT (1 +\n             ^\n"),
+        ("SELECT 'open", "\n  SELECT 'open\n         ^\n"),
+        (&format!("{long} )"), &format!("FROM t )\n{:>53}\n", "^")),
+    ] {
+        let output = shell.pipe(&["-c", sql], "");
+        assert!(output.code == 1 && output.err.ends_with(end), "{}", output.err);
+    }
+}
+
+#[test]
+fn lists_the_devices_or_says_why_there_is_none() {
+    let devices = |environment: &[(&str, &str)]| {
+        let mut command = Command::new("emulator/run");
+        command.args([env!("CARGO_BIN_EXE_sortie"), "devices"]).envs(environment.iter().copied());
+        let output = command.output().unwrap();
+        (
+            output.status.success(),
+            String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
+        )
+    };
+    let listed = "GPU 0: Emulated GPU, 8.0 GiB\nGPU 1: Emulated GPU, 512.0 MiB\n".to_string();
+    assert_eq!(devices(&[("EMULATED_GPUS", "2"), ("EMULATED_MIB_1", "512")]), (true, listed));
+    for (variable, cause) in [
+        (("EMULATED_POOLS", "0"), "8.0 GiB. It cannot be used: GPU 0 has no memory pools"),
+        (("EMULATED_CUDA_VERSION", "12020"), "driver 550 or later"),
+    ] {
+        let (has_any, text) = devices(&[variable]);
+        assert!(!has_any && text.contains(cause), "{text}");
+    }
 }
 
 #[test]

@@ -6,6 +6,7 @@
 //! | Run a DataFusion session's queries on the GPU | `with_gpu()` from `SessionStateBuilderExt`, and `GpuOptions` | `datafusion` |
 //! | Measure a machine for the cost model; draw what a query did | `Calibration`; `Timeline` | `datafusion` |
 //! | Spread queries over several machines | A `Worker` on each, and a `Cluster` | `cluster` |
+//! | List the GPUs, or learn why there is none | [`devices`] | |
 //! | Sort, scan or search Arrow data without DataFusion | [`compute`] | |
 //!
 //! All features are on by default. It needs Linux, a GPU of compute capability 8.0 or later, and
@@ -79,6 +80,7 @@ mod testing;
 pub use calibration::Calibration;
 #[cfg(feature = "cluster")]
 pub use cluster::{Cluster, Worker};
+pub use device::{Device, devices};
 pub use error::{Error, Holder, Result};
 #[cfg(feature = "datafusion")]
 pub use operators::Timeline;

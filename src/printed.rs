@@ -50,6 +50,24 @@ pub fn misses_a_reading_function(message: &str) -> bool {
     message.contains("table function 'read_")
 }
 
+/// The parser's message, and the line and column that it names, from 1. It names none at the end of the text.
+#[cfg(feature = "connection")]
+pub fn syntax_error(
+    error: &datafusion::error::DataFusionError,
+) -> Option<(&str, Option<(usize, usize)>)> {
+    use datafusion::sql::sqlparser::parser::ParserError::{ParserError, TokenizerError};
+
+    let datafusion::error::DataFusionError::SQL(cause, _) = error.find_root() else { return None };
+    let (ParserError(message) | TokenizerError(message)) = cause.as_ref() else { return None };
+    let place = || {
+        let (line, column) = message.rsplit_once(" at Line: ")?.1.split_once(", Column: ")?;
+        let number = |text: &str| text.parse().ok().map(std::num::NonZero::<usize>::get);
+        Some((number(line)?, number(column)?))
+    };
+    let place = place();
+    (place.is_some() || message.ends_with("EOF")).then_some((message, place))
+}
+
 /// The `message` of a failure to serialize a plan, without that plan and any rows that it holds.
 #[cfg(feature = "cluster")]
 pub fn without_the_plan(message: &str) -> &str {

@@ -304,6 +304,14 @@ async fn reordered_joins_carry_only_the_columns_that_are_still_needed() {
     assert_eq!(Vec::from_iter(carried), ["[id]", "[k]"], "{text}");
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_column_that_is_scanned_twice_goes_up_once() {
+    let session = Session::gpu();
+    let _folder = from_parquet(&session).await;
+    let ran = session.check("SELECT count(*) FROM t a JOIN t b ON a.s = b.s").await;
+    assert!(joined_on_the_gpu(&ran) && ran.metric("bytes_shared") > 0, "{}", ran.text());
+}
+
 const WHOLE_QUERY: &str =
     "SELECT max(b.s), count(*) AS n, a.k % 10 AS d FROM t a JOIN t b ON a.k = b.id
     WHERE a.id % 3 > 0 AND b.k NOT IN (SELECT id * 5 FROM t) GROUP BY d ORDER BY n, d";

@@ -7,10 +7,14 @@ use std::iter::successors;
 use datafusion::error::DataFusionError;
 
 use crate::files::names::Ending;
-use crate::printed::{misses_a_reading_function, missing_table};
+use crate::printed::{misses_a_reading_function, missing_table, syntax_error};
+use crate::tables::STDIN;
 
 const CREDENTIALS: &str = "Credentials for S3 come from the environment: AWS_ACCESS_KEY_ID, \
     AWS_SECRET_ACCESS_KEY, AWS_REGION, and AWS_ENDPOINT_URL for a server other than Amazon's.";
+
+/// At most this much of a line is shown with a syntax error.
+const SHOWN_CHARACTERS: usize = 100;
 
 /// What to do if a thread cannot be started.
 pub const THREAD_LIMITS: &str = "Raise the limit on memory (ulimit -v) or on processes (ulimit -u), \
@@ -39,9 +43,24 @@ pub fn describe(error: &DataFusionError) -> String {
         format!("{text}\n{CREDENTIALS}")
     } else if misses_a_reading_function(&text) || is_unquoted_file(&text) {
         format!("{text}\nA file is named in single quotes: FROM 'trips.parquet'.")
+    } else if says(&[STDIN]) && says(&["Parquet"]) {
+        format!("{text}\nText needs its format named: FROM read_csv('{STDIN}'), or read_json.")
     } else {
         text
     }
+}
+
+/// Like [`describe`], for an error in parsing `sql`, with the line at fault and a caret below it.
+pub fn describe_syntax(error: &DataFusionError, sql: &str) -> String {
+    let Some((cause, place)) = syntax_error(error) else { return describe(error) };
+    let (line, column) = match place {
+        Some((line, column)) => (sql.lines().nth(line - 1).unwrap_or_default(), column - 1),
+        None => sql.trim_end().lines().last().map_or(("", 0), |it| (it, it.chars().count())),
+    };
+    let skipped = column.saturating_sub(SHOWN_CHARACTERS / 2);
+    let shown = line.chars().skip(skipped).take(SHOWN_CHARACTERS);
+    let shown: String = shown.map(|it| if it.is_control() { ' ' } else { it }).collect();
+    format!("{cause}\n  {shown}\n  {:>1$}", "^", column - skipped + 1)
 }
 
 /// Whether `message` is about a table such as `trips.parquet`, which SQL takes for a schema's.

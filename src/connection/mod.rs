@@ -25,7 +25,7 @@ use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use datafusion::sql::parser::{DFParserBuilder, Statement};
 use datafusion::sql::sqlparser::dialect::dialect_from_str;
 
-pub use self::advice::{THREAD_LIMITS, describe, describe_panic};
+pub use self::advice::{THREAD_LIMITS, describe, describe_panic, describe_syntax};
 use self::catalogs::Catalogs;
 use self::names::ExternalTables;
 pub use self::process::{on_warning, runtime};

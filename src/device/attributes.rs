@@ -26,15 +26,10 @@ impl Attributes {
     pub fn of(ordinal: usize) -> Result<Attributes> {
         let device = probe(ordinal)?;
         let get = |which| attribute(device, which);
-        let mut name = [0u8; 256];
-        // SAFETY: the driver has started, and writes at most the given length.
-        let status = unsafe { sys::cuDeviceGetName(name.as_mut_ptr().cast(), 255, device) };
-        check("cuDeviceGetName", status)?;
-        let name = CStr::from_bytes_until_nul(&name).expect("the last byte is still zero");
         let transfers = 2e3 * f64::from(get(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE)?);
         let bus_bytes = f64::from(get(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)? / 8);
         Ok(Attributes {
-            model: name.to_string_lossy().into_owned(),
+            model: model_of(device)?,
             multiprocessors: get(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
             blocks: get(CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR)?,
             threads: get(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?,
@@ -50,6 +45,15 @@ impl Stream {
     pub(super) fn multiprocessors(&self) -> Result<usize> {
         Ok(attribute(probe(self.device())?, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize)
     }
+}
+
+pub(super) fn model_of(device: sys::CUdevice) -> Result<String> {
+    let mut name = [0u8; 256];
+    // SAFETY: a device comes only from a driver that has started, which writes at most the given length.
+    let status = unsafe { sys::cuDeviceGetName(name.as_mut_ptr().cast(), 255, device) };
+    check("cuDeviceGetName", status)?;
+    let name = CStr::from_bytes_until_nul(&name).expect("the last byte is still zero");
+    Ok(name.to_string_lossy().into_owned())
 }
 
 pub(super) fn attribute(device: sys::CUdevice, which: CUdevice_attribute) -> Result<u32> {

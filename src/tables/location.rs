@@ -13,6 +13,7 @@ use object_store::path::Path as StorePath;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 use url::Url;
 
+use super::stdin::{STDIN, copy_of_stdin};
 use super::web;
 use crate::files::names::{Format, TableFormat, is_hidden, is_sidecar};
 
@@ -37,6 +38,7 @@ impl Location {
     pub fn parse(name: &str) -> Result<Location> {
         let bad = |cause: &dyn fmt::Display| plan_datafusion_err!("cannot read '{name}': {cause}");
         let (url, pattern) = match name.split_once("://") {
+            None if name == STDIN => (file_url(&copy_of_stdin()?, false)?, None),
             None => local(name)?,
             Some(("file", path)) => local(path)?,
             Some(("http" | "https", _)) => {

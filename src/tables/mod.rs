@@ -12,6 +12,7 @@ mod partitions;
 mod reader;
 mod scan;
 mod schema;
+mod stdin;
 mod table;
 mod text;
 pub mod web;
@@ -27,6 +28,7 @@ use self::delta::DeltaTable;
 use self::listing::Locations;
 pub use self::location::{WILDCARDS, in_home};
 pub use self::schema::{find_name, own_metadata};
+pub use self::stdin::STDIN;
 use self::table::FileTable;
 
 pub async fn open(

@@ -1,6 +1,7 @@
 //! The `sortie` command line: SQL over files, on the GPU.
 
 mod calibrate;
+mod completion;
 mod memory;
 mod output;
 mod picture;
@@ -12,7 +13,7 @@ mod signals;
 mod worker;
 
 use std::error::Error;
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -76,6 +77,8 @@ struct Arguments {
 enum Tool {
     /// Measure this machine for the cost model, and save its profile
     Calibrate(Calibrate),
+    /// List the GPUs, or say why there is none
+    Devices,
     /// Run a share of the queries of `sortie --workers`
     #[cfg(feature = "cluster")]
     Worker(worker::Serve),
@@ -113,6 +116,14 @@ fn main() -> ExitCode {
     }
 }
 
+/// Fails unless some GPU can be used.
+fn list_devices() -> Result<()> {
+    let devices = sortie::devices()?;
+    devices.iter().try_for_each(|device| writeln!(io::stdout(), "{device}"))?;
+    let has_usable = devices.iter().any(|device| device.objection.is_none());
+    if has_usable { Ok(()) } else { Err("no usable GPU".into()) }
+}
+
 async fn run(arguments: Arguments) -> Result<()> {
     let Arguments { tool, command, file, format, maxrows, memory, timeline, quiet, .. } = arguments;
     if !quiet {
@@ -120,6 +131,7 @@ async fn run(arguments: Arguments) -> Result<()> {
     }
     match tool {
         Some(Tool::Calibrate(calibrate)) => return calibrate.run().await,
+        Some(Tool::Devices) => return list_devices(),
         #[cfg(feature = "cluster")]
         Some(Tool::Worker(worker)) => return worker.run().await,
         None => {}

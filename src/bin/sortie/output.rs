@@ -8,6 +8,7 @@ use std::time::Duration;
 use clap::ValueEnum;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::json::writer::{JsonArray, JsonFormat, LineDelimited};
 use datafusion::arrow::util::display::FormatOptions;
 use datafusion::arrow::util::pretty::pretty_format_batches_with_options;
 use datafusion::arrow::{csv, json};
@@ -22,6 +23,9 @@ pub enum Format {
     Csv,
     /// All rows, as an array of objects
     Json,
+    /// All rows, as an object on each line
+    #[value(alias = "ndjson")]
+    Jsonl,
     /// No rows: hold the whole result in memory, and print its row count and time
     None,
 }
@@ -49,7 +53,7 @@ pub struct Sink<'a> {
 
 impl Sink<'_> {
     pub fn prints_at_once(&self) -> bool {
-        matches!(self.printer.format, Format::Csv | Format::Json)
+        matches!(self.printer.format, Format::Csv | Format::Json | Format::Jsonl)
     }
 
     pub fn take(&mut self, batch: RecordBatch) -> Result<()> {
@@ -62,11 +66,12 @@ impl Sink<'_> {
             Format::None => self.kept.push(batch),
             Format::Csv => print(&to_csv(&batch, self.rows == 0)?)?,
             Format::Json => {
-                let mut array = to_json(&batch)?;
+                let mut array = to_json::<JsonArray>(&batch)?;
                 array.pop();
                 array[0] = if self.rows == 0 { b'[' } else { b',' };
                 print(&array)?;
             }
+            Format::Jsonl => print(&to_json::<LineDelimited>(&batch)?)?,
         }
         self.rows += rows;
         Ok(())
@@ -86,7 +91,7 @@ impl Sink<'_> {
             }
             Format::Csv if self.rows == 0 => print(&to_csv(&header, true)?)?,
             Format::Json => print(if self.rows == 0 { b"[]\n" } else { b"]\n" })?,
-            Format::Csv | Format::None => {}
+            Format::Csv | Format::Jsonl | Format::None => {}
         }
         // A table that hides rows says so even when quiet.
         if format == Format::Table && self.rows > most_rows {
@@ -110,8 +115,8 @@ fn to_csv(batch: &RecordBatch, with_header: bool) -> Result<Vec<u8>> {
     Ok(writer.into_inner())
 }
 
-fn to_json(batch: &RecordBatch) -> Result<Vec<u8>> {
-    let mut writer: json::ArrayWriter<_> =
+fn to_json<F: JsonFormat>(batch: &RecordBatch) -> Result<Vec<u8>> {
+    let mut writer: json::Writer<_, F> =
         json::WriterBuilder::new().with_explicit_nulls(true).build(Vec::new());
     writer.write(batch)?;
     writer.finish()?;

@@ -56,7 +56,8 @@ impl Session {
     }
 
     async fn run_each(self, sql: String) -> Result<()> {
-        for statement in self.connection.parse(&sql)? {
+        let statements = self.connection.parse(&sql);
+        for statement in statements.map_err(|error| connection::describe_syntax(&error, &sql))? {
             self.picture.iter().for_each(|picture| picture.clear());
             match self.execute(statement).await {
                 // The reader has had enough rows, but later statements may still write files.
