@@ -12,11 +12,24 @@ Digest = list[int | float]
 ROUNDING = 1e-10
 
 
-def order_keys(sql: str, columns: list[str]) -> list[str]:
-    """The columns of the query's final ORDER BY. One within a window has a parenthesis after it."""
-    clause = re.search(r"ORDER BY ([^()]+?)(?: LIMIT \d+)?$", sql, re.IGNORECASE)
-    keys = [key.split()[0] for key in clause[1].split(",")] if clause else []
-    return [columns[int(key) - 1] if key.isdigit() else key for key in keys]
+def final_order(sql: str) -> list[str]:
+    """The keys of the outermost ORDER BY, in lower case, with `?` for what is in parentheses."""
+    outermost, replaced = sql.lower(), 1
+    while replaced:
+        outermost, replaced = re.subn(r"\([^()]*\)", "?", outermost)
+    clause = re.search(r"order by (.+?)(?: limit \d+)?$", outermost)
+    return [key.strip() for key in clause[1].split(",")] if clause else []
+
+
+def key_columns(sql: str, columns: list[str]) -> list[int]:
+    """The indices of the result's columns that the outermost ORDER BY names or numbers."""
+    names = [column.lower() for column in columns]
+    keys = [re.sub(r"( asc| desc)?( nulls \w+)?$", "", key) for key in final_order(sql)]
+    return [
+        int(key) - 1 if key.isdigit() else names.index(key)
+        for key in keys
+        if key.isdigit() or names.count(key) == 1
+    ]
 
 
 def reference_for(sql: str) -> str:
@@ -30,9 +43,26 @@ def without_ties(sql: str) -> str:
     return sql.replace("l_orderkey ROWS", "l_orderkey, l_linenumber ROWS")
 
 
+def with_total_order(sql: str, columns: int, direction: str = "ASC") -> str:
+    """Adds all of the result's columns to the outermost ORDER BY, so that only equal rows tie."""
+    query, limit = re.split(r"(?= LIMIT \d+$)|$", sql, maxsplit=1, flags=re.IGNORECASE)
+    keys = ", ".join(f"{number} {direction}" for number in range(1, columns + 1))
+    return f"{query}{',' if final_order(sql) else ' ORDER BY'} {keys}{limit}"
+
+
+def may_cut_a_tie(sql: str, result: pa.Table) -> bool:
+    """Whether the result fills the query's LIMIT, which may then have chosen among tied rows."""
+    return sql.upper().endswith(f" LIMIT {result.num_rows}")
+
+
 def digest(result: pa.Table, sql: str) -> Digest:
     """The same for results that hold the same rows, and the same keys at each position. A column
     of floats is summed, each value weighted by a hash of the rest of its row."""
+    if not result.num_rows:
+        return [0]
+    keys = [f"c{index}" for index in key_columns(sql, result.column_names)]
+    # The query's own names may repeat.
+    result = result.rename_columns([f"c{index}" for index in range(result.num_columns)])
 
     def common_form(name: str) -> str:
         kind = result.schema.field(name).type
@@ -44,7 +74,7 @@ def digest(result: pa.Table, sql: str) -> Digest:
     floats = [field.name for field in result.schema if pa.types.is_floating(field.type)]
     exact = [common_form(name) for name in result.column_names if name not in floats]
     row = f"hash({', '.join(['0', *exact])})"
-    placed_keys = ", ".join(["position", *map(common_form, order_keys(sql, result.column_names))])
+    placed_keys = ", ".join(["position", *(common_form(key) for key in keys if key not in floats)])
     sums = ["count(*)", f"sum({row})", f"sum(hash({placed_keys}))"]
     sums += [f'coalesce(fsum("{name}" * (1 + {row} % 1000)), 0)' for name in floats]
     numbered = result.append_column("position", pa.array(np.arange(result.num_rows)))

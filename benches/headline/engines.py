@@ -23,6 +23,8 @@ class Job:
     patience: float
     """Runs end once they have taken this many seconds: after two, or one of twice as long."""
     keeps_result: bool
+    timeout: float | None = None
+    """The engine is stopped if all the runs together take more seconds than this."""
 
 
 @dataclass
@@ -60,10 +62,11 @@ def run_timer(job: Job, timer: list[str], options: list[str]) -> Outcome:
         command += ["--in-memory"] if job.in_memory else []
         command += [f"--save={folder}"] if job.keeps_result else []
         command += [f"--set={option}" for option in options]
-        report = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+        report = subprocess.check_output(command, text=True, timeout=job.timeout)
         files = sorted(Path(folder).iterdir())
         parts = [pa.ipc.open_stream(pa.memory_map(str(path))).read_all() for path in files]
-    outcome = Outcome([], pa.concat_tables(parts) if parts else None)
+    # The timer saves no file for a result without batches.
+    outcome = Outcome([], pa.concat_tables(parts or [pa.table({})]) if job.keeps_result else None)
     for name, value in (line.split() for line in report.splitlines()):
         if name == "seconds":
             outcome.seconds.append(float(value))
@@ -74,13 +77,21 @@ def run_timer(job: Job, timer: list[str], options: list[str]) -> Outcome:
     return outcome
 
 
+def connect_duckdb(tables: dict[str, Path], in_memory: bool = False) -> duckdb.DuckDBPyConnection:
+    """The connection divides integers and orders nulls as DataFusion does."""
+    connection = duckdb.connect()
+    connection.execute("SET enable_external_file_cache = false")
+    connection.execute("SET enable_progress_bar = false")
+    connection.execute("SET integer_division = true")
+    connection.execute("SET default_null_order = 'nulls_last_on_asc_first_on_desc'")
+    for name, path in tables.items():
+        table = connection.read_parquet([str(file) for file in files_of(path)])
+        (table.create if in_memory else table.create_view)(name)
+    return connection
+
+
 def run_duckdb(job: Job) -> Outcome:
-    with duckdb.connect() as connection:
-        connection.execute("SET enable_external_file_cache = false")
-        connection.execute("SET enable_progress_bar = false")
-        for name, path in job.tables.items():
-            table = connection.read_parquet([str(file) for file in files_of(path)])
-            (table.create if job.in_memory else table.create_view)(name)
+    with connect_duckdb(job.tables, job.in_memory) as connection:
         return repeat(job, lambda: connection.sql(job.sql).to_arrow_table())
 
 

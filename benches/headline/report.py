@@ -16,7 +16,7 @@ LINK = (50.0, 54.0)
 
 @dataclass
 class Record:
-    """What is known of one query. Times are in seconds, by engine."""
+    """What is known of one query. Times are in seconds, of each engine that answered."""
 
     warm: dict[str, float] = field(default_factory=dict)
     cold: dict[str, float] = field(default_factory=dict)
@@ -39,7 +39,8 @@ def speed_up(times: dict[str, float], over: list[str]) -> float:
 
 
 def mean(values: list[float]) -> float:
-    return math.nan if any(map(math.isnan, values)) else statistics.geometric_mean(values)
+    """Leaves out the values that are absent, which are NaN."""
+    return statistics.geometric_mean([v for v in values if not math.isnan(v)] or [math.nan])
 
 
 def print_table(records: dict[str, Record], link: tuple[float, float] = LINK) -> None:
@@ -61,17 +62,21 @@ def print_table(records: dict[str, Record], link: tuple[float, float] = LINK) ->
 
     rows = {name: row(record) for name, record in records.items()}
     columns = list(next(iter(rows.values())))
+    counts = [sum(not math.isnan(row[key]) for row in rows.values()) for key in columns]
     rows["geometric mean"] = {key: mean([row[key] for row in rows.values()]) for key in columns}
     print("| seconds |", " | ".join(columns), "|")
     print("|---|" + "--:|" * len(columns))
     for name, values in rows.items():
         cells = ("–" if math.isnan(value) else f"{value:#.3g}" for value in values.values())
         print(f"| {name} |", " | ".join(cells), "|")
+    if any(0 < count < len(records) for count in counts):
+        print("| queries in the mean |", " | ".join(map(str, counts)), "|")
 
 
 def draw(records: dict[str, Record]) -> str:
     """A bar for each query: how many times as fast sortie is as the fastest CPU engine."""
     bars = {name: speed_up(record.warm, CPU_ENGINES) for name, record in records.items()}
+    bars = {name: ratio for name, ratio in bars.items() if not math.isnan(ratio)}
     bars["geometric mean"] = mean(list(bars.values()))
     left, step, scale = 150, 24, 480 / max(bars.values())
     height = step * (len(bars) + 2)

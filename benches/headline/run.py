@@ -4,14 +4,26 @@ docs/performance.md has the method and the commands.
 """
 
 import argparse
+import functools
 import math
+import multiprocessing
 import statistics
+import subprocess
 import sys
 from collections.abc import Callable
+from concurrent import futures
 from dataclasses import replace
 from pathlib import Path
 
-from check import Digest, agree, digest, reference_for, without_ties
+from check import (
+    Digest,
+    agree,
+    digest,
+    may_cut_a_tie,
+    reference_for,
+    with_total_order,
+    without_ties,
+)
 from engines import (
     Job,
     Outcome,
@@ -24,6 +36,11 @@ from engines import (
 )
 from report import CPU_ENGINES, Record, load, print_table, save
 from suite import HEADLINE, compressed_bytes, read_queries, tables_of
+
+Engine = Callable[[Job], Outcome]
+
+# The other engines are programs, which start anew for each query.
+LIBRARIES = ["duckdb", "polars"]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -41,6 +58,12 @@ def parse_arguments() -> argparse.Namespace:
         metavar="SECONDS",
         help="stop repeating a CPU engine's query after this long",
     )
+    parser.add_argument(
+        "--timeout",
+        type=float,
+        metavar="SECONDS",
+        help="record an engine as absent if its runs of a query take longer",
+    )
     parser.add_argument("--in-memory", action="store_true", help="read the tables beforehand")
     parser.add_argument(
         "--results",
@@ -54,30 +77,38 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def measure(name: str, sql: str, record: Record, arguments: argparse.Namespace) -> None:
-    """Adds each engine's times to `record`. The others must give the reference's result."""
-    engines: dict[str, Callable[[Job], Outcome]] = {
+    """Adds each engine's times to `record`. An engine that fails or runs too long gets none, and
+    neither does sortie if its result is not the reference's."""
+    engines: dict[str, Engine] = {
         "stock": lambda job: run_stock(job, arguments.timer),
         "duckdb": run_duckdb,
         "polars": run_polars,
         "sortie": lambda job: run_sortie(job, arguments.timer, arguments.set),
         "python": lambda job: run_python(job, arguments.set),
     }
-    tables = tables_of(sql, arguments.data)
+    tables, reference = tables_of(sql, arguments.data), reference_for(sql)
     for engine in arguments.engines:
         is_ours = engine not in CPU_ENGINES
-        if record.expected:
-            is_checked = is_ours or not arguments.results
-        else:
-            is_checked = engine == reference_for(sql)
+        is_checked = (is_ours or not arguments.results) if record.expected else engine == reference
         patience = math.inf if is_ours else arguments.patience
-        job = Job(tables, arguments.in_memory, sql, 1 + arguments.runs, patience, is_checked)
-        outcome, found = run_and_digest(engines[engine], job)
+        runs = 1 + arguments.runs
+        job = Job(tables, arguments.in_memory, sql, runs, patience, is_checked, arguments.timeout)
+        record.cold.pop(engine, None)
+        record.warm.pop(engine, None)
+        try:
+            run = run_in_child if engine in LIBRARIES else run_and_digest
+            outcome, found = run(engines[engine], job)
+        except Exception as error:  # Each engine has errors of its own.
+            print(f"{name}, {engine}: absent, {describe(error)}", file=sys.stderr, flush=True)
+            reference = "duckdb" if engine == reference else reference
+            continue
         record.expected = record.expected or found
         verdict = "not checked"
         if found and record.expected:
             verdict = "agrees" if agree(found, record.expected) else "DIFFERS"
         if is_ours and verdict == "DIFFERS":
-            sys.exit(f"{name}: the result of {engine} differs from {reference_for(sql)}'s")
+            print(f"{name}, {engine}: absent, its result DIFFERS", file=sys.stderr, flush=True)
+            continue
 
         cold, *warm = outcome.seconds
         record.cold[engine] = cold
@@ -92,13 +123,41 @@ def measure(name: str, sql: str, record: Record, arguments: argparse.Namespace) 
         print(f"{name}, {engine}: {', '.join(notes)}", file=sys.stderr, flush=True)
 
 
-def run_and_digest(engine: Callable[[Job], Outcome], job: Job) -> tuple[Outcome, Digest | None]:
+def describe(error: Exception) -> str:
+    match error:
+        case subprocess.TimeoutExpired() | futures.TimeoutError():
+            return "it ran too long"
+        case subprocess.CalledProcessError():
+            return f"it ended with status {error.returncode}"
+    return repr(error)[:200]
+
+
+def run_and_digest(engine: Engine, job: Job) -> tuple[Outcome, Digest | None]:
+    """Where ties leave the result open, the digest is that of one more run, which breaks them."""
     checked = without_ties(job.sql)
     outcome = engine(replace(job, keeps_result=job.keeps_result and checked == job.sql))
-    if job.keeps_result and checked != job.sql:
-        outcome.result = engine(replace(job, sql=checked, runs=1)).result
     result, outcome.result = outcome.result, None
-    return outcome, None if result is None else digest(result, job.sql)
+    if result is not None and may_cut_a_tie(job.sql, result):
+        checked = with_total_order(job.sql, result.num_columns)
+    if job.keeps_result and checked != job.sql:
+        result = engine(replace(job, sql=checked, runs=1)).result
+    return outcome, None if result is None else digest(result, checked)
+
+
+@functools.cache
+def child() -> futures.ProcessPoolExecutor:
+    return futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
+def run_in_child(engine: Engine, job: Job) -> tuple[Outcome, Digest | None]:
+    """Runs a library in a process that can be stopped, and that otherwise stays warm."""
+    try:
+        return child().submit(run_and_digest, engine, job).result(job.timeout)
+    except (futures.TimeoutError, futures.BrokenExecutor):
+        for process in multiprocessing.active_children():
+            process.kill()
+        child.cache_clear()
+        raise
 
 
 def main() -> None:
@@ -108,11 +167,15 @@ def main() -> None:
         sys.exit(f"{arguments.suite} has no {', '.join(sorted(unknown))}")
     arguments.timer = arguments.timer or build_timer()
     records = load(kept) if kept and kept.exists() else {}
-    for name in arguments.queries or queries:
+    names = arguments.queries or list(queries)
+    for name in names:
         measure(name, queries[name], records.setdefault(name, Record()), arguments)
         if kept:
             save(records, kept)
     print_table(records)
+    ours = set(arguments.engines) - set(CPU_ENGINES)
+    if failed := [name for name in names if ours - set(records[name].warm)]:
+        sys.exit(f"sortie failed, ran too long or gave a different result on {', '.join(failed)}")
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ def read_queries(suite: Path) -> dict[str, str]:
 
 
 def mentions(sql: str, name: str) -> bool:
-    return name in re.findall(r"\w+", sql)
+    return name.lower() in re.findall(r"\w+", sql.lower())
 
 
 def tables_of(sql: str, data: Path) -> dict[str, Path]:
@@ -32,12 +32,13 @@ def files_of(table: Path) -> list[Path]:
 
 
 def compressed_bytes(sql: str, tables: dict[str, Path]) -> int:
-    """Of the columns that the query names, or of all under a `*`."""
+    """Counts the columns that the query names, and all under a `*` other than that of an EXISTS."""
+    starred = re.findall(r"\* from (\w+)", re.sub(r"exists ?\( ?select \*", "", sql.lower()))
     total = 0
     for name, table in tables.items():
         for footer in map(pq.read_metadata, files_of(table)):
             for row_group in map(footer.row_group, range(footer.num_row_groups)):
                 for chunk in map(row_group.column, range(footer.num_columns)):
-                    if f"* FROM {name}" in sql or mentions(sql, chunk.path_in_schema):
+                    if name in starred or mentions(sql, chunk.path_in_schema):
                         total += chunk.total_compressed_size
     return total
