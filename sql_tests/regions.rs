@@ -129,3 +129,21 @@ async fn what_ends_a_region_says_why() {
         assert!(text.contains(&format!("OnCpuExec: feeds the GPU, which {reason}")), "{text}");
     }
 }
+
+#[tokio::test]
+async fn a_filter_with_a_limit_and_a_cast_of_a_literal_stay_on_the_device() {
+    let folder = Folder::new();
+    let session = with_files(&folder).await;
+    for sql in [
+        "SELECT * FROM (SELECT k, id, max(s) OVER (PARTITION BY k ORDER BY id) AS m FROM a) WHERE m > '5' ORDER BY 1, 2 LIMIT 9",
+        "SELECT sum(x), max(s) FROM (SELECT 0::DECIMAL(7, 2) AS x, s FROM a UNION ALL SELECT nullif(k, 5)::DECIMAL(7, 2), s FROM b)",
+    ] {
+        let ran = agrees_with_stock(&session, sql).await;
+        let is_on_the_cpu = |name: &String| name == "FilterExec" || name == "OnCpuExec";
+        assert!(
+            !operators(&ran).iter().any(is_on_the_cpu) && ran.metric("cpu_columns") == 0,
+            "{}",
+            ran.text()
+        );
+    }
+}

@@ -61,12 +61,7 @@ REUSES_QUOTIENTS = {("tpcds", "q58"), ("tpcds", "q61"), ("tpcds", "q66")}
 
 # These queries leave work to the CPU, and this is what EXPLAIN ANALYZE must say of it. It gives no
 # reason for a SortPreservingMergeExec, which here merges rows that left the GPU in order.
-ON_THE_CPU = {
-    ("tpcds", "q5"): {"feeds the GPU, which cannot evaluate this ProjectionExec", "cpu_columns"},
-    ("tpcds", "q17"): {"SortPreservingMergeExec"},
-    ("tpcds", "q28"): {"feeds the GPU, which has no GlobalLimitExec"},
-    ("tpcds", "q51"): {"SortPreservingMergeExec"},
-}
+ON_THE_CPU = {("tpcds", "q17"): {"SortPreservingMergeExec"}}
 
 
 @dataclass

@@ -75,7 +75,7 @@ fn the_shell_completes_words_and_describes_tables() {
     terminal.ask("SELECT 1 AS one FROM 'fa\t' WHERE pa\t = 3 AND ti\t > 2;\r", "one\n1\n");
     terminal.ask("\\d\r", "name,type\njourneys,BASE TABLE\n");
     terminal.ask("\\d journeys\r", "distance,Int64,NO\n");
-    terminal.ask("\\d 't.parquet'\r", "n,Int64,YES\n");
+    terminal.ask("\\d 't.parquet'\r", "s,Utf8View,YES\n");
     terminal.ask("\\d nothing\r", "there is no table or file 'nothing'");
     terminal.ask("SELECT * FROM '/dev/stdin';\r", "it is a terminal");
 }

@@ -37,7 +37,8 @@ fn streaming(stock: &Plan) -> Option<Operator> {
 }
 
 fn can_stream(plan: &Plan) -> bool {
-    is_round_robin(plan) || streaming(plan).is_some()
+    let apart = || with_limit_apart(plan).is_some_and(|limit| can_stream(limit.children()[0]));
+    is_round_robin(plan) || streaming(plan).is_some() || apart()
 }
 
 /// How many branches a region would have from `plan` down.

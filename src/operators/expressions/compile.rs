@@ -80,6 +80,11 @@ fn no_rows(schema: &SchemaRef) -> Option<RecordBatch> {
     batch_of(schema, 0, columns.collect::<Option<_>>()?).ok()
 }
 
+/// DataFusion adds such a cast after it has folded constants, to unite the inputs of a union.
+fn is_cast_of_literal(expr: &Expr) -> bool {
+    expr.downcast_ref().is_some_and(|cast: &CastExpr| cast.expr().is::<Literal>())
+}
+
 struct Compiler<'a> {
     schema: &'a SchemaRef,
     nodes: usize,
@@ -96,7 +101,7 @@ impl Compiler<'_> {
         }
         let term = if let Some(column) = expr.downcast_ref::<Column>() {
             Term::column(column.index(), &self.flat_type(expr.as_ref())?)
-        } else if collect_columns(expr).is_empty() {
+        } else if collect_columns(expr).is_empty() && !is_cast_of_literal(expr) {
             self.parameter(expr)
         } else if let Some(binary) = expr.downcast_ref() {
             self.binary(binary)
