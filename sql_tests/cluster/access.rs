@@ -1,9 +1,14 @@
 //! Tokens, users and addresses.
 
 use std::fs::{File, Permissions};
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use super::*;
 
@@ -46,16 +51,17 @@ fn a_worker_starts_only_where_and_how_it_safely_can() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn callers_must_show_the_token() {
+async fn callers_must_have_the_token() {
     let folder = Folder::new();
     let file = folder.write("token", format!("{TOKEN}\n").as_bytes());
     let worker =
         Process::at("127.0.0.1:0", without_token(), &["--token-file", file.to_str().unwrap()]);
     let (sql, longer) = ("SELECT sum(k) FROM t", format!("{TOKEN}4"));
-    for token in [None, Some(&TOKEN[1..]), Some(&longer)] {
+    let (lacks, differs) = ("If it has a token, its caller needs the same", "it has another token");
+    for (token, reason) in [(None, lacks), (Some(&TOKEN[1..]), differs), (Some(&longer), differs)] {
         let spread = Spread::ledger(Cluster::new([&worker.address], token).unwrap()).await;
         let error = spread.coordinator.error(sql).await;
-        assert!(error.contains(&format!("worker {} refused the call", worker.address)), "{error}");
+        assert!(error.contains(&worker.address) && error.contains(reason), "{error}");
         assert!(!error.contains(&TOKEN[1..]), "{error}");
     }
     let spread = Spread::ledger(cluster_of(std::slice::from_ref(&worker))).await;
@@ -65,7 +71,7 @@ async fn callers_must_show_the_token() {
 
 /// Only root can start a caller as another user. The owner's half runs for anyone.
 #[test]
-fn a_worker_with_no_token_serves_only_its_own_user() {
+fn with_no_token_a_worker_serves_only_its_own_user() {
     const NOBODY: u32 = 65534;
     let (worker, folder) = (Process::at("127.0.0.1:0", without_token(), &[]), Folder::new());
     std::fs::set_permissions(folder.0.path(), Permissions::from_mode(0o755)).unwrap();
@@ -75,10 +81,10 @@ fn a_worker_with_no_token_serves_only_its_own_user() {
     }
     // Another user may have no access to the folders that the program is in.
     let program = File::open(env!("CARGO_BIN_EXE_sortie")).unwrap();
-    let sum_as = |user| {
+    let sum_as = |user, address: &str| {
         let mut sortie = Command::new(format!("/proc/self/fd/{}", program.as_raw_fd()));
         sortie.uid(user).env_clear().current_dir(folder.0.path());
-        sortie.args(["--format=csv", "--workers", &worker.address, "-c"]).arg(
+        sortie.args(["--format=csv", "--workers", address, "-c"]).arg(
             "SET cluster.task_bytes = '0.1K'; SET datafusion.execution.target_partitions = 2;
              EXPLAIN SELECT sum(n) FROM '*.csv'; SELECT sum(n) AS total FROM '*.csv'",
         );
@@ -86,23 +92,74 @@ fn a_worker_with_no_token_serves_only_its_own_user() {
         [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap())
     };
     let owner = unsafe { libc::geteuid() };
-    let [out, err] = sum_as(owner);
+    let [out, err] = sum_as(owner, &worker.address);
     assert!(out.contains("ClusterExec") && out.ends_with("total\n7000\n"), "{out}{err}");
     if owner == 0 {
-        let [out, err] = sum_as(NOBODY);
+        let [out, err] = sum_as(owner, &relay(&worker.address, Some(NOBODY), &Arc::default()));
         assert!(!out.contains("7000") && err.contains("only the user who started it"), "{err}");
+        let [out, err] = sum_as(NOBODY, &worker.address);
+        assert!(!out.contains("7000") && err.contains("it is another user's"), "{err}");
     }
 }
 
-/// The coordinator has the token, and a worker that has none admits it too.
 #[tokio::test(flavor = "multi_thread")]
-async fn other_workers_must_show_it_too() {
+async fn a_worker_must_have_the_token_too() {
     let workers = [Process::start(0, &[]), Process::at("127.0.0.1:0", without_token(), &[])];
     let spread = Spread::ledger(cluster_of(&workers)).await;
     spread.coordinator.set("gpu.placement", "auto");
-    spread.check_spread("SELECT id FROM t ORDER BY id").await;
     let error = spread.coordinator.error(RANKS).await;
-    assert!(error.contains(&format!("worker {} refused the call", workers[0].address)), "{error}");
+    assert!(error.contains(&format!("worker {} is not trusted", workers[1].address)), "{error}");
+}
+
+/// Passes connections on to `target`, and adds what crosses them to `capture`. Returns its own address.
+/// Root can have it call as another `user`.
+fn relay(target: &str, user: Option<u32>, capture: &Arc<Mutex<Vec<u8>>>) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (address, target, capture) =
+        (listener.local_addr().unwrap(), target.to_string(), Arc::clone(capture));
+    let pass = move |mut from: TcpStream, mut to: TcpStream| {
+        let (capture, mut bytes) = (Arc::clone(&capture), [0; 1 << 16]);
+        std::thread::spawn(move || {
+            while let Ok(length @ 1..) = from.read(&mut bytes) {
+                capture.lock().extend(&bytes[..length]);
+                let _ = to.write_all(&bytes[..length]);
+            }
+            let _ = to.shutdown(Shutdown::Write);
+        });
+    };
+    std::thread::spawn(move || {
+        user.inspect(|user| _ = unsafe { libc::setfsuid(*user) }); // That is for this thread alone.
+        for caller in listener.incoming().flatten() {
+            let worker = TcpStream::connect(&target).unwrap();
+            pass(caller.try_clone().unwrap(), worker.try_clone().unwrap());
+            pass(worker, caller);
+        }
+    });
+    address.to_string()
+}
+
+/// Without a token, the same capture shows the plan and the rows.
+#[tokio::test(flavor = "multi_thread")]
+async fn the_network_carries_no_token_plan_or_row_in_clear() {
+    for token in [Some(TOKEN), None] {
+        let start = |()| {
+            Process::at(
+                "127.0.0.1:0",
+                if token.is_some() { sortie(0) } else { without_token() },
+                &[],
+            )
+        };
+        let (workers, capture) = ([(); 2].map(start), Arc::default());
+        let relays = workers.each_ref().map(|worker| relay(&worker.address, None, &capture));
+        let spread = Spread::ledger(Cluster::new(relays, token).unwrap()).await;
+        spread.coordinator.set("gpu.placement", "auto");
+        let ranked = "SELECT id, s, rank() OVER (PARTITION BY k ORDER BY id) FROM t ORDER BY id";
+        assert!(spread.check_spread(ranked).await.text().contains("NetworkShuffleExec"));
+
+        let capture = String::from_utf8_lossy(&capture.lock()).into_owned();
+        assert!(capture.len() > 50_000 && !capture.contains(TOKEN));
+        assert_eq!([".parquet", "----------"].map(|it| capture.contains(it)), [token.is_none(); 2]);
+    }
 }
 
 #[test]

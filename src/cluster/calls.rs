@@ -29,8 +29,9 @@ use tonic::{Code, Status};
 use url::Url;
 
 use super::report::Report;
+use super::sockets::{Connector, Unproved};
 use super::token::Token;
-use super::{ClusterOptions, options, sent};
+use super::{ClusterOptions, options, sent, version};
 
 pub const PING_INTERVAL: Duration = Duration::from_secs(1);
 /// Bytes in flight on a connection: a millisecond of 100 Gbit/s.
@@ -52,18 +53,23 @@ pub struct News {
 }
 
 /// Lets a session with this `config` send plans to workers and fetch their rows.
-pub fn enable(config: &mut SessionConfig, token: &Token) -> Result<Arc<News>> {
-    let (mut headers, news) = (token.headers(), Arc::<News>::default());
+pub fn enable(config: &mut SessionConfig, token: Option<&Token>) -> Result<Arc<News>> {
+    let (mut headers, news) = (version::headers(), Arc::<News>::default());
     options::pack(config.options(), &mut headers)?;
     let timeout = ClusterOptions::of(config.options()).timeout;
     config.set_distributed_passthrough_headers(headers)?;
-    config.set_distributed_channel_resolver(Dialer { timeout, news: Arc::clone(&news) });
+    config.set_distributed_channel_resolver(Dialer {
+        timeout,
+        token: token.cloned(),
+        news: Arc::clone(&news),
+    });
     config.set_distributed_user_codec(sent::Codec);
     Ok(news)
 }
 
 struct Dialer {
     timeout: Duration,
+    token: Option<Token>,
     news: Arc<News>,
 }
 
@@ -80,11 +86,12 @@ impl ChannelResolver for Dialer {
             .max_frame_size(FRAME_BYTES);
         let network = NETWORK.as_ref().map_err(|error| DataFusionError::External(error.into()))?;
         let _on_network_threads = network.enter();
-        let client = create_worker_client(BoxCloneSyncChannel::new(endpoint.connect_lazy()));
         let (host, port) = (url.host_str().unwrap_or_default(), url.port().unwrap_or(80));
+        let worker = Connector { address: format!("{host}:{port}"), token: self.token.clone() };
+        let channel = endpoint.connect_with_connector_lazy(worker.clone());
         Ok(Box::new(Call {
-            client,
-            worker: format!("{host}:{port}"),
+            client: create_worker_client(BoxCloneSyncChannel::new(channel)),
+            worker,
             news: Arc::clone(&self.news),
         }))
     }
@@ -92,7 +99,7 @@ impl ChannelResolver for Dialer {
 
 struct Call {
     client: Box<dyn WorkerChannel>,
-    worker: String,
+    worker: Connector,
     news: Arc<News>,
 }
 
@@ -111,7 +118,7 @@ impl WorkerChannel for Call {
         let hear = move |answer| match answer {
             Ok(WorkerToCoordinatorMsg::TaskMetrics(metrics)) => {
                 let nodes = metrics.pre_order_plan_metrics.clone();
-                news.reports.lock().push(Report { task, worker: worker.clone(), nodes });
+                news.reports.lock().push(Report { task, worker: worker.address.clone(), nodes });
                 Ok(WorkerToCoordinatorMsg::TaskMetrics(metrics))
             }
             Ok(other) => Ok(other),
@@ -150,15 +157,18 @@ impl WorkerChannel for Call {
     }
 }
 
-/// Names `worker` in `error`, unless that only passes on what went wrong with another.
-fn blame(worker: &str, error: &DataFusionError) -> DataFusionError {
+/// Names the worker in `error`, unless that only passes on what went wrong with another.
+fn blame(
+    Connector { address: worker, token }: &Connector,
+    error: &DataFusionError,
+) -> DataFusionError {
     let root = error.find_root();
     let status = match root {
         DataFusionError::External(cause) => cause.downcast_ref::<Status>(),
         _ => None,
     };
     let message = match (status, root.message()) {
-        (Some(status), _) => format!("worker {worker} {}", describe(status)),
+        (Some(status), _) => format!("worker {worker} {}", describe(status, token.is_some())),
         (None, message) if message.starts_with("worker ") => message.into_owned(),
         (None, message) => format!("worker {worker} failed: {message}"),
     };
@@ -168,11 +178,14 @@ fn blame(worker: &str, error: &DataFusionError) -> DataFusionError {
     }
 }
 
-fn describe(status: &Status) -> String {
+fn describe(status: &Status, has_token: bool) -> String {
     let cause = successors(status.source(), |cause| Error::source(*cause)).last();
+    let is_unproved = cause.is_some_and(|cause| cause.is::<Unproved>());
     let cause = cause.map_or_else(|| status.message().to_string(), ToString::to_string);
     match status.code() {
+        _ if is_unproved => format!("is not trusted: {cause}"),
         Code::Unauthenticated | Code::FailedPrecondition => format!("refused the call: {cause}"),
-        _ => format!("does not answer: {cause}"),
+        _ if has_token => format!("does not answer: {cause}"),
+        _ => format!("does not answer: {cause}. If it has a token, its caller needs the same"),
     }
 }

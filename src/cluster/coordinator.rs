@@ -38,12 +38,12 @@ use crate::operators::Plan;
 #[derive(Clone, Debug)]
 pub struct Cluster {
     workers: Workers,
-    token: Token,
+    token: Option<Token>,
 }
 
 impl Cluster {
     /// Takes each worker as `host:port`, by a name that the other workers can reach too, and the
-    /// token that they were started with. None is called until a query needs it.
+    /// token that they were started with. Without one, they must be this user's and on loopback. None is called until a query needs it.
     pub fn new(
         workers: impl IntoIterator<Item = impl AsRef<str>>,
         token: Option<&str>,
@@ -53,7 +53,7 @@ impl Cluster {
         if workers.is_empty() {
             return config_err!("a cluster needs at least one worker");
         }
-        Ok(Cluster { workers: Workers(workers), token: Token::new(token)? })
+        Ok(Cluster { workers: Workers(workers), token: token.map(Token::new).transpose()? })
     }
 
     /// From now on, the queries of `context` that read enough from files run on the workers, which
@@ -145,7 +145,7 @@ impl Coordinator {
         let Some(state) = state.as_any().downcast_ref::<SessionState>() else { return Ok(None) };
         let Cluster { workers, token } = &self.cluster;
         let mut config = state.config().clone();
-        let news = calls::enable(&mut config, token)?;
+        let news = calls::enable(&mut config, token.as_ref())?;
         config.set_distributed_worker_resolver(workers.clone());
         let Some(cutter) = Cutter::new(state, config, &self.local, workers.0.len()) else {
             return Ok(None);

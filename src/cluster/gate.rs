@@ -12,15 +12,15 @@ use tonic::body::Body;
 use tonic::codegen::http::{Request, Response};
 use tonic::codegen::{BoxFuture, Service};
 
-use super::owner;
 use super::task::{LEASE, Lease};
-use super::token::Token;
+use super::{owner, version};
 
 /// Checks the caller before anything of the call is read, and moves it off the network's threads.
 #[derive(Clone)]
 pub struct Gate<S> {
     pub service: S,
-    pub token: Token,
+    /// With a token, the connection has proved who the caller is.
+    pub has_token: bool,
     pub computing: Handle,
 }
 
@@ -38,11 +38,9 @@ where
     }
 
     fn call(&mut self, request: Request<Body>) -> Self::Future {
-        let user = match self.token.is_set() {
-            true => Ok(()),
-            false => owner::check(request.extensions().get()),
-        };
-        if let Err(refusal) = user.and_then(|()| self.token.check(request.headers())) {
+        let user =
+            if self.has_token { Ok(()) } else { owner::check_caller(request.extensions().get()) };
+        if let Err(refusal) = user.and_then(|()| version::check(request.headers())) {
             return Box::pin(async { Ok(refusal.into_http()) });
         }
         let lease = Arc::<Lease>::default();

@@ -7,7 +7,7 @@
 //!     set aside unplanned (`share`, `marks`)
 //!  2. cuts the plan (`cut`, `scans`), or keeps
 //!     it if it is small or cannot be `sent`
-//!  3. sends the tasks (`query`, `calls`)         -->  4. admits the call (`gate`)
+//!  3. sends the tasks (`query`, `calls`)         -->  4. admits the call (`sockets`, `gate`)
 //!                                                     5. places its `task`, and runs it
 //!  6. places and runs the last stage             <--     rows, and at the end a `report`
 //! ```
@@ -25,8 +25,10 @@ mod report;
 mod scans;
 mod sent;
 mod share;
+mod sockets;
 mod task;
 mod token;
+mod version;
 mod worker;
 
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};

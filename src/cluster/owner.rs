@@ -1,8 +1,8 @@
-//! A worker that has no token serves only the user who started it. Both ends of a connection over
+//! Processes that have no token trust only those of their own user. Both ends of a connection over
 //! loopback are in the kernel's tables of TCP sockets, each with the user who opened it.
 
 use std::fs;
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use tonic::Status;
 use tonic::transport::server::TcpConnectInfo;
@@ -11,11 +11,10 @@ use tonic::transport::server::TcpConnectInfo;
 const ATTEMPTS: usize = 3;
 
 /// Refuses the call unless the same user has both ends of its `connection`.
-pub fn check(connection: Option<&TcpConnectInfo>) -> Result<(), Status> {
+pub fn check_caller(connection: Option<&TcpConnectInfo>) -> Result<(), Status> {
     let ends = connection.and_then(|ends| ends.local_addr.zip(ends.remote_addr));
     let users = |(worker, caller)| {
-        let read = |table| fs::read_to_string(table).unwrap_or_default();
-        let tables = read("/proc/net/tcp") + &read("/proc/net/tcp6");
+        let tables = read_tables();
         user_of(&tables, worker, caller).zip(user_of(&tables, caller, worker))
     };
     match ends.and_then(|ends| (0..ATTEMPTS).find_map(|_| users(ends))) {
@@ -27,6 +26,41 @@ pub fn check(connection: Option<&TcpConnectInfo>) -> Result<(), Status> {
             "it has no token, and /proc/net/tcp does not tell which user is calling",
         )),
     }
+}
+
+/// Says why not, unless the user who has connected from `caller` also listens at `worker`, on loopback.
+pub fn check_worker(caller: SocketAddr, worker: SocketAddr) -> Result<(), &'static str> {
+    if !worker.ip().to_canonical().is_loopback() {
+        return Err("it is not on loopback, so its caller needs a token");
+    }
+    let users = |_| {
+        let tables = read_tables();
+        user_of(&tables, caller, worker).zip(listener_at(&tables, worker))
+    };
+    match (0..ATTEMPTS).find_map(users) {
+        Some((own, listener)) if own == listener => Ok(()),
+        Some(_) => Err("it is another user's, so its caller needs a token"),
+        None => {
+            Err("its caller has no token, and /proc/net/tcp does not tell which user listens there")
+        }
+    }
+}
+
+fn read_tables() -> String {
+    let read = |table| fs::read_to_string(table).unwrap_or_default();
+    read("/proc/net/tcp") + &read("/proc/net/tcp6")
+}
+
+/// The user whose socket takes connections to `address`. The connection itself has none until it is accepted.
+fn listener_at(tables: &str, address: SocketAddr) -> Option<u32> {
+    let [any_v4, any_v6]: [IpAddr; 2] =
+        [Ipv4Addr::UNSPECIFIED.into(), Ipv6Addr::UNSPECIFIED.into()];
+    let own = address.ip().to_canonical();
+    // The kernel tries them in this order.
+    let candidates =
+        [Some(own), own.is_ipv4().then_some(any_v4), Some(any_v6)].into_iter().flatten();
+    let mut ends = candidates.flat_map(|ip| [any_v4, any_v6].map(|nobody| (ip, nobody)));
+    ends.find_map(|(ip, nobody)| user_of(tables, (ip, address.port()).into(), (nobody, 0).into()))
 }
 
 /// The user who has a socket open from `local` to `remote`.
@@ -65,6 +99,8 @@ mod tests {
   sl  local_address rem_address   st tx_queue rx_queue tr tm->when retrnsmt   uid  timeout inode
    0: 0100007F:1CF2 0100007F:9C40 01 00000000:00000000 00:00000000 00000000  1000        0 71 1
    1: 0100007F:9C40 0100007F:1CF2 01 00000000:00000000 00:00000000 00000000  1001        0 72 1
+   3: 0100007F:1CF2 00000000:0000 0A 00000000:00000000 00:00000000 00000000  1004        0 75 1
+   4: 00000000:1CF2 00000000:0000 0A 00000000:00000000 00:00000000 00000000  1005        0 76 1
    2: 0100007F:9C41 0100007F:1CF2 05 00000000:00000000 03:00000000 00000000     0        0 0 3
    0: 0000000000000000FFFF00000100007F:9C42 0000000000000000FFFF00000100007F:1CF2 01 0:0 0:0 0 1002 0 73
    1: 00000000000000000000000001000000:9C40 00000000000000000000000001000000:1CF2 01 0:0 0:0 0 1003 0 74";
@@ -82,7 +118,20 @@ mod tests {
     }
 
     #[test]
+    fn the_closest_listener_counts() {
+        let user = |address: &str| listener_at(TABLES, address.parse().unwrap());
+        let users = ["127.0.0.1:7410", "127.0.0.2:7410", "[::1]:7410", "127.0.0.1:7411"].map(user);
+        assert_eq!(users, [Some(1004), Some(1005), None, None]);
+    }
+
+    #[test]
+    fn a_worker_beyond_loopback_is_refused() {
+        let [caller, worker] = ["192.0.2.1:40000", "192.0.2.2:7410"].map(|it| it.parse().unwrap());
+        assert!(check_worker(caller, worker).unwrap_err().contains("needs a token"));
+    }
+
+    #[test]
     fn an_unknown_caller_is_refused() {
-        assert!(check(None).unwrap_err().message().contains("does not tell which user"));
+        assert!(check_caller(None).unwrap_err().message().contains("does not tell which user"));
     }
 }

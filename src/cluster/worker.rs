@@ -17,7 +17,7 @@ use tonic::transport::server::TcpIncoming;
 use super::calls::{self, PING_INTERVAL};
 use super::gate::Gate;
 use super::token::Token;
-use super::{joining, options, task, with_own_functions};
+use super::{joining, options, sockets, task, with_own_functions};
 use crate::operators::query_threads;
 
 /// After so long a silence, a caller's tasks are dropped.
@@ -26,7 +26,7 @@ const CALLER_TIMEOUT: Duration = Duration::from_secs(60);
 /// Runs its share of a [`Cluster`](super::Cluster)'s queries, on this machine's GPUs or else on its
 /// CPU, until it is dropped.
 ///
-/// It reads whatever files its caller names, with this process's rights. Nothing is encrypted.
+/// It reads whatever files its caller names, with this process's rights.
 ///
 /// ```
 /// use datafusion::prelude::SessionContext;
@@ -43,8 +43,9 @@ pub struct Worker {
 }
 
 impl Worker {
-    /// Listens at `address`, written `host:port`, on threads of its own. Callers must show the
-    /// `token`. With none, the address must be on loopback, and only this process's user is served.
+    /// Listens at `address`, written `host:port`, on threads of its own. Callers must prove that they
+    /// have the `token`, which also encrypts their calls. With none, the address must be on loopback,
+    /// and only this process's user is served.
     ///
     /// Tasks get the functions, object stores and memory pool of `state`, and its options where the
     /// query has set none. Its `gpu.devices` and `gpu.profile` hold against a query's, and its
@@ -60,7 +61,7 @@ impl Worker {
                  '{address}', which is not on loopback"
             );
         }
-        let token = Token::new(token)?;
+        let token = token.map(Token::new).transpose()?;
         let state = with_own_functions(joining(state)).build();
         let sessions = Sessions { state, token: token.clone() };
         let service = datafusion_distributed::Worker::from_session_builder(sessions);
@@ -68,7 +69,7 @@ impl Worker {
         let (computing, network) = (query_threads()?, calls::network_threads()?);
         let gate = Gate {
             service: service.into_worker_server(),
-            token,
+            has_token: token.is_some(),
             computing: computing.handle().clone(),
         };
         let on_network = network.handle().clone();
@@ -80,7 +81,7 @@ impl Worker {
         let server = Server::builder()
             .http2_keepalive_interval(Some(PING_INTERVAL))
             .http2_keepalive_timeout(Some(CALLER_TIMEOUT));
-        on_network.spawn(server.serve_with_incoming(gate, listener));
+        on_network.spawn(server.serve_with_incoming(gate, sockets::accept(listener, token)));
         Ok(Worker { address, _threads: threads })
     }
 
@@ -107,7 +108,7 @@ impl Drop for Threads {
 /// Makes one for each task.
 struct Sessions {
     state: SessionState,
-    token: Token,
+    token: Option<Token>,
 }
 
 #[async_trait]
@@ -119,7 +120,7 @@ impl WorkerSessionBuilder for Sessions {
         config.options_mut().extensions.insert(distributed);
         config.set_distributed_worker_plan_rewrite_handler(task::accept);
         config.set_extension(std::sync::Arc::clone(self.state.runtime_env()));
-        calls::enable(&mut config, &self.token)?;
+        calls::enable(&mut config, self.token.as_ref())?;
         let mut state = self.state.clone();
         *state.config_mut() = config;
         // Some functions keep a copy of an option, such as the time zone.
