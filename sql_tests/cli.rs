@@ -120,6 +120,24 @@ fn reads_data_from_a_pipe_any_number_of_times() {
 }
 
 #[test]
+fn the_example_compacts_a_lake_into_files_of_consecutive_ranges() {
+    let (shell, example) =
+        (Shell::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/examples/compact.sql"));
+    let output = shell.ok(&["--format=csv", "-c", "SET gpu.placement = require", "-f", example]);
+    assert!(output.out.ends_with("90000,90000\n"), "{}", output.out);
+    let day = shell.0.path().join("example_compacted/day=2026-03-02");
+    let mut files = Vec::from_iter(day.read_dir().unwrap().map(|file| file.unwrap().path()));
+    files.sort();
+    let keys = files.iter().flat_map(|file| {
+        let sql = format!("SELECT zone * 100000 + id FROM '{}'", file.display());
+        let rows = shell.ok(&["--format=csv", "-c", &sql]).out;
+        Vec::from_iter(rows.lines().skip(1).map(|key| key.parse::<u64>().unwrap()))
+    });
+    let keys = Vec::from_iter(keys);
+    assert!(files.len() > 1 && keys.len() == 30_000 && keys.is_sorted(), "{files:?}");
+}
+
+#[test]
 fn a_caret_shows_a_syntax_error() {
     let shell = Shell::new();
     let long = format!("SELECT {}* FROM FROM t", "1, ".repeat(500));

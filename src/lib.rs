@@ -7,6 +7,7 @@
 //! | Measure a machine for the cost model; draw what a query did | `Calibration`; `Timeline` | `datafusion` |
 //! | Spread queries over several machines | A `Worker` on each, and a `Cluster` | `cluster` |
 //! | List the GPUs, or learn why there is none | [`devices`] | |
+//! | Leave idle GPU memory to another library at once | [`release_memory`] | |
 //! | Sort, scan or search Arrow data without DataFusion | [`compute`] | |
 //!
 //! All features are on by default. It needs Linux, a GPU of compute capability 8.0 or later, and
@@ -80,7 +81,7 @@ mod testing;
 pub use calibration::Calibration;
 #[cfg(feature = "cluster")]
 pub use cluster::{Cluster, Worker};
-pub use device::{Device, devices};
+pub use device::{Device, devices, release_memory};
 pub use error::{Error, Holder, Result};
 #[cfg(feature = "datafusion")]
 pub use operators::Timeline;

@@ -57,6 +57,17 @@ fn an_idle_process_keeps_little() {
 }
 
 #[test]
+fn idle_memory_is_given_back_on_request() {
+    isolated("faults::sharing::idle_memory_is_given_back_on_request", &[], async {
+        sorts_stably(&large_ledger()).await;
+        emulator::expect_nothing_allocated().await;
+        assert!(emulator::pooled_bytes() > 0);
+        sortie::release_memory().unwrap();
+        assert_eq!(emulator::pooled_bytes(), 0);
+    });
+}
+
+#[test]
 fn a_lowered_limit_shrinks_the_pool() {
     isolated("faults::sharing::a_lowered_limit_shrinks_the_pool", &[], async {
         let session = Session::gpu();

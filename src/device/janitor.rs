@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use super::gpu::Gpu;
 use super::pinned;
 use super::stream::Event;
+use crate::error::Result;
 
 /// A device's pool gives most of its free memory back after a whole interval in which nothing was
 /// allocated or freed, since another program may be about to ask for it.
@@ -39,6 +40,15 @@ pub fn drop_after(done: Arc<Event>, memory: impl Send + 'static) {
     send(Message::Abandoned(done, Box::new(memory)));
 }
 
+/// Gives back at once the device memory and the pinned memory that sortie keeps for later queries, so that
+/// another library or process can have it. Running queries and results keep theirs.
+///
+/// Otherwise most of the device memory is given back a second after its last use.
+pub fn release_memory() -> Result<()> {
+    pinned::trim();
+    Gpu::opened().into_iter().try_for_each(Gpu::trim)
+}
+
 fn send(message: Message) {
     INBOX.send(message).expect("the janitor never stops");
 }
@@ -58,8 +68,7 @@ fn serve(inbox: &Receiver<Message>) {
                 }
             }
             Err(_) if idle_since.elapsed() >= IDLE => {
-                pinned::trim();
-                Gpu::opened().into_iter().for_each(|gpu| _ = gpu.trim());
+                _ = release_memory();
                 idle_since = Instant::now();
             }
             Err(_) => {

@@ -41,6 +41,7 @@ pub use buffer::{Buffer, Plain};
 pub use driver::{device_count, has_started, is_installed};
 pub use gpu::{is_open, on_any, preferred, probe};
 pub use inventory::{Device, devices};
+pub use janitor::release_memory;
 pub use pinned::{HostBuffer, free_pinned_bytes};
 pub use reservation::Reservation;
 pub use stream::{Event, Resources, Stream};

@@ -22,6 +22,8 @@ SESSIONS = {
     "CPU, filters in scans": {"gpu.placement": "never", PARTITIONS: "2"} | FILTER_IN_SCANS,
     "GPU": {"gpu.placement": "always", PARTITIONS: "1"},
     "GPU, 4 partitions": {"gpu.placement": "always", PARTITIONS: "4"} | SPLIT_FILES,
+    "GPU, filters in scans": {"gpu.placement": "always", PARTITIONS: "2", "gpu.chunk_rows": "8"}
+    | FILTER_IN_SCANS,
     "GPU in 64 KiB": {"gpu.placement": "always", PARTITIONS: "2", "gpu.memory_limit": "64K"},
 }
 REFUSALS = [
