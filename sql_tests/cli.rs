@@ -130,7 +130,8 @@ fn the_example_compacts_a_lake_into_files_of_consecutive_ranges() {
     files.sort();
     let keys = files.iter().flat_map(|file| {
         let sql = format!("SELECT zone * 100000 + id FROM '{}'", file.display());
-        let rows = shell.ok(&["--format=csv", "-c", &sql]).out;
+        let in_order = "SET datafusion.execution.target_partitions = 1";
+        let rows = shell.ok(&["--format=csv", "-c", in_order, "-c", &sql]).out;
         Vec::from_iter(rows.lines().skip(1).map(|key| key.parse::<u64>().unwrap()))
     });
     let keys = Vec::from_iter(keys);

@@ -100,6 +100,9 @@ fn the_rows_of_one_key_are_joined_some_at_a_time() {
             format!("SELECT a.id, a.s, b.k FROM t a LEFT JOIN {few} ON a.k = b.k"),
             format!("SELECT a.id, a.s, b.k FROM t a JOIN {few} ON a.id < b.k"),
             format!("SELECT count(*) FROM t a, {few}"),
+            format!("SELECT b.k FROM t a RIGHT SEMI JOIN {few} ON a.k = b.k"),
+            format!("SELECT b.k FROM t a RIGHT ANTI JOIN {few} ON a.k = b.k"),
+            format!("SELECT a.id, b.k FROM t a FULL JOIN {few} ON nullif(a.k, 500) = b.k"),
         ] {
             let ran = agrees_with_the_cpu(&session, &sql).await;
             assert!(joined_on_the_gpu(&ran) && ran.metric("passes") > 1, "{sql}\n{}", ran.text());

@@ -2,6 +2,7 @@
 
 use arrow::datatypes::DataType;
 
+use super::{Selection, take};
 use crate::columns::{Column, Layout, Table, VIEW_BYTES};
 use crate::device::kernels::{Entries, Grouping, KeyColumn, KeyColumns, KeyLayout, Moves, Words};
 use crate::device::tuning::{DIGIT_BITS, DIGITS, THREADS};
@@ -52,16 +53,21 @@ pub fn group_rows(
 }
 
 /// The gather map that orders at least one row of `keys` stably by this `digit` of their hashes, and where
-/// each bucket begins in it, and last its length. Waits for the device.
+/// each bucket begins in it, and last its length. Unless `nulls_match`, rows with a null key are spread over
+/// the buckets. Waits for the device.
 pub fn order_by_bucket(
     stream: &Stream,
     keys: &Table,
+    nulls_match: bool,
     digit: usize,
 ) -> Result<(Buffer<u32>, Vec<u32>)> {
     let unread_sizes = stream.zeros(THREADS)?;
     let hashes = stream.hash_rows(&key_of(keys), &unread_sizes)?;
     // The hashes are hashed again, or a bucket's rows would crowd a part of its hash table.
-    let columns = vec![Column::plain(DataType::UInt32, hashes.cast())];
+    let mut columns = vec![Column::plain(DataType::UInt32, hashes.cast())];
+    if !nulls_match {
+        columns.push(numbers_of_null_keys(stream, keys)?);
+    }
     let hashes = stream.hash_rows(&key_of(&Table { rows: keys.rows, columns }), &unread_sizes)?;
     let words = Words::narrow(hashes, u32::BITS);
     let (counts, ordered) =
@@ -72,6 +78,23 @@ pub fn order_by_bucket(
         starts.push(starts[starts.len() - 1] + size);
     }
     Ok((ordered.rows, starts))
+}
+
+/// A column that has the number of each row with a null in `keys`, and is null for the others.
+fn numbers_of_null_keys(stream: &Stream, keys: &Table) -> Result<Column> {
+    let mut is_valid = stream.intersect_bits([None; 3], keys.rows)?;
+    for validity in keys.columns.iter().filter_map(|column| column.validity.as_ref()) {
+        is_valid = stream.intersect_bits([Some(&is_valid), Some(validity), None], keys.rows)?;
+    }
+    let numbers = Selection { table: keys.clone(), rows: None }.rows(stream)?;
+    let validity = Some(stream.invert_bits(&is_valid, keys.rows)?);
+    Ok(Column { validity, ..Column::plain(DataType::UInt32, numbers.cast()) })
+}
+
+/// One row of `table` for each of its distinct `keys`. Waits for the device.
+pub fn one_row_of_each(stream: &Stream, table: &Table, keys: &[usize]) -> Result<Table> {
+    let grouping = stream.find_groups(&key_of(&table.project(keys.iter().copied())), None)?;
+    take(stream, table, &grouping.leaders.positions)
 }
 
 /// `column` after these `moves`. Strings keep their heap.

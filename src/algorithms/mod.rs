@@ -37,7 +37,7 @@ pub use expressions::{Clock, Evaluated, Evaluation, Overflow, Period, Term};
 pub use frame::Edge;
 pub use gather::{Gather, Selection, take, take_range};
 pub use groups::Groups;
-pub use hashing::{BUCKET_DIGITS, BUCKETS, CACHED_ROWS, order_by_bucket};
+pub use hashing::{BUCKET_DIGITS, BUCKETS, CACHED_ROWS, one_row_of_each, order_by_bucket};
 pub use holistic::takes_frame;
 pub use join::{JoinTable, Paired};
 pub use limbs::integer_range;

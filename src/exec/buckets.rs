@@ -14,7 +14,7 @@ use arrow::array::RecordBatch;
 
 use super::runs::{Block, download_blocks};
 use super::{DeviceBatch, Host};
-use crate::algorithms::{BUCKETS, Selection, order_by_bucket, take_range};
+use crate::algorithms::{BUCKETS, Selection, concat, one_row_of_each, order_by_bucket, take_range};
 use crate::columns::{Assembly, DeviceSchema, Piece, Table};
 use crate::device::Stream;
 use crate::error::Result;
@@ -41,6 +41,7 @@ pub struct Bucketer {
     pub stream: Stream,
     pub host: Arc<dyn Host>,
     pub keys: Vec<usize>,
+    pub nulls_match: bool,
     /// Which digit of a key's hash is its bucket.
     pub digit: usize,
     /// About this weight of rows is ordered and downloaded at once.
@@ -78,7 +79,7 @@ impl Bucketer {
         row_bytes: usize,
     ) -> Result<Vec<BucketBlock>> {
         let keys = table.project(self.keys.iter().copied());
-        let (rows, starts) = order_by_bucket(stream, &keys, self.digit)?;
+        let (rows, starts) = order_by_bucket(stream, &keys, self.nulls_match, self.digit)?;
         let (ordered, mut before) = (Selection { table, rows: Some(rows) }, 0);
         let download = download_blocks(stream, &ordered, row_bytes * ordered.len())?;
         let batches = download.batches().collect::<Result<Vec<_>>>()?.concat();
@@ -165,6 +166,25 @@ impl Buckets {
             }
             (!pieces.is_empty()).then(|| StoredBatch { buckets: buckets.clone(), pieces })
         })
+    }
+
+    /// One row for each of the distinct `keys`, read in batches of about `weight`. Waits for the device.
+    pub fn upload_distinct(
+        &self,
+        stream: &Stream,
+        keys: &[usize],
+        weight: usize,
+    ) -> Result<DeviceBatch> {
+        let (stream, mut distinct) = (&stream.sibling()?, None);
+        for batch in self.batches(weight) {
+            let more = batch.upload(stream)?.table_on(stream)?;
+            distinct = Some(one_row_of_each(
+                stream,
+                &concat(stream, distinct.iter().chain([&more]))?,
+                keys,
+            )?);
+        }
+        DeviceBatch::new(stream, Arc::clone(&self.schema), distinct.expect("the buckets have rows"))
     }
 
     fn rows_in(&self, block: &BucketBlock) -> Range<usize> {

@@ -20,7 +20,7 @@ use crate::error::{Error, Result};
 const MOST_SHARE_COMPACTED: f64 = 0.75;
 
 /// Gives a bitmap of the rows of a table that pass, or `None` if only the host can tell. A row's
-/// bit must depend on that row's values alone.
+/// bit must depend on that row's values alone, unless the table has no column.
 pub type RowTest = dyn Fn(&Stream, Table) -> Result<Option<Buffer<u32>>> + Send + Sync;
 
 /// A test that each row must pass.

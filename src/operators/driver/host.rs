@@ -72,7 +72,7 @@ impl Runtime {
 
     fn create_file(&self) -> Result<Writing> {
         let failed = |error| self.cannot_spill(error);
-        let created = self.environment.disk_manager.create_tmp_file("sorting").map_err(failed)?;
+        let created = self.environment.disk_manager.create_tmp_file(self.name).map_err(failed)?;
         let path = created.path().ok_or_else(|| self.cannot_spill("they must be local files"))?;
         let reader = File::open(path).map_err(|error| self.cannot_spill(error))?;
         let writer = created.open_writer().map_err(failed)?;

@@ -25,14 +25,9 @@ use super::replicas::Replicas;
 use super::spec::Spec;
 use super::spill::Spill;
 use crate::device::Stream;
-use crate::exec::{DeviceBatch, join_weight};
+use crate::exec::DeviceBatch;
 use crate::operators::driver::{Batch, BatchStream, BuildKeys, Consumer, Driver};
 use crate::tasks::{blocking, join};
-
-/// A build side stays on the device only if it leaves this part of the memory limit to the probe rows and
-/// to other operators, or weighs no more than this part of it.
-const FREE_PART: usize = 3;
-const SMALL_PART: usize = 16;
 
 #[derive(Clone)]
 pub struct Execution {
@@ -132,18 +127,9 @@ impl Builder {
         Pass::on_cpu(&self.spec, build_side, &self.driver, self.partitions).await.map(Built::Whole)
     }
 
-    /// The inner error is the device's, and also says if the table would leave too little memory.
+    /// The inner error is the device's.
     async fn hash(&self, rows: DeviceBatch) -> Result<crate::Result<DeviceBuild>> {
         let (spec, keys) = (Arc::clone(&self.spec), self.keys.clone());
-        blocking(move || {
-            let stream = rows.side_stream()?;
-            let (limit, table_bytes) = (stream.memory_limit(), join_weight(rows.rows(), 0));
-            let is_small = rows.bytes() + table_bytes <= limit / SMALL_PART;
-            if !is_small && stream.free_bytes() < table_bytes + limit / FREE_PART {
-                return Err(stream.over_limit());
-            }
-            DeviceBuild::new(&spec, &rows, keys)
-        })
-        .await
+        blocking(move || DeviceBuild::leaving_room(&spec, &rows, keys)).await
     }
 }

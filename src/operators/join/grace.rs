@@ -5,7 +5,8 @@
 //! 3. Buckets that do not fit are split again, by the next digit.
 //!
 //! One key's rows never split. They are joined some at a time, unless the join must know whether a probe
-//! row has matched any of them. That is for the CPU, as are rows for which the device has no memory at all.
+//! row has matched any of them. Then one of them stands for all, if the join needs no pairs. The rest is for
+//! the CPU, as are rows for which the device has no memory at all.
 
 use std::sync::Arc;
 
@@ -20,8 +21,9 @@ use super::pass::Pass;
 use super::spec::{BUILD, PROBE};
 use super::spill::{Kept, Spill, read};
 use crate::algorithms::{BUCKET_DIGITS, BUCKETS};
+use crate::device::Stream;
 use crate::error::Error;
-use crate::exec::{Buckets, StoredBatch};
+use crate::exec::{Buckets, DeviceBatch};
 use crate::operators::driver::{BatchStream, Driver};
 use crate::tasks::blocking;
 
@@ -54,7 +56,7 @@ impl GraceJoin {
             return Ok(stream::empty().boxed());
         };
         // The inputs have given back their device memory by now.
-        let sides = [spill.retry(BUILD, build).await?, spill.retry(PROBE, probe).await?];
+        let sides = [spill.retry(BUILD, build, 0).await?, spill.retry(PROBE, probe, 0).await?];
         let passes = Passes {
             spill: Arc::clone(spill),
             count: driver.counter("passes"),
@@ -124,19 +126,28 @@ impl Passes {
         }
         // The room has changed a little since these buckets were chosen.
         if let Some(whole) = build.batches(usize::MAX).next().filter(|_| build.weight() <= 2 * room)
-            && let Some(output) = self.on_gpu(&whole, &probe).await?
+            && let Some(output) = self.on_gpu(move |stream| whole.upload(stream), &probe).await?
         {
             return Ok(output);
         }
         if let Some(digit) = next_digit {
             let build = spill.keep(BUILD, spill.load(&build), digit).await?;
             let probe = spill.keep(PROBE, spill.load(&probe), digit).await?;
-            return match spill.in_buckets([build, probe]) {
+            let sides =
+                [spill.retry(BUILD, build, digit).await?, spill.retry(PROBE, probe, digit).await?];
+            return match spill.in_buckets(sides) {
                 Ok(sides) => Ok(self.over(sides, digit)),
                 Err([build, probe]) => self.on_cpu(build, probe).await,
             };
         }
         if spill.spec.alone(JoinSide::Right).is_some() {
+            let (rows, keys) = (build.clone(), spill.spec.keys[BUILD].clone());
+            let distinct = move |stream: &Stream| rows.upload_distinct(stream, &keys, room);
+            if !spill.spec.lists_pairs()
+                && let Some(output) = self.on_gpu(distinct, &probe).await?
+            {
+                return Ok(output);
+            }
             return self
                 .on_cpu(read(build.batches(room), None), read(probe.batches(room), None))
                 .await;
@@ -144,7 +155,10 @@ impl Passes {
         let passes = stream::iter(build.batches(room)).then(move |rows| {
             let (passes, probe) = (Arc::clone(&self), probe.clone());
             async move {
-                if let Some(output) = passes.on_gpu(&rows, &probe).await? {
+                let own = rows.clone();
+                if let Some(output) =
+                    passes.on_gpu(move |stream| own.upload(stream), &probe).await?
+                {
                     return Ok(output);
                 }
                 passes.on_cpu(read([rows].into_iter(), None), read(probe.batches(room), None)).await
@@ -153,10 +167,14 @@ impl Passes {
         Ok(passes.try_flatten().boxed())
     }
 
-    /// The output of one pass, unless the device has no room for the `build` rows.
-    async fn on_gpu(&self, build: &StoredBatch, probe: &Buckets) -> Result<Option<BatchStream>> {
-        let (spill, build) = (Arc::clone(&self.spill), build.clone());
-        let hash = move || DeviceBuild::new(&spill.spec, &build.upload(&spill.stream)?, None);
+    /// The output of one pass, unless the device has no room for the build rows that `upload` brings.
+    async fn on_gpu(
+        &self,
+        upload: impl FnOnce(&Stream) -> crate::Result<DeviceBatch> + Send + 'static,
+        probe: &Buckets,
+    ) -> Result<Option<BatchStream>> {
+        let spill = Arc::clone(&self.spill);
+        let hash = move || DeviceBuild::new(&spill.spec, &upload(&spill.stream)?, None);
         let pass = match blocking(hash).await? {
             Err(reason) if reason.allows_fallback() => return Ok(None),
             build => Pass::on_gpu(build?.into(), 1),

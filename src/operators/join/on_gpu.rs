@@ -14,12 +14,17 @@ use crate::columns::{Column, Table};
 use crate::device::kernels::{Batches, Pairs};
 use crate::device::{Buffer, Stream};
 use crate::error::{Error, Result};
-use crate::exec::DeviceBatch;
+use crate::exec::{DeviceBatch, join_weight};
 use crate::operators::driver::BuildKeys;
 
 /// One step gives at most this many pairs, and a thousandth of the memory limit, unless they are all of
 /// one probe row.
 const MOST_PAIRS: usize = 1 << 23;
+
+/// A build side stays on the device only if it leaves this part of the memory limit to the probe rows and
+/// to other operators, or weighs no more than this part of it.
+const FREE_PART: usize = 3;
+const SMALL_PART: usize = 16;
 
 pub struct DeviceBuild {
     pub spec: Arc<Spec>,
@@ -60,6 +65,21 @@ impl DeviceBuild {
         Ok(DeviceBuild { spec: Arc::clone(spec), rows: rows.clone(), table, publisher, matched })
     }
 
+    /// Like [`Self::new`], but it is over the limit if the table would leave too little memory.
+    pub fn leaving_room(
+        spec: &Arc<Spec>,
+        rows: &DeviceBatch,
+        filter: Option<Arc<BuildKeys>>,
+    ) -> Result<DeviceBuild> {
+        let stream = rows.side_stream()?;
+        let (limit, table_bytes) = (stream.memory_limit(), join_weight(rows.rows(), 0));
+        let is_small = rows.bytes() + table_bytes <= limit / SMALL_PART;
+        if !is_small && stream.free_bytes() < table_bytes + limit / FREE_PART {
+            return Err(stream.over_limit());
+        }
+        DeviceBuild::new(spec, rows, filter)
+    }
+
     /// The same build side on the device of `stream`. Waits for it.
     pub fn copy_to(&self, stream: &Stream) -> Result<DeviceBuild> {
         let rows = DeviceBatch::new(
@@ -67,7 +87,11 @@ impl DeviceBuild {
             Arc::clone(&self.spec.inputs[0]),
             self.rows.table_on(stream)?,
         )?;
-        DeviceBuild::new(&self.spec, &rows, self.publisher.as_ref().map(|it| Arc::clone(&it.keys)))
+        DeviceBuild::leaving_room(
+            &self.spec,
+            &rows,
+            self.publisher.as_ref().map(|it| Arc::clone(&it.keys)),
+        )
     }
 
     /// Joins these `rows` of `batch`. After an error they can be joined again. Waits for the device.

@@ -79,7 +79,8 @@ impl Spill {
             if let Batch::Device(rows) = batch.clone() {
                 let (stream, host) = (self.stream.clone(), Arc::clone(&self.host));
                 let (keys, step_weight) = (self.spec.keys[side].clone(), self.batch_weight());
-                let bucketer = Bucketer { stream, host, keys, digit, step_weight };
+                let nulls_match = self.spec.nulls_match();
+                let bucketer = Bucketer { stream, host, keys, nulls_match, digit, step_weight };
                 let blocks = blocking(move || bucketer.blocks_of(&rows)).await?;
                 if !blocks.as_ref().is_err_and(Error::allows_fallback) {
                     kept.extend(blocks?.into_iter().map(Kept::InBuckets));
@@ -97,8 +98,8 @@ impl Spill {
         Ok(kept)
     }
 
-    /// Gives the strays among `kept`, which is by the first digit, another try.
-    pub async fn retry(&self, side: usize, kept: Vec<Kept>) -> Result<Vec<Kept>> {
+    /// Gives the strays among `kept`, which is by this `digit`, another try.
+    pub async fn retry(&self, side: usize, kept: Vec<Kept>, digit: usize) -> Result<Vec<Kept>> {
         let mut again = Vec::new();
         for rows in kept {
             let Kept::Stray(rows, memory) = rows else {
@@ -106,7 +107,9 @@ impl Spill {
                 continue;
             };
             drop(memory);
-            again.extend(self.keep(side, stream::iter([Ok(Batch::Host(rows))]).boxed(), 0).await?);
+            again.extend(
+                self.keep(side, stream::iter([Ok(Batch::Host(rows))]).boxed(), digit).await?,
+            );
         }
         Ok(again)
     }
