@@ -5,7 +5,9 @@ mod advice;
 mod case;
 mod catalogs;
 mod names;
+mod parameters;
 mod process;
+mod progress;
 mod relations;
 mod spills;
 mod stores;
@@ -28,13 +30,16 @@ use datafusion::sql::sqlparser::dialect::dialect_from_str;
 pub use self::advice::{THREAD_LIMITS, describe, describe_panic, describe_syntax};
 use self::catalogs::Catalogs;
 use self::names::ExternalTables;
+pub use self::parameters::{Bindings, Parameters, has_placeholders};
 pub use self::process::{on_warning, runtime};
+pub use self::progress::rows_read;
 use self::stores::Stores;
+pub use self::target::copy_to_parquet;
 pub use crate::columns::with_valid_null_slots;
 use crate::corrections::syntax;
 use crate::planner::SessionStateBuilderExt;
-pub use crate::tables::own_metadata;
 use crate::tables::{self, Definition};
+pub use crate::tables::{Producer, StreamedTable, own_metadata};
 pub use crate::writer::finish_writes;
 
 /// A session. Its clones share their tables and options.
@@ -97,10 +102,20 @@ impl Connection {
     }
 
     /// Carries out a definition or a setting. Anything else runs when its frame does.
-    pub async fn prepare(&self, mut statement: Statement) -> Result<DataFrame> {
+    pub async fn prepare(&self, statement: Statement) -> Result<DataFrame> {
+        self.prepare_with(statement, Bindings::default()).await
+    }
+
+    /// Like [`Connection::prepare`], with the `bindings` that were made for this `statement`.
+    pub async fn prepare_with(
+        &self,
+        mut statement: Statement,
+        bindings: Bindings,
+    ) -> Result<DataFrame> {
         target::complete(&mut statement);
         let mut state = self.context.state();
         syntax::correct(&mut statement, &state.config_options().sql_parser)?;
+        bindings.apply(&mut statement, &mut state)?;
         state.register_catalog_list(self.catalogs.without_files());
         relations::resolve(&mut statement, &mut state).await?;
         self.execute(state.statement_to_plan(statement).await?).await

@@ -1,5 +1,13 @@
 //! `COPY` reads the name of its target as `FROM` would.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use datafusion::datasource::file_format::format_as_file_type;
+use datafusion::datasource::file_format::parquet::ParquetFormatFactory;
+use datafusion::error::Result;
+use datafusion::logical_expr::LogicalPlanBuilder;
+use datafusion::prelude::DataFrame;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::Value;
 
@@ -13,9 +21,7 @@ pub fn complete(statement: &mut Statement) {
         Statement::Explain(explain) => return complete(&mut explain.statement),
         _ => return,
     };
-    if let Some((home, rest)) = in_home(&copy.target) {
-        copy.target = format!("{}/{rest}", home.display());
-    }
+    copy.target = expand_home(&copy.target);
     let ending = Ending::of(copy.target.rsplit('/').next().unwrap_or_default());
     let format = copy.stored_as.take().or(ending.format.map(|it| it.to_string()));
     let named = format.as_deref().and_then(Format::named);
@@ -29,4 +35,25 @@ pub fn complete(statement: &mut Statement) {
     // Of two values for an option, the later one counts.
     copy.options.splice(..0, implied.map(|(key, value)| (key, Value::SingleQuotedString(value))));
     copy.stored_as = format;
+}
+
+/// The `COPY` of the rows of `frame` to `target`. The names of its `options` start with `format.`.
+pub fn copy_to_parquet(
+    frame: DataFrame,
+    target: &str,
+    partition_by: Vec<String>,
+    options: HashMap<String, String>,
+) -> Result<DataFrame> {
+    for key in &partition_by {
+        frame.schema().field_with_unqualified_name(key)?;
+    }
+    let (state, rows) = frame.into_parts();
+    let format = format_as_file_type(Arc::new(ParquetFormatFactory::new()));
+    let copy =
+        LogicalPlanBuilder::copy_to(rows, expand_home(target), format, options, partition_by)?;
+    Ok(DataFrame::new(state, copy.build()?))
+}
+
+fn expand_home(target: &str) -> String {
+    in_home(target).map_or(target.to_string(), |(home, rest)| format!("{}/{rest}", home.display()))
 }

@@ -13,6 +13,7 @@ mod reader;
 mod scan;
 mod schema;
 mod stdin;
+mod streamed;
 mod table;
 mod text;
 pub mod web;
@@ -29,6 +30,7 @@ use self::listing::Locations;
 pub use self::location::{WILDCARDS, in_home};
 pub use self::schema::{find_name, own_metadata};
 pub use self::stdin::STDIN;
+pub use self::streamed::{Producer, StreamedTable};
 use self::table::FileTable;
 
 pub async fn open(
