@@ -9,21 +9,87 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Protocol, TypeVar
+from weakref import WeakSet
 
-from . import _sortie
-from ._sortie import Error, __version__
+from . import _lazy, _parameters, _progress, _sortie
+from ._cursor import Cursor
+from ._dbapi import (
+    BINARY,
+    DATETIME,
+    NUMBER,
+    ROWID,
+    STRING,
+    Binary,
+    Date,
+    DateFromTicks,
+    Time,
+    TimeFromTicks,
+    Timestamp,
+    TimestampFromTicks,
+    Warning,
+    apilevel,
+    paramstyle,
+    threadsafety,
+)
+from ._parameters import Parameters
+from ._reader import Reader, Row
+from ._sortie import (
+    DatabaseError,
+    DataError,
+    Error,
+    IntegrityError,
+    InterfaceError,
+    InternalError,
+    NotSupportedError,
+    OperationalError,
+    ProgrammingError,
+    __version__,
+)
 
 if TYPE_CHECKING:
     import pandas
     import polars
     import pyarrow
+    import pyarrow.dataset
 
-__all__ = ["Connection", "Error", "Result", "__version__", "connect"]
+__all__ = [
+    "BINARY",
+    "Binary",
+    "Connection",
+    "Cursor",
+    "DATETIME",
+    "DataError",
+    "DatabaseError",
+    "Date",
+    "DateFromTicks",
+    "Error",
+    "IntegrityError",
+    "InterfaceError",
+    "InternalError",
+    "NUMBER",
+    "NotSupportedError",
+    "OperationalError",
+    "ProgrammingError",
+    "ROWID",
+    "Result",
+    "STRING",
+    "Time",
+    "TimeFromTicks",
+    "Timestamp",
+    "TimestampFromTicks",
+    "Warning",
+    "__version__",
+    "apilevel",
+    "connect",
+    "paramstyle",
+    "threadsafety",
+]
 
 _Path = str | os.PathLike[str]
 _Value = str | int | float | bool
+_T = TypeVar("_T")
 _PREVIEW_ROWS = 10
 
 
@@ -36,11 +102,13 @@ def connect(
     *,
     workers: Sequence[str] = (),
     token: str | None = None,
+    progress: bool = True,
 ) -> Connection:
     """Starts a session. The options are those of `SET`, such as {"gpu.placement": "require"}.
 
     Large queries run on the `workers`, each given as "host:port". Their `token` defaults to the
-    environment's SORTIE_TOKEN.
+    environment's SORTIE_TOKEN. With `progress`, long statements show theirs on a terminal or in a
+    notebook.
     """
     if not isinstance(options, Mapping | None):
         kind = type(options).__name__
@@ -48,19 +116,28 @@ def connect(
     settings = [(name, _text(value)) for name, value in (options or {}).items()]
     addresses = workers.split(",") if isinstance(workers, str) else list(workers)
     token = token or os.environ.get("SORTIE_TOKEN")
-    return Connection(_sortie.Connection(settings, addresses, token))
+    return Connection(_sortie.Connection(settings, addresses, token), progress)
 
 
 class Connection:
     """Tables and options, from `connect`. Threads may share one, and it needs no closing."""
 
-    def __init__(self, native: _sortie.Connection) -> None:
-        self._native = native
+    def __init__(self, native: _sortie.Connection, progress: bool) -> None:
+        self.progress = progress
+        """Whether later statements show their progress on a terminal or in a notebook."""
+        self._session: _sortie.Connection | None = native
+        self._cursors: WeakSet[Cursor] = WeakSet()
+
+    @property
+    def _native(self) -> _sortie.Connection:
+        if (session := self._session) is None:
+            raise InterfaceError("the connection is closed")
+        return session
 
     def register(
         self,
         name: str,
-        source: _Path | Sequence[_Path] | _ArrowStream,
+        source: _Path | Sequence[_Path] | _ArrowStream | pyarrow.dataset.Dataset | polars.LazyFrame,
         /,
         *,
         format: str | None = None,
@@ -72,63 +149,154 @@ class Connection:
         names several. `format` is "parquet", "csv", "json" or "arrow" if the names do not tell, and
         `options` are that format's, such as `delimiter=";"`.
 
-        Anything with `__arrow_c_stream__` is read to its end now. Its buffers are shared, not
+        A pyarrow Dataset or a Polars LazyFrame is streamed anew for each query.
+
+        Anything else with `__arrow_c_stream__` is read to its end now. Its buffers are shared, not
         copied, so do not change them afterwards.
         """
         if isinstance(source, str | os.PathLike):
             source = [source]
         if isinstance(source, list | tuple):
-            settings = {f"format.{option}": _text(value) for option, value in options.items()}
+            settings = _format_options(options)
             paths = [os.fspath(path) for path in source]
             self._native.register_files(name, paths, format and format.lower(), settings)
-        elif not hasattr(source, "__arrow_c_stream__"):
-            kind = type(source).__name__
-            raise TypeError(f"expected a path or an object with __arrow_c_stream__, not {kind}")
         elif format or options:
             raise TypeError("only files take a format or options")
-        else:
+        elif _lazy.is_lazy(source):
+            _lazy.register(self._native, name, source)
+        elif hasattr(source, "__arrow_c_stream__"):
             self._native.register_stream(name, source.__arrow_c_stream__())
+        else:
+            kinds = "a path, a Dataset, a LazyFrame or an object with __arrow_c_stream__"
+            raise TypeError(f"expected {kinds}, not {type(source).__name__}")
 
-    def sql(self, text: str, /) -> Result:
+    def sql(self, text: str, /, params: Parameters | None = None) -> Result:
         """Returns the result of the last statement in `text`.
 
         A final query is planned now, and runs when its result is read. All else runs now.
+        `params` has the values of the last statement's `?`, `$1` or `$name`.
         """
-        return Result(self._native.sql(text))
+        return Result(self._query(text, params), self.progress)
+
+    def cursor(self) -> Cursor:
+        """A cursor of PEP 249, on this connection's tables and options."""
+        self._check_open()
+        self._cursors.add(cursor := Cursor(self))
+        return cursor
+
+    def execute(self, text: str, /, parameters: Parameters | None = None) -> Cursor:
+        """`Cursor.execute` on a new cursor."""
+        return self.cursor().execute(text, parameters)
+
+    def executemany(self, text: str, /, parameters: Iterable[Parameters]) -> Cursor:
+        """`Cursor.executemany` on a new cursor."""
+        return self.cursor().executemany(text, parameters)
+
+    def commit(self) -> None:
+        """Does nothing, since each statement takes effect at once."""
+        self._check_open()
+
+    def rollback(self) -> None:
+        """Raises `NotSupportedError`."""
+        raise NotSupportedError("there are no transactions: each statement takes effect at once")
+
+    def close(self) -> None:
+        """Lets go of the tables, and closes the cursors. The results of `sql` stay usable."""
+        self._session = None
+        while self._cursors:
+            self._cursors.pop().close()
+
+    def __enter__(self) -> Connection:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _check_open(self) -> None:
+        _ = self._native
+
+    def _query(self, text: str, parameters: Parameters | None) -> _sortie.Query:
+        with _progress.shown(self.progress):
+            return self._native.sql(text, _parameters.reduce_all(parameters))
 
 
 class Result:
     """A query, from `Connection.sql`. It runs each time that it is read, `repr` included."""
 
-    def __init__(self, native: _sortie.Query) -> None:
+    def __init__(self, native: _sortie.Query, shows_progress: bool) -> None:
         self._native = native
+        self._shows_progress = shows_progress
+        self._reader: Reader | None = None
+
+    @property
+    def schema(self) -> pyarrow.Schema:
+        """The columns. The query is planned for this, but does not run."""
+        return Reader(self._native, False).schema
 
     def to_arrow(self) -> pyarrow.Table:
         """All rows, in the buffers that the query wrote them to."""
         import pyarrow
 
-        return self._native.feed(lambda it: pyarrow.RecordBatchReader.from_stream(it).read_all())
+        return self._feed(lambda it: pyarrow.RecordBatchReader.from_stream(it).read_all())
 
     def to_polars(self) -> polars.DataFrame:
         """All rows. This needs no pyarrow."""
         import polars
 
-        return self._native.feed(polars.DataFrame)
+        return self._feed(polars.DataFrame)
 
     def to_pandas(self) -> pandas.DataFrame:
         """All rows, as pyarrow converts them."""
         return self.to_arrow().to_pandas()
 
+    def fetchone(self) -> Row | None:
+        """The next row of a run that the first fetch starts, or None after the last."""
+        return self._unread().row()
+
+    def fetchmany(self, size: int = 1) -> list[Row]:
+        """The next `size` rows of a run that the first fetch starts."""
+        return self._unread().rows(size)
+
+    def fetchall(self) -> list[Row]:
+        """All rows that have not been fetched. The next fetch runs the query anew."""
+        reader, self._reader = self._unread(), None
+        return reader.rows(None)
+
+    def write_parquet(
+        self, path: _Path, /, *, partition_by: str | Sequence[str] = (), **options: _Value
+    ) -> int:
+        """Writes all rows or none, as `COPY` does, and returns their number.
+
+        `options` are those of `COPY`, such as `compression="snappy"` or `overwrite=True`.
+        """
+        keys = [partition_by] if isinstance(partition_by, str) else list(partition_by)
+        with _progress.shown(self._shows_progress):
+            return self._native.write_parquet(os.fspath(path), keys, _format_options(options)) or 0
+
     def explain(self, *, analyze: bool = False) -> str:
         """The plan: what runs on the GPU, or why not. `analyze` runs it, and adds its metrics."""
-        return self._native.explain(analyze)
+        with _progress.shown(self._shows_progress):
+            return self._native.explain(analyze)
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         """The rows, as they come. Releasing the stream cancels the query."""
         return self._native.__arrow_c_stream__(requested_schema)
 
     def __repr__(self) -> str:
-        return self._native.preview(_PREVIEW_ROWS)
+        with _progress.shown(self._shows_progress):
+            return self._native.preview(_PREVIEW_ROWS)
+
+    def _feed(self, consumer: Callable[[_sortie.Query], _T]) -> _T:
+        with _progress.shown(self._shows_progress):
+            return self._native.feed(consumer)
+
+    def _unread(self) -> Reader:
+        self._reader = self._reader or Reader(self._native, self._shows_progress)
+        return self._reader
+
+
+def _format_options(options: Mapping[str, _Value]) -> dict[str, str]:
+    return {f"format.{option}": _text(value) for option, value in options.items()}
 
 
 def _text(value: _Value) -> str:

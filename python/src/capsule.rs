@@ -17,7 +17,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use sortie::connection::with_valid_null_slots;
 
-use crate::Error;
+use crate::errors::DataError;
 
 const NAME: &CStr = c"arrow_array_stream";
 
@@ -35,7 +35,7 @@ pub fn import(capsule: &Bound<PyCapsule>) -> PyResult<(SchemaRef, Vec<RecordBatc
     let (py, pointer) = (capsule.py(), capsule.pointer_checked(Some(NAME))?);
     // SAFETY: a capsule of this name holds a stream, and this leaves a released one in its place.
     let mut source = Source(unsafe { FFI_ArrowArrayStream::from_raw(pointer.cast().as_ptr()) });
-    let failed = |cause| Error::new_err(format!("cannot read the stream as a table: {cause}"));
+    let failed = |cause| DataError::new_err(format!("cannot read the stream as a table: {cause}"));
     let schema = py.detach(|| source.schema()).map_err(failed)?;
     let mut batches = Vec::new();
     while let Some(batch) = py.detach(|| source.next(&schema)).map_err(failed)? {

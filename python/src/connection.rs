@@ -4,19 +4,24 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
-use datafusion::arrow::datatypes::Schema;
+use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::catalog::MemTable;
-use datafusion::common::plan_datafusion_err;
+use datafusion::common::types::NativeType;
+use datafusion::common::{plan_datafusion_err, plan_err};
 use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::execute_stream;
 use datafusion::prelude::{DataFrame, SessionConfig};
 use futures::TryStreamExt;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use sortie::Cluster;
-use sortie::connection::{Connection as Session, own_metadata};
+use sortie::connection::{
+    Bindings, Connection as Session, StreamedTable, has_placeholders, own_metadata,
+};
 
-use crate::query::{Query, collect};
-use crate::{capsule, tasks};
+use crate::producer::PythonProducer;
+use crate::query::{Query, collect, count_in};
+use crate::{capsule, tasks, values};
 
 /// Each batch costs microseconds per column to pass to Python. With DataFusion's 8,192 rows, that
 /// would take as long as the GPU's whole query.
@@ -67,7 +72,7 @@ impl Connection {
     fn register_stream(&self, name: String, stream: &Bound<PyCapsule>) -> PyResult<()> {
         let (session, (schema, batches)) = (self.0.clone(), capsule::import(stream)?);
         tasks::run(stream.py(), async move {
-            let schema = Arc::new(Schema::clone(&schema).with_metadata(own_metadata(&schema)));
+            let schema = as_table(&schema);
             let relabel = |batch: RecordBatch| {
                 let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
                 RecordBatch::try_new_with_options(
@@ -81,30 +86,81 @@ impl Connection {
         })
     }
 
-    /// Runs every statement but a query that comes last.
-    fn sql(&self, py: Python, text: String) -> PyResult<Query> {
-        let session = self.0.clone();
-        tasks::run(py, async move {
+    /// Registers Parquet files if we read them with the columns of the stream `like`, and tells
+    /// whether we do. The layouts of those columns may differ.
+    fn register_parquet_like(
+        &self,
+        name: String,
+        files: Vec<String>,
+        like: &Bound<PyCapsule>,
+    ) -> PyResult<bool> {
+        let (session, (schema, _)) = (self.0.clone(), capsule::import(like)?);
+        tasks::run(like.py(), async move {
+            let Ok(table) = session.open(&files, Some("parquet"), HashMap::new()).await else {
+                return Ok(false);
+            };
+            let meaning = |it: &Arc<Field>| (it.name().clone(), NativeType::from(it.data_type()));
+            if !table.schema().fields().iter().map(meaning).eq(schema.fields().iter().map(meaning))
+            {
+                return Ok(false);
+            }
+            session.register(&name, table).map(|()| true)
+        })
+    }
+
+    /// Registers a table with the columns of the stream `like`. Each scan calls `produce`.
+    fn register_producer(
+        &self,
+        name: String,
+        produce: Py<PyAny>,
+        like: &Bound<PyCapsule>,
+    ) -> PyResult<()> {
+        let (session, schema) = (self.0.clone(), as_table(&capsule::import(like)?.0));
+        let table = StreamedTable { schema, producer: Arc::new(PythonProducer(Arc::new(produce))) };
+        tasks::run(like.py(), async move {
+            if table.schema.fields().is_empty() {
+                return plan_err!("the source of the table '{name}' has no columns");
+            }
+            session.register(&name, Arc::new(table))
+        })
+    }
+
+    /// Runs every statement but a query that comes last. The `parameters` are the last one's.
+    fn sql(&self, py: Python, text: String, parameters: &Bound<PyAny>) -> PyResult<Query> {
+        let (session, parameters) = (self.0.clone(), values::parameters(parameters)?);
+        tasks::run_reporting(py, |progress| async move {
             let mut statements = session.parse(&text)?;
             let last = statements.pop_back();
-            let last = last.ok_or_else(|| plan_datafusion_err!("there is no statement"))?;
+            let mut last = last.ok_or_else(|| plan_datafusion_err!("there is no statement"))?;
+            if statements.iter_mut().any(has_placeholders) {
+                return plan_err!("only the last statement can have parameters");
+            }
+            let bindings = Bindings::new(&mut last, parameters)?;
             for statement in statements {
-                let mut batches = session.prepare(statement).await?.execute_stream().await?;
+                let frame = session.prepare(statement).await?;
+                let plan = frame.create_physical_plan().await?;
+                progress.follow(&plan);
+                let mut batches = execute_stream(Arc::clone(&plan), Arc::new(frame.task_ctx()))?;
                 while batches.try_next().await?.is_some() {}
             }
-            let frame = session.prepare(last).await?;
-            let frame = if runs_once(&frame) {
-                session.context.read_batch(collect(frame).await?)?
-            } else {
-                frame
-            };
-            Ok(Query::new(frame))
+            let frame = session.prepare_with(last, bindings).await?;
+            if !runs_once(&frame) {
+                return Ok(Query::new(frame, None));
+            }
+            let writes = matches!(frame.logical_plan(), LogicalPlan::Copy(_) | LogicalPlan::Dml(_));
+            let result = collect(frame, &progress).await?;
+            let rows_changed = count_in(&result).filter(|_| writes);
+            Ok(Query::new(session.context.read_batch(result)?, rows_changed))
         })
     }
 }
 
+fn as_table(schema: &Schema) -> SchemaRef {
+    Arc::new(schema.clone().with_metadata(own_metadata(schema)))
+}
+
 /// DataFusion shares a table out among its threads by whole batches.
-fn cut(batch: &RecordBatch) -> impl Iterator<Item = RecordBatch> {
+pub fn cut(batch: &RecordBatch) -> impl Iterator<Item = RecordBatch> {
     let rows = batch.num_rows();
     (0..rows).step_by(BATCH_ROWS).map(move |first| batch.slice(first, BATCH_ROWS.min(rows - first)))
 }

@@ -5,11 +5,15 @@
 
 mod capsule;
 mod connection;
+mod errors;
 mod gil;
 mod notes;
+mod producer;
+mod progress;
 mod query;
 mod rows;
 mod tasks;
+mod values;
 
 use pyo3::prelude::*;
 
@@ -29,8 +33,13 @@ fn _sortie(module: &Bound<PyModule>) -> PyResult<()> {
     notes::start();
     let finish_writes = wrap_pyfunction!(tasks::finish_writes, module)?;
     module.py().import("atexit")?.call_method1("register", (finish_writes,))?;
+    let stop_producers = wrap_pyfunction!(producer::stop_producers, module)?;
+    module.py().import("atexit")?.call_method1("register", (stop_producers,))?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("Error", module.py().get_type::<Error>())?;
+    errors::add_to(module)?;
+    module.add_function(wrap_pyfunction!(progress::listen, module)?)?;
+    module.add_class::<query::Run>()?;
     module.add_class::<connection::Connection>()?;
     module.add_class::<query::Query>()
 }

@@ -1,16 +1,21 @@
 //! A planned query. It runs anew for each reader.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::arrow::compute::concat_batches;
+use datafusion::arrow::datatypes::UInt64Type;
 use datafusion::arrow::util::display::FormatOptions;
 use datafusion::arrow::util::pretty::pretty_format_batches_with_options;
 use datafusion::error::Result;
+use datafusion::physical_plan;
 use datafusion::prelude::DataFrame;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
+use sortie::connection::copy_to_parquet;
 
+use crate::progress::Progress;
 use crate::rows::{Mailbox, Rows};
 use crate::{capsule, notes, tasks};
 
@@ -18,11 +23,18 @@ use crate::{capsule, notes, tasks};
 pub struct Query {
     frame: Arc<DataFrame>,
     mailbox: Option<Mailbox>,
+    /// How many rows the statement wrote or changed, if it is of a kind that does.
+    #[pyo3(get)]
+    rows_changed: Option<u64>,
 }
 
 impl Query {
-    pub fn new(frame: DataFrame) -> Query {
-        Query { frame: Arc::new(frame), mailbox: None }
+    pub fn new(frame: DataFrame, rows_changed: Option<u64>) -> Query {
+        Query { frame: Arc::new(frame), mailbox: None, rows_changed }
+    }
+
+    fn watched_by(&self, mailbox: &Mailbox) -> Query {
+        Query { frame: Arc::clone(&self.frame), mailbox: Some(Arc::clone(mailbox)), ..*self }
     }
 }
 
@@ -44,17 +56,42 @@ impl Query {
     /// Calls `consumer` with this query. If the query fails, raises that and not the consumer's echo.
     fn feed<'py>(&self, consumer: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         let mailbox = Mailbox::default();
-        let watched = Query { frame: Arc::clone(&self.frame), mailbox: Some(Arc::clone(&mailbox)) };
-        let outcome = consumer.call1((watched,));
-        notes::deliver(consumer.py())?;
-        let failure = mailbox.lock().take();
-        failure.map_or(outcome, Err)
+        unless_failed(consumer.py(), consumer.call1((self.watched_by(&mailbox),)), &mailbox)
+    }
+
+    /// Settles the tables' contents for one run, which starts when its stream is first pulled.
+    fn start(&self, py: Python) -> PyResult<Run> {
+        let mailbox = Mailbox::default();
+        let stream = self.watched_by(&mailbox).__arrow_c_stream__(py, None)?.unbind();
+        Ok(Run { stream, mailbox })
+    }
+
+    #[getter]
+    fn has_columns(&self) -> bool {
+        !self.frame.schema().fields().is_empty()
+    }
+
+    /// Returns the number of rows written.
+    fn write_parquet(
+        &self,
+        py: Python,
+        target: String,
+        partition_by: Vec<String>,
+        options: HashMap<String, String>,
+    ) -> PyResult<Option<u64>> {
+        let frame = Arc::clone(&self.frame);
+        tasks::run_reporting(py, |progress| async move {
+            let copy =
+                copy_to_parquet(Arc::unwrap_or_clone(frame), &target, partition_by, options)?;
+            Ok(count_in(&collect(copy, &progress).await?))
+        })
     }
 
     fn explain(&self, py: Python, analyze: bool) -> PyResult<String> {
         let frame = Arc::clone(&self.frame);
-        tasks::run(py, async move {
-            let plans = collect(Arc::unwrap_or_clone(frame).explain(false, analyze)?).await?;
+        tasks::run_reporting(py, |progress| async move {
+            let plans =
+                collect(Arc::unwrap_or_clone(frame).explain(false, analyze)?, &progress).await?;
             let physical = plans.column(1).as_string::<i32>().iter().flatten().next_back();
             Ok(physical.unwrap_or_default().trim_end().to_string())
         })
@@ -63,11 +100,12 @@ impl Query {
     /// The first `rows` rows as a table.
     fn preview(&self, py: Python, rows: usize) -> PyResult<String> {
         let frame = Arc::clone(&self.frame);
-        if frame.schema().fields().is_empty() {
+        if !self.has_columns() {
             return Ok("(no result)".to_string());
         }
-        tasks::run(py, async move {
-            let head = collect(Arc::unwrap_or_clone(frame).limit(0, Some(rows + 1))?).await?;
+        tasks::run_reporting(py, |progress| async move {
+            let head =
+                collect(Arc::unwrap_or_clone(frame).limit(0, Some(rows + 1))?, &progress).await?;
             let shown = [head.slice(0, rows.min(head.num_rows()))];
             let options = FormatOptions::default().with_null("NULL").with_types_info(true);
             let table = pretty_format_batches_with_options(&shown, &options)?;
@@ -79,9 +117,47 @@ impl Query {
     }
 }
 
+/// One run of a query, whose stream one consumer takes and may read over many calls.
+#[pyclass(frozen, module = "sortie._sortie")]
+pub struct Run {
+    stream: Py<PyCapsule>,
+    mailbox: Mailbox,
+}
+
+#[pymethods]
+impl Run {
+    #[pyo3(signature = (requested_schema = None))]
+    fn __arrow_c_stream__(
+        &self,
+        py: Python,
+        requested_schema: Option<Bound<PyAny>>,
+    ) -> Py<PyCapsule> {
+        drop(requested_schema);
+        self.stream.clone_ref(py)
+    }
+
+    /// Calls `read`, which pulls the stream. If the query fails, raises that and not the echo.
+    fn guard<'py>(&self, read: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        unless_failed(read.py(), read.call0(), &self.mailbox)
+    }
+}
+
+fn unless_failed<T>(py: Python, outcome: PyResult<T>, mailbox: &Mailbox) -> PyResult<T> {
+    notes::deliver(py)?;
+    let failure = mailbox.lock().take();
+    failure.map_or(outcome, Err)
+}
+
+/// The number in the result of a statement that writes or changes rows.
+pub fn count_in(result: &RecordBatch) -> Option<u64> {
+    result.columns().first()?.as_primitive_opt::<UInt64Type>()?.iter().sum()
+}
+
 /// A small result, as one batch.
-pub async fn collect(frame: DataFrame) -> Result<RecordBatch> {
+pub async fn collect(frame: DataFrame, progress: &Progress) -> Result<RecordBatch> {
     let planned = Arc::clone(frame.schema().inner());
-    let batches = frame.collect().await?;
+    let plan = frame.create_physical_plan().await?;
+    progress.follow(&plan);
+    let batches = physical_plan::collect(Arc::clone(&plan), Arc::new(frame.task_ctx())).await?;
     Ok(concat_batches(&batches.first().map_or(planned, RecordBatch::schema), &batches)?)
 }

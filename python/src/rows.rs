@@ -15,8 +15,10 @@ use parking_lot::Mutex;
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 
-use crate::tasks::{self, Failure, PATIENCE};
-use crate::{Error, gil};
+use crate::errors::Failure;
+use crate::gil;
+use crate::progress::Progress;
+use crate::tasks::{self, PATIENCE};
 
 /// How far the query runs ahead of its consumer.
 const BATCHES_AHEAD: usize = 16;
@@ -29,6 +31,7 @@ pub struct Rows {
     batches: BoxStream<'static, Result<RecordBatch, Failure>>,
     minded_signals: Instant,
     mailbox: Option<Mailbox>,
+    progress: Progress,
 }
 
 impl Rows {
@@ -39,8 +42,10 @@ impl Rows {
         mailbox: Option<Mailbox>,
     ) -> Rows {
         let (schema, (mut sender, receiver)) = (plan.schema(), mpsc::channel(BATCHES_AHEAD));
+        let progress = Progress::default();
+        progress.follow(&plan);
         let pump = tasks::spawn(async move {
-            let mut batches = execute_stream(plan, context)?;
+            let mut batches = execute_stream(Arc::clone(&plan), context)?;
             while let Some(batch) = batches.try_next().await?
                 && sender.send(batch).await.is_ok()
             {}
@@ -48,7 +53,7 @@ impl Rows {
         });
         let failure = pump.into_stream().filter_map(|outcome| async { outcome.err().map(Err) });
         let batches = stream::select(receiver.map(Ok), failure).boxed();
-        Rows { schema, batches, minded_signals: Instant::now(), mailbox }
+        Rows { schema, batches, minded_signals: Instant::now(), mailbox, progress }
     }
 
     fn pull(&mut self) -> Result<Option<RecordBatch>, Failure> {
@@ -64,15 +69,15 @@ impl Rows {
             }
         }
         let pulled = gil::hold(|py| {
-            let outcome = tasks::wait(py, self.batches.try_next());
+            let outcome = tasks::wait(py, self.batches.try_next(), &self.progress);
             self.minded_signals = Instant::now();
             outcome.unwrap_or_else(|exception| Err(self.interrupted(py, exception)))
         });
-        pulled.unwrap_or_else(|| Err("Python is shutting down".to_string()))
+        pulled.unwrap_or_else(|| Err(Failure::operational("Python is shutting down")))
     }
 
     fn interrupted(&self, py: Python, exception: PyErr) -> Failure {
-        let failure = format!("cancelled by {exception}");
+        let failure = Failure::operational(format!("cancelled by {exception}"));
         match &self.mailbox {
             Some(mailbox) => *mailbox.lock() = Some(exception),
             None if exception.is_instance_of::<PyKeyboardInterrupt>(py) => {
@@ -87,10 +92,10 @@ impl Rows {
     fn fail(&mut self, failure: Failure) -> ArrowError {
         self.batches = stream::repeat(Err(failure.clone())).boxed();
         if let Some(mailbox) = &self.mailbox {
-            mailbox.lock().get_or_insert_with(|| Error::new_err(failure.clone()));
+            mailbox.lock().get_or_insert_with(|| failure.clone().into());
         }
         // Arrow's exporter aborts the process on a message that is no C string.
-        ArrowError::ExternalError(failure.replace('\0', "\\0").into())
+        ArrowError::ExternalError(failure.to_string().replace('\0', "\\0").into())
     }
 }
 

@@ -7,17 +7,16 @@ use std::time::Duration;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::error::Result;
 use pyo3::prelude::*;
-use sortie::connection::{self, describe, describe_panic};
+use sortie::connection::{self, describe_panic};
 use tokio::runtime::Runtime;
 use tokio::time::timeout;
 
-use crate::{Error, notes};
+use crate::errors::Failure;
+use crate::notes;
+use crate::progress::Progress;
 
 /// How long a signal may go unnoticed.
 pub const PATIENCE: Duration = Duration::from_millis(50);
-
-/// The message of a failure. Unlike an exception, it can be read without the GIL.
-pub type Failure = String;
 
 static STARTED: OnceLock<(u32, std::io::Result<Runtime>)> = OnceLock::new();
 
@@ -25,11 +24,12 @@ static STARTED: OnceLock<(u32, std::io::Result<Runtime>)> = OnceLock::new();
 pub fn runtime() -> Result<&'static Runtime, Failure> {
     let (process, runtime) = STARTED.get_or_init(|| (std::process::id(), connection::runtime()));
     if *process != std::process::id() {
-        return Err("neither threads nor the GPU survive a fork. Start this process with \
-                    multiprocessing's 'spawn' or 'forkserver', or fork before sortie.connect()"
-            .to_string());
+        return Err(Failure::operational(
+            "neither threads nor the GPU survive a fork. Start this process with \
+             multiprocessing's 'spawn' or 'forkserver', or fork before sortie.connect()",
+        ));
     }
-    runtime.as_ref().map_err(|cause| format!("cannot start threads: {cause}"))
+    runtime.as_ref().map_err(|cause| Failure::operational(format!("cannot start threads: {cause}")))
 }
 
 /// Runs at exit, so that a `COPY` that Ctrl-C has just cancelled can remove its unfinished files.
@@ -44,25 +44,39 @@ pub fn finish_writes(py: Python) {
 pub async fn spawn<T: Send + 'static>(
     work: impl Future<Output = Result<T>> + Send + 'static,
 ) -> Result<T, Failure> {
-    let outcome = SpawnedTask::spawn(work).join().await.map_err(describe_panic)?;
-    outcome.map_err(|error| describe(&error))
+    let outcome = SpawnedTask::spawn(work).join().await;
+    Ok(outcome.map_err(|panic| Failure::internal(describe_panic(panic)))??)
 }
 
 pub fn run<T: Send + 'static>(
     py: Python,
     work: impl Future<Output = Result<T>> + Send + 'static,
 ) -> PyResult<T> {
-    wait(py, spawn(work))?.map_err(Error::new_err)
+    run_reporting(py, |_| work)
+}
+
+/// Like [`run`], for work that runs plans and tells of them.
+pub fn run_reporting<T: Send + 'static, F: Future<Output = Result<T>> + Send + 'static>(
+    py: Python,
+    work: impl FnOnce(Progress) -> F,
+) -> PyResult<T> {
+    let progress = Progress::default();
+    Ok(wait(py, spawn(work(progress.clone())), &progress)??)
 }
 
 /// Gives up on `future` if a signal's handler raises an exception.
-pub fn wait<T: Send>(py: Python, future: impl Future<Output = T> + Send) -> PyResult<T> {
-    let (runtime, mut future) = (runtime().map_err(Error::new_err)?, pin!(future));
+pub fn wait<T: Send>(
+    py: Python,
+    future: impl Future<Output = T> + Send,
+    progress: &Progress,
+) -> PyResult<T> {
+    let (runtime, mut future) = (runtime()?, pin!(future));
     loop {
         let outcome =
             py.detach(|| runtime.block_on(async { timeout(PATIENCE, &mut future).await }));
         py.check_signals()?;
         notes::deliver(py)?;
+        progress.report(py)?;
         if let Ok(outcome) = outcome {
             return Ok(outcome);
         }
