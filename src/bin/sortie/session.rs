@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use datafusion::common::runtime::SpawnedTask;
-use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use datafusion::physical_plan::execute_stream;
 use datafusion::prelude::SessionConfig;
 use datafusion::sql::parser::Statement;
 use futures::TryStreamExt;
 use indicatif::{HumanCount, ProgressBar};
-use sortie::connection::{self, Connection};
+use sortie::connection::{self, Connection, rows_read};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::Result;
@@ -102,12 +102,4 @@ impl Session {
 
 fn with_advice(error: Box<dyn Error + Send + Sync>) -> Box<dyn Error + Send + Sync> {
     error.downcast_ref().map(connection::describe).map_or(error, Into::into)
-}
-
-/// The rows that the plan's scans have produced so far.
-fn rows_read(plan: &dyn ExecutionPlan) -> u64 {
-    match plan.children()[..] {
-        [] => plan.metrics().and_then(|metrics| metrics.output_rows()).unwrap_or(0) as u64,
-        ref children => children.iter().map(|child| rows_read(child.as_ref())).sum(),
-    }
 }
