@@ -33,6 +33,7 @@ from ._dbapi import (
     paramstyle,
     threadsafety,
 )
+from ._devices import Device, devices, release_memory
 from ._parameters import Parameters
 from ._reader import Reader, Row
 from ._sortie import (
@@ -64,6 +65,7 @@ __all__ = [
     "DatabaseError",
     "Date",
     "DateFromTicks",
+    "Device",
     "Error",
     "IntegrityError",
     "InterfaceError",
@@ -83,7 +85,9 @@ __all__ = [
     "__version__",
     "apilevel",
     "connect",
+    "devices",
     "paramstyle",
+    "release_memory",
     "threadsafety",
 ]
 

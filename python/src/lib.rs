@@ -5,6 +5,7 @@
 
 mod capsule;
 mod connection;
+mod devices;
 mod errors;
 mod gil;
 mod notes;
@@ -39,6 +40,8 @@ fn _sortie(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("Error", module.py().get_type::<Error>())?;
     errors::add_to(module)?;
     module.add_function(wrap_pyfunction!(progress::listen, module)?)?;
+    module.add_function(wrap_pyfunction!(devices::devices, module)?)?;
+    module.add_function(wrap_pyfunction!(devices::release_memory, module)?)?;
     module.add_class::<query::Run>()?;
     module.add_class::<connection::Connection>()?;
     module.add_class::<query::Query>()

@@ -143,3 +143,23 @@ def test_without_a_gpu_the_cpu_answers_and_the_log_says_why_once() -> None:
     # These hide the emulator, and the real devices.
     out, err = run(script, LD_LIBRARY_PATH="", CUDA_VISIBLE_DEVICES="")
     assert out == "999 1000\n" and err.count("no usable GPU") == 1
+
+
+def test_the_devices_are_listed_or_an_error_says_why_there_is_none() -> None:
+    first = sortie.devices()[0]
+    assert (first.number, first.objection) == (0, None) and first.model and first.memory > 1 << 20
+    script = """
+        try:
+            sortie.devices()
+        except sortie.OperationalError as error:
+            print(error)
+    """
+    assert "no usable GPU" in run(script, LD_LIBRARY_PATH="", CUDA_VISIBLE_DEVICES="")[0]
+
+
+def test_results_and_the_connection_outlast_a_release_of_memory(con) -> None:
+    sort = con.sql("SELECT value FROM range(100000) ORDER BY -value")
+    earlier = sort.to_arrow()
+    sortie.release_memory()
+    assert earlier["value"].to_pylist() == list(reversed(range(100000)))
+    assert sort.to_arrow() == earlier
