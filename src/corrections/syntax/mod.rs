@@ -1,6 +1,7 @@
 //! Faults that arise while DataFusion plans SQL, and leave no trace in the plan. They are mended in
 //! the syntax tree, so only the shell and the Python package get these corrections.
 
+mod constant_keys;
 mod default_frames;
 mod distinct_from;
 mod from_without_select;
@@ -55,6 +56,7 @@ impl VisitorMut for Corrector {
 
     fn pre_visit_select(&mut self, select: &mut Select) -> Flow {
         from_without_select::correct(select);
+        constant_keys::correct(select);
         flow(self.0.enter(&select.named_window))
     }
 
