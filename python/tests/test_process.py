@@ -8,6 +8,7 @@ import textwrap
 import time
 
 import pytest
+import sortie
 
 START = """
 import sortie
