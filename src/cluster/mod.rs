@@ -41,7 +41,7 @@ use self::marks::Mark;
 pub use self::options::ClusterOptions;
 pub use self::worker::Worker;
 use crate::corrections::windows::Filtered;
-use crate::corrections::{Guarded, Opaque, Repack, Verbatim};
+use crate::corrections::{Guarded, NeverNull, Opaque, Repack, Verbatim};
 use crate::operators::Plan;
 use crate::planner::SessionStateBuilderExt;
 
@@ -61,6 +61,7 @@ fn with_own_functions(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     let functions = [
         ScalarUDF::from(Filtered::default()),
         Mark::default().into(),
+        NeverNull::default().into(),
         Opaque::default().into(),
         Repack::default().into(),
         Verbatim::default().into(),

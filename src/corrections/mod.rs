@@ -29,7 +29,7 @@ pub use self::parquet::trustworthy;
 pub(crate) use self::pass_through::passes_rows_through;
 #[cfg(feature = "cluster")]
 pub use self::simplifications::Guarded;
-pub use self::simplifications::{DateTrunc, Repack, Verbatim, unguarded};
+pub use self::simplifications::{DateTrunc, NeverNull, Repack, Verbatim, unguarded};
 
 /// Adds every correction to a session that has none of them yet.
 pub fn install(builder: &mut SessionStateBuilder) {

@@ -13,6 +13,7 @@ use crate::support::Session;
 corrected!(simplifications:
     arithmetic_identities,
     case_branches,
+    case_nullability,
     date_trunc,
     distant_timestamps,
     filter_pushdown,

@@ -2,6 +2,7 @@
 
 mod arithmetic_identities;
 mod case_branches;
+mod case_nullability;
 mod casts;
 mod date_trunc;
 mod dictionary_views;
@@ -25,6 +26,7 @@ mod wide_decimals;
 
 use datafusion::execution::SessionStateBuilder;
 
+pub use self::case_nullability::NeverNull;
 pub use self::date_trunc::DateTrunc;
 #[cfg(feature = "cluster")]
 pub use self::guards::Guarded;
@@ -55,6 +57,8 @@ const MENDS: &[Mend] = &[
 pub fn install(builder: &mut SessionStateBuilder) {
     LogicalRule("guard_simplifications", |plan, _| mend_expressions(plan, MENDS))
         .add_to_optimizer(builder, Position::Before("simplify_expressions"));
+    // This planner must see the guards, so theirs has to wrap it.
+    case_nullability::install(builder);
     date_trunc::install(builder);
     filter_pushdown::install(builder);
     guards::install(builder);

@@ -19,7 +19,7 @@ use datafusion::physical_expr_common::physical_expr::is_volatile;
 use super::functions;
 use crate::algorithms::{Evaluation, Overflow, Term};
 use crate::columns::{ColumnEncoding, batch_of, nameless};
-use crate::corrections::{Opaque, Repack, Verbatim, unguarded};
+use crate::corrections::{NeverNull, Opaque, Repack, Verbatim, unguarded};
 use crate::device::kernels::Arithmetic;
 use crate::device::kernels::instructions::Outcomes;
 use crate::operators::Expr;
@@ -184,7 +184,7 @@ impl Compiler<'_> {
 
     fn call(&mut self, call: &ScalarFunctionExpr) -> Option<Term> {
         let function = call.fun().inner();
-        if function.is::<Opaque>() || function.is::<Verbatim>() {
+        if function.is::<NeverNull>() || function.is::<Opaque>() || function.is::<Verbatim>() {
             return self.term(call.args().first()?);
         }
         if function.is::<Repack>() {
