@@ -18,6 +18,7 @@ macro_rules! corrected {
 
 mod aggregates;
 mod categories;
+mod joined_dictionaries;
 mod orderings;
 pub mod parquet;
 mod simplifications;

@@ -7,8 +7,10 @@
 //! A correction replaces only DataFusion's own rules and functions, never the embedder's.
 
 mod aggregates;
+mod cast_keys;
 mod categories;
 mod computed_keys;
+mod joined_dictionaries;
 mod orderings;
 mod parquet;
 mod pass_through;
@@ -22,6 +24,7 @@ pub mod windows;
 use datafusion::execution::SessionStateBuilder;
 
 pub use self::aggregates::corrected_aggregate;
+pub use self::joined_dictionaries::correct_cpu_joins;
 pub use self::orderings::{Forget, ForgetExec, Opaque, correct_cpu_sorts};
 #[cfg(feature = "cluster")]
 pub use self::parquet::correct_scans;

@@ -23,7 +23,7 @@ use super::{
     Candidate, GpuOptions, Placement, Plan, array_sorts, bfs, groups, join_order, joins, past,
     regions, sorts, trees, windows,
 };
-use crate::corrections::correct_cpu_sorts;
+use crate::corrections::{correct_cpu_joins, correct_cpu_sorts};
 use crate::cost::{Kind, Step, Workload};
 use crate::operators::{
     Decision, GpuExec, OnCpuExec, ScanPolicy, Segments, Settings, Sort, is_stock_join,
@@ -70,14 +70,17 @@ impl PhysicalOptimizerRule for GpuRule {
         match (self, options.placement) {
             (GpuRule::Early, Placement::Never) => Ok(plan),
             (GpuRule::Early, _) => plan.rewrite(&mut pass).data(),
-            (GpuRule::Late, Placement::Never) => correct_cpu_sorts(plan),
+            (GpuRule::Late, Placement::Never) => {
+                correct_cpu_sorts(plan).and_then(correct_cpu_joins)
+            }
             (GpuRule::Late, _) => {
                 let policy = ScanPolicy {
                     weighs: pass.placer.is_auto(),
                     shares: options.share_scans,
                     scans: 1,
                 };
-                correct_cpu_sorts(regions::grow(plan.rewrite(&mut pass)?.data, policy)?)
+                let placed = regions::grow(plan.rewrite(&mut pass)?.data, policy)?;
+                correct_cpu_sorts(placed).and_then(correct_cpu_joins)
             }
         }
     }

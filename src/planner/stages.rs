@@ -13,8 +13,8 @@ use super::placement::Placer;
 use super::rules::GpuRule;
 use super::session::Rule;
 use super::{GpuOptions, Placement, Plan, SessionStateBuilderExt, array_sorts, groups};
-use crate::corrections::correct_cpu_sorts;
 use crate::corrections::windows::STAND_INS;
+use crate::corrections::{correct_cpu_joins, correct_cpu_sorts};
 
 /// `rules` with no GPU in them, and with `rule` where windows and groups were placed. `None` if they
 /// never were.
@@ -64,7 +64,7 @@ pub fn place_windows_and_groups(plan: Plan, config: &ConfigOptions) -> Result<Pl
 pub fn place_stage(plan: Plan, config: &ConfigOptions) -> Result<Plan> {
     let options = config.extensions.get::<GpuOptions>();
     let Some(options) = options.filter(|options| options.placement != Placement::Never) else {
-        return correct_cpu_sorts(plan);
+        return correct_cpu_sorts(plan).and_then(correct_cpu_joins);
     };
     let visit = |plan: Plan| {
         let place = |projection| array_sorts::place(projection, &Placer { options, config });

@@ -22,6 +22,7 @@ use parking_lot::Mutex;
 
 use super::spec::{Alone, Spec};
 use crate::columns::batch_of;
+use crate::corrections::correct_cpu_joins;
 use crate::operators::driver::{Batch, BatchStream, replay};
 use crate::operators::{Plan, column_at};
 
@@ -89,7 +90,7 @@ impl HostBuild {
         Ok(HostBuild {
             spec: Arc::clone(spec),
             rows,
-            stock,
+            stock: correct_cpu_joins(stock)?,
             inlets: Mutex::new(inlets),
             matched: Mutex::new(matched),
         })
