@@ -1,11 +1,14 @@
 //! Simplifications and scalar functions that change an expression's value.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use datafusion::arrow::array::{DictionaryArray, Int8Array, RecordBatch, StringArray};
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
-use datafusion::prelude::{date_trunc as date_trunc_of, lit};
+use datafusion::logical_expr::{ColumnarValue, Volatility};
+use datafusion::prelude::{create_udf, date_trunc as date_trunc_of, lit};
 use tempfile::tempdir;
 
 use crate::support::Session;
@@ -85,6 +88,41 @@ async fn only_operands_that_can_fail_are_guarded() {
     ] {
         let ran = session.run(&format!("SELECT a > 0 AND {operand} FROM t")).await;
         assert_eq!(ran.text().contains("guarded"), can_fail, "{}", ran.text());
+    }
+}
+
+#[tokio::test]
+async fn nested_guards_do_not_double_the_evaluations_of_a_failing_operand() {
+    const DEPTH: usize = 12;
+    static CALLS: AtomicUsize = AtomicUsize::new(0);
+    let session = Session::with(&[("gpu.placement", "never")]);
+    let counted = Arc::new(|arguments: &[ColumnarValue]| {
+        CALLS.fetch_add(1, Relaxed);
+        Ok(arguments[0].clone())
+    });
+    let (integer, volatility) = (DataType::Int64, Volatility::Immutable);
+    session.0.register_udf(create_udf(
+        "counted",
+        vec![integer.clone()],
+        integer,
+        volatility,
+        counted,
+    ));
+    session.run("CREATE TABLE t AS SELECT value AS x, value - 20 AS y FROM range(30)").await;
+
+    // Each level decides one more row, with an operand that cannot fail or with one that can.
+    for operand in ["x", "abs(x)"] {
+        let nested =
+            (0..DEPTH).fold("counted(x) / y > 0".to_string(), |inner, level| match level % 2 {
+                0 => format!("({inner} OR {operand} = {level})"),
+                _ => format!("({inner} AND {operand} <> {level})"),
+            });
+        let error = session.error(&format!("SELECT x FROM t WHERE {nested}")).await;
+        assert!(error.contains("Divide by zero"), "{error}");
+        let ran = session.run(&format!("SELECT count(*) FROM t WHERE y = 0 OR {nested}")).await;
+        assert_eq!(ran.ids(), [16]);
+        // Only the innermost call tries the operand twice, and only in the query that fails.
+        assert_eq!(CALLS.swap(0, Relaxed), 3);
     }
 }
 

@@ -3,13 +3,13 @@
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, NullArray};
+use datafusion::arrow::array::{Array, ArrayRef, BooleanArray, BooleanBuilder, NullArray};
 use datafusion::arrow::buffer::BooleanBuffer;
-use datafusion::arrow::compute::{FilterBuilder, and_kleene, concat, or_kleene};
+use datafusion::arrow::compute::{FilterBuilder, and_kleene, or_kleene};
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::cast::as_boolean_array;
 use datafusion::common::plan_err;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::{HigherOrderFunction, Lambda};
 use datafusion::logical_expr::{
@@ -24,8 +24,14 @@ use datafusion::physical_expr_common::utils::scatter;
 /// As in DataFusion, picking out the undecided rows pays if they are at most one in so many.
 const SPARSE: usize = 5;
 
-/// Joins its arguments but the first, which is the guard. That is evaluated only if another fails, and
-/// the caller joins it to the result, so the result is arbitrary for the rows that the guard decides.
+/// Rows for which several operands fail are cut into so many pieces. Nested calls cut them again, so
+/// it must take few cuts to reach a single row.
+const PIECES: usize = 32;
+
+type Argument = ValueOrLambda<ColumnarValue, LambdaArgument>;
+
+/// Joins its arguments but the first, which is the guard. If that is a lambda, it is evaluated only when
+/// another fails. The caller joins it to the result, which is arbitrary for the rows that it decides.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Guarded {
     And,
@@ -40,45 +46,73 @@ impl Guarded {
         [Guarded::And, Guarded::Or, Guarded::All].map(|it| Arc::new(it.into()))
     }
 
-    pub(super) fn call(self, guard: Expr, operands: Vec<Expr>) -> Expr {
+    pub(super) fn call(self, guard: Expr, mut operands: Vec<Expr>) -> Expr {
         let lambda = |body| Expr::Lambda(Lambda::new(Vec::new(), body));
-        let lambdas = [guard].into_iter().chain(operands).map(lambda).collect();
+        // An operand that fails is evaluated again, which would double the time at each level of nested
+        // calls. The last operand is evaluated only once if the guard is a value.
+        operands.sort_by_cached_key(nested_calls);
+        let is_nested = operands.last().is_some_and(|last| nested_calls(last) > 0);
+        let guard = if is_nested { guard } else { lambda(guard) };
+        let arguments = [guard].into_iter().chain(operands.into_iter().map(lambda)).collect();
         let function = Arc::new(HigherOrderUDF::from(self));
-        Expr::HigherOrderFunction(HigherOrderFunction::new(function, lambdas))
+        Expr::HigherOrderFunction(HigherOrderFunction::new(function, arguments))
     }
 
-    /// Evaluates the operands in turn, and those that fail again for the rows that are still undecided.
-    fn evaluate(self, lambdas: &[&LambdaArgument], rows: Range<usize>) -> Result<BooleanArray> {
-        let (mut guard, mut operands) = (Some(lambdas[0]), lambdas[1..].to_vec());
-        let mut result = constant(self != Guarded::Or, rows.len());
-        loop {
-            let (tried, mut failure) = (operands.len(), None);
-            operands.retain(|operand| {
-                let joined = self.join(&result, operand, &rows, guard.is_none());
-                joined.map(|it| result = it).map_err(|it| _ = failure.get_or_insert(it)).is_err()
-            });
-            let Some(failure) = failure else { return Ok(result) };
-            if let Some(guard) = guard.take() {
-                result = self.join(&result, guard, &rows, false)?;
-            } else if tried == 1 || (operands.len() == tried && rows.len() <= 1) {
-                return Err(failure);
-            } else if operands.len() == tried {
-                // Each of the operands may decide the rows for which another fails.
-                let middle = rows.start.midpoint(rows.end);
-                let first = self.evaluate(lambdas, rows.start..middle)?;
-                let second = self.evaluate(lambdas, middle..rows.end)?;
-                return Ok(concat(&[&first, &second])?.as_boolean().clone());
+    /// Evaluates the operands in turn. One that fails is tried again once the guard or a later operand
+    /// may have decided more rows.
+    fn evaluate(
+        self,
+        guard: &Argument,
+        operands: &[&LambdaArgument],
+        rows: Range<usize>,
+    ) -> Result<BooleanArray> {
+        let (mut result, mut unused_guard) = match guard {
+            ValueOrLambda::Lambda(it) => (constant(self != Guarded::Or, rows.len()), Some(it)),
+            ValueOrLambda::Value(it) => {
+                let values = it.to_array(rows.end)?;
+                (as_boolean_array(&values)?.slice(rows.start, rows.len()), None)
+            }
+        };
+        let (mut pending, mut next) = (operands.to_vec(), 0);
+        while let Some(operand) = pending.get(next) {
+            match self.join(&result, operand, &rows, unused_guard.is_none()) {
+                Ok(joined) => {
+                    pending.remove(next);
+                    (result, next) = (joined, 0);
+                }
+                Err(failure) => match unused_guard.take() {
+                    Some(guard) => result = self.join(&result, guard, &rows, false)?,
+                    None if next + 1 < pending.len() => next += 1,
+                    None if pending.len() == 1 || rows.len() <= 1 => return Err(failure),
+                    // Each of the operands may decide the rows for which another fails.
+                    None => return self.evaluate_in_pieces(guard, operands, rows),
+                },
             }
         }
+        Ok(result)
     }
 
-    /// Joins `operand` to the result `so_far`. If it `has_failed`, it sees only the undecided rows.
+    fn evaluate_in_pieces(
+        self,
+        guard: &Argument,
+        operands: &[&LambdaArgument],
+        rows: Range<usize>,
+    ) -> Result<BooleanArray> {
+        let (length, mut result) = (rows.len().div_ceil(PIECES), BooleanBuilder::new());
+        for start in rows.clone().step_by(length) {
+            let piece = start..rows.end.min(start + length);
+            result.append_array(&self.evaluate(guard, operands, piece)?);
+        }
+        Ok(result.finish())
+    }
+
+    /// Joins `operand` to the result `so_far`. If it `is_guarded`, it sees only the undecided rows.
     fn join(
         self,
         so_far: &BooleanArray,
         operand: &LambdaArgument,
         rows: &Range<usize>,
-        has_failed: bool,
+        is_guarded: bool,
     ) -> Result<BooleanArray> {
         let values = if self == Guarded::Or { !so_far.values() } else { so_far.values().clone() };
         let undecided = match so_far.nulls() {
@@ -88,7 +122,7 @@ impl Guarded {
         };
         let wanted = match undecided.count_set_bits() {
             0 if !rows.is_empty() => return Ok(so_far.clone()),
-            count if has_failed || count * SPARSE <= rows.len() => undecided.into(),
+            count if is_guarded || count * SPARSE <= rows.len() => undecided.into(),
             _ => constant(true, rows.len()),
         };
         let filter = FilterBuilder::new(&wanted).build();
@@ -103,6 +137,15 @@ impl Guarded {
         let kernel = if self == Guarded::Or { or_kleene } else { and_kleene };
         Ok(kernel(so_far, as_boolean_array(&values)?)?)
     }
+}
+
+fn nested_calls(expr: &Expr) -> usize {
+    let mut count = 0;
+    let _ = expr.apply(|part| {
+        count += usize::from(matches!(part, Expr::HigherOrderFunction(_)));
+        Ok(TreeNodeRecursion::Continue)
+    });
+    count
 }
 
 fn constant(value: bool, rows: usize) -> BooleanArray {
@@ -141,9 +184,10 @@ impl HigherOrderUDFImpl for Guarded {
     fn lambda_parameters(
         &self,
         _: usize,
-        lambdas: &[ValueOrLambda<FieldRef, Option<FieldRef>>],
+        arguments: &[ValueOrLambda<FieldRef, Option<FieldRef>>],
     ) -> Result<LambdaParametersProgress> {
-        Ok(LambdaParametersProgress::Complete(vec![Vec::new(); lambdas.len()]))
+        let lambdas = arguments.iter().filter(|it| matches!(it, ValueOrLambda::Lambda(_)));
+        Ok(LambdaParametersProgress::Complete(vec![Vec::new(); lambdas.count()]))
     }
 
     fn return_field_from_args(&self, call: HigherOrderReturnFieldArgs) -> Result<FieldRef> {
@@ -155,13 +199,15 @@ impl HigherOrderUDFImpl for Guarded {
     }
 
     fn invoke_with_args(&self, call: HigherOrderFunctionArgs) -> Result<ColumnarValue> {
-        let lambdas = Vec::from_iter(call.args.iter().filter_map(|argument| match argument {
-            ValueOrLambda::Lambda(lambda) => Some(lambda),
-            ValueOrLambda::Value(_) => None,
-        }));
-        if lambdas.len() < 2 {
-            return plan_err!("{} takes a guard and its operands, as lambdas", self.name());
+        let operands =
+            Vec::from_iter(call.args.iter().skip(1).filter_map(|argument| match argument {
+                ValueOrLambda::Lambda(lambda) => Some(lambda),
+                ValueOrLambda::Value(_) => None,
+            }));
+        if operands.is_empty() {
+            return plan_err!("{} takes a guard, and its operands as lambdas", self.name());
         }
-        Ok(ColumnarValue::Array(Arc::new(self.evaluate(&lambdas, 0..call.number_rows)?)))
+        let result = self.evaluate(&call.args[0], &operands, 0..call.number_rows)?;
+        Ok(ColumnarValue::Array(Arc::new(result)))
     }
 }
