@@ -41,7 +41,7 @@ impl<'a> Scope<'a> {
         expr.nullable(self.schema()).unwrap_or(true)
     }
 
-    fn schema(&self) -> &DFSchema {
+    pub fn schema(&self) -> &DFSchema {
         self.schema.get_or_init(|| match (self.node, &self.node.inputs()[..]) {
             (LogicalPlan::TableScan(scan), _) => {
                 DFSchema::try_from_qualified_schema(scan.table_name.clone(), &scan.source.schema())

@@ -13,6 +13,7 @@
 
 mod fallible;
 mod function;
+mod join_keys;
 mod nested_loops;
 mod shared_parts;
 
@@ -56,7 +57,8 @@ impl QueryPlanner for Planner {
         if plan.exists(|node| Ok(changes_a_foreign_table(node)))? {
             return self.0.create_physical_plan(plan, state).await;
         }
-        let guarded = plan.clone().transform_up_with_subqueries(guard_node)?.data;
+        let visit = |node| join_keys::guard_keys(node).transform_data(guard_node);
+        let guarded = plan.clone().transform_up_with_subqueries(visit)?.data;
         self.0.create_physical_plan(&guarded, state).await
     }
 }
