@@ -6,6 +6,7 @@ corrected!(
     aggregates: distinct_bit_xor,
     distinct_pairs,
     extremes_dynamic_filter,
+    filtered_arguments,
     float_extremes, nested_extremes,
     huge_variance,
     idle_order,

@@ -5,6 +5,7 @@ mod distinct;
 mod distinct_bit_xor;
 mod distinct_pairs;
 mod extremes_dynamic_filter;
+mod filtered_arguments;
 mod float_extremes;
 mod functions;
 mod huge_variance;
@@ -32,6 +33,7 @@ pub use self::functions::{corrected_aggregate, uncorrected};
 
 pub fn install(builder: &mut SessionStateBuilder) {
     functions::install(builder);
+    filtered_arguments::install(builder);
     linear_sums::install(builder);
     distinct_pairs::install(builder);
     sums_beside_distinct::install(builder);
