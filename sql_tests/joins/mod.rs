@@ -245,6 +245,15 @@ async fn the_filters_of_reordered_joins_keep_their_meaning() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn columns_may_be_renamed_between_reordered_joins() {
+    let session = with_small_tables(Session::gpu()).await;
+    let renamed = "SELECT a.k AS p, x AS q, y AS r FROM a JOIN b ON a.k = b.k";
+    let sql =
+        format!("SELECT q * r AS n, z FROM ({renamed}) JOIN c ON p = c.k AND r < z ORDER BY 1, 2");
+    session.check(&sql).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn an_aggregate_above_knows_that_the_keys_are_equal() {
     let session = with_small_tables(Session::gpu()).await;
     for sql in [

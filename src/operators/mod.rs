@@ -68,10 +68,13 @@ pub fn columns_read<'a>(exprs: impl IntoIterator<Item = &'a Expr>) -> Vec<usize>
 
 /// `expr` with each column at the position that `new_index` gives for its own.
 pub fn renumber(expr: &Expr, new_index: impl Fn(usize) -> usize) -> Result<Expr> {
+    replace_columns(expr, |column| Arc::new(Column::new(column.name(), new_index(column.index()))))
+}
+
+pub fn replace_columns(expr: &Expr, replacement: impl Fn(&Column) -> Expr) -> Result<Expr> {
     let visit = |part: Expr| {
-        let moved =
-            part.downcast_ref().map(|it: &Column| Column::new(it.name(), new_index(it.index())));
-        Ok(moved.map_or(Transformed::no(part), |column| Transformed::yes(Arc::new(column) as Expr)))
+        let replaced = part.downcast_ref().map(&replacement);
+        Ok(replaced.map_or(Transformed::no(part), Transformed::yes))
     };
     Arc::clone(expr).transform_up(visit).data()
 }

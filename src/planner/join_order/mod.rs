@@ -13,7 +13,7 @@ use datafusion::arrow::datatypes::Schema;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{JoinSide, JoinType, Statistics};
 use datafusion::error::Result;
-use datafusion::physical_expr::expressions::{case, lit};
+use datafusion::physical_expr::expressions::{Column, case, lit};
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
@@ -24,7 +24,7 @@ use datafusion::physical_plan::{StatisticsArgs, StatisticsContext};
 use self::graph::{Graph, can_move, is_joins, is_movable};
 use super::size::Size;
 use super::{Expr, Plan, columns_of, past};
-use crate::operators::{column_at, columns_read, renumber};
+use crate::operators::{column_at, columns_read, replace_columns};
 
 /// The share of the pairs that a join's filter is assumed to keep.
 const KEPT_BY_A_FILTER: f64 = 0.5;
@@ -67,10 +67,11 @@ pub fn reorder(plan: Plan) -> Result<Plan> {
         });
     }
     let (schema, whole) = (plan.schema(), parts.remove(0));
-    let position = |at: usize| whole.position(joined[at]).expect("it was kept");
+    // The projections between the joins are gone, and with them the names that they gave.
+    let moved = |column: &Column| whole.column(joined[column.index()]);
     let columns = results.iter().zip(schema.fields());
     let columns =
-        columns.map(|(result, field)| Ok((renumber(result, position)?, field.name().clone())));
+        columns.map(|(result, field)| Ok((replace_columns(result, moved)?, field.name().clone())));
     let columns = columns.collect::<Result<Vec<_>>>()?;
     Ok(Arc::new(ProjectionExec::try_new_with_schema_metadata(
         columns,
@@ -100,8 +101,10 @@ struct Part {
 }
 
 impl Part {
-    fn position(&self, column: usize) -> Option<usize> {
-        self.columns.iter().position(|own| *own == column)
+    /// A column of the graph, as an expression over this part.
+    fn column(&self, column: usize) -> Expr {
+        let position = self.columns.iter().position(|own| *own == column);
+        column_at(&self.plan.schema(), position.expect("it was kept"))
     }
 }
 
@@ -149,12 +152,9 @@ impl Search {
     /// Joins the two by all conditions that have become testable, and keeps the columns that are still needed.
     fn join(&mut self, build: Part, probe: Part, rows: f64) -> Result<Part> {
         let relations = [&build.relations[..], &probe.relations].concat();
-        let key = |part: &Part, column| {
-            column_at(&part.plan.schema(), part.position(column).expect("it is linked"))
-        };
         let links = self.graph.equalities.extract_if(.., |it| link(*it, &build, &probe).is_some());
         let links = links.filter_map(|equality| link(equality, &build, &probe));
-        let on: Vec<_> = links.map(|[x, y]| (key(&build, x), key(&probe, y))).collect();
+        let on: Vec<_> = links.map(|[x, y]| (build.column(x), probe.column(y))).collect();
         let filters = self
             .graph
             .filters
@@ -208,6 +208,10 @@ fn join_filter(condition: &Expr, build: &Part, probe: &Part) -> Result<JoinFilte
             fields.push(Arc::clone(&part.plan.schema().fields()[index]));
         }
     }
-    let position = |column| numbers.iter().position(|own| *own == column).expect("it was kept");
-    Ok(JoinFilter::new(renumber(condition, position)?, indices, Arc::new(Schema::new(fields))))
+    let schema = Arc::new(Schema::new(fields));
+    let moved = |column: &Column| {
+        let position = numbers.iter().position(|own| *own == column.index());
+        column_at(&schema, position.expect("it was kept"))
+    };
+    Ok(JoinFilter::new(replace_columns(condition, moved)?, indices, schema))
 }
