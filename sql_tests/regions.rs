@@ -90,6 +90,21 @@ async fn a_filter_ends_a_region_and_only_its_rows_come_down() {
     }
 }
 
+/// Planning would not end if each level looked at its input twice.
+#[tokio::test]
+async fn nested_filters_with_limits_are_planned_once_each() {
+    let session = Session::gpu();
+    session.set("datafusion.execution.target_partitions", 1);
+    session.set("datafusion.sql_parser.recursion_limit", 200);
+    session.run("CREATE TABLE l0 AS SELECT value AS n FROM range(1000)").await;
+    let level = |at: usize| {
+        format!("l{at} AS (SELECT n FROM l{} WHERE n <> {at} LIMIT {})", at - 1, 900 - 2 * at)
+    };
+    let levels = Vec::from_iter((1..=26).map(level)).join(", ");
+    let ran = session.run_on_gpu(&format!("WITH {levels} SELECT n FROM l26 ORDER BY -n")).await;
+    assert_eq!(ran.ids(), Vec::from_iter((27..=873).rev().chain([0])));
+}
+
 #[tokio::test]
 async fn a_computation_that_narrows_the_rows_ends_a_region() {
     let session = ledger(4000, 2, 40, scattered);

@@ -149,11 +149,6 @@ impl Region<'_> {
         if let Some((window, settings)) = Segments::under_projections(plan) {
             return Ok(GpuExec::plan(window, settings.clone()));
         }
-        if let Some(limit) = with_limit_apart(plan).map(|it| self.extend(&it, None)).transpose()?
-            && GpuExec::gives_device_batches(&limit)
-        {
-            return Ok(limit);
-        }
         if !can_stream(plan) {
             let is_expression = plan.is::<FilterExec>() || plan.is::<ProjectionExec>();
             let lack = if is_expression { "cannot evaluate this" } else { "has no" };
@@ -169,6 +164,9 @@ impl Region<'_> {
             return Ok(inputs.remove(0));
         }
         let stock = replace_children_if_necessary(Arc::clone(plan), inputs)?;
+        if is_on_device && let Some(apart) = with_limit_apart(&stock) {
+            return self.extend(&apart, None);
+        }
         if let Some(scan) = within_scan(&stock) {
             return Ok(scan);
         }
@@ -255,7 +253,7 @@ fn top_k_below(plan: &Plan, mut top_k: TopK) -> Result<Option<TopK>> {
     if let Some(projection) = plan.downcast_ref::<ProjectionExec>() {
         return top_k.below(projection.projection_expr()).map(Some);
     }
-    if let Some(filter) = plan.downcast_ref::<FilterExec>() {
+    if let Some(filter) = plan.downcast_ref::<FilterExec>().filter(|_| plan.fetch().is_none()) {
         if let Some(picked) = filter.projection() {
             top_k =
                 top_k.below(&ProjectionExprs::from_indices(picked, &filter.input().schema()))?;
