@@ -61,7 +61,7 @@ REUSES_QUOTIENTS = {("tpcds", "q58"), ("tpcds", "q61"), ("tpcds", "q66")}
 
 # These queries leave work to the CPU, and this is what EXPLAIN ANALYZE must say of it. It gives no
 # reason for a SortPreservingMergeExec, which here merges rows that left the GPU in order.
-ON_THE_CPU = {("tpcds", "q17"): {"SortPreservingMergeExec"}}
+ON_THE_CPU = {("tpcds", query): {"SortPreservingMergeExec"} for query in ("q17", "q51")}
 
 
 @dataclass
