@@ -30,7 +30,7 @@ pub use self::case_nullability::NeverNull;
 pub use self::date_trunc::DateTrunc;
 #[cfg(feature = "cluster")]
 pub use self::guards::Guarded;
-pub use self::guards::unguarded;
+pub use self::guards::{can_fail, unguarded};
 use self::mend::{Mend, mend_expressions};
 pub use self::merged_dictionaries::Repack;
 pub use self::verbatim::Verbatim;

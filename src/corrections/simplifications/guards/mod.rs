@@ -31,7 +31,7 @@ use datafusion::logical_expr::{
     BinaryExpr, Expr, LogicalPlan, Operator, WriteOp, binary_expr, lit,
 };
 
-use self::fallible::can_fail;
+pub use self::fallible::can_fail;
 pub use self::function::{Guarded, unguarded};
 use crate::corrections::Opaque;
 use crate::corrections::computed_keys::compute_keys;
