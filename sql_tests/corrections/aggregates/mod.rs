@@ -15,6 +15,7 @@ corrected!(
     mean_overflow,
     quantiles,
     repeated_keys,
+    reversed_distinct,
     signed_zero_groups,
     sum_overflow,
     sums_beside_distinct,

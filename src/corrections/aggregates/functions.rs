@@ -14,8 +14,8 @@ use datafusion::common::tree_node::Transformed;
 use datafusion::error::Result;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::functions_aggregate::{
-    average, bit_and_or_xor, correlation, covariance, median, min_max, percentile_cont, regr,
-    stddev, sum, variance,
+    array_agg, average, bit_and_or_xor, correlation, covariance, median, min_max, percentile_cont,
+    regr, stddev, string_agg, sum, variance,
 };
 use datafusion::logical_expr::function::{
     AccumulatorArgs, AggregateFunctionSimplification, StateFieldsArgs,
@@ -36,10 +36,11 @@ use super::huge_variance::Spread;
 use super::mean_overflow::ExactMean;
 use super::nested_extremes::NestedExtremes;
 use super::quantiles::Quantiles;
+use super::reversed_distinct::ReversedDistinct;
 use super::sum_overflow::ExactSum;
 use crate::corrections::rules::{LogicalRule, Position};
 
-static CORRECTED: LazyLock<[Arc<AggregateUDF>; 23]> = LazyLock::new(|| {
+static CORRECTED: LazyLock<[Arc<AggregateUDF>; 25]> = LazyLock::new(|| {
     let correct = |stock, corrections: &'static [&'static dyn Correction]| {
         Arc::new(AggregateUDF::from(Corrected { stock, corrections }))
     };
@@ -55,6 +56,8 @@ static CORRECTED: LazyLock<[Arc<AggregateUDF>; 23]> = LazyLock::new(|| {
         correct(stddev::stddev_pop_udaf(), &[&Spread { is_sample: false, is_root: true }]),
         correct(stddev::stddev_udaf(), &[&Spread { is_sample: true, is_root: true }]),
         correct(bit_and_or_xor::bit_xor_udaf(), &[&DistinctBitXor]),
+        correct(array_agg::array_agg_udaf(), &[&ReversedDistinct]),
+        correct(string_agg::string_agg_udaf(), &[&ReversedDistinct]),
         correct(correlation::corr_udaf(), &[&DistinctPairs]),
         correct(covariance::covar_pop_udaf(), &[&DistinctPairs]),
         correct(covariance::covar_samp_udaf(), &[&DistinctPairs]),
@@ -154,13 +157,30 @@ impl AggregateUDFImpl for Corrected {
         fn is_nullable() -> bool;
         fn default_value(data_type: &DataType) -> Result<ScalarValue>;
         fn order_sensitivity() -> AggregateOrderSensitivity;
-        fn reverse_expr() -> ReversedUDAF;
         fn simplify() -> Option<AggregateFunctionSimplification>;
         fn is_descending() -> Option<bool>;
         fn value_from_stats(args: &StatisticsArgs) -> Option<ScalarValue>;
         fn set_monotonicity(data_type: &DataType) -> SetMonotonicity;
+        fn supports_null_handling_clause() -> bool;
         fn supports_within_group_clause() -> bool;
         fn documentation() -> Option<&Documentation>;
+    }
+
+    fn reverse_expr(&self) -> ReversedUDAF {
+        match self.stock.reverse_udf() {
+            ReversedUDAF::Reversed(function) => {
+                ReversedUDAF::Reversed(corrected_aggregate(function))
+            }
+            other => other,
+        }
+    }
+
+    fn with_beneficial_ordering(
+        self: Arc<Self>,
+        is_ordered: bool,
+    ) -> Result<Option<Arc<dyn AggregateUDFImpl>>> {
+        let stock = AggregateUDF::clone(&self.stock).with_beneficial_ordering(is_ordered)?;
+        Ok(stock.map(|stock| Arc::new(Corrected { stock: stock.into(), ..*self }) as _))
     }
 
     fn accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {

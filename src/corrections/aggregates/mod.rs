@@ -17,6 +17,7 @@ mod nested_extremes;
 pub mod one_zero;
 mod quantiles;
 mod repeated_keys;
+mod reversed_distinct;
 mod signed_zero_groups;
 mod sum_overflow;
 mod sums_beside_distinct;
