@@ -84,7 +84,7 @@ struct Distribution {
   template <class ExtraBits>
   DEVICE void build(FseEntry* states, u32 first, ExtraBits extra_bits) {
     FseEntry* table = states + first;
-    spread(table);
+    spread([&](u32 index, u32 symbol) { table[index] = {symbol}; });
     for (u32 i = 0; i < 1u << log; i++) {
       const u32 symbol = table[i].packed, number = counts[symbol]++;
       const u32 bits = log - highest_bit(number), next = first + (number << bits) - (1u << log);
@@ -92,16 +92,17 @@ struct Distribution {
     }
   }
 
- private:
-  DEVICE void spread(FseEntry* table) {
+  // Calls `assign(index, symbol)` for each state. Afterwards a rare symbol has a count of one.
+  template <class Assign>
+  DEVICE void spread(Assign assign) {
     const u32 size = 1u << log, stride = size / 2 + size / 8 + 3;
     u32 end = size, place = 0;
     for (u32 symbol = 0; symbol < symbols; symbol++) {
-      if (counts[symbol] == RARE) table[--end] = {symbol};
+      if (counts[symbol] == RARE) assign(--end, symbol);
     }
     for (u32 symbol = 0; symbol < symbols; symbol++) {
       for (i32 i = counts[symbol]; i > 0; i--) {
-        table[place] = {symbol};
+        assign(place, symbol);
         do place = (place + stride) & (size - 1);
         while (place >= end);
       }

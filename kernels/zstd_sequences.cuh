@@ -19,6 +19,12 @@ struct Alphabet {
   u8 extra_bits[Distribution::MOST_SYMBOLS];
   u8 predefined_log;
   signed char predefined[Distribution::MOST_SYMBOLS];
+
+  DEVICE void predefine(Distribution& distribution) const {
+    distribution.log = predefined_log;
+    distribution.symbols = symbols;
+    for (u32 i = 0; i < symbols; i++) distribution.counts[i] = predefined[i];
+  }
 };
 
 // clang-format off
@@ -91,9 +97,7 @@ struct SequenceTables {
       input = input.from(1);
       return true;
     }
-    distribution.log = alphabet.predefined_log;
-    distribution.symbols = alphabet.symbols;
-    for (u32 i = 0; i < alphabet.symbols; i++) distribution.counts[i] = alphabet.predefined[i];
+    alphabet.predefine(distribution);
     return true;
   }
 };
