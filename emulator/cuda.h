@@ -66,6 +66,7 @@ inline double __dmul_rn(double a, double b) { return a * b; }
 inline int __popc(u32 bits) { return std::popcount(bits); }
 inline int __clz(u32 bits) { return std::countl_zero(bits); }
 inline int __ffs(u32 bits) { return __builtin_ffs(bits); }
+inline int __ffsll(u64 bits) { return __builtin_ffsll(bits); }
 
 inline u32 __funnelshift_r(u32 low, u32 high, u32 shift) {
   return u32((u64(high) << 32 | low) >> shift % 32);

@@ -4,6 +4,7 @@
 #include "bfs.cu"
 #include "bitmap.cu"
 #include "checksum.cu"
+#include "compress.cu"
 #include "concat.cu"
 #include "decompress.cu"
 #include "deltas.cu"

@@ -70,6 +70,12 @@ constexpr u32 RELAYS_PER_SM = 6;
 // The tiles of a page that are expanded at once.
 constexpr u32 ZSTD_TILES_AT_ONCE = 6;
 
+// Compression, which has not been timed. A warp compresses a piece of a page, with a hash table of
+// 2^MATCH_HASH_BITS positions, into which it first enters the lead-in: the bytes before the piece.
+constexpr u32 PIECE_BYTES = 32768;
+constexpr u32 LEAD_IN_BYTES = 8192;
+constexpr u32 MATCH_HASH_BITS = 13;
+
 // Breadth-first search, with a block to an SM. A thread has BFS_ITEMS loads in flight. Top-down, a
 // thread or a warp takes a vertex up to its degree here, and a block takes a piece of a larger one.
 // Bottom-up, a warp draws BFS_DRAW vertices at a time.

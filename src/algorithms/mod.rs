@@ -3,6 +3,8 @@
 mod aggregate;
 pub mod aggregation;
 mod bfs;
+#[cfg(feature = "datafusion")]
+pub mod compress;
 mod concat;
 #[cfg(feature = "datafusion")]
 mod expressions;

@@ -124,6 +124,9 @@ pub const SELECTED_BLOCKS_PER_SM: u32 = 5;
 pub const RELAY_JOBS: u32 = 4;
 pub const RELAYS_PER_SM: u32 = 6;
 pub const ZSTD_TILES_AT_ONCE: u32 = 6;
+pub const PIECE_BYTES: u32 = 32768;
+pub const LEAD_IN_BYTES: u32 = 8192;
+pub const MATCH_HASH_BITS: u32 = 13;
 pub const BFS_THREADS: u32 = 1024;
 pub const BFS_ITEMS: u32 = 4;
 pub const BFS_THREAD_DEGREE: u32 = 32;
@@ -935,6 +938,56 @@ const _: () = {
         [::std::mem::offset_of!(PageBatch, task_count) - 104usize];
 };
 pub const check_pages: Kernel<fn(batch: PageBatch)> = Kernel::named("check_pages");
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
+pub struct PagePiece {
+    pub start: u64,
+    pub slot: u64,
+    pub size: u32,
+    pub bytes_before: u32,
+    pub page_size: u32,
+    pub padding: u32,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of PagePiece"][::std::mem::size_of::<PagePiece>() - 32usize];
+    ["Alignment of PagePiece"][::std::mem::align_of::<PagePiece>() - 8usize];
+    ["Offset of field: PagePiece::start"][::std::mem::offset_of!(PagePiece, start) - 0usize];
+    ["Offset of field: PagePiece::slot"][::std::mem::offset_of!(PagePiece, slot) - 8usize];
+    ["Offset of field: PagePiece::size"][::std::mem::offset_of!(PagePiece, size) - 16usize];
+    ["Offset of field: PagePiece::bytes_before"]
+        [::std::mem::offset_of!(PagePiece, bytes_before) - 20usize];
+    ["Offset of field: PagePiece::page_size"]
+        [::std::mem::offset_of!(PagePiece, page_size) - 24usize];
+    ["Offset of field: PagePiece::padding"][::std::mem::offset_of!(PagePiece, padding) - 28usize];
+};
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
+pub struct PieceBatch {
+    pub input: Address,
+    pub pieces: Address,
+    pub scratch: Address,
+    pub sequence_counts: Address,
+    pub output: Address,
+    pub compressed_sizes: Address,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of PieceBatch"][::std::mem::size_of::<PieceBatch>() - 48usize];
+    ["Alignment of PieceBatch"][::std::mem::align_of::<PieceBatch>() - 8usize];
+    ["Offset of field: PieceBatch::input"][::std::mem::offset_of!(PieceBatch, input) - 0usize];
+    ["Offset of field: PieceBatch::pieces"][::std::mem::offset_of!(PieceBatch, pieces) - 8usize];
+    ["Offset of field: PieceBatch::scratch"][::std::mem::offset_of!(PieceBatch, scratch) - 16usize];
+    ["Offset of field: PieceBatch::sequence_counts"]
+        [::std::mem::offset_of!(PieceBatch, sequence_counts) - 24usize];
+    ["Offset of field: PieceBatch::output"][::std::mem::offset_of!(PieceBatch, output) - 32usize];
+    ["Offset of field: PieceBatch::compressed_sizes"]
+        [::std::mem::offset_of!(PieceBatch, compressed_sizes) - 40usize];
+};
+pub const match_snappy: Kernel<fn(batch: PieceBatch)> = Kernel::named("match_snappy");
+pub const match_zstd: Kernel<fn(batch: PieceBatch)> = Kernel::named("match_zstd");
+pub const encode_snappy: Kernel<fn(batch: PieceBatch)> = Kernel::named("encode_snappy");
+pub const encode_zstd: Kernel<fn(batch: PieceBatch)> = Kernel::named("encode_zstd");
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
 pub struct Piece {

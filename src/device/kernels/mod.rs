@@ -8,6 +8,8 @@ mod accumulate;
 mod aggregate;
 mod bfs;
 mod bitmap;
+#[cfg(feature = "datafusion")]
+pub mod compress;
 mod concat;
 mod elements;
 mod expression;
