@@ -32,3 +32,21 @@ KERNEL(THREADS) number_groups(u32 rows, Marks marked, u32* leaders) {
   const u64 row = thread_in_grid();
   if (row < rows) leaders[row] = marked.before(leaders[row]);
 }
+
+// Lowers each leader's entry of `firsts` to the first row of its group. They are NO_ROW at launch.
+KERNEL(THREADS) find_first_rows(u32 rows, const u32* leaders, u32* firsts) {
+  const u32 row = u32(thread_in_grid()), leader = row < rows ? leaders[row] : NO_ROW;
+  // Atomic updates of one entry take turns, so a lane tries none that is known to be in vain.
+  const bool is_first = (__match_any_sync(ALL_LANES, leader) & lanes_below()) == 0;
+  if (row < rows && is_first && row < firsts[leader]) atomicMin(&firsts[leader], row);
+}
+
+// Makes the `firsts` of their groups the rows' leaders, and writes their bitmap as find_leaders
+// does.
+KERNEL(THREADS) follow_first_rows(u32 rows, const u32* firsts, u32* leaders, u32* is_leader) {
+  const u32 row = u32(thread_in_grid());
+  const u32 leader = row < rows ? firsts[leaders[row]] : NO_ROW;
+  const u32 bits = __ballot_sync(ALL_LANES, leader == row);
+  if (row < rows) leaders[row] = leader;
+  if (lane_id() == 0 && row <= rows) is_leader[row / 32] = bits;
+}

@@ -9,6 +9,8 @@
 #include "decompress.cu"
 #include "deltas.cu"
 #include "elements.cu"
+#include "encode_pages.cu"
+#include "encode_values.cu"
 #include "expression.cu"
 #include "fold.cu"
 #include "gather.cu"

@@ -58,6 +58,9 @@ constexpr u32 DELTA_THREADS = 512;
 constexpr u32 PARSE_BLOCKS_PER_SM = 5;
 constexpr u32 EXPAND_BLOCKS_PER_SM = 6;
 
+// When a page is encoded, a thread copies a string of up to this length, and a warp a longer one.
+constexpr u32 LONE_COPY_BYTES = 96;
+
 // A scan's filter: the rows that a thread tests, and the most verdicts that one launch combines.
 constexpr u32 SELECT_ITEMS = 16;
 constexpr u32 MOST_CONJUNCTS = 16;

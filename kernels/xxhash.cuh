@@ -1,4 +1,5 @@
-// XXH64 with a seed of zero, which is the checksum of Zstandard's frames.
+// XXH64 with a seed of zero, which is the checksum of Zstandard's frames and the hash of Parquet's
+// Bloom filters.
 #pragma once
 
 #include "relay.cuh"
@@ -19,15 +20,20 @@ class Xxh64 {
     auto& sums = all_sums[my_job()];
     if (is_walker() && lane_in_job() < LANES) sums[lane_in_job()] = sum;
     __syncthreads();  // Everyone reads the four sums.
-    u64 hash = PRIME_5;
-    if (words > 0) {
-      hash = rotate(sums[0], 1) + rotate(sums[1], 7) + rotate(sums[2], 12) + rotate(sums[3], 18);
-      for (const u64 sum : sums) hash = (hash ^ fold(0, sum * PRIME_2)) * PRIME_1 + PRIME_4;
+    return hash_from(sums);
+  }
+
+  // The hash of a short input, by one thread.
+  static DEVICE u64 hash_alone(Extent input) {
+    const Xxh64 job(input);
+    u64 sums[LANES] = {first_sum(0), first_sum(1), first_sum(2), first_sum(3)};
+    for (u32 stripe = 0; stripe < job.words; stripe += LANES) {
+#pragma unroll
+      for (u32 lane = 0; lane < LANES; lane++) {
+        sums[lane] = fold(sums[lane], load_bytes<u64>(input.bytes + 8 * (stripe + lane)) * PRIME_2);
+      }
     }
-    hash = with_rest(hash + input.size);
-    hash = (hash ^ hash >> 33) * PRIME_2;
-    hash = (hash ^ hash >> 29) * PRIME_3;
-    return hash ^ hash >> 32;
+    return job.hash_from(sums);
   }
 
   DEVICE void fetch(u32 round) const {
@@ -63,6 +69,18 @@ class Xxh64 {
 
   static DEVICE u64 rotate(u64 word, u32 bits) { return word << bits | word >> (64 - bits); }
   static DEVICE u64 fold(u64 sum, u64 product) { return rotate(sum + product, 31) * PRIME_1; }
+
+  DEVICE u64 hash_from(const u64 (&sums)[LANES]) const {
+    u64 hash = PRIME_5;
+    if (words > 0) {
+      hash = rotate(sums[0], 1) + rotate(sums[1], 7) + rotate(sums[2], 12) + rotate(sums[3], 18);
+      for (const u64 sum : sums) hash = (hash ^ fold(0, sum * PRIME_2)) * PRIME_1 + PRIME_4;
+    }
+    hash = with_rest(hash + input.size);
+    hash = (hash ^ hash >> 33) * PRIME_2;
+    hash = (hash ^ hash >> 29) * PRIME_3;
+    return hash ^ hash >> 32;
+  }
 
   // Adds what follows the last stripe.
   DEVICE u64 with_rest(u64 hash) const {

@@ -10,6 +10,7 @@ mod corrections;
 mod cost;
 mod datafusion_suite;
 mod devices;
+mod encoding;
 mod expressions;
 mod faults;
 mod field;

@@ -21,7 +21,7 @@ fn session() -> Session {
 }
 
 /// All files and folders below `folder`, by name, with the contents of the files.
-fn contents(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+pub fn contents(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     let mut all = BTreeMap::new();
     for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
         all.extend(path.is_dir().then(|| contents(&path)).into_iter().flatten());

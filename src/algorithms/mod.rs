@@ -7,6 +7,8 @@ mod bfs;
 pub mod compress;
 mod concat;
 #[cfg(feature = "datafusion")]
+pub mod encode;
+#[cfg(feature = "datafusion")]
 mod expressions;
 mod fold;
 mod frame;
@@ -46,7 +48,7 @@ pub use limbs::integer_range;
 pub use narrow::{Narrowed, narrow};
 pub use scan::{Scan, ScanOperator};
 pub use sliced::{Segmented, Sliced};
-pub use sort::{SortKey, in_order, sorted_rows, sorted_segments};
+pub use sort::{SortKey, heads_of, in_order, sorted_rows, sorted_segments};
 #[cfg(feature = "datafusion")]
 pub use top_keys::{KeySelection, TopKeys};
 pub use window::{Window, WindowFunction, WindowOutput};

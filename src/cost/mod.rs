@@ -6,6 +6,7 @@
 //! runs, devices            the same workload beyond a device's memory, and over several devices
 //! aggregate                a GROUP BY by hashing, on the GPU or the CPU
 //! scan                     a Parquet scan, on the GPU or the CPU
+//! write                    encoding Parquet, on the GPU or the CPU
 //! stock                    the same workload on DataFusion's own operators
 //! choice                   whether the GPU or the CPU runs it
 //! fit                      unit costs from measured runs
@@ -31,6 +32,7 @@ mod tests;
 mod upload;
 mod work;
 mod workload;
+mod write;
 
 pub use aggregate::groups_in;
 pub use choice::Estimate;

@@ -113,6 +113,13 @@ units! {
     /// Decompressing one byte of Zstandard, gzip or Brotli on the CPU.
     decompressed_byte = 1e-9,
 
+    /// The launches and round trips of one column chunk that the device encodes, and one byte of its values.
+    encoded_chunk = 300e-6,
+    encoded_byte = 30e-12,
+    /// One value that the parquet crate encodes, and one of its bytes, which it also compresses.
+    stock_encoded_value = 20e-9,
+    stock_encoded_byte = 1e-9,
+
     /// One value that the stock scan decodes, and one byte of its pages, be they Snappy or LZ4.
     stock_decoded_value = 10e-9,
     stock_decoded_byte = 1e-9,

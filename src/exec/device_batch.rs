@@ -6,11 +6,11 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 
 use super::Download;
-use crate::algorithms::{Selection, take_range};
-use crate::columns::{DeviceSchema, Table};
+use crate::algorithms::{Selection, SortKey, heads_of, take, take_range};
+use crate::columns::{Column, ColumnEncoding, DeviceSchema, Table};
 use crate::cost::{PackSizing, WRAPPERS};
 use crate::device::{Event, Stream};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// A pack of this size reaches the link's full rate.
 const PACK_BYTES: usize = 16 << 20;
@@ -75,6 +75,11 @@ impl DeviceBatch {
         self.producer.device()
     }
 
+    /// The bytes that the process may hold on the batch's device.
+    pub fn memory_limit(&self) -> usize {
+        self.producer.memory_limit()
+    }
+
     /// A new stream of the work that made these rows.
     pub fn side_stream(&self) -> Result<Stream> {
         self.producer.sibling()
@@ -84,6 +89,49 @@ impl DeviceBatch {
     pub fn project(&self, columns: &[usize], schema: Arc<DeviceSchema>) -> DeviceBatch {
         let (producer, ready) = (self.producer.clone(), Arc::clone(&self.ready));
         DeviceBatch { table: self.table.project(columns.iter().copied()), schema, producer, ready }
+    }
+
+    /// Some of the schema's columns, under their own names.
+    pub fn pick(&self, columns: &[usize]) -> Result<DeviceBatch> {
+        let schema = DeviceSchema::new(Arc::new(self.schema.schema.project(columns)?))?;
+        Ok(self.project(columns, Arc::new(schema)))
+    }
+
+    /// Whether the device can show that no value is null. Waits for the device.
+    pub fn is_free_of_nulls(&self) -> Result<bool> {
+        let check = || {
+            let stream = self.side_stream()?;
+            for Column { data_type, validity, .. } in &self.table_on(&stream)?.columns {
+                let bits = stream.intersect_bits([validity.as_ref(), None, None], self.rows())?;
+                if data_type.is_null() || stream.index_bits(&bits)?.positions.len() < self.rows() {
+                    return Ok(false);
+                }
+            }
+            Ok(self.schema.columns.iter().all(ColumnEncoding::keeps_order))
+        };
+        check()
+            .or_else(|reason: Error| if reason.allows_fallback() { Ok(false) } else { Err(reason) })
+    }
+
+    /// Where each run of equal rows begins, and its first row on the host. It gives `None` for over `most`
+    /// runs, and for floats, whose zeros the device takes as equal. Waits for the device.
+    pub fn runs_of_equal_rows(
+        &self,
+        most: usize,
+    ) -> Result<Option<(Vec<usize>, Vec<RecordBatch>)>> {
+        let stream = self.side_stream()?;
+        let table = self.table_on(&stream)?;
+        let keys = Vec::from_iter((0..table.columns.len()).map(SortKey::ascending));
+        let heads = heads_of(&stream, &table, &keys, None)?.positions;
+        let heads = heads.slice(0..heads.len() - 1); // The end is marked too.
+        if heads.len() > most || table.columns.iter().any(|it| it.data_type.is_floating()) {
+            return Ok(None);
+        }
+        let (rows, columns) = take(&stream, &table, &heads)?.read(&stream, 0..heads.len())?;
+        let starts = stream.read(&heads)?.into_iter().map(|start| start as usize).collect();
+        (rows == heads.len())
+            .then(|| Ok((starts, self.schema.restore(rows, &columns)?)))
+            .transpose()
     }
 
     /// Some of the `rows`, at least one. Waits for the device.

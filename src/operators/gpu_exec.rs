@@ -8,13 +8,15 @@ use datafusion::common::Statistics;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::{Distribution, OrderingRequirements};
 use datafusion::physical_plan::execution_plan::CardinalityEffect;
 use datafusion::physical_plan::metrics::MetricsSet;
 use datafusion::physical_plan::projection::{
     EmbeddedProjection, ProjectionExec, try_embed_projection,
 };
 use datafusion::physical_plan::{
-    ChildStats, DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, StatisticsArgs,
+    ChildStats, DisplayAs, DisplayFormatType, ExecutionPlan, InputDistributionRequirements,
+    PlanProperties, StatisticsArgs,
 };
 use futures::{StreamExt, TryStreamExt};
 
@@ -56,12 +58,12 @@ impl GpuExec {
         plan.downcast_ref().is_some_and(|exec: &GpuExec| match exec.role() {
             Role::Streaming | Role::Join => true,
             Role::Sink { plan, .. } => plan.can_stay_on_device(),
-            Role::Apart => false,
+            Role::Write | Role::Apart => false,
         })
     }
 
     fn is_sink(&self) -> bool {
-        matches!(self.role(), Role::Sink { .. } | Role::Join)
+        matches!(self.role(), Role::Sink { .. } | Role::Join | Role::Write)
     }
 
     pub fn role(&self) -> Role<'_> {
@@ -193,6 +195,23 @@ impl ExecutionPlan for GpuExec {
             Role::Sink { .. } | Role::Join => vec![false; self.children().len()],
             _ => self.operator.stock().maintains_input_order(),
         }
+    }
+
+    fn required_input_ordering(&self) -> Vec<Option<OrderingRequirements>> {
+        match self.role() {
+            Role::Write => self.operator.stock().required_input_ordering(),
+            _ => vec![None; self.children().len()],
+        }
+    }
+
+    /// An order that spans the rows needs them in one partition.
+    fn input_distribution_requirements(&self) -> InputDistributionRequirements {
+        let needed = |order: Option<_>| {
+            order.map_or(Distribution::UnspecifiedDistribution, |_| Distribution::SinglePartition)
+        };
+        InputDistributionRequirements::new(
+            self.required_input_ordering().into_iter().map(needed).collect(),
+        )
     }
 
     fn benefits_from_input_partitioning(&self) -> Vec<bool> {

@@ -21,6 +21,7 @@ mod stock_plans;
 mod timeline;
 mod top_k;
 mod union;
+mod write;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -52,6 +53,7 @@ pub use self::sort::Sort;
 pub use self::timeline::Timeline;
 pub use self::top_k::TopK;
 pub use self::union::Union;
+pub use self::write::Write;
 
 pub type Expr = Arc<dyn PhysicalExpr>;
 pub type Plan = Arc<dyn ExecutionPlan>;

@@ -28,6 +28,8 @@ pub enum Role<'a> {
     },
     /// The operator takes all rows of its first input, and then streams its second. A region grows from both.
     Join,
+    /// The operator takes all rows, in their order, and gives only their count. A region grows from it too.
+    Write,
     /// The operator is in no region: its rows come from the host and return there.
     Apart,
 }

@@ -19,6 +19,7 @@ mod sorts;
 pub mod stages;
 mod trees;
 mod windows;
+mod writes;
 
 use std::sync::Arc;
 

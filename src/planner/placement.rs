@@ -9,7 +9,7 @@ use datafusion::physical_plan::ExecutionPlanProperties;
 use super::regions::reading_below;
 use super::size::Size;
 use super::{GpuOptions, Placement, Plan};
-use crate::cost::{Kind, Machine, Reading, Step, Workload};
+use crate::cost::{Estimate, Kind, Machine, Step, Workload};
 use crate::device::{self, Resources};
 use crate::error::Error;
 use crate::operators::{Decision, OnCpuExec, Settings, note_loss, note_lost_speedup, refusal};
@@ -105,28 +105,22 @@ impl Placer<'_> {
         }
     }
 
-    /// Where a tree of operators runs, whose top one is `root`.
-    pub fn judge_tree(
+    /// Where work runs that has this `estimate` and no trial, and whose top operator is `root`.
+    pub fn judge_whole(
         &self,
-        workloads: &[Workload],
-        readings: &[Reading],
+        estimate: impl Fn(&Machine) -> Estimate,
         root: &Plan,
     ) -> Result<Choice> {
         let weigh = || -> Result<Choice> {
             let machine = self.settings().machine()?.alone();
-            let estimate = machine.estimate_tree(workloads, readings);
+            let (warm, estimate) = (|| estimate(&machine.warm()), estimate(&machine));
             if estimate.favours_gpu() {
                 return Ok(Choice::Gpu(Settings {
                     decision: Some(Decision::Gpu(estimate)),
                     ..self.settings()
                 }));
             }
-            note_loss(
-                &self.settings(),
-                machine.warm().estimate_tree(workloads, readings),
-                estimate.gpu,
-                || 0.0,
-            );
+            note_loss(&self.settings(), warm(), estimate.gpu, || 0.0);
             Ok(Choice::Cpu { reason: estimate.as_objection(&machine), outrun: None })
         };
         let was_informed = device::has_started();

@@ -46,6 +46,12 @@ fn branches(plan: &Plan) -> usize {
     if can_stream(plan) { plan.children().into_iter().map(branches).sum() } else { 1 }
 }
 
+/// The settings of a GPU sink that a region would reach from `plan` down.
+pub fn sink_below(plan: &Plan) -> Option<Settings> {
+    let further = || plan.children().into_iter().filter(|_| can_stream(plan)).find_map(sink_below);
+    GpuExec::sink(plan).map(|sink| sink.settings.clone()).or_else(further)
+}
+
 /// The most Parquet scans that lie below one of the GPU's joins in `plan`. They all start at once.
 fn most_scans_of_a_join(plan: &Plan) -> usize {
     fn scans(plan: &Plan) -> usize {

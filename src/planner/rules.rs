@@ -21,7 +21,7 @@ use super::chains::Chain;
 use super::placement::{Choice, Placer};
 use super::{
     Candidate, GpuOptions, Placement, Plan, array_sorts, bfs, groups, join_order, joins, past,
-    regions, sorts, trees, windows,
+    regions, sorts, trees, windows, writes,
 };
 use crate::corrections::{correct_cpu_joins, correct_cpu_sorts};
 use crate::cost::{Kind, Step, Workload};
@@ -200,6 +200,9 @@ impl Pass<'_> {
         }
         if let Some(search) = bfs::place(plan, &self.placer)? {
             return Ok(Some(search));
+        }
+        if let Some(write) = writes::place(plan, &self.placer)? {
+            return Ok(Some(write));
         }
         if let Some(merge) = plan.downcast_ref() {
             return sorts::absorb_merge(merge);

@@ -47,7 +47,9 @@ pub fn judge(root: &Plan, placer: &Placer) -> Result<Option<Choice>> {
     let has_join = tree.workloads.iter().any(|workload| workload.steps[0].kind == Kind::Probe);
     let Some(top) = tree.workloads.last_mut().filter(|_| has_join) else { return Ok(None) };
     top.ends_on_device = false;
-    placer.judge_tree(&tree.workloads, &tree.readings, root).map(Some)
+    placer
+        .judge_whole(|machine| machine.estimate_tree(&tree.workloads, &tree.readings), root)
+        .map(Some)
 }
 
 /// Whether a tree that holds `plan` holds its inputs too.

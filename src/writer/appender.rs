@@ -3,6 +3,7 @@
 
 use std::sync::{Arc, LazyLock};
 
+use bytes::Bytes;
 use datafusion::common::{exec_datafusion_err, exec_err};
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
@@ -18,7 +19,7 @@ use super::encoder::Encoder;
 use super::local::{LocalTransaction, on_disk};
 use super::remote::RemoteTransaction;
 use super::target::{Existing, Target};
-use super::transaction::Transaction;
+use super::transaction::{Output, Transaction};
 use crate::files::names::Format;
 
 /// Each appender has a receiver of this until its files are complete or removed.
@@ -120,8 +121,8 @@ impl Job {
         };
         while let Some(message) = messages.blocking_recv() {
             match message {
-                Message::Append { folder, rows, chunk, memory: _memory } => {
-                    appender.append(folder, rows, chunk)?
+                Message::Append { folder, rows, chunk, memory } => {
+                    appender.append(folder, rows, chunk, memory)?
                 }
                 Message::Close { folder } => {
                     appender.take(&folder).map_or(Ok(()), |file| appender.close(file))?
@@ -152,11 +153,20 @@ impl Job {
 }
 
 impl<E: Encoder> Appender<E> {
-    fn append(&mut self, folder: String, rows: usize, chunk: E::Encoded) -> Result<()> {
+    fn append(
+        &mut self,
+        folder: String,
+        rows: usize,
+        chunk: E::Encoded,
+        mut memory: OwnedSemaphorePermit,
+    ) -> Result<()> {
         let mut file = self.take(&folder).map_or_else(|| self.create(folder), Ok)?;
-        let bytes = self.encoder.append(&mut file.state, chunk)?;
-        (file.rows, file.bytes) = (file.rows + rows, file.bytes + bytes.len());
-        self.write(file.number, bytes)?;
+        let parts = self.encoder.append(&mut file.state, chunk)?;
+        let bytes = parts.iter().map(Bytes::len).sum::<usize>();
+        (file.rows, file.bytes) = (file.rows + rows, file.bytes + bytes);
+        // The rows are gone, so their share shrinks to what they were encoded as.
+        drop(memory.split(memory.num_permits().saturating_sub(bytes)));
+        self.write(file.number, Output { parts, _memory: Some(memory) })?;
         if file.rows >= self.file_rows || self.target.file_bytes.is_some_and(|it| file.bytes >= it)
         {
             return self.close(file);
@@ -189,13 +199,13 @@ impl<E: Encoder> Appender<E> {
         Ok(OpenFile { folder, number, state, rows: 0, bytes: 0 })
     }
 
-    fn write(&mut self, file: usize, bytes: Vec<u8>) -> Result<()> {
-        self.bytes_written.add(bytes.len());
-        self.transaction.write(file, bytes)
+    fn write(&mut self, file: usize, output: Output) -> Result<()> {
+        self.bytes_written.add(output.parts.iter().map(Bytes::len).sum());
+        self.transaction.write(file, output)
     }
 
     fn close(&mut self, file: OpenFile<E::File>) -> Result<()> {
-        self.write(file.number, self.encoder.finish(file.state)?)?;
+        self.write(file.number, Output { parts: self.encoder.finish(file.state)?, _memory: None })?;
         self.transaction.close(file.number)
     }
 

@@ -10,7 +10,11 @@ use datafusion::error::Result;
 use datafusion::execution::DiskManager;
 
 use super::grouping::Window;
-use super::spill::{Piece, Spill};
+use super::piece::Piece;
+use super::spill::Spill;
+
+/// The part of a device's memory limit that waiting rows may take from the operators below.
+const DEVICE_SHARE: f64 = 1.0 / 16.0;
 
 /// Consecutive rows of one folder. There may be none if it is the last.
 pub struct Chunk {
@@ -39,26 +43,36 @@ pub struct Chunker {
     /// The folders that were finished, or `None` once rows have come out of their order.
     finished: Option<HashSet<String>>,
     bytes_in_memory: usize,
+    /// Whether any rows have come on the device since the waiting ones last left it.
+    has_device_rows: bool,
     spill: Option<Spill>,
 }
 
 impl Chunker {
     pub fn new(limit: Size) -> Chunker {
         let finished = Some(HashSet::new());
-        Chunker { limit, waiting: BTreeMap::new(), finished, bytes_in_memory: 0, spill: None }
+        Chunker {
+            limit,
+            waiting: BTreeMap::new(),
+            finished,
+            bytes_in_memory: 0,
+            has_device_rows: false,
+            spill: None,
+        }
     }
 
     /// Returns the chunks that `window` completes.
     pub fn push(&mut self, window: Window) -> Vec<Chunk> {
         let mut chunks = Vec::new();
         self.finished.take_if(|_| !window.is_clustered);
-        for (folder, batches) in window.groups {
+        for (folder, rows) in window.groups {
             self.finished.take_if(|finished| finished.contains(&folder));
             if self.finished.is_some() && !self.waiting.contains_key(&folder) {
                 chunks.extend(self.finish());
             }
             let waiting = self.waiting.entry(folder.clone()).or_default();
-            for piece in batches.into_iter().map(Piece::new) {
+            self.has_device_rows |= rows.iter().any(|rows| rows.device().is_some());
+            for piece in rows.into_iter().map(Piece::new) {
                 self.bytes_in_memory += piece.bytes_in_memory();
                 waiting.size.rows += piece.rows.len();
                 waiting.size.bytes += piece.bytes;
@@ -85,17 +99,51 @@ impl Chunker {
         std::mem::take(&mut self.waiting).into_iter().map(last).collect()
     }
 
+    /// Whether [`Self::make_room`] has anything to do.
+    pub fn lacks_room(&self, most_bytes: usize) -> bool {
+        self.must_leave_device() || self.must_spill(most_bytes)
+    }
+
+    /// A piece keeps its whole batch on the device, so only those of one folder may wait there.
+    fn must_leave_device(&self) -> bool {
+        let share = if self.has_device_rows {
+            self.pieces().map(Piece::share_of_device).sum()
+        } else {
+            0.0
+        };
+        share > if self.finished.is_some() { DEVICE_SHARE } else { 0.0 }
+    }
+
     /// One folder alone never holds more than a chunk.
-    pub fn must_spill(&self, most_bytes: usize) -> bool {
+    fn must_spill(&self, most_bytes: usize) -> bool {
         self.waiting.len() > 1 && self.bytes_in_memory > most_bytes
     }
 
-    /// Moves all waiting rows to the disk. This blocks.
-    pub fn spill(&mut self, disk: &Arc<DiskManager>) -> Result<()> {
+    fn pieces(&self) -> impl Iterator<Item = &Piece> {
+        self.waiting.values().flat_map(|it| &it.pieces)
+    }
+
+    /// Moves all waiting rows to the host, and then to the disk, as far as they must. This blocks.
+    pub fn make_room(&mut self, most_bytes: usize, disk: &Arc<DiskManager>) -> Result<()> {
+        if self.must_leave_device() {
+            for Waiting { pieces, size } in self.waiting.values_mut() {
+                let moved = pieces.drain(..).map(Piece::off_device).collect::<Result<Vec<_>>>()?;
+                pieces.extend(moved.into_iter().flatten());
+                size.bytes = pieces.iter().map(|piece| piece.bytes).sum();
+            }
+            self.bytes_in_memory = self.pieces().map(Piece::bytes_in_memory).sum();
+            self.has_device_rows = false;
+        }
+        if !self.must_spill(most_bytes) {
+            return Ok(());
+        }
         let spill = self.spill.take().map_or_else(|| Spill::create(disk), Ok)?;
         let spill = self.spill.insert(spill);
         self.bytes_in_memory = 0;
-        self.waiting.values_mut().flat_map(|it| &mut it.pieces).try_for_each(|it| spill.take(it))
+        self.waiting
+            .values_mut()
+            .flat_map(|it| &mut it.pieces)
+            .try_for_each(|it| it.spill_to(spill))
     }
 }
 

@@ -3,6 +3,7 @@
 use std::mem::take;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::arrow::ipc::CompressionType;
@@ -16,6 +17,7 @@ use datafusion::datasource::file_format::parquet::ParquetFormat;
 use datafusion::error::Result;
 
 use super::chunks::Size;
+use super::rows::{Rows, on_host};
 use crate::files::names::Format;
 
 #[derive(Clone, Debug)]
@@ -64,16 +66,16 @@ pub trait Encoder: Send + Sync + 'static {
 
     fn encode(
         self: Arc<Self>,
-        rows: Vec<RecordBatch>,
+        rows: Vec<Rows>,
     ) -> impl Future<Output = Result<Self::Encoded>> + Send;
 
     fn start(&self) -> Result<Self::File>;
 
     /// Returns the next bytes of `file`.
-    fn append(&self, file: &mut Self::File, chunk: Self::Encoded) -> Result<Vec<u8>>;
+    fn append(&self, file: &mut Self::File, chunk: Self::Encoded) -> Result<Vec<Bytes>>;
 
     /// Returns the last bytes of `file`.
-    fn finish(&self, file: Self::File) -> Result<Vec<u8>>;
+    fn finish(&self, file: Self::File) -> Result<Vec<Bytes>>;
 }
 
 /// Arrow IPC, whose batches depend on the dictionaries before them.
@@ -87,8 +89,8 @@ impl Encoder for IpcEncoder {
         Size { rows: 1 << 16, bytes: usize::MAX }
     }
 
-    async fn encode(self: Arc<Self>, rows: Vec<RecordBatch>) -> Result<Vec<RecordBatch>> {
-        Ok(rows)
+    async fn encode(self: Arc<Self>, rows: Vec<Rows>) -> Result<Vec<RecordBatch>> {
+        on_host(rows).await
     }
 
     fn start(&self) -> Result<Self::File> {
@@ -97,16 +99,16 @@ impl Encoder for IpcEncoder {
         Ok(FileWriter::try_new_with_options(Vec::new(), &self.0, options)?)
     }
 
-    fn append(&self, file: &mut Self::File, chunk: Vec<RecordBatch>) -> Result<Vec<u8>> {
+    fn append(&self, file: &mut Self::File, chunk: Vec<RecordBatch>) -> Result<Vec<Bytes>> {
         for batch in chunk {
             // A view is written with every buffer of its array.
             let columns = batch.columns().iter().map(crate::columns::compacted).collect();
             file.write(&crate::columns::batch_of(&self.0, batch.num_rows(), columns)?)?;
         }
-        Ok(take(file.get_mut()))
+        Ok(vec![take(file.get_mut()).into()])
     }
 
-    fn finish(&self, file: Self::File) -> Result<Vec<u8>> {
-        Ok(file.into_inner()?)
+    fn finish(&self, file: Self::File) -> Result<Vec<Bytes>> {
+        Ok(vec![file.into_inner()?.into()])
     }
 }

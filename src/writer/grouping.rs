@@ -11,7 +11,13 @@ use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 
+use super::rows::Rows;
+use super::spill::compact;
+use crate::exec::DeviceBatch;
 use crate::files::hive;
+
+/// A device batch with more runs of equal keys is taken for unordered, and is grouped on the host.
+const MOST_RUNS: usize = 1 << 16;
 
 const AS_IN_SQL: FormatOptions = FormatOptions::new()
     .with_display_error(false)
@@ -21,7 +27,7 @@ const AS_IN_SQL: FormatOptions = FormatOptions::new()
 /// Consecutive rows of the input.
 pub struct Window {
     /// The folders, in the order in which they first appear, with their rows.
-    pub groups: Vec<(String, Vec<RecordBatch>)>,
+    pub groups: Vec<(String, Vec<Rows>)>,
     /// Whether each folder's rows stood together.
     pub is_clustered: bool,
 }
@@ -43,14 +49,15 @@ struct Run {
 
 impl Columns {
     pub fn group(&self, batches: &[RecordBatch]) -> Result<Window> {
-        let (folders, runs) = self.runs(batches)?;
+        let keys = batches.iter().map(|batch| batch.project(&self.keys));
+        let (folders, runs) = runs(&keys.collect::<Result<Vec<_>, _>>()?)?;
         let stored = batches.iter().map(|batch| batch.project(&self.stored));
         let stored = stored.collect::<Result<Vec<_>, _>>()?;
         let mut groups = Vec::from_iter(folders.into_iter().map(|folder| (folder, Vec::new())));
         let is_clustered = runs.is_sorted_by_key(|run| run.group);
         if is_clustered {
             for Run { group, batch, start, rows } in runs {
-                groups[group].1.push(stored[batch].slice(start, rows));
+                groups[group].1.push(Rows::Host(stored[batch].slice(start, rows)));
             }
             return Ok(Window { groups, is_clustered });
         }
@@ -60,48 +67,68 @@ impl Columns {
         }
         let stored = Vec::from_iter(&stored);
         for ((_, rows), gather_map) in groups.iter_mut().zip(gather_maps) {
-            rows.push(super::spill::compact(&interleave_record_batch(&stored, &gather_map)?)?);
+            rows.push(Rows::Host(compact(&interleave_record_batch(&stored, &gather_map)?)?));
         }
         Ok(Window { groups, is_clustered })
     }
 
-    fn runs(&self, batches: &[RecordBatch]) -> Result<(Vec<String>, Vec<Run>)> {
-        let (mut folders, mut runs) = (Vec::new(), Vec::<Run>::new());
-        // Keys that differ can name one folder, as two NaNs do.
-        let (mut by_key, mut by_folder) = (HashMap::<Box<[u8]>, usize>::new(), HashMap::new());
-        for (index, batch) in batches.iter().enumerate() {
-            let keys = self.keys.iter().map(|key| plain(batch.column(*key)));
-            let keys = keys.collect::<Result<Vec<_>>>()?;
-            let fields = keys.iter().map(|key| SortField::new(key.data_type().clone()));
-            let encoded = RowConverter::new(fields.collect())?.convert_columns(&keys)?;
-            for (row, key) in encoded.iter().enumerate() {
-                if let Some(run) =
-                    runs.last_mut().filter(|_| row > 0 && encoded.row(row - 1) == key)
-                {
-                    run.rows += 1;
-                    continue;
-                }
-                let group = match by_key.get(key.data()) {
-                    Some(group) => *group,
-                    None => {
-                        let folder = self.folder(batch, &keys, row)?;
-                        let group = *by_folder.entry(folder.clone()).or_insert(folders.len());
-                        folders.extend((group == folders.len()).then_some(folder));
-                        *by_key.entry(key.data().into()).or_insert(group)
-                    }
-                };
-                runs.push(Run { group, batch: index, start: row, rows: 1 });
-            }
+    /// Groups `batch` where it is, if the rows of each folder stand together. Waits for the device.
+    pub fn group_on_device(&self, batch: &DeviceBatch) -> Result<Option<Window>> {
+        let (mut starts, keys) = match batch.pick(&self.keys)?.runs_of_equal_rows(MOST_RUNS) {
+            Err(reason) if !reason.allows_fallback() => return Err(reason.into()),
+            Ok(Some(runs)) => runs,
+            _ => return Ok(None),
+        };
+        let (folders, runs) = runs(&keys)?;
+        if !runs.is_sorted_by_key(|run| run.group) {
+            return Ok(None);
         }
-        Ok((folders, runs))
+        starts.push(batch.rows());
+        let (stored, mut done) = (batch.pick(&self.stored)?, 0);
+        let mut groups = Vec::from_iter(folders.into_iter().map(|folder| (folder, Vec::new())));
+        for Run { group, rows, .. } in runs {
+            groups[group].1.push(Rows::Device(stored.clone(), starts[done]..starts[done + rows]));
+            done += rows;
+        }
+        Ok(Some(Window { groups, is_clustered: true }))
     }
+}
 
-    fn folder(&self, batch: &RecordBatch, keys: &[ArrayRef], row: usize) -> Result<String> {
-        let names = self.keys.iter().map(|key| batch.schema_ref().field(*key).name());
-        let levels =
-            names.zip(keys).map(|(name, key)| hive::folder(name, text(key, row)?.as_deref()));
-        Ok(levels.collect::<Result<Vec<_>>>()?.join("/"))
+/// The folders that these batches of partition keys name, in the order in which they first appear, and the runs
+/// of rows that go to each.
+fn runs(batches: &[RecordBatch]) -> Result<(Vec<String>, Vec<Run>)> {
+    let (mut folders, mut runs) = (Vec::new(), Vec::<Run>::new());
+    // Keys that differ can name one folder, as two NaNs do.
+    let (mut by_key, mut by_folder) = (HashMap::<Box<[u8]>, usize>::new(), HashMap::new());
+    for (index, batch) in batches.iter().enumerate() {
+        let keys = batch.columns().iter().map(plain);
+        let keys = keys.collect::<Result<Vec<_>>>()?;
+        let fields = keys.iter().map(|key| SortField::new(key.data_type().clone()));
+        let encoded = RowConverter::new(fields.collect())?.convert_columns(&keys)?;
+        for (row, key) in encoded.iter().enumerate() {
+            if let Some(run) = runs.last_mut().filter(|_| row > 0 && encoded.row(row - 1) == key) {
+                run.rows += 1;
+                continue;
+            }
+            let group = match by_key.get(key.data()) {
+                Some(group) => *group,
+                None => {
+                    let folder = folder(batch, &keys, row)?;
+                    let group = *by_folder.entry(folder.clone()).or_insert(folders.len());
+                    folders.extend((group == folders.len()).then_some(folder));
+                    *by_key.entry(key.data().into()).or_insert(group)
+                }
+            };
+            runs.push(Run { group, batch: index, start: row, rows: 1 });
+        }
     }
+    Ok((folders, runs))
+}
+
+fn folder(batch: &RecordBatch, keys: &[ArrayRef], row: usize) -> Result<String> {
+    let names = batch.schema_ref().fields().iter().map(|field| field.name());
+    let levels = names.zip(keys).map(|(name, key)| hive::folder(name, text(key, row)?.as_deref()));
+    Ok(levels.collect::<Result<Vec<_>>>()?.join("/"))
 }
 
 /// Whether the values of this type can stand in the names of folders.

@@ -3,9 +3,10 @@
 
 use std::collections::HashMap;
 use std::fs::{self, File, Permissions};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path as FsPath, PathBuf};
+use std::sync::Arc;
 
 use datafusion::error::Result;
 use datafusion::object_store::ObjectStore;
@@ -13,7 +14,8 @@ use datafusion::object_store::local::LocalFileSystem;
 use datafusion::object_store::path::Path;
 use tempfile::{NamedTempFile, TempPath};
 
-use super::transaction::Transaction;
+use super::transaction::{Output, Transaction};
+use super::write_behind::WriteBehind;
 
 /// Where `path` is on this machine, if `store` is its whole file system. A store cannot be downcast.
 pub fn on_disk(store: &dyn ObjectStore, path: &Path) -> Option<PathBuf> {
@@ -26,7 +28,8 @@ fn disk_path(path: &Path) -> PathBuf {
 
 pub struct LocalTransaction {
     files: Vec<Staged>,
-    open: HashMap<usize, File>,
+    open: HashMap<usize, Arc<File>>,
+    writes: WriteBehind,
     /// The folders that it made, each after its parent.
     folders: Vec<PathBuf>,
     /// The folder that holds all its files, and stays even if it becomes empty.
@@ -41,7 +44,14 @@ struct Staged {
 
 impl LocalTransaction {
     pub fn new(root: PathBuf) -> LocalTransaction {
-        LocalTransaction { files: Vec::new(), open: HashMap::new(), folders: Vec::new(), root }
+        let (files, open, writes, folders) = Default::default();
+        LocalTransaction { files, open, writes, folders, root }
+    }
+
+    fn check_writes(&self) -> io::Result<()> {
+        self.writes
+            .failure()
+            .map_or(Ok(()), |(file, cause)| Err(about("write", &self.files[file].path)(cause)))
     }
 
     fn stage(&mut self, path: &FsPath) -> io::Result<(File, Staged)> {
@@ -135,13 +145,14 @@ impl Transaction for LocalTransaction {
     fn create(&mut self, path: Path) -> Result<usize> {
         let path = disk_path(&path);
         let (file, staged) = self.stage(&path).map_err(about("write", &path))?;
-        self.open.insert(self.files.len(), file);
+        self.open.insert(self.files.len(), Arc::new(file));
         self.files.push(staged);
         Ok(self.files.len() - 1)
     }
 
-    fn write(&mut self, file: usize, bytes: Vec<u8>) -> Result<()> {
-        Ok((&self.open[&file]).write_all(&bytes).map_err(about("write", &self.files[file].path))?)
+    fn write(&mut self, file: usize, output: Output) -> Result<()> {
+        self.writes.write(file, &self.open[&file], output)?;
+        Ok(self.check_writes()?)
     }
 
     fn close(&mut self, file: usize) -> Result<()> {
@@ -150,6 +161,8 @@ impl Transaction for LocalTransaction {
     }
 
     fn commit(&mut self, replaced: &[Path]) -> Result<()> {
+        self.writes.finish();
+        self.check_writes()?;
         let mut done = Vec::new();
         let undo = |done: &[(PathBuf, PathBuf)]| {
             done.iter().rev().for_each(|(from, to)| _ = fs::rename(to, from))
@@ -166,6 +179,7 @@ impl Transaction for LocalTransaction {
 
 impl Drop for LocalTransaction {
     fn drop(&mut self) {
+        drop(std::mem::take(&mut self.writes));
         self.files.clear();
         self.folders.iter().rev().for_each(|folder| _ = fs::remove_dir(folder));
     }

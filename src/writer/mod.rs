@@ -13,20 +13,25 @@ mod encoder;
 mod grouping;
 mod local;
 mod parquet;
+mod piece;
 mod planner;
 mod remote;
+mod rows;
 mod sink;
 mod spill;
 mod target;
 mod text;
 mod transaction;
+mod windows;
+mod write_behind;
 
 #[cfg(feature = "connection")]
 pub use self::appender::finish_writes;
 #[cfg(feature = "connection")]
 pub use self::encoder::Encoding;
+pub use self::parquet::GpuPolicy;
 pub use self::planner::install;
-#[cfg(feature = "connection")]
+pub use self::rows::Rows;
 pub use self::sink::FileSink;
 #[cfg(feature = "connection")]
 pub use self::target::{Existing, Target};

@@ -12,7 +12,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 
-use super::transaction::Transaction;
+use super::transaction::{Output, Transaction};
 
 const REQUESTS_AT_ONCE: usize = 16;
 /// S3 refuses smaller parts.
@@ -48,6 +48,20 @@ impl RemoteTransaction {
         let most_parts = (memory / part_bytes).clamp(2, REQUESTS_AT_ONCE);
         let (files, parts) = Default::default();
         RemoteTransaction { store, runtime, part_bytes, most_parts, files, held_bytes: 0, parts }
+    }
+
+    fn append(&mut self, file: usize, mut bytes: &[u8]) -> Result<()> {
+        while !bytes.is_empty() {
+            // Some stores want all parts but the last to be of one size.
+            if self.files[file].unsent.len() == self.part_bytes {
+                self.send(file)?;
+            }
+            let unsent = &mut self.files[file].unsent;
+            let (now, later) = bytes.split_at(bytes.len().min(self.part_bytes - unsent.len()));
+            unsent.extend_from_slice(now);
+            bytes = later;
+        }
+        Ok(())
     }
 
     /// Starts to upload the next part of `file`.
@@ -98,19 +112,8 @@ impl Transaction for RemoteTransaction {
         Ok(self.files.len() - 1)
     }
 
-    fn write(&mut self, file: usize, bytes: Vec<u8>) -> Result<()> {
-        let mut rest = &bytes[..];
-        while !rest.is_empty() {
-            // Some stores want all parts but the last to be of one size.
-            if self.files[file].unsent.len() == self.part_bytes {
-                self.send(file)?;
-            }
-            let unsent = &mut self.files[file].unsent;
-            let (now, later) = rest.split_at(rest.len().min(self.part_bytes - unsent.len()));
-            unsent.extend_from_slice(now);
-            rest = later;
-        }
-        Ok(())
+    fn write(&mut self, file: usize, output: Output) -> Result<()> {
+        output.parts.iter().try_for_each(|bytes| self.append(file, bytes))
     }
 
     fn close(&mut self, file: usize) -> Result<()> {

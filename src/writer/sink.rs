@@ -4,9 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::compute::SortOptions;
-use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::plan_err;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::datasource::sink::{DataSink, DataSinkExec};
@@ -28,14 +27,14 @@ use super::budget::Budget;
 use super::chunks::{Chunk, Chunker, Size};
 use super::encoder::{Encoder, Encoding, IpcEncoder};
 use super::grouping::{Columns, Window, can_be_key};
-use super::parquet::{ColumnEncoder, Layout};
-use super::spill::Piece;
+use super::parquet::{ColumnEncoder, GpuEncoder, GpuPolicy, Layout};
+use super::piece::Piece;
+use super::rows::Rows;
 use super::target::Target;
 use super::text::TextEncoder;
-use crate::columns::bytes_of_rows;
+use super::windows::windows;
+use crate::error::Error;
 use crate::tasks::{blocking, join};
-
-const WINDOWS_AT_ONCE: usize = 4;
 
 /// A file is at least so many chunks, and so exceeds its target size by only a part of it.
 const CHUNKS_PER_FILE: usize = 4;
@@ -93,10 +92,59 @@ impl FileSink {
         Ok(Arc::new(DataSinkExec::new(input, Arc::new(sink), order.map(Into::into))))
     }
 
+    /// For each column that the files store of this `input`, its name and why the device cannot encode it, if it
+    /// cannot. There is no list for other formats than Parquet.
+    pub fn gpu_support(&self, input: &Schema) -> Result<Option<Vec<(String, Option<Error>)>>> {
+        let Encoding::Parquet(options) = &self.encoding else { return Ok(None) };
+        let layout = Layout::new(&self.stored_schema()?, options, &self.order)?;
+        let formats = layout.formats(&input.project(&self.columns.stored)?).into_iter();
+        let objections = formats.map(|format| ColumnEncoder::objection(options).or(format.err()));
+        Ok(Some(
+            layout.schema.fields().iter().map(|it| it.name().clone()).zip(objections).collect(),
+        ))
+    }
+
+    /// Writes `rows`, and counts them. With a `gpu` policy and their schema, the device encodes what it can.
+    pub async fn write_rows(
+        &self,
+        rows: BoxStream<'static, Result<Rows>>,
+        gpu: Option<(GpuPolicy, SchemaRef)>,
+        context: &Arc<TaskContext>,
+    ) -> Result<u64> {
+        let schema = self.stored_schema()?;
+        match &self.encoding {
+            Encoding::Parquet(options) => {
+                let layout = Layout::new(&schema, options, &self.order)?;
+                if ColumnEncoder::objection(options).is_some() {
+                    return self.write(layout, rows, context).await;
+                }
+                let gpu = gpu.map(|(policy, input)| {
+                    let formats = layout.formats(&input.project(&self.columns.stored)?);
+                    Result::<_>::Ok(GpuEncoder::new(
+                        policy,
+                        formats.into_iter().map(Result::ok).collect(),
+                    ))
+                });
+                let threads = context.session_config().target_partitions();
+                self.write(ColumnEncoder::new(layout, gpu.transpose()?, threads)?, rows, context)
+                    .await
+            }
+            Encoding::Csv(options) => {
+                self.write(TextEncoder::csv(&schema, options)?, rows, context).await
+            }
+            Encoding::Json(options) => self.write(TextEncoder::json(options), rows, context).await,
+            Encoding::Arrow => self.write(IpcEncoder(schema), rows, context).await,
+        }
+    }
+
+    fn stored_schema(&self) -> Result<SchemaRef> {
+        Ok(Arc::new(self.schema.project(&self.columns.stored)?))
+    }
+
     async fn write<E: Encoder>(
         &self,
         encoder: E,
-        rows: SendableRecordBatchStream,
+        rows: BoxStream<'static, Result<Rows>>,
         context: &Arc<TaskContext>,
     ) -> Result<u64> {
         let (store, format) =
@@ -112,7 +160,8 @@ impl FileSink {
             rows: wanted.rows.min(file_rows),
             bytes: wanted.bytes.min(file_share).min(budget.chunk_bytes()),
         };
-        let chunks = chunks(self.windows(rows, &budget), limit, &budget, context);
+        let chunks =
+            chunks(windows(rows, &self.schema, &self.columns, &budget), limit, &budget, context);
         let (sender, messages) = mpsc::channel(1);
         let threads = context.session_config().target_partitions();
         let encoding =
@@ -140,48 +189,6 @@ impl FileSink {
         let usual = context.session_config().options().execution.soft_max_rows_per_output_file;
         if *is_folder && keys.is_empty() && file_bytes.is_none() { usual.get() } else { usize::MAX }
     }
-
-    fn windows(
-        &self,
-        rows: SendableRecordBatchStream,
-        budget: &Budget,
-    ) -> BoxStream<'static, Result<Window>> {
-        let rows = rows.try_filter(|batch| future::ready(batch.num_rows() > 0));
-        if self.columns.keys.is_empty() {
-            let whole =
-                |batch| Window { groups: vec![(String::new(), vec![batch])], is_clustered: true };
-            return rows.map_ok(whole).boxed();
-        }
-        // The dictionaries of several batches may not fit into one.
-        let stored = self
-            .schema
-            .project(&self.columns.stored)
-            .unwrap_or_else(|_| self.schema.as_ref().clone());
-        let has_dictionary = stored
-            .flattened_fields()
-            .iter()
-            .any(|it| matches!(it.data_type(), DataType::Dictionary(..)));
-        let enough = if has_dictionary { 1 } else { budget.window_bytes() };
-        let next = move |mut rows: BoxStream<'static, Result<RecordBatch>>| async move {
-            let (mut batches, mut bytes) = (Vec::new(), 0);
-            while bytes < enough
-                && let Some(batch) = rows.try_next().await?
-            {
-                bytes += bytes_of_rows(&batch);
-                batches.push(batch);
-            }
-            Ok((!batches.is_empty()).then_some((batches, rows)))
-        };
-        let columns = Arc::clone(&self.columns);
-        let group = move |batches: Vec<RecordBatch>| {
-            let columns = Arc::clone(&columns);
-            async move { blocking(move || columns.group(&batches)).await? }
-        };
-        stream::try_unfold(rows.fuse().boxed(), next)
-            .map_ok(group)
-            .try_buffered(WINDOWS_AT_ONCE)
-            .boxed()
-    }
 }
 
 /// DataFusion would go on reading the files that it once found in a folder.
@@ -207,8 +214,10 @@ fn chunks(
                 return Ok(Some((chunker.finish(), None)));
             };
             let chunks = chunker.push(window);
-            if chunker.must_spill(most_waiting) {
-                chunker = blocking(move || chunker.spill(&disk).map(|()| chunker)).await??;
+            if chunker.lacks_room(most_waiting) {
+                chunker =
+                    blocking(move || chunker.make_room(most_waiting, &disk).map(|()| chunker))
+                        .await??;
             }
             Ok(Some((chunks, Some((windows, chunker)))))
         }
@@ -296,21 +305,6 @@ impl DataSink for FileSink {
         rows: SendableRecordBatchStream,
         context: &Arc<TaskContext>,
     ) -> Result<u64> {
-        let schema = Arc::new(self.schema.project(&self.columns.stored)?);
-        match &self.encoding {
-            Encoding::Parquet(options) => {
-                let layout = Layout::new(&schema, options, &self.order)?;
-                if !ColumnEncoder::suits(options) {
-                    return self.write(layout, rows, context).await;
-                }
-                let threads = context.session_config().target_partitions();
-                self.write(ColumnEncoder::new(layout, threads)?, rows, context).await
-            }
-            Encoding::Csv(options) => {
-                self.write(TextEncoder::csv(&schema, options)?, rows, context).await
-            }
-            Encoding::Json(options) => self.write(TextEncoder::json(options), rows, context).await,
-            Encoding::Arrow => self.write(IpcEncoder(schema), rows, context).await,
-        }
+        self.write_rows(rows.map_ok(Rows::Host).boxed(), None, context).await
     }
 }

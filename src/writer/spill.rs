@@ -1,4 +1,4 @@
-//! Rows that wait for their chunk to fill, in memory or in a temporary file.
+//! The temporary file of the rows that wait for their chunk to fill.
 
 use std::fs::File;
 use std::io::Write;
@@ -14,70 +14,28 @@ use datafusion::common::{exec_datafusion_err, internal_datafusion_err};
 use datafusion::error::Result;
 use datafusion::execution::{DiskManager, SpillFile, SpillWriter};
 
-use crate::columns::{bytes_of_rows, compacted};
-
-/// What an array costs beyond its rows.
-const ARRAY_BYTES: usize = 256;
-
-/// Some `rows` of a batch.
-#[derive(Clone)]
-pub struct Piece {
-    place: Place,
-    pub rows: Range<usize>,
-    pub bytes: usize,
-}
+use crate::columns::compacted;
 
 #[derive(Clone)]
-enum Place {
-    Memory(RecordBatch),
-    Disk(Arc<Contents>, Range<u64>),
-}
+pub struct SpilledBatch(Arc<Contents>, Range<u64>);
 
 struct Contents {
     reader: File,
     _file: Arc<dyn SpillFile>,
 }
 
-impl Piece {
-    pub fn new(batch: RecordBatch) -> Piece {
-        Piece {
-            rows: 0..batch.num_rows(),
-            bytes: bytes_of_rows(&batch),
-            place: Place::Memory(batch),
-        }
-    }
-
-    pub fn bytes_in_memory(&self) -> usize {
-        match &self.place {
-            Place::Memory(batch) => self.bytes + batch.num_columns() * ARRAY_BYTES,
-            Place::Disk(..) => 0,
-        }
-    }
-
-    /// Takes off its first `rows`.
-    pub fn split_front(&mut self, rows: usize) -> Piece {
-        let (start, bytes) = (self.rows.start, self.bytes * rows / self.rows.len());
-        self.rows.start += rows;
-        self.bytes -= bytes;
-        Piece { place: self.place.clone(), rows: start..start + rows, bytes }
-    }
-
-    /// This may block.
-    pub fn load(self) -> Result<RecordBatch> {
-        let batch = match self.place {
-            Place::Memory(batch) => batch,
-            Place::Disk(contents, range) => {
-                let mut bytes = vec![0; (range.end - range.start) as usize];
-                contents.reader.read_exact_at(&mut bytes, range.start)?;
-                let batch = StreamReader::try_new(&bytes[..], None)?.next();
-                batch.ok_or_else(|| internal_datafusion_err!("a spilled batch is missing"))??
-            }
-        };
-        Ok(batch.slice(self.rows.start, self.rows.len()))
+impl SpilledBatch {
+    /// This blocks.
+    pub fn read(&self) -> Result<RecordBatch> {
+        let SpilledBatch(contents, range) = self;
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        contents.reader.read_exact_at(&mut bytes, range.start)?;
+        let batch = StreamReader::try_new(&bytes[..], None)?.next();
+        Ok(batch.ok_or_else(|| internal_datafusion_err!("a spilled batch is missing"))??)
     }
 }
 
-/// One file, which is deleted with its last piece.
+/// One file, which is deleted with its last batch.
 pub struct Spill {
     contents: Arc<Contents>,
     writer: Box<dyn SpillWriter>,
@@ -93,10 +51,9 @@ impl Spill {
         Ok(Spill { contents: Arc::new(Contents { reader, _file: file }), writer, length: 0 })
     }
 
-    /// Moves `piece` to the file, unless it is in one.
-    pub fn take(&mut self, piece: &mut Piece) -> Result<()> {
-        let Place::Memory(batch) = &piece.place else { return Ok(()) };
-        let batch = compact(&batch.slice(piece.rows.start, piece.rows.len()))?;
+    /// This blocks.
+    pub fn write(&mut self, batch: &RecordBatch) -> Result<SpilledBatch> {
+        let batch = compact(batch)?;
         let mut stream = StreamWriter::try_new(Vec::new(), batch.schema_ref())?;
         stream.write(&batch)?;
         let bytes = stream.into_inner()?;
@@ -104,9 +61,7 @@ impl Spill {
         self.writer.flush()?;
         let start = self.length;
         self.length += bytes.len() as u64;
-        piece.place = Place::Disk(Arc::clone(&self.contents), start..self.length);
-        piece.rows = 0..batch.num_rows();
-        Ok(())
+        Ok(SpilledBatch(Arc::clone(&self.contents), start..self.length))
     }
 }
 

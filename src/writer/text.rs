@@ -4,6 +4,7 @@
 use std::io::Write;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::arrow::{csv, json};
@@ -14,6 +15,7 @@ use datafusion::error::Result;
 
 use super::chunks::Size;
 use super::encoder::Encoder;
+use super::rows::{Rows, on_host};
 use crate::tasks::blocking;
 
 pub struct TextEncoder {
@@ -101,7 +103,8 @@ impl Encoder for TextEncoder {
         Size { rows: 1 << 16, bytes: 8 << 20 }
     }
 
-    async fn encode(self: Arc<Self>, rows: Vec<RecordBatch>) -> Result<Vec<u8>> {
+    async fn encode(self: Arc<Self>, rows: Vec<Rows>) -> Result<Vec<u8>> {
+        let rows = on_host(rows).await?;
         blocking(move || self.compress(self.text_of(&rows)?)).await?
     }
 
@@ -109,20 +112,20 @@ impl Encoder for TextEncoder {
         Ok(false)
     }
 
-    fn append(&self, has_rows: &mut bool, chunk: Vec<u8>) -> Result<Vec<u8>> {
+    fn append(&self, has_rows: &mut bool, chunk: Vec<u8>) -> Result<Vec<Bytes>> {
         let before = match (std::mem::replace(has_rows, true), &self.syntax) {
             (false, _) if !self.head.is_empty() => self.head.clone(),
             (true, Syntax::JsonArray) => b",".into(),
-            _ => return Ok(chunk),
+            _ => return Ok(vec![chunk.into()]),
         };
-        Ok([self.compress(before)?, chunk].concat())
+        Ok(vec![self.compress(before)?.into(), chunk.into()])
     }
 
-    fn finish(&self, has_rows: bool) -> Result<Vec<u8>> {
+    fn finish(&self, has_rows: bool) -> Result<Vec<Bytes>> {
         let mut rest = if has_rows { Vec::new() } else { self.head.clone() };
         if let Syntax::JsonArray = self.syntax {
             rest.extend(b"]\n");
         }
-        if has_rows && rest.is_empty() { Ok(rest) } else { self.compress(rest) }
+        Ok(if has_rows && rest.is_empty() { Vec::new() } else { vec![self.compress(rest)?.into()] })
     }
 }

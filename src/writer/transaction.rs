@@ -1,7 +1,16 @@
 //! The files of one write, which appear together or not at all.
 
+use bytes::Bytes;
 use datafusion::error::Result;
 use datafusion::object_store::path::Path;
+use tokio::sync::OwnedSemaphorePermit;
+
+/// The next bytes of a file.
+pub struct Output {
+    pub parts: Vec<Bytes>,
+    /// Their share of the budget, which is free again once they are written.
+    pub _memory: Option<OwnedSemaphorePermit>,
+}
 
 /// Every method blocks. Dropping a transaction that was not committed removes all that it made.
 pub trait Transaction {
@@ -11,7 +20,7 @@ pub trait Transaction {
     /// Starts a file, and returns its number.
     fn create(&mut self, path: Path) -> Result<usize>;
 
-    fn write(&mut self, file: usize, bytes: Vec<u8>) -> Result<()>;
+    fn write(&mut self, file: usize, output: Output) -> Result<()>;
 
     fn close(&mut self, file: usize) -> Result<()>;
 

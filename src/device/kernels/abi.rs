@@ -118,6 +118,7 @@ pub const CHECKSUM_TILE: u32 = 32768;
 pub const DELTA_THREADS: u32 = 512;
 pub const PARSE_BLOCKS_PER_SM: u32 = 5;
 pub const EXPAND_BLOCKS_PER_SM: u32 = 6;
+pub const LONE_COPY_BYTES: u32 = 96;
 pub const SELECT_ITEMS: u32 = 16;
 pub const MOST_CONJUNCTS: u32 = 16;
 pub const SELECTED_BLOCKS_PER_SM: u32 = 5;
@@ -1069,6 +1070,169 @@ pub const view_ranges: Kernel<
 > = Kernel::named("view_ranges");
 #[repr(u32)]
 #[derive(Clone, Hash, PartialEq, Eq, Copy, Debug, Immutable, IntoBytes)]
+pub enum ValueOrder {
+    Undefined = 0,
+    Signed = 1,
+    Unsigned = 2,
+    Float = 3,
+    Bytes = 4,
+    SignedBytes = 5,
+}
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
+pub struct PhysicalValues {
+    pub data: Address,
+    pub heap: Address,
+    pub width: u32,
+    pub order: ValueOrder,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of PhysicalValues"][::std::mem::size_of::<PhysicalValues>() - 24usize];
+    ["Alignment of PhysicalValues"][::std::mem::align_of::<PhysicalValues>() - 8usize];
+    ["Offset of field: PhysicalValues::data"]
+        [::std::mem::offset_of!(PhysicalValues, data) - 0usize];
+    ["Offset of field: PhysicalValues::heap"]
+        [::std::mem::offset_of!(PhysicalValues, heap) - 8usize];
+    ["Offset of field: PhysicalValues::width"]
+        [::std::mem::offset_of!(PhysicalValues, width) - 16usize];
+    ["Offset of field: PhysicalValues::order"]
+        [::std::mem::offset_of!(PhysicalValues, order) - 20usize];
+};
+#[repr(u32)]
+#[derive(Clone, Hash, PartialEq, Eq, Copy, Debug, Immutable, IntoBytes)]
+pub enum PageEncoding {
+    Plain = 0,
+    PlainBits = 1,
+    BitRuns = 2,
+    Dictionary = 3,
+    Split = 4,
+    Deltas = 5,
+    DeltaLengths = 6,
+    DeltaStrings = 7,
+}
+#[repr(u32)]
+#[derive(Clone, Hash, PartialEq, Eq, Copy, Debug, Immutable, IntoBytes)]
+pub enum LevelLayout {
+    Absent = 0,
+    Prefixed = 1,
+    Bare = 2,
+}
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
+pub struct PageToEncode {
+    pub values: PhysicalValues,
+    pub valid: Marks,
+    pub codes: Address,
+    pub out: Address,
+    pub scratch: Address,
+    pub first_row: u32,
+    pub rows: u32,
+    pub first_value: u32,
+    pub count: u32,
+    pub encoding: PageEncoding,
+    pub levels: LevelLayout,
+    pub code_bits: u32,
+    pub has_bounds: u32,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of PageToEncode"][::std::mem::size_of::<PageToEncode>() - 104usize];
+    ["Alignment of PageToEncode"][::std::mem::align_of::<PageToEncode>() - 8usize];
+    ["Offset of field: PageToEncode::values"]
+        [::std::mem::offset_of!(PageToEncode, values) - 0usize];
+    ["Offset of field: PageToEncode::valid"][::std::mem::offset_of!(PageToEncode, valid) - 24usize];
+    ["Offset of field: PageToEncode::codes"][::std::mem::offset_of!(PageToEncode, codes) - 48usize];
+    ["Offset of field: PageToEncode::out"][::std::mem::offset_of!(PageToEncode, out) - 56usize];
+    ["Offset of field: PageToEncode::scratch"]
+        [::std::mem::offset_of!(PageToEncode, scratch) - 64usize];
+    ["Offset of field: PageToEncode::first_row"]
+        [::std::mem::offset_of!(PageToEncode, first_row) - 72usize];
+    ["Offset of field: PageToEncode::rows"][::std::mem::offset_of!(PageToEncode, rows) - 76usize];
+    ["Offset of field: PageToEncode::first_value"]
+        [::std::mem::offset_of!(PageToEncode, first_value) - 80usize];
+    ["Offset of field: PageToEncode::count"][::std::mem::offset_of!(PageToEncode, count) - 84usize];
+    ["Offset of field: PageToEncode::encoding"]
+        [::std::mem::offset_of!(PageToEncode, encoding) - 88usize];
+    ["Offset of field: PageToEncode::levels"]
+        [::std::mem::offset_of!(PageToEncode, levels) - 92usize];
+    ["Offset of field: PageToEncode::code_bits"]
+        [::std::mem::offset_of!(PageToEncode, code_bits) - 96usize];
+    ["Offset of field: PageToEncode::has_bounds"]
+        [::std::mem::offset_of!(PageToEncode, has_bounds) - 100usize];
+};
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Immutable, IntoBytes, FromBytes)]
+pub struct PageSummary {
+    pub level_bytes: u32,
+    pub bytes: u32,
+    pub bound_lengths: [u32; 2usize],
+    pub has_nan: u32,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of PageSummary"][::std::mem::size_of::<PageSummary>() - 20usize];
+    ["Alignment of PageSummary"][::std::mem::align_of::<PageSummary>() - 4usize];
+    ["Offset of field: PageSummary::level_bytes"]
+        [::std::mem::offset_of!(PageSummary, level_bytes) - 0usize];
+    ["Offset of field: PageSummary::bytes"][::std::mem::offset_of!(PageSummary, bytes) - 4usize];
+    ["Offset of field: PageSummary::bound_lengths"]
+        [::std::mem::offset_of!(PageSummary, bound_lengths) - 8usize];
+    ["Offset of field: PageSummary::has_nan"]
+        [::std::mem::offset_of!(PageSummary, has_nan) - 16usize];
+};
+pub const encode_pages: Kernel<fn(pages: Address, summaries: Address)> =
+    Kernel::named("encode_pages");
+pub const find_page_bounds: Kernel<
+    fn(pages: Address, kept: u32, summaries: Address, bounds: Address),
+> = Kernel::named("find_page_bounds");
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
+pub struct Storage {
+    pub arrow_width: u32,
+    pub width: u32,
+    pub shift: u32,
+    pub is_signed: u32,
+    pub is_big_endian: u32,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of Storage"][::std::mem::size_of::<Storage>() - 20usize];
+    ["Alignment of Storage"][::std::mem::align_of::<Storage>() - 4usize];
+    ["Offset of field: Storage::arrow_width"]
+        [::std::mem::offset_of!(Storage, arrow_width) - 0usize];
+    ["Offset of field: Storage::width"][::std::mem::offset_of!(Storage, width) - 4usize];
+    ["Offset of field: Storage::shift"][::std::mem::offset_of!(Storage, shift) - 8usize];
+    ["Offset of field: Storage::is_signed"][::std::mem::offset_of!(Storage, is_signed) - 12usize];
+    ["Offset of field: Storage::is_big_endian"]
+        [::std::mem::offset_of!(Storage, is_big_endian) - 16usize];
+};
+pub const store_physical: Kernel<
+    fn(count: u32, values: Address, valid: Marks, storage: Storage, out: Address),
+> = Kernel::named("store_physical");
+pub const measure_byte_arrays: Kernel<fn(count: u32, views: Address, lengths: Address)> =
+    Kernel::named("measure_byte_arrays");
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Immutable, IntoBytes, FromBytes)]
+pub struct ValuesBefore {
+    pub count: u64,
+    pub bytes: u64,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of ValuesBefore"][::std::mem::size_of::<ValuesBefore>() - 16usize];
+    ["Alignment of ValuesBefore"][::std::mem::align_of::<ValuesBefore>() - 8usize];
+    ["Offset of field: ValuesBefore::count"][::std::mem::offset_of!(ValuesBefore, count) - 0usize];
+    ["Offset of field: ValuesBefore::bytes"][::std::mem::offset_of!(ValuesBefore, bytes) - 8usize];
+};
+pub const count_values_before: Kernel<
+    fn(count: u32, rows: Address, valid: Marks, offsets: Address, out: Address),
+> = Kernel::named("count_values_before");
+pub const fill_bloom_filter: Kernel<
+    fn(count: u32, values: PhysicalValues, blocks: u32, words: Address),
+> = Kernel::named("fill_bloom_filter");
+#[repr(u32)]
+#[derive(Clone, Hash, PartialEq, Eq, Copy, Debug, Immutable, IntoBytes)]
 pub enum Form {
     Null = 0,
     Bit = 1,
@@ -1559,6 +1723,11 @@ pub const find_leaders: Kernel<
 > = Kernel::named("find_leaders");
 pub const number_groups: Kernel<fn(rows: u32, marked: Marks, leaders: Address)> =
     Kernel::named("number_groups");
+pub const find_first_rows: Kernel<fn(rows: u32, leaders: Address, firsts: Address)> =
+    Kernel::named("find_first_rows");
+pub const follow_first_rows: Kernel<
+    fn(rows: u32, firsts: Address, leaders: Address, is_leader: Address),
+> = Kernel::named("follow_first_rows");
 #[repr(C)]
 #[repr(align(8))]
 #[derive(Clone, Copy, Debug, Immutable, IntoBytes)]

@@ -79,6 +79,22 @@ impl Stream {
         Ok(Grouping { slots, leaders: self.index_bits(&is_leader)?, leader_of })
     }
 
+    /// Makes the first row of each group its leader, which otherwise depends on timing. Waits for the device.
+    pub fn lead_by_first_rows(&self, grouping: Grouping) -> Result<Grouping> {
+        let rows = grouping.leader_of.len();
+        let (firsts, is_leader) = (self.alloc::<u32>(rows)?, self.alloc(rows / 32 + 1)?);
+        self.fill(&firsts, 0xff)?;
+        let [leaders, firsts, bits] =
+            [&grouping.leader_of, &firsts, &is_leader].map(|buffer| self.address(buffer));
+        // SAFETY: each leader is one of the rows, and each row has an entry and a bit, as has the end.
+        unsafe {
+            for_each!(self, abi::find_first_rows, rows, leaders, firsts)?;
+            let grid = Grid::threads(rows + 1);
+            launch!(self, abi::follow_first_rows, grid, count(rows), firsts, leaders, bits)?
+        };
+        Ok(Grouping { leaders: self.index_bits(&is_leader)?, ..grouping })
+    }
+
     /// Each row's group, where the groups are numbered in the order of their leaders.
     pub fn number_groups(
         &self,

@@ -12,6 +12,8 @@ mod bitmap;
 pub mod compress;
 mod concat;
 mod elements;
+mod encode_pages;
+mod encode_values;
 mod expression;
 mod fold;
 mod gather;
@@ -36,8 +38,8 @@ mod zstd;
 
 pub use abi::{
     Accumulation, Arithmetic, BIN_BIAS, Beyond, BfsReport as Report, BfsStrategy as Strategy,
-    Conversion, Encoding, Form, INFINITE_BIN, Index, KeyLayout, Levels, LimbKind, Literals,
-    Outcome, Section,
+    Conversion, Encoding, Form, INFINITE_BIN, Index, KeyLayout, LevelLayout, Levels, LimbKind,
+    Literals, Outcome, PageEncoding, Section, Storage, ValueOrder,
 };
 pub use accumulate::{Accumulator, Conditions, Operand};
 pub use aggregate::Numbers;
@@ -45,6 +47,8 @@ pub use bfs::{Graph, Tree};
 pub use bitmap::Marks;
 pub use concat::Piece;
 pub use elements::Elements;
+pub use encode_pages::{EncodedPages, PageToEncode};
+pub use encode_values::PhysicalValues;
 pub use expression::{Cells, Invocation};
 pub use fold::{Fold, Prefixes};
 pub use gather::{Batches, Strings};

@@ -84,7 +84,7 @@ impl Driver {
     }
 
     /// A metric that prints as a size.
-    pub(super) fn size(&self, name: &'static str) -> Gauge {
+    pub fn size(&self, name: &'static str) -> Gauge {
         self.metric().peak_memory_usage(name, self.partition)
     }
 
