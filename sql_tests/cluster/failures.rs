@@ -1,6 +1,5 @@
 //! Workers that die, hang or panic, and queries that are cancelled.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use datafusion::arrow::datatypes::DataType;

@@ -4,10 +4,12 @@ mod access;
 mod answers;
 mod failures;
 mod placement;
+mod ranges;
 
 use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::physical_plan::ExecutionPlan;
@@ -79,6 +81,7 @@ impl Spread {
         let (coordinator, oracle, folder) = (Session::gpu(), local.cpu(), Folder::new());
         cluster.attach(&coordinator.0);
         coordinator.set("cluster.task_bytes", "0.1K");
+        coordinator.set("cluster.merge_rows", 0);
         coordinator.set("datafusion.execution.target_partitions", 2);
         for name in local.0.catalog("datafusion").unwrap().schema("public").unwrap().table_names() {
             let Ran { plan, mut batches } = oracle.run(&format!("SELECT * FROM {name}")).await;
@@ -116,17 +119,18 @@ impl Spread {
 }
 
 impl Ran {
+    /// The parts of the plan that begin at an `operator`, from the top down.
+    fn nodes(&self, operator: &str) -> Vec<Ran> {
+        let part = |plan: &Arc<dyn ExecutionPlan>| Ran { plan: plan.clone(), batches: Vec::new() };
+        let own = (self.plan.name() == operator).then(|| part(&self.plan));
+        let below = self.plan.children().into_iter().flat_map(|child| part(child).nodes(operator));
+        own.into_iter().chain(below).collect()
+    }
+
     /// The addresses of the workers whose tasks had an `operator` that passes `test`.
     fn workers_with(&self, operator: &str, test: fn(&Ran) -> bool) -> BTreeSet<String> {
-        fn nodes(plan: &std::sync::Arc<dyn ExecutionPlan>, name: &str) -> Vec<Ran> {
-            let own =
-                (plan.name() == name).then(|| Ran { plan: plan.clone(), batches: Vec::new() });
-            own.into_iter()
-                .chain(plan.children().into_iter().flat_map(|it| nodes(it, name)))
-                .collect()
-        }
-        let tasks = nodes(&self.plan, "TaskExec").into_iter();
-        let tasks = tasks.filter(|task| nodes(&task.plan, operator).iter().any(test));
+        let tasks = self.nodes("TaskExec").into_iter();
+        let tasks = tasks.filter(|task| task.nodes(operator).iter().any(test));
         let address = |task: Ran| Some(task.text().lines().next()?.split_once("worker=")?.1.into());
         tasks.filter_map(address).collect()
     }

@@ -145,6 +145,7 @@ async fn bad_options_are_errors() {
     Cluster::new(["127.0.0.1:1"], None).unwrap().attach(&session.0);
     for (option, reason) in [
         ("task_bytes = '0'", "must be a size"),
+        ("merge_rows = many", "a whole number of rows"),
         ("timeout = 0", "seconds above 0"),
         ("compression = gzip", "none, lz4 or zstd"),
         ("token = x", "there is no option"),

@@ -147,7 +147,7 @@ impl Coordinator {
         let mut config = state.config().clone();
         let news = calls::enable(&mut config, token.as_ref())?;
         config.set_distributed_worker_resolver(workers.clone());
-        let Some(cutter) = Cutter::new(state, config, &self.local, workers.0.len()) else {
+        let Some(cutter) = Cutter::new(state, config, &self.local, &workers.0) else {
             return Ok(None);
         };
         let head = cutter.cut(query).await?;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::catalog::Session;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
 use datafusion::execution::context::QueryPlanner;
 use datafusion::execution::{SessionState, SessionStateBuilder};
@@ -12,12 +13,13 @@ use datafusion::physical_plan::replace_children_if_necessary;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::prelude::SessionConfig;
 use datafusion_distributed::{
-    DistributedConfig, DistributedExec, DistributedExt, NetworkBoundary, NetworkCoalesceExec,
-    SessionStateBuilderExt, Stage,
+    DistributedConfig, DistributedExec, DistributedExt, NetworkBoundary, NetworkBoundaryExt,
+    NetworkCoalesceExec, SessionStateBuilderExt, Stage,
 };
+use url::Url;
 
 use super::share::SetAside;
-use super::{ClusterOptions, marks, rewrite, scans, sent, with_own_functions};
+use super::{ClusterOptions, marks, ranges, rewrite, scans, sent, with_own_functions};
 use crate::operators::Plan;
 use crate::planner::stages;
 
@@ -38,26 +40,28 @@ impl QueryPlanner for Marking {
 pub struct Cutter {
     pub state: SessionState,
     planner: Planner,
+    workers: Vec<Url>,
 }
 
 impl Cutter {
-    /// `state`, with `config` and for so many workers. `None` if it does not place windows.
+    /// `state`, with `config` and for these workers. `None` if it does not place windows.
     pub fn new(
         state: &SessionState,
         mut config: SessionConfig,
         local: &Planner,
-        workers: usize,
+        workers: &[Url],
     ) -> Option<Cutter> {
         let rules = stages::in_place_of_gpu(state.physical_optimizers(), Arc::new(SetAside))?;
         let mut distributed = DistributedConfig::default();
         distributed.compression = ClusterOptions::of(config.options()).compression.to_string();
         // A stage with one task would stay on the coordinator.
-        distributed.max_tasks_per_stage = workers.max(2);
+        distributed.max_tasks_per_stage = workers.len().max(2);
         // Such a union counts on the partitions of its inputs, of which a GPU operator has fewer.
         distributed.children_isolator_unions = false;
         config.set_distributed_option_extension(distributed);
         config.set_distributed_desired_task_count_handler(scans::count_tasks);
         config.set_distributed_scale_up_leaf_node_handler(scans::spread);
+        config.set_distributed_route_tasks_handler(ranges::route);
         config.options_mut().catalog.create_default_catalog_and_schema = false;
 
         let marking: Planner = Arc::new(Marking(Arc::clone(local)));
@@ -71,7 +75,7 @@ impl Cutter {
         let mut cutting = builder.build();
         // The logical plan was made under the session's own, and the library has changed one.
         cutting.config_mut().options_mut().optimizer = state.config_options().optimizer.clone();
-        Some(Cutter { state: cutting, planner })
+        Some(Cutter { state: cutting, planner, workers: workers.to_vec() })
     }
 
     /// The last stage, with the others below it. `None` if the query is too small for several, and an
@@ -82,9 +86,32 @@ impl Cutter {
             return Ok(None);
         }
         let head = rewrite(plan.children()[0], merge_in_each_task)?;
+        let head = self.sort_by_range(head)?;
         sent::check(&head, &self.state.task_ctx())?;
         Ok(Some(head))
     }
+
+    /// Replaces the merges of the last stage. The other stages have workers to do theirs.
+    fn sort_by_range(&self, head: Plan) -> Result<Plan> {
+        let mut new_stage = last_stage(&head);
+        let visit = |plan: Plan| {
+            if let Some(sort) = ranges::replace_merge(&plan, new_stage + 1, &self.workers)? {
+                new_stage += 1;
+                return Ok(Transformed::new(sort, true, TreeNodeRecursion::Jump));
+            }
+            let is_boundary = plan.is_network_boundary();
+            let next =
+                if is_boundary { TreeNodeRecursion::Jump } else { TreeNodeRecursion::Continue };
+            Ok(Transformed::new(plan, false, next))
+        };
+        head.transform_down(visit).data()
+    }
+}
+
+/// The highest number that a stage below `plan` has.
+fn last_stage(plan: &Plan) -> usize {
+    let own = plan.as_network_boundary().map_or(0, |boundary| boundary.input_stage().num());
+    plan.children().into_iter().map(last_stage).fold(own, usize::max)
 }
 
 /// Has each task below a merge send one sorted stream. Its GPU then sorts all its partitions as one,

@@ -5,8 +5,8 @@
 //!  coordinator                                        each worker
 //!  1. plans with no GPU; windows and groups are
 //!     set aside unplanned (`share`, `marks`)
-//!  2. cuts the plan (`cut`, `scans`), or keeps
-//!     it if it is small or cannot be `sent`
+//!  2. cuts the plan (`cut`, `scans`, `ranges`), or
+//!     keeps it if it is small or cannot be `sent`
 //!  3. sends the tasks (`query`, `calls`)         -->  4. admits the call (`sockets`, `gate`)
 //!                                                     5. places its `task`, and runs it
 //!  6. places and runs the last stage             <--     rows, and at the end a `report`
@@ -21,12 +21,14 @@ mod node;
 mod options;
 mod owner;
 mod query;
+mod ranges;
 mod report;
 mod scans;
 mod sent;
 mod share;
 mod sockets;
 mod task;
+mod tasks;
 mod token;
 mod version;
 mod worker;

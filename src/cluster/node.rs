@@ -3,12 +3,17 @@
 use std::fmt;
 use std::sync::Arc;
 
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::internal_err;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::EquivalenceProperties;
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::metrics::MetricsSet;
-use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties,
+};
 
 use crate::operators::{Expr, Plan};
 
@@ -47,6 +52,15 @@ pub struct Node<R> {
 }
 
 impl<R: Role> Node<R> {
+    /// With so many partitions, and no claim about their rows.
+    pub fn plain(schema: SchemaRef, partitions: usize, role: R, inputs: Vec<Plan>) -> Plan {
+        let (known, partitions) =
+            (EquivalenceProperties::new(schema), Partitioning::UnknownPartitioning(partitions));
+        let properties =
+            PlanProperties::new(known, partitions, EmissionType::Final, Boundedness::Bounded);
+        Arc::new(Node { role: Arc::new(role), inputs, properties: Arc::new(properties) })
+    }
+
     /// With the properties of `model`.
     pub fn like(model: &Plan, role: R, inputs: Vec<Plan>) -> Plan {
         Arc::new(Node { role: Arc::new(role), inputs, properties: Arc::clone(model.properties()) })

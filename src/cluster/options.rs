@@ -16,6 +16,7 @@ const HEADER: &str = "sortie-options";
 #[derive(Clone, Copy, Debug)]
 pub struct ClusterOptions {
     pub task_bytes: usize,
+    pub merge_rows: usize,
     pub timeout: Duration,
     pub compression: &'static str,
 }
@@ -24,6 +25,7 @@ impl Default for ClusterOptions {
     fn default() -> ClusterOptions {
         ClusterOptions {
             task_bytes: 64 << 20,
+            merge_rows: 250_000,
             timeout: Duration::from_secs(10),
             compression: "none",
         }
@@ -61,6 +63,9 @@ impl ExtensionOptions for ClusterOptions {
                 let bytes = bytes.filter(|bytes| *bytes > 0);
                 self.task_bytes = bytes.ok_or_else(|| needs("a size such as '1K' or '64M'"))?;
             }
+            "merge_rows" => {
+                self.merge_rows = value.parse().map_err(|_| needs("a whole number of rows"))?;
+            }
             "timeout" => {
                 let seconds = value.parse::<u32>().ok().filter(|seconds| *seconds > 0);
                 let seconds = seconds.ok_or_else(|| needs("a whole number of seconds above 0"))?;
@@ -73,7 +78,7 @@ impl ExtensionOptions for ClusterOptions {
             }
             _ => {
                 return config_err!(
-                    "there is no option cluster.{key}; there are task_bytes, timeout and compression"
+                    "there is no option cluster.{key}; there are task_bytes, merge_rows, timeout and compression"
                 );
             }
         }
@@ -88,6 +93,7 @@ impl ExtensionOptions for ClusterOptions {
         };
         vec![
             entry("task_bytes", show_size(Some(self.task_bytes)), "File bytes worth a worker"),
+            entry("merge_rows", self.merge_rows.to_string(), "Larger sorts go by range"),
             entry("timeout", self.timeout.as_secs().to_string(), "Seconds a worker may be silent"),
             entry("compression", self.compression.into(), "On the network: none, lz4 or zstd"),
         ]

@@ -12,8 +12,10 @@ use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::ExecutionPlanProperties;
+use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
+use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion_distributed::{
     DistributedCodec, DistributedLeafExec, NetworkBoundaryExt, NetworkBroadcastExec,
     NetworkShuffleExec,
@@ -23,9 +25,11 @@ use datafusion_proto::bytes::{
 };
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
 
+use super::ranges::{self, Exchange, KeyRange, Run};
 use super::rewrite;
 use super::scans::files_of;
 use super::share::ShareExec;
+use super::tasks::Tasks;
 use crate::columns::holds;
 use crate::corrections::ForgetExec;
 use crate::operators::{Plan, StockScan};
@@ -37,6 +41,7 @@ const TOO_LARGE: &str = "its tables in memory are too large to be sent";
 /// The first byte of an encoded operator says which it is.
 const SHARE: u8 = 0;
 const FORGET: u8 = 1;
+const EXCHANGE: u8 = 2;
 
 #[derive(Debug)]
 pub struct Codec;
@@ -57,6 +62,13 @@ impl PhysicalExtensionCodec for Codec {
         } else if let Some(forget) = plan.downcast_ref::<ForgetExec>() {
             bytes.push(FORGET);
             serde_json::to_writer(bytes, &forget.forgets).map_err(external)?;
+        } else if let Some(Exchange { runs, order, schema, .. }) = ranges::exchange_of(&plan) {
+            // A merge of nothing carries the schema and the order.
+            let nothing = Arc::new(EmptyExec::new(Arc::clone(schema)));
+            let merge = Arc::new(SortPreservingMergeExec::new(order.clone(), nothing));
+            let merge = physical_plan_to_bytes_with_extension_codec(merge, self)?;
+            bytes.push(EXCHANGE);
+            serde_json::to_writer(bytes, &(runs, &merge[..])).map_err(external)?;
         } else {
             return not_impl_err!("{} cannot be sent", plan.name());
         }
@@ -79,9 +91,23 @@ impl PhysicalExtensionCodec for Codec {
                 let forgets = serde_json::from_slice(forgets).map_err(external)?;
                 Ok(ForgetExec::over(Arc::clone(input), forgets))
             }
+            ([EXCHANGE, exchange @ ..], []) => {
+                Ok(KeyRange::plan(read_exchange(exchange, context)?))
+            }
+            ([EXCHANGE, exchange @ ..], [input]) => {
+                Ok(Run::plan(read_exchange(exchange, context)?, Arc::clone(input)))
+            }
             _ => internal_err!("the plan holds an operator that this version of sortie lacks"),
         }
     }
+}
+
+fn read_exchange(bytes: &[u8], context: &TaskContext) -> Result<Arc<Exchange>> {
+    let (runs, merge): (Tasks, Vec<u8>) = serde_json::from_slice(bytes).map_err(external)?;
+    let merge = physical_plan_from_bytes_with_extension_codec(&merge, context, &Codec)?;
+    let order = merge.downcast_ref().map(SortPreservingMergeExec::expr);
+    let exchange = order.and_then(|order| Exchange::new(runs, order.clone(), merge.schema()));
+    exchange.map(Arc::new).ok_or_else(|| internal_datafusion_err!("a sort's keys are damaged"))
 }
 
 fn external(error: serde_json::Error) -> DataFusionError {

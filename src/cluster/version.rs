@@ -9,6 +9,7 @@ use std::sync::{Arc, LazyLock};
 use datafusion::arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Int64Type};
+use datafusion::arrow::row::{RowConverter, SortField};
 use datafusion::error::Result;
 use datafusion::physical_plan::metrics::Time;
 use datafusion::physical_plan::repartition::BatchPartitioner;
@@ -26,7 +27,8 @@ static SHUFFLE: LazyLock<HeaderValue> = LazyLock::new(|| {
     HeaderValue::try_from(sample).expect("it is printable")
 });
 
-/// Where a shuffle sends a few rows, whose key has a column of each kind.
+/// Where a shuffle sends a few rows, whose key has a column of each kind, and the bytes by which a sort
+/// by range compares one of them.
 fn shuffled_sample() -> Result<String> {
     use DataType::*;
     let numbers: ArrayRef = Arc::new(Int64Array::from(vec![0, -7, 1 << 20, i64::MAX]));
@@ -34,7 +36,8 @@ fn shuffled_sample() -> Result<String> {
     let columns = types.iter().map(|it| Ok((it.to_string(), cast(&numbers, it)?)));
     let rows = RecordBatch::try_from_iter(columns.collect::<Result<Vec<_>>>()?)?;
     let key = (0..types.len()).map(|column| column_at(&rows.schema(), column)).collect();
-    let mut places = String::new();
+    let converter = RowConverter::new(types.map(SortField::new).to_vec())?;
+    let mut places = format!("{:x?}", converter.convert_columns(rows.columns())?.row(1).data());
     BatchPartitioner::new_hash_partitioner(key, 1021, Time::new())?.partition(
         rows,
         |place, rows| {
