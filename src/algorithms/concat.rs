@@ -20,7 +20,8 @@ pub fn concat<'a>(stream: &Stream, tables: impl Iterator<Item = &'a Table>) -> R
     Ok(Table { rows: tables.iter().map(|table| table.rows).sum(), columns })
 }
 
-fn concat_column(stream: &Stream, parts: &[(&Column, usize)]) -> Result<Column> {
+/// Concatenates `parts`, each given with its rows, into new memory even if there is only one.
+pub fn concat_column(stream: &Stream, parts: &[(&Column, usize)]) -> Result<Column> {
     let (mut values, mut heaps, mut heap_start) = (Vec::new(), Vec::new(), 0);
     for &(column, rows) in parts {
         values.push(Piece { source: Some(&column.values), rows, heap_start });

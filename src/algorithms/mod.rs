@@ -35,7 +35,7 @@ mod window;
 
 pub use aggregate::{Aggregate, Function};
 pub use bfs::{Direction, Search};
-pub use concat::concat;
+pub use concat::{concat, concat_column};
 #[cfg(feature = "datafusion")]
 pub use expressions::{Clock, Evaluated, Evaluation, Overflow, Period, Term};
 pub use frame::Edge;

@@ -1,6 +1,7 @@
 //! The cost of a Parquet scan. Threads read the file in transfers, which are uploaded and then
 //! decoded in batches on several streams. The stock scan decodes each value on the CPU.
 
+use std::iter::Sum;
 use std::ops::Range;
 
 use super::kernels::Kernel;
@@ -31,6 +32,28 @@ pub struct Reading {
     pub cpu_codec_bytes: f64,
     /// The part of `uncompressed_bytes` in Zstandard, which the side that decodes it decompresses.
     pub zstd_bytes: f64,
+    /// The bytes of decoded columns that the GPU copies from its cache, and so does not upload.
+    pub cached_bytes: f64,
+}
+
+impl Reading {
+    /// The same scan with its columns in the cache, if they take so many `bytes` there.
+    pub fn cached(self, bytes: Option<f64>) -> Reading {
+        bytes.map_or(self, |cached_bytes| Reading { upload_bytes: 0.0, cached_bytes, ..self })
+    }
+}
+
+impl Sum for Reading {
+    fn sum<I: Iterator<Item = Reading>>(readings: I) -> Reading {
+        readings.fold(Reading::default(), |a, b| Reading {
+            values: a.values + b.values,
+            upload_bytes: a.upload_bytes + b.upload_bytes,
+            uncompressed_bytes: a.uncompressed_bytes + b.uncompressed_bytes,
+            cpu_codec_bytes: a.cpu_codec_bytes + b.cpu_codec_bytes,
+            zstd_bytes: a.zstd_bytes + b.zstd_bytes,
+            cached_bytes: a.cached_bytes + b.cached_bytes,
+        })
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -70,7 +93,12 @@ impl Machine {
 
     /// The time of the scan on the GPU, including the creation of a context if there is none.
     pub fn scan_on_gpu(&self, reading: &Reading) -> f64 {
-        self.context() + self.scanning(reading, &self.scan_pace(reading, f64::INFINITY))
+        let Profile { device, units, .. } = &*self.profile;
+        let scanning = match reading.cached_bytes > 0.0 && reading.upload_bytes == 0.0 {
+            true => units.scan,
+            false => self.scanning(reading, &self.scan_pace(reading, f64::INFINITY)),
+        };
+        self.context() + scanning + 2.0 * reading.cached_bytes / device.bandwidth
     }
 
     pub fn scan_on_cpu(&self, reading: &Reading) -> f64 {

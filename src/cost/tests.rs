@@ -184,3 +184,17 @@ fn the_gpu_decodes_long_values_even_if_they_are_few() {
     };
     assert!(2.0 * machine.scan_on_gpu(&uuids) < machine.scan_on_cpu(&uuids));
 }
+
+#[test]
+fn cached_columns_spare_the_gpu_their_upload() {
+    let (machine, bytes) = (machine(Profile::default()).warm(), 4.8e8);
+    let file = Reading {
+        values: 6e7,
+        upload_bytes: bytes,
+        uncompressed_bytes: bytes,
+        ..Reading::default()
+    };
+    let cached = file.cached(Some(bytes));
+    assert!(3.0 * machine.scan_on_gpu(&cached) < machine.scan_on_gpu(&file));
+    assert_eq!(machine.scan_on_cpu(&cached), machine.scan_on_cpu(&file));
+}

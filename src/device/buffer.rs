@@ -12,7 +12,7 @@ use zerocopy::{Immutable, IntoBytes};
 use super::heap::SubAllocation;
 use super::pool::GROWTH_STEP;
 use super::stream::Stream;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// A type that a kernel can take as bytes: its layout is fixed, and has no padding.
 pub trait Plain: IntoBytes + Immutable + Copy + Send + Sync + 'static {}
@@ -21,6 +21,10 @@ impl<T: IntoBytes + Immutable + Copy + Send + Sync + 'static> Plain for T {}
 
 /// Allocations end on this boundary, so that kernels may read the whole word around a last byte.
 const PADDING: usize = 16;
+
+fn padded_bytes<T>(len: usize) -> usize {
+    (len * size_of::<T>()).next_multiple_of(PADDING)
+}
 
 /// A range of device memory. Clones and slices share the allocation; the last one frees it.
 ///
@@ -95,8 +99,25 @@ impl<T: Plain> Buffer<T> {
 impl Stream {
     /// Allocates `len` elements that hold garbage.
     pub fn alloc<T: Plain>(&self, len: usize) -> Result<Buffer<T>> {
-        let (bytes, usage) = ((len * size_of::<T>()).next_multiple_of(PADDING), self.usage());
-        let suballocation = self.suballocate(bytes)?;
+        let suballocation = self.suballocate(padded_bytes::<T>(len))?;
+        self.alloc_in(suballocation, len, self)
+    }
+
+    /// Like [`Self::alloc`], for memory that outlasts this piece of work. It holds no block of the heap, and
+    /// `owner` frees it. Neither stream has a reservation.
+    pub(super) fn alloc_apart<T: Plain>(&self, len: usize, owner: &Stream) -> Result<Buffer<T>> {
+        assert!(self.quota().is_none() && owner.quota().is_none(), "no reservation is charged");
+        // The free must follow the allocation, which is work of this stream.
+        self.alloc_in(None, len, owner).inspect(|buffer| _ = self.address(buffer))
+    }
+
+    fn alloc_in<T: Plain>(
+        &self,
+        suballocation: Option<SubAllocation>,
+        len: usize,
+        owner: &Stream,
+    ) -> Result<Buffer<T>> {
+        let (bytes, usage) = (padded_bytes::<T>(len), owner.usage());
         let address = match &suballocation {
             Some(suballocation) => suballocation.address(),
             None if bytes == 0 => 0,
@@ -107,24 +128,24 @@ impl Stream {
         };
         usage.peak.fetch_max(usage.held.fetch_add(bytes, Relaxed) + bytes, Relaxed);
         self.gpu().changes.fetch_add(1, Relaxed);
-        let (owner, users) = (self.clone(), Mutex::default());
+        let (owner, users) = (owner.clone(), Mutex::default());
         let allocation = Arc::new(Allocation { address, bytes, suballocation, owner, users });
         Ok(Buffer { allocation, offset: 0, len, element: PhantomData })
     }
 
     /// Allocates bytes that count against the limit already. The heap's spare blocks yield to them,
-    /// at the limit or when the device is full.
+    /// at the limit or when the device is full, and then the cache does.
     fn alloc_from_driver(&self, bytes: usize) -> Result<u64> {
         let gpu = self.gpu();
-        if self.free_bytes() < gpu.heap.lock().spare_bytes() {
+        if self.unused_bytes() < gpu.heap.lock().spare_bytes() {
             gpu.release_spare_blocks();
         }
-        let address = match self.take_from_pool(bytes) {
-            Err(error) if error.allows_fallback() && gpu.release_spare_blocks() => {
-                self.take_from_pool(bytes)
-            }
-            address => address,
-        };
+        let mut address = self.take_from_pool(bytes);
+        while address.as_ref().is_err_and(Error::allows_fallback)
+            && (gpu.release_spare_blocks() || gpu.cache.evict(bytes))
+        {
+            address = self.take_from_pool(bytes);
+        }
         match address {
             // Another program has taken the memory since the ceiling was measured. To the work that
             // asked, that is a limit like any other, under which it can spill.
@@ -186,6 +207,14 @@ impl Stream {
             }
         }
         allocation.address + buffer.offset as u64
+    }
+
+    /// Waits for this stream, whose last work on `buffers` has been queued. Their frees then need not follow
+    /// it, so a buffer that outlasts many queries holds on to none of their streams.
+    pub fn finish_with<'a>(&self, buffers: impl Iterator<Item = &'a Buffer<u8>>) -> Result<()> {
+        self.synchronize()?;
+        buffers.for_each(|it| it.allocation.users.lock().retain(|user| user.raw() != self.raw()));
+        Ok(())
     }
 
     pub(super) fn address_or_null<T>(&self, buffer: Option<&Buffer<T>>) -> u64 {

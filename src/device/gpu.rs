@@ -10,6 +10,7 @@ use cudarc::driver::sys::{self, CUdevice_attribute::*, CUresult};
 use parking_lot::Mutex;
 
 use super::attributes::attribute;
+use super::cache::Cache;
 use super::context::Context;
 use super::driver::{self, Current, Handle, fetch};
 use super::heap::Heap;
@@ -43,6 +44,7 @@ pub struct Gpu {
     /// So are events, since making or destroying one waits for every other thread's driver call.
     pub(super) spare_events: Mutex<Vec<Handle<sys::CUevent_st>>>,
     pub(super) heap: Mutex<Heap>,
+    pub(super) cache: Cache,
     module: Handle<sys::CUmod_st>,
     functions: Mutex<HashMap<&'static str, Function>>,
     fatal_error: OnceLock<String>,
@@ -151,6 +153,7 @@ impl Gpu {
             spare_streams: Mutex::default(),
             spare_events: Mutex::default(),
             heap: Mutex::default(),
+            cache: Cache::default(),
             module,
             functions: Mutex::default(),
             fatal_error: OnceLock::new(),

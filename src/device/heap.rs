@@ -98,7 +98,7 @@ impl Heap {
         let (all, step) = (self.0.iter().map(|block| block.bytes).sum(), *BLOCK_BYTES.start());
         let size = usize::clamp(all, step, *BLOCK_BYTES.end()).max(bytes.next_multiple_of(step));
         let size = size.min(largest);
-        if self.spare_bytes() + size > stream.free_bytes() {
+        if self.spare_bytes() + size > stream.unused_bytes() {
             return Ok(None);
         }
         let place = self.0.partition_point(|block| block.bytes <= size);

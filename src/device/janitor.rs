@@ -41,10 +41,16 @@ pub fn drop_after(done: Arc<Event>, memory: impl Send + 'static) {
 }
 
 /// Gives back at once the device memory and the pinned memory that sortie keeps for later queries, so that
-/// another library or process can have it. Running queries and results keep theirs.
+/// another library or process can have it. That empties the cache of `gpu.cache_limit` too. Running queries
+/// and results keep theirs.
 ///
-/// Otherwise most of the device memory is given back a second after its last use.
+/// Otherwise most of the device memory outside that cache is given back a second after its last use.
 pub fn release_memory() -> Result<()> {
+    Gpu::opened().into_iter().for_each(|gpu| _ = gpu.cache.evict(usize::MAX));
+    trim_pools()
+}
+
+fn trim_pools() -> Result<()> {
     pinned::trim();
     Gpu::opened().into_iter().try_for_each(Gpu::trim)
 }
@@ -68,11 +74,12 @@ fn serve(inbox: &Receiver<Message>) {
                 }
             }
             Err(_) if idle_since.elapsed() >= IDLE => {
-                _ = release_memory();
+                _ = trim_pools();
                 idle_since = Instant::now();
             }
             Err(_) => {
                 for gpu in Gpu::opened() {
+                    gpu.cache.evict_unreachable();
                     let changes = gpu.changes.load(Relaxed);
                     if seen.insert(gpu.ordinal, changes) == Some(changes)
                         && shrunk.insert(gpu.ordinal, changes) != Some(changes)

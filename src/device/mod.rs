@@ -15,6 +15,7 @@
 mod arena;
 mod attributes;
 mod buffer;
+mod cache;
 mod context;
 mod driver;
 mod fork;
@@ -38,6 +39,7 @@ pub mod tuning;
 
 pub use attributes::Attributes;
 pub use buffer::{Buffer, Plain};
+pub use cache::{CachePolicy, Cached};
 pub use driver::{device_count, has_started, is_installed};
 pub use gpu::{is_open, on_any, preferred, probe};
 pub use inventory::{Device, devices};

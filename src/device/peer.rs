@@ -1,4 +1,4 @@
-//! Copies from one device to another.
+//! Copies from one device to another, or within one.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
@@ -37,14 +37,23 @@ impl Stream {
         if !reaches(gpu, source)? {
             return self.stage(&from.cast(), &to.cast()).map(|()| to);
         }
+        self.traced(Activity::Upload, || self.copy(from, &to)).map(|()| to)
+    }
+
+    /// Queues a copy of `from`, which this device can reach, to the front of `to`, which is on it.
+    pub fn copy<T: Plain>(&self, from: &Buffer<T>, to: &Buffer<T>) -> Result<()> {
+        assert!(from.len() <= to.len(), "a copy has room");
+        if from.is_empty() {
+            return Ok(());
+        }
+        let (source, gpu) = (from.owner().gpu(), self.gpu());
         // SAFETY: both ranges are their buffers' own, in the contexts that allocated them.
         let copy = || unsafe {
-            let (target, origin) = (self.address(&to), self.address(from));
+            let (target, origin) = (self.address(to), self.address(from));
             let (bytes, stream) = (from.bytes(), self.raw());
             sys::cuMemcpyPeerAsync(target, gpu.context.0, origin, source.context.0, bytes, stream)
         };
-        self.traced(Activity::Upload, || gpu.call("cuMemcpyPeerAsync", copy))?;
-        Ok(to)
+        gpu.call("cuMemcpyPeerAsync", copy)
     }
 
     fn stage(&self, from: &Buffer<u8>, to: &Buffer<u8>) -> Result<()> {

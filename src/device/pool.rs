@@ -78,6 +78,7 @@ impl Gpu {
         }
         self.release_spare_blocks();
         // The driver releases only memory whose free the host has seen complete.
+        self.cache.synchronize()?;
         let streams = std::mem::take(&mut *self.spare_streams.lock());
         let seen = streams.iter().try_for_each(|Handle(stream)| {
             // SAFETY: a spare stream is live.
@@ -89,12 +90,13 @@ impl Gpu {
         self.call("cuMemPoolTrimTo", || unsafe { sys::cuMemPoolTrimTo(self.pool.0, kept) })
     }
 
-    /// Keeps only what paused work has reserved, or what small queries need to start quickly.
+    /// Keeps only the cache, and what paused work has reserved or small queries need to start quickly.
     pub(super) fn shrink_to_idle_size(&self) -> Result<()> {
-        self.shrink_to(self.allocated.load(Relaxed).max(self.default_limit / KEPT_PART))
+        let least = self.cache.bytes() + self.default_limit / KEPT_PART;
+        self.shrink_to(self.allocated.load(Relaxed).max(least))
     }
 
-    /// Gives back all the memory and the events that were kept for later work.
+    /// Gives back all the memory and the events that were kept for later work, except for the cache.
     pub(super) fn trim(&self) -> Result<()> {
         let events = std::mem::take(&mut *self.spare_events.lock());
         events.into_iter().for_each(|event| self.destroy_event(event));

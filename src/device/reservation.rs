@@ -45,7 +45,9 @@ impl Reservation {
     pub fn grow_to(&self, bytes: usize) -> usize {
         let (mut quota, limit) = (self.quota.lock(), self.stream.memory_limit());
         let counted = quota.reserved.max(quota.held);
-        let growth = |all: usize| bytes.saturating_sub(counted).min(limit.saturating_sub(all));
+        let wanted = bytes.saturating_sub(counted);
+        self.stream.gpu().cache.evict(wanted.saturating_sub(self.stream.unused_bytes()));
+        let growth = |all: usize| wanted.min(limit.saturating_sub(all));
         let grow = |all| Some(all + growth(all));
         let (Ok(before) | Err(before)) =
             self.stream.gpu().allocated.fetch_update(Relaxed, Relaxed, grow);
@@ -66,8 +68,14 @@ impl Drop for Reservation {
 }
 
 impl Stream {
-    /// What the limit leaves, of which nothing is held or set aside.
+    /// What the limit leaves, of which nothing is set aside, or held by anything but the cache.
     pub fn free_bytes(&self) -> usize {
+        let limit = self.memory_limit().saturating_add(self.gpu().cache.bytes());
+        limit.saturating_sub(self.gpu().allocated.load(Relaxed))
+    }
+
+    /// The free bytes that can be had without evicting from the cache.
+    pub fn unused_bytes(&self) -> usize {
         self.memory_limit().saturating_sub(self.gpu().allocated.load(Relaxed))
     }
 
@@ -110,19 +118,25 @@ impl Stream {
         holders
     }
 
-    /// Counts an allocation, if the limit allows it. One that it does not allow is never counted, or
-    /// for that moment it would make others fail.
+    /// Counts an allocation, if the limit allows it once the cache has made room. One that it does not
+    /// allow is never counted, or for that moment it would make others fail.
     pub(super) fn charge(&self, bytes: usize) -> Result<()> {
         let (mut quota, gpu) = (self.quota(), self.gpu());
         let covered = quota.as_ref().map_or(0, |quota| quota.reserved.saturating_sub(quota.held));
         let uncovered = bytes.saturating_sub(covered);
-        if uncovered > self.free_bytes() && gpu.ceiling() < self.account().memory_limit {
+        if uncovered > self.unused_bytes() && gpu.ceiling() < self.account().memory_limit {
             gpu.measure_ceiling()?;
         }
         let limit = self.memory_limit();
         let add = |all: usize| Some(all + uncovered).filter(|all| uncovered == 0 || *all <= limit);
-        let counted = gpu.allocated.fetch_update(Relaxed, Relaxed, add);
-        counted.map_err(|all| self.refusal(all + uncovered))?;
+        let mut may_evict = true;
+        while let Err(all) = gpu.allocated.fetch_update(Relaxed, Relaxed, add) {
+            if !may_evict {
+                return Err(self.refusal(all + uncovered));
+            }
+            // An empty cache is worth one more try, since other work may just have emptied it.
+            may_evict = gpu.cache.evict(all + uncovered - limit);
+        }
         quota.iter_mut().for_each(|quota| quota.held += bytes);
         Ok(())
     }

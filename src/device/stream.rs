@@ -1,6 +1,6 @@
 //! Streams and events, and the limits and counters of the work that owns them.
 
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
@@ -110,6 +110,7 @@ impl Stream {
         let gpu = resources.gpu()?;
         janitor::start();
         if let Some(limit) = resources.memory_limit {
+            gpu.cache.evict(gpu.allocated.load(Relaxed).saturating_sub(limit));
             gpu.shrink_to(limit.next_multiple_of(GROWTH_STEP))?;
         }
         gpu.measure_ceiling_if_stale()?;

@@ -125,6 +125,15 @@ impl StoredFile {
             }
     }
 
+    /// Whether the store still has this version.
+    pub async fn is_current(&self) -> bool {
+        let local_version = |file: &StoredFile| file.local.as_ref().map(Local::version);
+        self.store.current(&self.meta.location).await.is_ok_and(|now| {
+            self.is_version(&now.meta)
+                && (self.local.is_none() || local_version(self) == local_version(&now))
+        })
+    }
+
     pub async fn read(&self, ranges: &[Range<u64>]) -> io::Result<Vec<Bytes>> {
         let Some(local) = self.local.clone() else {
             let read = |range| self.read_remote(range);

@@ -3,14 +3,16 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 
 use super::decision::Decision;
+use crate::columns::DeviceSchema;
 use crate::cost::{Estimate, Machine, Workload};
-use crate::device::{Resources, Stream};
+use crate::device::{CachePolicy, Resources, Stream};
 use crate::error::Error;
 use crate::exec::machine;
 
@@ -22,6 +24,8 @@ pub struct Settings {
     /// Whether the operator uses all those devices, whatever the cost model says.
     pub spreads: bool,
     pub chunk_rows: Option<usize>,
+    /// How scans keep their columns on the device, if they do.
+    pub cache: Option<CachePolicy>,
     /// Whether it is an error to move to the CPU.
     pub required: bool,
     pub profile: Option<Arc<Path>>,
@@ -34,6 +38,14 @@ pub struct Settings {
 impl Settings {
     pub fn machine(&self) -> Result<Machine, Error> {
         machine(self.resources.device, self.profile.as_deref())
+    }
+
+    /// A guess at the bytes of so many `rows` in the cache, if they fit it. Such rows are costed as if they
+    /// were there already, or else a scan that only the cache makes worthwhile would never fill it.
+    pub fn cached_bytes(&self, rows: usize, schema: &SchemaRef) -> Option<f64> {
+        let limit = self.cache?.limit.min(self.resources.memory_limit.unwrap_or(usize::MAX));
+        let bytes = rows as f64 * DeviceSchema::new(Arc::clone(schema)).ok()?.width().bytes;
+        (bytes <= limit as f64).then_some(bytes)
     }
 }
 

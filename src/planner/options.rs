@@ -65,6 +65,9 @@ pub struct GpuOptions {
     pub profile: Option<PathBuf>,
     /// Whether concurrent scans of a Parquet file share its reads and uploads.
     pub share_scans: bool,
+    /// The bytes of each device's memory in which scanned columns are kept for later queries. They count
+    /// toward `memory_limit`, and are given up whenever a query needs them. 0 keeps none.
+    pub cache_limit: usize,
 }
 
 impl Default for GpuOptions {
@@ -77,6 +80,7 @@ impl Default for GpuOptions {
             chunk_rows: 0,
             profile: None,
             share_scans: true,
+            cache_limit: 0,
         }
     }
 }
@@ -116,6 +120,10 @@ impl ExtensionOptions for GpuOptions {
             }
             "memory_limit" => self.memory_limit = size()?,
             "pinned_limit" => self.pinned_limit = size()?,
+            "cache_limit" => {
+                self.cache_limit = SessionContext::parse_capacity_limit(key, value)
+                    .map_err(|_| invalid("0 or a size such as '512K', '100M' or '8G'"))?
+            }
             "devices" if is("all") => self.devices = None,
             "devices" => {
                 let numbers = value.split(',').map(|number| number.trim().parse());
@@ -144,6 +152,8 @@ impl ExtensionOptions for GpuOptions {
         });
         let profile =
             self.profile.as_ref().map_or("auto".into(), |path| path.display().to_string());
+        let cache_limit =
+            if self.cache_limit == 0 { "0".to_string() } else { show_size(Some(self.cache_limit)) };
         let entries = [
             (
                 "placement",
@@ -156,6 +166,7 @@ impl ExtensionOptions for GpuOptions {
             ("chunk_rows", self.chunk_rows.to_string(), "Rows in one copy; 0 is automatic"),
             ("profile", profile, "The file that `sortie calibrate` wrote, or auto"),
             ("share_scans", self.share_scans.to_string(), "Concurrent scans share their uploads"),
+            ("cache_limit", cache_limit, "Memory of each GPU that keeps scanned columns"),
         ];
         // With the prefix, or SHOW would not find them.
         let entry = |(key, value, description)| ConfigEntry {

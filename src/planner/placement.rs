@@ -9,8 +9,8 @@ use datafusion::physical_plan::ExecutionPlanProperties;
 use super::regions::reading_below;
 use super::size::Size;
 use super::{GpuOptions, Placement, Plan};
-use crate::cost::{Estimate, Kind, Machine, Step, Workload};
-use crate::device::{self, Resources};
+use crate::cost::{Estimate, Kind, Machine, Reading, Step, Workload};
+use crate::device::{self, CachePolicy, Resources};
 use crate::error::Error;
 use crate::operators::{Decision, OnCpuExec, Settings, note_loss, note_lost_speedup, refusal};
 
@@ -49,6 +49,7 @@ impl Placer<'_> {
             devices: listed.map(Arc::from),
             spreads: self.options.devices.is_some() && !self.is_auto(),
             chunk_rows: (chunk_rows > 0).then_some(chunk_rows),
+            cache: CachePolicy::starting_now(self.options.cache_limit),
             required: self.options.placement == Placement::Require,
             profile: self.options.profile.as_deref().map(Arc::from),
             expected_rows: 0,
@@ -80,7 +81,7 @@ impl Placer<'_> {
             batch_rows: self.config.execution.batch_size.get() as f64,
             sources: (input.output_partitioning().partition_count() / sinks).max(1) as f64,
             partitions: self.config.execution.target_partitions as f64,
-            reading: if self.is_auto() { reading_below(input)? } else { None },
+            reading: if self.is_auto() { reading_below(input, &self.settings())? } else { None },
             ..Workload::of(steps, size.estimate.or(size.most).unwrap_or(0) as f64)
         };
         let settings = Settings { expected_rows: workload.rows as usize, ..self.settings() };

@@ -127,15 +127,12 @@ fn has_narrower_rows(plan: &Plan, below: &Plan) -> bool {
 }
 
 /// A guess at what the GPU would decode for a sink over `input`, before any footer is read. `None`
-/// unless its region would reach only Parquet scans.
-pub fn reading_below(input: &Plan) -> Result<Option<Reading>> {
-    fn values(plan: &Plan) -> Result<Option<f64>> {
-        if let Some(stock) = StockScan::of(plan) {
-            return scans::values_for_gpu(&stock, plan);
-        }
-        if can_stream(plan) { plan.children().into_iter().map(values).sum() } else { Ok(None) }
+/// unless its region would reach only the GPU's scans.
+pub fn reading_below(input: &Plan, settings: &Settings) -> Result<Option<Reading>> {
+    match can_stream(input) {
+        true => input.children().into_iter().map(|it| reading_below(it, settings)).sum(),
+        false => scans::reading(input, settings),
     }
-    Ok(values(input)?.map(scans::reading_of))
 }
 
 struct Region<'a> {
@@ -151,6 +148,9 @@ impl Region<'_> {
         }
         if let Some(stock) = StockScan::of(plan) {
             return self.scan(plan, stock, top_k);
+        }
+        if let Some(scan) = scans::of_memory(plan, self.settings)? {
+            return Ok(GpuExec::plan(scan, self.settings.clone()));
         }
         if let Some((window, settings)) = Segments::under_projections(plan) {
             return Ok(GpuExec::plan(window, settings.clone()));

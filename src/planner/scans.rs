@@ -1,4 +1,4 @@
-//! Which Parquet scans the GPU takes, and which of their expressions.
+//! Which scans the GPU takes, and which of their expressions.
 
 use std::sync::Arc;
 
@@ -17,7 +17,9 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use super::Plan;
 use super::size::Size;
 use crate::cost::Reading;
-use crate::operators::{Evaluate, Expr, StockScan, columns_read, renumber};
+use crate::operators::{
+    Decision, Evaluate, Expr, MemoryScan, Settings, StockScan, columns_read, renumber,
+};
 
 /// What a value usually takes in a file.
 const VALUE_BYTES: f64 = 4.0;
@@ -27,22 +29,34 @@ const SMALL_FILE_BYTES: u64 = 512 << 10;
 /// The transfers of this many files take under a millisecond.
 const FEW_FILES: u64 = 32;
 
-/// A guess at the number of values that the GPU would decode for `stock`, which is `plan`.
-pub fn values_for_gpu(stock: &StockScan, plan: &Plan) -> Result<Option<f64>> {
-    let rows = Size::of(plan)?.estimate.filter(|_| objection(stock, true).is_none());
-    Ok(rows.map(|rows| (rows * plan.schema().fields().len()) as f64))
+/// A guess at what `plan` would read, if it is a scan that the GPU takes.
+pub fn reading(plan: &Plan, settings: &Settings) -> Result<Option<Reading>> {
+    let stock = StockScan::of(plan);
+    let is_taken = match &stock {
+        Some(stock) => objection(stock, true).is_none(),
+        None => of_memory(plan, settings)?.is_some(),
+    };
+    let size = is_taken.then(|| Size::of(plan)).transpose()?;
+    let Some(rows) = size.and_then(|size| size.estimate) else { return Ok(None) };
+    let values = if stock.is_some() { (rows * plan.schema().fields().len()) as f64 } else { 0.0 };
+    let (upload_bytes, uncompressed_bytes) = (values * VALUE_BYTES, 1.5 * values * VALUE_BYTES);
+    let reading = Reading { values, upload_bytes, uncompressed_bytes, ..Reading::default() };
+    let can_cache = stock.is_none_or(|stock| stock.own_reader().is_none());
+    Ok(Some(reading.cached(settings.cached_bytes(rows, &plan.schema()).filter(|_| can_cache))))
 }
 
-/// A guess at the bytes of so many `values`.
-pub fn reading_of(values: f64) -> Reading {
-    let upload_bytes = values * VALUE_BYTES;
-    Reading {
-        values,
-        upload_bytes,
-        uncompressed_bytes: 1.5 * upload_bytes,
-        cpu_codec_bytes: 0.0,
-        zstd_bytes: 0.0,
-    }
+/// The GPU's scan for `plan`, if that reads a table in memory whose columns fit the cache. Its first batch
+/// ends a trial, so it must have the rows that the trial waits for.
+pub fn of_memory(plan: &Plan, settings: &Settings) -> Result<Option<MemoryScan>> {
+    let Some(scan) = settings.cache.and_then(|_| MemoryScan::replacing(plan)) else {
+        return Ok(None);
+    };
+    let rows = Size::of(plan)?.estimate.unwrap_or(0);
+    let pays = match &settings.decision {
+        Some(Decision::Trial { break_even, .. }) => rows as f64 >= break_even.rows,
+        _ => true,
+    };
+    Ok((pays && settings.cached_bytes(rows, &plan.schema()).is_some()).then_some(scan))
 }
 
 /// Why the stock scan should stay. If it `weighs`, also where that is merely faster.

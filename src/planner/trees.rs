@@ -15,7 +15,7 @@ use super::placement::{Choice, Placer};
 use super::size::Size;
 use super::{Plan, joins, scans};
 use crate::cost::{Kind, Reading, Step, Workload};
-use crate::operators::{StockScan, is_stock_join};
+use crate::operators::is_stock_join;
 
 /// The shares of their rows that a filter and a GROUP BY are assumed to keep.
 const KEPT_BY_A_FILTER: f64 = 0.3;
@@ -85,14 +85,11 @@ impl Tree {
             let rows = kept * flows.iter().map(|flow| flow.rows).sum::<f64>();
             return Ok(Flow { rows, is_on_device: flows.iter().any(|flow| flow.is_on_device) });
         }
-        let values = StockScan::of(plan)
-            .map(|stock| scans::values_for_gpu(&stock, plan))
-            .transpose()?
-            .flatten();
-        self.readings.extend(values.map(scans::reading_of));
+        let reading = scans::reading(plan, &placer.settings())?;
+        self.readings.extend(reading);
         Ok(Flow {
             rows: Size::of(plan)?.estimate.unwrap_or(0) as f64,
-            is_on_device: values.is_some(),
+            is_on_device: reading.is_some(),
         })
     }
 

@@ -34,8 +34,20 @@ pub fn decode(stream: &Stream, row_groups: &[Vec<Chunk>]) -> Result<Result<Table
     Ok(columns.map(|columns| Table { rows, columns }))
 }
 
+/// Like [`decode`] for one row group, but its `chunks` may differ in length. Each gives a column.
+pub fn decode_apart(stream: &Stream, chunks: &[Chunk]) -> Result<Result<Vec<Column>, BadChunk>> {
+    let lists =
+        chunks.iter().enumerate().map(|(place, chunk)| PageList::of_chunks(&[chunk], place));
+    Decoder { stream, selected: None }.decode(lists.collect())
+}
+
 pub fn count_rows(row_groups: &[Vec<Chunk>]) -> Result<usize> {
-    match row_groups.iter().map(|chunks| chunks[0].pages.rows).sum() {
+    check_rows(row_groups.iter().map(|chunks| chunks[0].pages.rows).sum())
+}
+
+/// Passes on the number of `rows` of a batch, unless they are too many.
+pub fn check_rows(rows: usize) -> Result<usize> {
+    match rows {
         rows @ ..=MAX_ROWS => Ok(rows),
         rows => Err(Error::Unsupported(format!("{rows} rows are too many to decode at once"))),
     }

@@ -62,15 +62,37 @@ pub struct FilteredBatch<'a> {
     pub columns: Vec<ScanColumn>,
 }
 
+/// Like [`FilteredBatch::decode`], for a `table` of at least one row that has been decoded already.
+pub fn filter_table(
+    stream: &Stream,
+    table: Table,
+    conjuncts: &[Conjunct],
+    outputs: &[usize],
+) -> Result<Filtered> {
+    let columns = table.columns.into_iter().map(ScanColumn::Decoded).collect();
+    let batch = FilteredBatch { stream, row_groups: &[], columns };
+    Ok(batch.select(table.rows, conjuncts, outputs)?.expect("only a chunk can be damaged"))
+}
+
 impl FilteredBatch<'_> {
     /// Decodes the `outputs` among the columns, for the rows that pass all `conjuncts`. It fails
     /// with [`Error::Unsupported`] if only the host can tell which those are.
     pub fn decode(
-        mut self,
+        self,
         conjuncts: &[Conjunct],
         outputs: &[usize],
     ) -> Result<Result<Filtered, BadChunk>> {
-        let (rows, mut filtered) = (count_rows(self.row_groups)?, Filtered::default());
+        let rows = count_rows(self.row_groups)?;
+        self.select(rows, conjuncts, outputs)
+    }
+
+    fn select(
+        mut self,
+        rows: usize,
+        conjuncts: &[Conjunct],
+        outputs: &[usize],
+    ) -> Result<Result<Filtered, BadChunk>> {
+        let mut filtered = Filtered::default();
         if let Err(bad) = self.decode_tested(conjuncts)? {
             return Ok(Err(bad));
         }

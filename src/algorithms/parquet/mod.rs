@@ -20,8 +20,8 @@ mod tests;
 mod zstd;
 
 pub use checksum::verify_checksums;
-pub use decode::{BadChunk, decode};
-pub use filter::{Conjunct, Filtered, FilteredBatch, RowTest, ScanColumn};
+pub use decode::{BadChunk, check_rows, decode, decode_apart};
+pub use filter::{Conjunct, Filtered, FilteredBatch, RowTest, ScanColumn, filter_table};
 pub use leaf::Leaf;
 pub use page_list::Chunk;
 pub use pages::Pages;

@@ -66,10 +66,15 @@ pub struct PageList<'a> {
 impl<'a> PageList<'a> {
     /// Lists all the pages of `column`.
     pub fn of(row_groups: &'a [Vec<Chunk>], column: usize) -> PageList<'a> {
-        let (leaf, mut entries, mut rows) = (row_groups[0][column].leaf, Vec::new(), 0);
-        for (row_group, chunks) in row_groups.iter().enumerate() {
-            let chunk = &chunks[column];
-            assert_eq!(chunk.pages.rows, chunks[0].pages.rows, "a row group's chunks are as long");
+        let is_even = |chunks: &Vec<Chunk>| chunks[column].pages.rows == chunks[0].pages.rows;
+        assert!(row_groups.iter().all(is_even), "a row group's chunks are as long");
+        Self::of_chunks(&Vec::from_iter(row_groups.iter().map(|chunks| &chunks[column])), column)
+    }
+
+    /// Lists all the pages of `chunks`, each of which has the place `column` in its row group.
+    pub fn of_chunks(chunks: &[&'a Chunk], column: usize) -> PageList<'a> {
+        let (leaf, mut entries, mut rows) = (chunks[0].leaf, Vec::new(), 0);
+        for (row_group, &chunk) in chunks.iter().enumerate() {
             assert_eq!(chunk.leaf.data_type, leaf.data_type, "a column has one type");
             for page in &chunk.pages.list {
                 let role = if page.is_dictionary { Role::Dictionary } else { Role::Values };

@@ -9,7 +9,7 @@ use datafusion::physical_plan::metrics::{
 };
 
 use crate::device::Stream;
-use crate::exec::SinkState;
+use crate::exec::{Lookup, SinkState};
 
 #[derive(Clone)]
 pub struct GpuMetrics {
@@ -98,5 +98,29 @@ impl GpuMetrics {
         self.bytes_swapped.add(usage.swapped.swap(0, Relaxed));
         self.peak_device_memory.set_max(usage.peak.load(Relaxed));
         outcome
+    }
+}
+
+/// How a scan has fared in the cache. A hit or a miss is one column of one part of the table.
+pub struct CacheMetrics {
+    hits: Count,
+    misses: Count,
+    bytes_from_cache: Gauge,
+}
+
+impl CacheMetrics {
+    pub fn new(set: &ExecutionPlanMetricsSet, partition: usize) -> CacheMetrics {
+        let metric = || MetricBuilder::new(set).with_type(MetricType::Summary);
+        CacheMetrics {
+            hits: metric().counter("cache_hits", partition),
+            misses: metric().counter("cache_misses", partition),
+            bytes_from_cache: metric().peak_memory_usage("bytes_from_cache", partition),
+        }
+    }
+
+    pub fn record(&self, lookup: &Lookup) {
+        self.hits.add(lookup.hits().count());
+        self.misses.add(lookup.misses().count());
+        self.bytes_from_cache.add(lookup.hits().sum());
     }
 }

@@ -26,7 +26,7 @@ mod upload;
 pub use self::batch::{Batch, BatchStream, Consumer, to_host};
 pub use self::collect::Collect;
 pub use self::host::reserve;
-pub use self::metrics::GpuMetrics;
+pub use self::metrics::{CacheMetrics, GpuMetrics};
 pub use self::partial_stage::PartialStage;
 pub use self::partition::{Driver, Input, Status};
 pub use self::replay::replay;

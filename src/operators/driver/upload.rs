@@ -28,11 +28,7 @@ impl Driver {
     /// Turns the host batches of `input` into device batches, while the consumer wants those. Rows for
     /// which there is no memory stay on the host.
     pub fn upload(&self, input: BatchStream, schema: &Arc<DeviceSchema>) -> BatchStream {
-        let resources = self.resources();
-        let limit = pool_limit(self.context.memory_pool().as_ref());
-        let slabs = SLABS_PART * self.context.session_config().target_partitions();
-        let slab_bytes =
-            (limit.min(resources.memory_limit.unwrap_or(limit)) / slabs).clamp(1, SLAB_BYTES);
+        let (resources, slab_bytes) = (self.resources(), self.slab_bytes(SLAB_BYTES));
         let memory = MemoryConsumer::new(self.name).register(self.context.memory_pool());
         let (Some(consumer), Ok(())) = (self.consumer.clone(), memory.try_grow(2 * slab_bytes))
         else {
@@ -45,6 +41,13 @@ impl Driver {
         let input = input
             .map_ok(move |batch| stream::iter(cut(batch, slab_bytes.max(SMALLEST_SLICE))).map(Ok));
         self.transform(input.try_flatten().boxed(), Arc::new(upload))
+    }
+
+    /// The bytes that each partition may upload at once, up to `most`.
+    pub fn slab_bytes(&self, most: usize) -> usize {
+        let limit = pool_limit(self.context.memory_pool().as_ref());
+        let slabs = SLABS_PART * self.context.session_config().target_partitions();
+        (limit.min(self.settings.resources.memory_limit.unwrap_or(limit)) / slabs).clamp(1, most)
     }
 }
 

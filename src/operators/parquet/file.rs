@@ -33,7 +33,10 @@ use super::stock::StockScan;
 use crate::algorithms::parquet::Leaf;
 use crate::columns::ColumnEncoding;
 use crate::corrections::trustworthy;
-use crate::files::{FooterReader, OwnReaderFile, Remote, Source, Store, with_int96_unit};
+use crate::exec::CacheKey;
+use crate::files::{
+    FooterReader, OwnReaderFile, Remote, Source, Store, StoredFile, with_int96_unit,
+};
 use crate::operators::Expr;
 use crate::operators::parquet::io::File;
 
@@ -42,6 +45,8 @@ pub struct OpenFile {
     pub listed: PartitionedFile,
     pub reader: FooterReader,
     pub chunks: File,
+    /// What the keys of its column chunks have in common, if those can be cached.
+    pub version: Option<CacheKey>,
     /// The file's schema, as the parquet crate would read it for this table.
     pub schema: SchemaRef,
     /// The scan's predicate, rewritten over `schema`.
@@ -49,6 +54,13 @@ pub struct OpenFile {
     pub columns: Vec<Origin>,
     /// The rows that the table selects.
     pub access: ParquetAccessPlan,
+}
+
+/// How a scan may use the work of other scans.
+#[derive(Clone, Copy)]
+pub struct Reuse {
+    pub shares: bool,
+    pub caches: bool,
 }
 
 /// Where a column of the scan comes from.
@@ -64,13 +76,14 @@ impl OpenFile {
     pub async fn open(
         stock: &StockScan,
         listed: &PartitionedFile,
-        shares: bool,
+        Reuse { shares, caches }: Reuse,
         metrics: &ExecutionPlanMetricsSet,
         context: &TaskContext,
     ) -> Result<OpenFile> {
         let listed = PartitionedFile { range: None, ..listed.clone() };
         let hint = stock.source().table_parquet_options().global.metadata_size_hint;
         let hint = listed.metadata_size_hint.or(hint);
+        let mut version = None;
         let (mut footer, size, source, file): (_, _, _, Arc<dyn Remote>) = match stock.own_reader()
         {
             Some(factory) => {
@@ -82,6 +95,9 @@ impl OpenFile {
             None => {
                 let store = Store::at(&stock.config().object_store_url, &context.runtime_env())?;
                 let file = store.planned(&listed).await?;
+                if caches {
+                    version = cacheable_version(&file).await;
+                }
                 (
                     file.footer(hint, PageIndexPolicy::Skip).await?,
                     file.meta.size,
@@ -107,7 +123,7 @@ impl OpenFile {
         let path = listed.path().clone();
         let chunks = File::new(path.to_string(), size, Arc::clone(&footer), source, shares);
         let reader = FooterReader { path, file, footer };
-        Ok(OpenFile { listed, reader, chunks, schema, predicate, columns, access })
+        Ok(OpenFile { listed, reader, chunks, version, schema, predicate, columns, access })
     }
 
     pub fn footer(&self) -> &ParquetMetaData {
@@ -129,6 +145,17 @@ impl OpenFile {
         let listed = PartitionedFile { extensions: Default::default(), ..self.listed.clone() };
         (listed.with_extension(plan), self.reader.clone())
     }
+}
+
+/// A scan of cached columns reads nothing from `file`, and so would not notice that it has changed, or that
+/// the store now refuses it. Such a file gets no version here, and then fails as it is read.
+async fn cacheable_version(file: &Arc<StoredFile>) -> Option<CacheKey> {
+    let source = file.source();
+    let name = source.version()?.into();
+    // The version of a remote file has the address of its store.
+    let store = matches!(source, Source::Remote(_)).then(|| Arc::downgrade(&file.store.objects));
+    let is_reachable = Arc::new(move || store.as_ref().is_none_or(|it| it.strong_count() > 0));
+    file.is_current().await.then(|| CacheKey { name, is_reachable })
 }
 
 fn physical_schema(

@@ -16,7 +16,7 @@ use datafusion::parquet::file::metadata::RowGroupMetaData;
 use datafusion::parquet::file::statistics::Statistics;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
-use super::file::{OpenFile, Origin};
+use super::file::{OpenFile, Origin, Reuse};
 use super::plan::ScanPlan;
 use super::selection::mask_of;
 use super::stock::panicked;
@@ -118,8 +118,8 @@ async fn open_and_prune(
     if pruner.rules_out(listed)? {
         return Ok(None);
     }
-    let file = OpenFile::open(pruner.stock, listed, plan.policy.shares, &plan.metrics.set, context)
-        .await?;
+    let reuse = Reuse { shares: plan.policy.shares, caches: plan.settings.cache.is_some() };
+    let file = OpenFile::open(pruner.stock, listed, reuse, &plan.metrics.set, context).await?;
     let kept = pruner.row_groups(&file).await?;
     Ok(Some((Arc::new(file), kept)))
 }

@@ -8,7 +8,7 @@ use datafusion::physical_plan::metrics::{
     Count, ExecutionPlanMetricsSet, Gauge, MetricBuilder, MetricType, Time,
 };
 
-use crate::operators::driver::GpuMetrics;
+use crate::operators::driver::{CacheMetrics, GpuMetrics};
 
 pub struct ScanMetrics {
     pub set: ExecutionPlanMetricsSet,
@@ -20,6 +20,7 @@ pub struct ScanMetrics {
     /// The time that the CPU spends on the columns of a device batch that the GPU cannot decode.
     pub cpu_columns_time: Time,
     pub bytes_shared: Gauge,
+    pub cache: Option<CacheMetrics>,
     /// Row groups that were found to hold none of a top-k's rows, before all columns were read.
     pub pruned_by_top_k: Count,
     /// Row groups outside the range of a join's keys, and rows that were looked up among those keys.
@@ -45,7 +46,7 @@ impl ColumnCount {
 }
 
 impl ScanMetrics {
-    pub fn new(columns: usize) -> ScanMetrics {
+    pub fn new(columns: usize, is_cached: bool) -> ScanMetrics {
         let set = ExecutionPlanMetricsSet::new();
         let metric = || MetricBuilder::new(&set).with_type(MetricType::Summary);
         let column_count = |name| ColumnCount {
@@ -57,6 +58,7 @@ impl ScanMetrics {
             pruning: ParquetFileMetrics::new(0, "all", &set),
             cpu_columns_time: metric().subset_time("cpu_columns_time", 0),
             bytes_shared: metric().peak_memory_usage("bytes_shared", 0),
+            cache: is_cached.then(|| CacheMetrics::new(&set, 0)),
             pruned_by_top_k: metric().counter("row_groups_pruned_top_k", 0),
             pruned_by_join: metric().counter("row_groups_pruned_join", 0),
             tested_by_join: metric().counter("rows_tested_by_join", 0),

@@ -2,6 +2,7 @@
 
 mod batches;
 mod budget;
+mod cache;
 mod device_scan;
 mod file;
 mod filter;

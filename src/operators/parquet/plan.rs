@@ -57,7 +57,7 @@ impl ScanPlan {
             // A key pass takes the position of a row for its place in the files.
             top_k: top_k.filter(is_stable).filter(|_| !stock.files().any(selects_rows)),
             filter: None,
-            metrics: Arc::new(ScanMetrics::new(stock.projection().len())),
+            metrics: Arc::new(ScanMetrics::new(stock.projection().len(), settings.cache.is_some())),
             stock: Arc::new(stock),
             settings,
             policy,
@@ -66,7 +66,10 @@ impl ScanPlan {
 
     /// Returns this scan with the stock `filter` within it, if the device can evaluate that.
     pub fn with_filter(&self, filter: &Plan) -> Option<ScanPlan> {
-        let metrics = Arc::new(ScanMetrics::new(self.stock.projection().len()));
+        let metrics = Arc::new(ScanMetrics::new(
+            self.stock.projection().len(),
+            self.settings.cache.is_some(),
+        ));
         let filter = Arc::new(ScanFilter::of(filter, &metrics.set)?);
         Some(ScanPlan { filter: Some(filter), metrics, ..self.clone() })
     }

@@ -72,7 +72,11 @@ impl ScanState {
 
         let scan_size = ScanSize::of(partitions.iter().flatten(), &plan.all_columns());
         let scan_cost = ScanCost::new(&scan_size, &plan.settings)?;
-        let estimate = plan.policy.weighs.then(|| scan_cost.estimate(scan_size.rows));
+        let estimate = plan.policy.weighs.then(|| {
+            let can_cache = partitions.iter().flatten().all(|it| it.file.version.is_some());
+            let cached_bytes = plan.settings.cached_bytes(scan_size.rows, &plan.stock.0.schema());
+            scan_cost.estimate(scan_size.rows, cached_bytes.filter(|_| can_cache))
+        });
         let objection = match estimate.filter(|estimate| !estimate.favours_gpu()) {
             _ if scan_size.values == 0 => {
                 Some("there is nothing that the GPU could decode".to_string())
@@ -149,6 +153,7 @@ impl ScanState {
                 encodings,
                 filter,
                 join_filters: consumer.filters.clone(),
+                is_cached: self.plan.settings.cache.is_some(),
             }),
         );
         let mut rows_before = 0;

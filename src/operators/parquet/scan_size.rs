@@ -89,12 +89,14 @@ impl ScanCost {
             uncompressed_bytes: scan_size.uncompressed_bytes as f64,
             cpu_codec_bytes: scan_size.cpu_codec_bytes as f64,
             zstd_bytes: scan_size.zstd_bytes as f64,
+            cached_bytes: 0.0,
         };
         Ok(ScanCost { machine, reading })
     }
 
-    pub fn estimate(&self, rows: usize) -> Estimate {
-        let (machine, reading) = (self.machine.clone().alone(), &self.reading);
+    /// The estimate for so many `rows`, which may take `cached_bytes` in the cache.
+    pub fn estimate(&self, rows: usize, cached_bytes: Option<f64>) -> Estimate {
+        let (machine, reading) = (self.machine.clone().alone(), &self.reading.cached(cached_bytes));
         Estimate {
             rows: rows as f64,
             gpu: machine.scan_on_gpu(reading),

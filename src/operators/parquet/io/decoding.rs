@@ -4,33 +4,49 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use arrow::datatypes::DataType;
 
 use super::scanner::Fetched;
 use crate::algorithms::concat;
 use crate::algorithms::parquet::{
-    BadChunk, Chunk, Conjunct, Filtered, FilteredBatch, Leaf, ScanColumn, decode,
+    BadChunk, Chunk, Conjunct, Filtered, FilteredBatch, Leaf, ScanColumn, check_rows, decode,
+    decode_apart,
 };
-use crate::columns::{Column, DeviceSchema, Footprint, Slab, Table};
+use crate::columns::{Column, Footprint, Slab, Table};
 use crate::device::Stream;
 use crate::error::{Error, Result};
+use crate::exec::Lookup;
 
-/// One batch with the columns of `encodings`, whose decoding waits for the device.
+/// One batch, whose decoding waits for the device.
 pub struct Decoding<'a> {
     pub stream: &'a Stream,
-    pub encodings: &'a DeviceSchema,
     pub rows: usize,
-    /// Whether each column comes from `fetched`. At least one does.
+    /// Whether each column is one that the GPU decodes. At least one does.
     pub on_gpu: &'a [bool],
-    /// The column chunks, in row group order.
+    /// The flat types of those columns.
+    pub types: &'a [DataType],
+    /// The column chunks, in row group order. Those that a lookup has found are left out.
     pub fetched: &'a [Fetched],
 }
 
 impl Decoding<'_> {
     /// Decodes all rows. The columns that are not on the GPU come, flat, `from_host`.
     pub fn all_rows(&self, from_host: Vec<RecordBatch>) -> Result<Table> {
-        let decoded = self.with_chunks(|row_groups| decode(self.stream, row_groups))?;
+        let decoded = self.with_chunks(self.types, |row_groups| decode(self.stream, row_groups))?;
         let columns = self.interleave(decoded.columns, self.upload(from_host)?);
         Ok(Table { rows: self.rows, columns })
+    }
+
+    /// Like [`Self::all_rows`], if only the misses of `lookup` have been fetched.
+    pub fn through_cache(&self, lookup: &Lookup, from_host: Vec<RecordBatch>) -> Result<Table> {
+        let rows = check_rows(self.rows)?;
+        let types: Vec<_> = lookup.misses().map(|(_, column)| self.types[column].clone()).collect();
+        let decoded = match types.is_empty() {
+            true => Vec::new(),
+            false => self.with_chunks(&types, |all| decode_apart(self.stream, &all[0]))?,
+        };
+        let from_gpu = lookup.complete(self.stream, &decoded)?;
+        Ok(Table { rows, columns: self.interleave(from_gpu, self.upload(from_host)?) })
     }
 
     /// Decodes the `outputs` among the columns, for the rows that pass all `conjuncts`.
@@ -42,7 +58,7 @@ impl Decoding<'_> {
     ) -> Result<Filtered> {
         let uploaded = self.upload(from_host)?.into_iter().map(ScanColumn::Decoded);
         let columns = self.interleave((0..).map(ScanColumn::Encoded), uploaded);
-        self.with_chunks(|row_groups| {
+        self.with_chunks(self.types, |row_groups| {
             FilteredBatch { stream: self.stream, row_groups, columns }.decode(conjuncts, outputs)
         })
     }
@@ -58,13 +74,13 @@ impl Decoding<'_> {
     }
 
     /// Has the stream wait for the chunks, gives them to `work`, and names any that it finds damaged.
+    /// They come in lists that have a chunk for each of `types`.
     fn with_chunks<T>(
         &self,
+        types: &[DataType],
         work: impl FnOnce(&[Vec<Chunk>]) -> Result<Result<T, BadChunk>>,
     ) -> Result<T> {
-        let Decoding { stream, encodings, on_gpu, fetched, .. } = *self;
-        let types = encodings.columns.iter().zip(on_gpu).filter(|(_, on_gpu)| **on_gpu);
-        let types: Vec<_> = types.map(|(encoding, _)| encoding.flat_type()).collect();
+        let Decoding { stream, fetched, .. } = *self;
         let leaves = fetched.iter().zip(types.iter().cycle()).map(|(fetched, data_type)| {
             Leaf::new(fetched.file.metadata(fetched.chunk), data_type).ok_or_else(|| {
                 Error::Unsupported("the GPU cannot decode a column chunk".to_string())

@@ -109,7 +109,7 @@ impl Scanner {
         };
         // A sink needs as much again as it holds, so uploads are kept only while half the memory is free.
         let (stream, limit) = (self.stream(), self.stream().memory_limit());
-        let room = (limit / SHARED_PART).min(stream.free_bytes().saturating_sub(limit / 2));
+        let room = (limit / SHARED_PART).min(stream.unused_bytes().saturating_sub(limit / 2));
         let claims = member.claim(stream.device(), chunks, room, begin);
         let arrivals =
             claims.into_iter().map(async |(load, position)| Some((load.await?, position)));
