@@ -47,6 +47,29 @@ async fn run_and_check(session: &Session, sql: &str) -> Ran {
 }
 
 #[test]
+fn a_table_that_fits_the_cache_is_costed_without_its_upload() {
+    isolated("cost::a_table_that_fits_the_cache_is_costed_without_its_upload", &[], async {
+        let (session, folder) = (session(20_000), Folder::new());
+        let slow = [("/link/up/bandwidth", 100.0), ("/units/stock_decoded_value", 1e-5)];
+        let _file = session.use_profile(profile(&[&SLOW_CPU[..], &slow].concat()));
+        for scan in ["GpuMemoryExec", "GpuParquetExec"] {
+            for sql in [SORT, "SELECT * FROM t WHERE id % 9 > 0 ORDER BY c0, id"] {
+                for (limit, fits) in [("0", false), ("16K", false), ("16M", true)] {
+                    session.set("gpu.cache_limit", limit);
+                    let ran = run_and_check(&session, sql).await;
+                    let is_cached = ran.metric("cache_hits") + ran.metric("cache_misses") > 0;
+                    let found = [ran.text().contains(scan), ran.used_the_gpu(), is_cached];
+                    assert_eq!(found, [fits; 3], "{limit}\n{}", ran.text());
+                }
+            }
+            let file = format!("{}{scan}.parquet", folder.path());
+            session.stock().run(&format!("COPY t TO '{file}'")).await;
+            session.register_files(&file).await;
+        }
+    });
+}
+
+#[test]
 fn the_profile_decides_where_a_query_runs() {
     isolated("cost::the_profile_decides_where_a_query_runs", &[], async {
         let session = session(20_000);

@@ -2,6 +2,7 @@
 
 mod aggregates;
 mod bfs;
+mod cache;
 mod cli;
 #[cfg(feature = "cluster")]
 mod cluster;

@@ -26,6 +26,7 @@ async fn each_option_is_set_and_shown() {
         ("chunk_rows", "0", "4096", "4096"),
         ("profile", "auto", "'My Profiles/H100.json'", "My Profiles/H100.json"),
         ("share_scans", "true", "FALSE", "false"),
+        ("cache_limit", "0", "'4G'", "4G"),
     ] {
         assert_eq!(show(&session, option).await, default);
         session.run(&format!("SET gpu.{option} = {written}")).await;
@@ -46,6 +47,7 @@ async fn a_bad_value_is_named_and_changes_nothing() {
         ("devices", "0,,1", "a list such as"),
         ("chunk_rows", "-5", "a number of rows"),
         ("share_scans", "2", "true or false"),
+        ("cache_limit", "auto", "0 or a size such as"),
     ] {
         let before = show(&session, option).await;
         let error = session.error(&format!("SET gpu.{option} = '{value}'")).await;

@@ -1,5 +1,6 @@
 //! Tables with their own readers, selections of rows, and filters within their scans.
 
+use std::cell::Cell;
 use std::io::Cursor;
 use std::sync::Arc;
 
@@ -22,6 +23,7 @@ use datafusion::parquet::arrow::async_reader::AsyncFileReader;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 
+use crate::support::emulator::isolated;
 use crate::support::files::{Folder, encode, row_groups_of};
 use crate::support::random::Random;
 use crate::support::{Session, assert_same};
@@ -136,9 +138,24 @@ fn select(file: PartitionedFile, random: &mut Random) -> (PartitionedFile, Vec<b
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_gpu_decodes_the_selected_rows() {
+    check_selections(24, "0").await;
+}
+
+/// Only files that come from a store are cached, and whole, whatever rows their tables select.
+#[test]
+fn the_cache_serves_selections_and_no_own_reader() {
+    isolated("own_readers::the_cache_serves_selections_and_no_own_reader", &[], async {
+        let [from_store, from_own_reader] = check_selections(8, "64M").await;
+        assert!(from_store > 0 && from_own_reader == 0, "{from_store} {from_own_reader}");
+    });
+}
+
+/// Returns the cache's hits for the tables without and with readers of their own.
+async fn check_selections(rounds: usize, cache_limit: &str) -> [usize; 2] {
     let (mut random, folder) = (Random::new(1), Folder::new());
+    let hits = [Cell::new(0), Cell::new(0)];
     let stored = folder.write("t.parquet", &encode(&rows(0), row_groups_of(ROW_GROUP)));
-    for _ in 0..24 {
+    for _ in 0..rounds {
         let [has_own_reader, filters_rows] = [(); 2].map(|()| random.pick(&[false, true]));
         let (mut files, mut ids) = (Vec::new(), Vec::new());
         for first in [0, if has_own_reader { 1000 } else { 0 }] {
@@ -151,11 +168,13 @@ async fn the_gpu_decodes_the_selected_rows() {
             );
         }
         let session = session(files, has_own_reader, filters_rows);
+        session.set("gpu.cache_limit", cache_limit);
         let (first, limit) = (ids.clone(), 1 + random.below(ids.len()));
         ids.sort_by_key(|id| -id);
         let check = async |sql: &str, expected: Vec<i64>| {
             let ran = session.run_on_gpu(sql).await;
             assert_same(&ran.ids(), &expected, &format!("{sql}\n{}", ran.text()));
+            hits[usize::from(has_own_reader)].update(|hits| hits + ran.metric("cache_hits"));
             ran.decoded_columns().0
         };
         assert_eq!(check("SELECT id, s, list FROM t ORDER BY id DESC", ids.clone()).await, 2);
@@ -172,6 +191,7 @@ async fn the_gpu_decodes_the_selected_rows() {
         let limited = "SELECT sum(id) FROM (SELECT id FROM t WHERE s = 'none' LIMIT 5)";
         assert_eq!(check(limited, vec![sevens]).await, 2);
     }
+    hits.map(Cell::into_inner)
 }
 
 #[tokio::test(flavor = "multi_thread")]

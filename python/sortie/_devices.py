@@ -25,6 +25,6 @@ def devices() -> list[Device]:
 def release_memory() -> None:
     """Gives back the device memory and pinned memory that sortie keeps for later queries.
 
-    Running queries and results keep theirs.
+    That empties the cache of `gpu.cache_limit` too. Running queries and results keep theirs.
     """
     _sortie.release_memory()
