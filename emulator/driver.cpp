@@ -57,6 +57,7 @@ thread_local Device* current;
 long live_handles;
 Fault& fault = *new Fault;
 auto& pinned = *new std::map<const char*, size_t>;
+auto& streams = *new std::map<Stream*, const Device*>;
 auto& calls = *new std::map<std::string, size_t>;
 
 int from_environment(const char* name, int otherwise) {
@@ -405,7 +406,16 @@ Status cuMemcpyPeerAsync(char* to, Device* target, const char* from, Device* sou
 
 Status cuStreamCreateWithPriority(Stream** stream, unsigned, int) {
   ENTER();
-  return answer(stream, new Stream(std::make_shared<Queue>()));
+  *stream = new Stream(std::make_shared<Queue>());
+  return answer(&streams[*stream], current);
+}
+
+Status cuCtxSynchronize() {
+  ENTER();
+  for (const auto [stream, device] : streams) {
+    if (device == current) (*stream)->drain();
+  }
+  return SUCCESS;
 }
 
 Status cuStreamSynchronize(Stream* stream) {
@@ -423,6 +433,7 @@ Status cuStreamWaitEvent(Stream* stream, Event* event, unsigned) {
 Status cuStreamDestroy_v2(Stream* stream) {
   ENTER_TO_RELEASE();
   (*stream)->drain();
+  streams.erase(stream);
   delete stream;
   return reported;
 }

@@ -12,6 +12,7 @@ mod cost;
 mod datafusion_suite;
 mod devices;
 mod encoding;
+mod export;
 mod expressions;
 mod faults;
 mod field;

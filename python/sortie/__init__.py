@@ -39,6 +39,7 @@ from ._reader import Reader, Row
 from ._sortie import (
     DatabaseError,
     DataError,
+    DeviceColumn,
     Error,
     IntegrityError,
     InterfaceError,
@@ -66,6 +67,7 @@ __all__ = [
     "Date",
     "DateFromTicks",
     "Device",
+    "DeviceColumn",
     "Error",
     "IntegrityError",
     "InterfaceError",
@@ -252,6 +254,14 @@ class Result:
     def to_pandas(self) -> pandas.DataFrame:
         """All rows, as pyarrow converts them."""
         return self.to_arrow().to_pandas()
+
+    def to_device(self) -> dict[str, DeviceColumn]:
+        """All rows, left on the GPU, by column: for `torch.from_dlpack` or `cupy.from_dlpack`.
+
+        Each column must hold integers or floats, and no nulls.
+        """
+        with _progress.shown(self._shows_progress):
+            return dict(self._native.to_device())
 
     def fetchone(self) -> Row | None:
         """The next row of a run that the first fetch starts, or None after the last."""

@@ -7,6 +7,7 @@ __all__ = [
     "Connection",
     "DataError",
     "DatabaseError",
+    "DeviceColumn",
     "Error",
     "IntegrityError",
     "InterfaceError",
@@ -53,6 +54,19 @@ class Connection:
     def sql(self, text: str, parameters: list[object] | dict[str, object]) -> Query: ...
 
 @final
+class DeviceColumn:
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object: ...
+    def __dlpack_device__(self) -> tuple[int, int]: ...
+    def __len__(self) -> int: ...
+
+@final
 class Query:
     @property
     def has_columns(self) -> bool: ...
@@ -63,6 +77,7 @@ class Query:
     def explain(self, analyze: bool) -> str: ...
     def preview(self, rows: int) -> str: ...
     def start(self) -> Run: ...
+    def to_device(self) -> list[tuple[str, DeviceColumn]]: ...
     def write_parquet(
         self, target: str, partition_by: list[str], options: dict[str, str]
     ) -> int | None: ...

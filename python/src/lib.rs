@@ -5,7 +5,9 @@
 
 mod capsule;
 mod connection;
+mod device_column;
 mod devices;
+mod dlpack;
 mod errors;
 mod gil;
 mod notes;
@@ -42,6 +44,7 @@ fn _sortie(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(progress::listen, module)?)?;
     module.add_function(wrap_pyfunction!(devices::devices, module)?)?;
     module.add_function(wrap_pyfunction!(devices::release_memory, module)?)?;
+    module.add_class::<device_column::DeviceColumn>()?;
     module.add_class::<query::Run>()?;
     module.add_class::<connection::Connection>()?;
     module.add_class::<query::Query>()

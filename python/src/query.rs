@@ -1,6 +1,6 @@
 //! A planned query. It runs anew for each reader.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use datafusion::arrow::array::{AsArray, RecordBatch};
@@ -8,13 +8,15 @@ use datafusion::arrow::compute::concat_batches;
 use datafusion::arrow::datatypes::UInt64Type;
 use datafusion::arrow::util::display::FormatOptions;
 use datafusion::arrow::util::pretty::pretty_format_batches_with_options;
+use datafusion::common::plan_err;
 use datafusion::error::Result;
 use datafusion::physical_plan;
 use datafusion::prelude::DataFrame;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
-use sortie::connection::copy_to_parquet;
+use sortie::connection::{copy_to_parquet, end_on_device, export};
 
+use crate::device_column::DeviceColumn;
 use crate::progress::Progress;
 use crate::rows::{Mailbox, Rows};
 use crate::{capsule, notes, tasks};
@@ -85,6 +87,25 @@ impl Query {
                 copy_to_parquet(Arc::unwrap_or_clone(frame), &target, partition_by, options)?;
             Ok(count_in(&collect(copy, &progress).await?))
         })
+    }
+
+    /// Runs the query, and returns its columns with their names.
+    fn to_device(&self, py: Python) -> PyResult<Vec<(String, DeviceColumn)>> {
+        let frame = Arc::clone(&self.frame);
+        let columns = tasks::run_reporting(py, |progress| async move {
+            let (fields, mut names) = (frame.schema().fields(), HashSet::new());
+            if let Some(name) = fields.iter().map(|it| it.name()).find(|name| !names.insert(*name))
+            {
+                return plan_err!("two columns are named '{name}'. Rename one with AS.");
+            }
+            let (plan, context) = (frame.create_physical_plan().await?, Arc::new(frame.task_ctx()));
+            let (plan, device) = end_on_device(&plan, context.session_config().options())?;
+            progress.follow(&plan);
+            export(plan, device, context).await
+        })?;
+        let named =
+            columns.into_iter().map(|it| (it.field.name().clone(), DeviceColumn(it.into())));
+        Ok(named.collect())
     }
 
     fn explain(&self, py: Python, analyze: bool) -> PyResult<String> {

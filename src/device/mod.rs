@@ -18,6 +18,8 @@ mod buffer;
 mod cache;
 mod context;
 mod driver;
+#[cfg(feature = "connection")]
+mod exported;
 mod fork;
 mod free_list;
 mod gpu;
@@ -41,6 +43,8 @@ pub use attributes::Attributes;
 pub use buffer::{Buffer, Plain};
 pub use cache::{CachePolicy, Cached};
 pub use driver::{device_count, has_started, is_installed};
+#[cfg(feature = "connection")]
+pub use exported::Exported;
 pub use gpu::{is_open, on_any, preferred, probe};
 pub use inventory::{Device, devices};
 pub use janitor::release_memory;

@@ -154,6 +154,13 @@ impl DeviceBatch {
         if is_there { Ok(self.table.clone()) } else { self.table.copy_to(consumer) }
     }
 
+    /// Like [`Self::table_on`], for the one column at `index`.
+    #[cfg(feature = "connection")]
+    pub fn column_on(&self, consumer: &Stream, index: usize) -> Result<crate::columns::Column> {
+        let alone = DeviceBatch { table: self.table.project([index]), ..self.clone() };
+        Ok(alone.table_on(consumer)?.columns.remove(0))
+    }
+
     /// Starts to bring the rows to the host at the link's rate. Waits for the device.
     pub fn download(&self, batch_rows: usize) -> Result<Download> {
         let stream = self.side_stream()?;

@@ -111,7 +111,7 @@ impl GpuExec {
     }
 }
 
-fn input<'a>(plan: &'a Plan, context: &'a Arc<TaskContext>) -> Result<Input<'a>> {
+pub fn input<'a>(plan: &'a Plan, context: &'a Arc<TaskContext>) -> Result<Input<'a>> {
     let open = move |partition, consumer| match plan.downcast_ref::<GpuExec>() {
         Some(exec) if GpuExec::gives_device_batches(plan) && Option::is_some(&consumer) => {
             exec.batches(partition, context, consumer)

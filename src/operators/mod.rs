@@ -6,6 +6,8 @@ mod bfs;
 mod chart;
 mod decision;
 mod driver;
+#[cfg(feature = "connection")]
+mod export;
 mod expressions;
 mod gpu_exec;
 mod group_by;
@@ -40,6 +42,8 @@ pub use self::bfs::{Bfs, BfsExec};
 pub use self::decision::Decision;
 #[cfg(any(feature = "cluster", feature = "connection"))]
 pub use self::driver::query_threads;
+#[cfg(feature = "connection")]
+pub use self::export::{DeviceColumn, export};
 pub use self::expressions::Evaluate;
 pub use self::gpu_exec::GpuExec;
 pub use self::group_by::GroupBy;

@@ -4,6 +4,8 @@ mod array_sorts;
 mod bfs;
 mod candidate;
 mod chains;
+#[cfg(feature = "connection")]
+mod export;
 mod groups;
 mod join_order;
 mod joins;
@@ -28,6 +30,8 @@ use datafusion::error::Result;
 use datafusion::physical_plan::projection::ProjectionExec;
 
 use self::candidate::Candidate;
+#[cfg(feature = "connection")]
+pub use self::export::end_on_device;
 #[cfg(feature = "cluster")]
 pub use self::options::show_size;
 pub use self::options::{GpuOptions, Placement};

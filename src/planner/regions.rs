@@ -87,6 +87,12 @@ pub fn grow(plan: Plan, policy: ScanPolicy) -> Result<Plan> {
     plan.transform_up(visit)?.data.transform_down(|plan| grow_upward(plan, policy)).data()
 }
 
+/// `plan`, for a consumer outside it that takes device batches.
+#[cfg(feature = "connection")]
+pub fn grow_from(plan: &Plan, settings: &Settings, policy: ScanPolicy) -> Result<Plan> {
+    Region { settings, policy: ScanPolicy { scans: branches(plan), ..policy } }.extend(plan, None)
+}
+
 /// Takes `plan` into the region below it, if the GPU can evaluate it and it leaves less to download. A merge
 /// or a coalesce right above it is left with one input, as the device needs no partitions.
 fn grow_upward(plan: Plan, policy: ScanPolicy) -> Result<Transformed<Plan>> {
