@@ -9,7 +9,7 @@ use datafusion::physical_plan::ExecutionPlanProperties;
 use super::regions::reading_below;
 use super::size::Size;
 use super::{GpuOptions, Placement, Plan};
-use crate::cost::{Estimate, Kind, Machine, Reading, Step, Workload};
+use crate::cost::{Estimate, Kind, Machine, Step, Workload};
 use crate::device::{self, CachePolicy, Resources};
 use crate::error::Error;
 use crate::operators::{Decision, OnCpuExec, Settings, note_loss, note_lost_speedup, refusal};

@@ -23,8 +23,10 @@ pub fn place(plan: &Plan, placer: &Placer) -> Result<Option<Plan>> {
     let choice = match sink_below(&input) {
         Some(settings) => Choice::Gpu(settings),
         None if placer.is_auto() => {
-            let (rows, reading) =
-                (Size::of(&input)?.estimate.unwrap_or(0) as f64, reading_below(&input)?);
+            let (rows, reading) = (
+                Size::of(&input)?.estimate.unwrap_or(0) as f64,
+                reading_below(&input, &placer.settings())?,
+            );
             placer
                 .judge_whole(|machine| machine.estimate_write(rows, write.width, reading), &input)?
         }

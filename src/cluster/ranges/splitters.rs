@@ -205,9 +205,9 @@ mod tests {
 
     /// Sorted runs of very different lengths, whose keys may be equal, overlap or lie apart.
     fn random_runs(random: &mut StdRng) -> Vec<Vec<u32>> {
-        let keys = *[1, 3, 1000, 1 << 20].choose(random).unwrap();
+        let keys: u32 = *[1, 3, 1000, 1 << 20].choose(random).unwrap();
         let step = *[0, 0, keys / 2, keys].choose(random).unwrap();
-        let run = |number| {
+        let run = |number: u32| {
             let rows = *[0, 1, 5, 700, 6000].choose(random).unwrap();
             let mut run: Vec<u32> =
                 (0..rows).map(|_| number * step + random.random_range(0..keys)).collect();
