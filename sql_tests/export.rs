@@ -17,7 +17,7 @@ fn no_row_comes_down() {
             "SELECT id * 2, k / 4.0 FROM t WHERE k > 9",
             "SELECT k AS a, id AS b FROM t ORDER BY k, id",
             "SELECT id, k FROM t LIMIT 15000",
-            "SELECT id, rank() OVER (PARTITION BY k ORDER BY id) + 1 FROM t",
+            "SELECT id, rank() OVER (PARTITION BY k ORDER BY id)::BIGINT + 1 FROM t",
             "SELECT id, sum(k) FROM t GROUP BY id",
             "SELECT a.id, b.k FROM t a JOIN t b ON a.k = b.id",
             "SELECT id FROM t UNION ALL SELECT k FROM t",

@@ -4,7 +4,7 @@ mod oracle;
 mod pages;
 mod plans;
 
-use self::oracle::File;
+pub use self::oracle::File;
 use crate::support::files::Folder;
 use crate::support::{Ran, Session};
 

@@ -16,7 +16,8 @@ fn writable_types() -> Vec<DataType> {
     let mut all = flat_types();
     all.retain(|it| it.to_string() != "Interval(MonthDayNano)");
     all.extend(types(&[
-        "Decimal32(1, 0)",
+        "Decimal32(2, 0)",
+        "Decimal128(1, 0)",
         "Decimal64(7, 2)",
         "Decimal128(15, 2)",
         "Decimal128(20, 2)",
@@ -160,7 +161,7 @@ async fn pages_keep_to_their_limits_and_a_dictionary_to_its_own() {
     let orders =
         file.metadata.column_index().unwrap()[0].iter().map(|it| it.get_boundary_order().unwrap());
     use BoundaryOrder::*;
-    assert_eq!(Vec::from_iter(orders), [DESCENDING, ASCENDING, UNORDERED, UNORDERED]);
+    assert_eq!(Vec::from_iter(orders), [DESCENDING, ASCENDING, ASCENDING, UNORDERED]);
     assert!(file.metadata.row_group(0).sorting_columns().unwrap()[0].descending);
 }
 

@@ -4,6 +4,7 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::compute::concat_batches;
 
 use super::copy;
+use crate::support::emulator::isolated;
 use crate::support::files::{Folder, row_groups_of, with_file};
 use crate::support::ledger::{ledger, scattered};
 use crate::support::random::{Random, types};
@@ -116,27 +117,30 @@ async fn a_write_that_stays_on_the_cpu_says_why() {
     }
 }
 
-#[tokio::test]
-async fn a_sort_beyond_the_device_is_written_whole_and_in_order() {
-    for (limit, group_rows, is_on_gpu) in
-        [("1M", 500, true), ("1M", 1 << 20, false), ("128K", 3000, false)]
-    {
-        let session = ledger(20_000, 2, 1000, scattered);
-        let query = "SELECT * FROM t ORDER BY k, id";
-        let expected = table_of(&session.cpu().run(query).await);
-        session.set("gpu.memory_limit", limit);
-        let options = format!("max_row_group_size {group_rows}, compression lz4_raw");
-        let (file, ran) = copy(&session, query, &options).await;
-        assert!(ran.metric("runs") > 1 && ran.used_the_gpu(), "{}", ran.text());
-        assert!(!is_on_gpu || ran.encoded_chunks().1 == 0, "{:?}", ran.encoded_chunks());
-        assert_eq!(file.metadata.num_row_groups(), 20_000usize.div_ceil(group_rows));
-        file.expect_rows(&expected, limit);
-    }
+#[test]
+fn a_sort_beyond_the_device_is_written_whole_and_in_order() {
+    let test = "encoding::plans::a_sort_beyond_the_device_is_written_whole_and_in_order";
+    isolated(test, &[], async {
+        for (limit, group_rows, is_on_gpu) in
+            [("1M", 100, true), ("1M", 1 << 20, false), ("128K", 3000, false)]
+        {
+            let session = ledger(20_000, 2, 1000, scattered);
+            let query = "SELECT * FROM t ORDER BY k, id";
+            let expected = table_of(&session.cpu().run(query).await);
+            session.set("gpu.memory_limit", limit);
+            let options = format!("max_row_group_size {group_rows}, compression lz4_raw");
+            let (file, ran) = copy(&session, query, &options).await;
+            assert!(ran.metric("runs") > 1 && ran.used_the_gpu(), "{}", ran.text());
+            assert!(!is_on_gpu || ran.encoded_chunks().1 == 0, "{:?}", ran.encoded_chunks());
+            assert_eq!(file.metadata.num_row_groups(), 20_000usize.div_ceil(group_rows));
+            file.expect_rows(&expected, limit);
+        }
+    });
 }
 
 #[tokio::test]
 async fn partitions_get_their_rows_in_any_order_of_arrival() {
-    let rows = "SELECT value AS id, nullif(value % 7, 3) AS k, 'key ' || value % 2 AS s, (value % 3 - 1) * 0.0e0 AS zero
+    let rows = "SELECT value AS id, nullif(value % 7, 3) AS k, 'key ' || (value % 2) AS s, (value % 3 - 1) * 0.0e0 AS zero
                 FROM range(1500)";
     for (order, keys) in
         [("k, s, id", "k, s"), ("id DESC", "k"), ("k, id", "s"), ("zero, id", "zero")]

@@ -10,7 +10,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use parking_lot::Mutex;
 
 use super::subjects::{
-    HEAP, IN_RUNS, ON_DEVICES, OPERATORS, SCANS, Subject, TRACED, Trial, expect_nothing_pinned,
+    HEAP, IN_RUNS, ON_DEVICES, OPERATORS, SCANS, Subject, TRACED, Trial, WRITES,
+    expect_nothing_pinned,
 };
 use crate::support::assert_same;
 use crate::support::emulator::{self, INVALID_VALUE, OUT_OF_MEMORY, isolated};
@@ -35,7 +36,7 @@ async fn fail_one(trial: &Trial, subject: &Subject, call: &str, nth: usize) -> b
     let sql = subject.sql;
     eprintln!("call {nth} of {sql}");
     emulator::intercept(call, nth, fail);
-    let outcome = trial.session.try_run(sql).await.map(|ran| ran.rows());
+    let outcome = trial.session.try_run(&trial.statement()).await.map(|ran| trial.rows_of(&ran));
     trial.expect_nothing_left().await;
     emulator::inject("", 0, 0);
     let failed = FAILED.lock().take();
@@ -109,6 +110,16 @@ fn every_event_of_a_timeline() {
 #[test]
 fn of_a_scan() {
     isolated("faults::calls::of_a_scan", &[], sweep_all_functions(&SCANS, 23));
+}
+
+#[test]
+fn every_allocation_of_a_write() {
+    isolated("faults::calls::every_allocation_of_a_write", &[], sweep(&WRITES, ALLOCATE, 1));
+}
+
+#[test]
+fn of_a_write() {
+    isolated("faults::calls::of_a_write", &[], sweep_all_functions(&WRITES, 23));
 }
 
 #[test]

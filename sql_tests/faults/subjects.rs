@@ -8,10 +8,12 @@ use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use sortie::Timeline;
 
+use crate::encoding::File;
 use crate::support::files::{Folder, encode, row_groups_of, until};
 use crate::support::ledger::{ledger, scattered};
 use crate::support::random::Random;
-use crate::support::{Session, assert_same, emulator};
+use crate::support::{Ran, Session, assert_same, emulator, rows_of};
+use crate::writing::contents;
 
 pub const SORT: &str = "SELECT * FROM t ORDER BY c0 DESC, c1, id";
 
@@ -38,6 +40,8 @@ pub struct Subject {
     /// Whether the CPU can take over from any allocation.
     pub always_recovers: bool,
     has_timeline: bool,
+    /// With these, the query's rows are written as Parquet to a folder, and read from there.
+    copy_options: Option<&'static str>,
 }
 
 const fn in_memory(sql: &'static str) -> Subject {
@@ -48,6 +52,7 @@ const fn in_memory(sql: &'static str) -> Subject {
         proof: "bytes_uploaded",
         always_recovers: true,
         has_timeline: false,
+        copy_options: None,
     }
 }
 
@@ -170,6 +175,22 @@ pub const ON_DEVICES: [Subject; 3] = [
     },
 ];
 
+pub const WRITES: [Subject; 2] = [
+    Subject {
+        proof: "column_chunks_on_gpu",
+        copy_options: Some("OPTIONS (overwrite true, max_row_group_size 70)"),
+        ..in_memory("SELECT * FROM t ORDER BY id DESC")
+    },
+    Subject {
+        proof: "column_chunks_on_gpu",
+        copy_options: Some(
+            "PARTITIONED BY (k) OPTIONS (overwrite true, compression snappy, writer_version '2.0',
+             bloom_filter_on_write true, bloom_filter_ndv 50)",
+        ),
+        ..from_parquet("SELECT id, c0, id / 70 AS k FROM t ORDER BY k, id", "")
+    },
+];
+
 fn table() -> RecordBatch {
     let types = ["Utf8", "Int16", "Dictionary(Int32, Utf8)", "List(Int32)", "Boolean"];
     Random::new(11).table(&types.map(|name| name.parse().unwrap()), 120)
@@ -191,6 +212,7 @@ pub struct Trial {
     pub expected: Vec<Vec<u8>>,
     subject: &'static Subject,
     spills: Folder,
+    target: Folder,
     _files: Folder,
     /// Its catalog looks names up through this one.
     _origin: Session,
@@ -220,15 +242,38 @@ impl Trial {
         }
         subject.options.iter().for_each(|(key, value)| session.set(key, value));
         let stock = if let Source::SpilledLedger = subject.source { &roomy } else { &session };
-        let expected = stock.cpu().run(subject.sql).await.rows();
-        Trial { session, expected, subject, spills, _files: files, _origin: roomy }
+        let (cpu, target) = (stock.cpu(), Folder::new());
+        let expected = Vec::new();
+        let mut trial =
+            Trial { session, expected, subject, spills, target, _files: files, _origin: roomy };
+        trial.expected = trial.rows_of(&cpu.run(&trial.statement()).await);
+        trial
+    }
+
+    pub fn statement(&self) -> String {
+        let (Subject { sql, copy_options, .. }, target) = (self.subject, self.target.path());
+        copy_options.map_or(sql.to_string(), |options| {
+            format!("COPY ({sql}) TO '{target}' STORED AS PARQUET {options}")
+        })
+    }
+
+    /// The rows that the statement gave, or those that it wrote.
+    pub fn rows_of(&self, ran: &Ran) -> Vec<Vec<u8>> {
+        if self.subject.copy_options.is_some() { self.rows_written() } else { ran.rows() }
+    }
+
+    /// A write that fails leaves the files of the one before it, and no others.
+    fn rows_written(&self) -> Vec<Vec<u8>> {
+        let files = contents(self.target.0.path()).into_iter().filter(|(path, _)| path.is_file());
+        let tables = Vec::from_iter(files.map(|(_, bytes)| File::new(bytes).table()));
+        rows_of(&tables, &Vec::from_iter(0..tables[0].num_columns()))
     }
 
     /// With no fault, the query is right and takes its path.
     pub async fn expect_it_to_work(&self) {
         let Subject { sql, proof, .. } = self.subject;
-        let ran = self.session.run_on_gpu(sql).await;
-        assert_same(&ran.rows(), &self.expected, sql);
+        let ran = self.session.run_on_gpu(&self.statement()).await;
+        assert_same(&self.rows_of(&ran), &self.expected, sql);
         assert!(ran.metric(proof) > 0, "{sql} has no {proof}:\n{}", ran.text());
     }
 
@@ -240,6 +285,9 @@ impl Trial {
         }
         until(|| self.session.0.runtime_env().memory_pool.reserved() == 0).await;
         until(|| !has_files(self.spills.0.path())).await;
+        if self.subject.copy_options.is_some() {
+            assert_same(&self.rows_written(), &self.expected, self.subject.sql);
+        }
     }
 }
 
