@@ -1,4 +1,4 @@
-"""Runs a query on each engine, from its SQL text to the whole result in host memory as Arrow."""
+"""Runs a query on each engine, from its SQL text to the whole result: as Arrow, or as Parquet."""
 
 import json
 import subprocess
@@ -25,6 +25,17 @@ class Job:
     keeps_result: bool
     timeout: float | None = None
     """The engine is stopped if all the runs together take more seconds than this."""
+    target: Path | None = None
+    """The result is written here as Zstandard Parquet: to a file, or by sortie into a folder."""
+
+    @property
+    def statement(self) -> str:
+        """The query, or its COPY in DataFusion's SQL."""
+        if not self.target:
+            return self.sql
+        options = "" if self.target.suffix else "OPTIONS (append true, file_size_bytes '128M')"
+        target = str(self.target).replace("'", "''") + ("" if self.target.suffix else "/")
+        return f"COPY ({self.sql}) TO '{target}' STORED AS PARQUET {options}"
 
 
 @dataclass
@@ -58,7 +69,7 @@ def run_python(job: Job, options: list[str]) -> Outcome:
 def run_timer(job: Job, timer: list[str], options: list[str]) -> Outcome:
     """Uses a fresh process, so that the first run is the cold one."""
     with tempfile.TemporaryDirectory() as folder:
-        command = [*timer, job.sql, *map(str, job.tables.values()), f"--runs={job.runs}"]
+        command = [*timer, job.statement, *map(str, job.tables.values()), f"--runs={job.runs}"]
         command += ["--in-memory"] if job.in_memory else []
         command += [f"--save={folder}"] if job.keeps_result else []
         command += [f"--set={option}" for option in options]
@@ -92,6 +103,10 @@ def connect_duckdb(tables: dict[str, Path], in_memory: bool = False) -> duckdb.D
 
 def run_duckdb(job: Job) -> Outcome:
     with connect_duckdb(job.tables, job.in_memory) as connection:
+        if target := job.target and str(job.target):
+            return repeat(
+                job, lambda: connection.sql(job.sql).to_parquet(target, compression="zstd")
+            )
         return repeat(job, lambda: connection.sql(job.sql).to_arrow_table())
 
 
@@ -100,11 +115,15 @@ def run_polars(job: Job) -> Outcome:
 
     read = polars.read_parquet if job.in_memory else polars.scan_parquet
     context = polars.SQLContext({name: read(files_of(path)) for name, path in job.tables.items()})
+    if target := job.target:
+        return repeat(
+            job, lambda: context.execute(job.sql).sink_parquet(target, compression="zstd")
+        )
     newest = polars.CompatLevel.newest()  # Hands over its string views without converting them.
     return repeat(job, lambda: context.execute(job.sql).collect().to_arrow(compat_level=newest))
 
 
-def repeat(job: Job, query: Callable[[], pa.Table]) -> Outcome:
+def repeat(job: Job, query: Callable[[], pa.Table | None]) -> Outcome:
     seconds: list[float] = []
     while True:
         started = time.perf_counter()

@@ -10,11 +10,13 @@ import multiprocessing
 import statistics
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
 from concurrent import futures
 from dataclasses import replace
 from pathlib import Path
 
+import pyarrow.parquet as pq
 from check import (
     Digest,
     agree,
@@ -35,7 +37,7 @@ from engines import (
     run_stock,
 )
 from report import CPU_ENGINES, Record, load, print_table, save
-from suite import HEADLINE, compressed_bytes, read_queries, tables_of
+from suite import HEADLINE, compressed_bytes, files_of, read_queries, tables_of
 
 Engine = Callable[[Job], Outcome]
 
@@ -66,6 +68,11 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--in-memory", action="store_true", help="read the tables beforehand")
     parser.add_argument(
+        "--write",
+        choices=["file", "folder"],
+        help="write each result as Parquet, under $TMPDIR; a CPU engine always writes one file",
+    )
+    parser.add_argument(
         "--results",
         type=Path,
         metavar="JSON",
@@ -93,6 +100,9 @@ def measure(name: str, sql: str, record: Record, arguments: argparse.Namespace) 
         patience = math.inf if is_ours else arguments.patience
         runs = 1 + arguments.runs
         job = Job(tables, arguments.in_memory, sql, runs, patience, is_checked, arguments.timeout)
+        if arguments.write:
+            is_folder = is_ours and arguments.write == "folder"
+            job = replace(job, target=Path("result" if is_folder else "result.parquet"))
         record.cold.pop(engine, None)
         record.warm.pop(engine, None)
         try:
@@ -113,9 +123,9 @@ def measure(name: str, sql: str, record: Record, arguments: argparse.Namespace) 
         cold, *warm = outcome.seconds
         record.cold[engine] = cold
         record.warm[engine] = statistics.median(warm) if len(warm) >= 3 else min([cold, *warm])
-        if "output_bytes" in outcome.metrics and not arguments.in_memory:
-            record.bytes_up = compressed_bytes(sql, tables)
-            record.bytes_down = outcome.metrics["output_bytes"]
+        bytes_down = outcome.metrics.get("file_bytes" if arguments.write else "output_bytes")
+        if is_ours and bytes_down is not None and not arguments.in_memory:
+            record.bytes_up, record.bytes_down = compressed_bytes(sql, tables), bytes_down
         notes = [f"{record.warm[engine]:.4f} s, {len(warm)} warm", f"cold {cold:.3f} s", verdict]
         notes += [
             f"{key} {value / 1e6:.1f}M" for key, value in outcome.metrics.items() if value > 1e5
@@ -134,6 +144,8 @@ def describe(error: Exception) -> str:
 
 def run_and_digest(engine: Engine, job: Job) -> tuple[Outcome, Digest | None]:
     """Where ties leave the result open, the digest is that of one more run, which breaks them."""
+    if job.target:
+        engine = functools.partial(write_and_read, engine)
     checked = without_ties(job.sql)
     outcome = engine(replace(job, keeps_result=job.keeps_result and checked == job.sql))
     result, outcome.result = outcome.result, None
@@ -142,6 +154,19 @@ def run_and_digest(engine: Engine, job: Job) -> tuple[Outcome, Digest | None]:
     if job.keeps_result and checked != job.sql:
         result = engine(replace(job, sql=checked, runs=1)).result
     return outcome, None if result is None else digest(result, checked)
+
+
+def write_and_read(engine: Engine, job: Job) -> Outcome:
+    """Puts the job's target in a temporary folder, and gives what the last run left there."""
+    with tempfile.TemporaryDirectory() as folder:
+        target = Path(folder, job.target or "")
+        outcome = engine(replace(job, target=target, keeps_result=False))
+        files = files_of(target)
+        if target.is_dir():  # The names of one run's files differ only in their last number.
+            files = list(target.glob(f"{files[-1].name.rsplit('-', 1)[0]}-*"))
+        outcome.metrics["file_bytes"] = sum(file.stat().st_size for file in files)
+        outcome.result = pq.read_table(sorted(files)) if job.keeps_result else None
+    return outcome
 
 
 @functools.cache
