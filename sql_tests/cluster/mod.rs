@@ -5,6 +5,7 @@ mod answers;
 mod failures;
 mod placement;
 mod ranges;
+mod writes;
 
 use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader};

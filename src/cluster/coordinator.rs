@@ -22,6 +22,7 @@ use url::Url;
 use super::cut::{Cutter, Planner};
 use super::query::Query;
 use super::token::Token;
+use super::writes::{Commit, Fallback};
 use super::{calls, joining};
 use crate::operators::Plan;
 
@@ -66,7 +67,8 @@ impl Cluster {
         let mut state = state.write();
         let mut builder = joining(state.clone());
         let local = builder.query_planner().take().expect("a session has a query planner");
-        *state = builder.with_query_planner(Arc::new(Coordinator { cluster: self, local })).build();
+        let coordinator = Coordinator { cluster: self, local, lets_workers_write: true };
+        *state = builder.with_query_planner(Arc::new(coordinator)).build();
     }
 }
 
@@ -86,10 +88,11 @@ impl WorkerResolver for Workers {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Coordinator {
     cluster: Cluster,
     local: Planner,
+    lets_workers_write: bool,
 }
 
 #[async_trait]
@@ -150,8 +153,24 @@ impl Coordinator {
         let Some(cutter) = Cutter::new(state, config, &self.local, &workers.0) else {
             return Ok(None);
         };
-        let head = cutter.cut(query).await?;
-        Ok(head.map(|head| Query::plan(&head, cutter.state.task_ctx(), news)))
+        let Some(head) = cutter.cut(query).await? else { return Ok(None) };
+        let context = cutter.state.task_ctx();
+        let write = if self.lets_workers_write { cutter.write_on_workers(&head)? } else { None };
+        let Some(write) = write else { return Ok(Some(Query::plan(&head, context, news))) };
+        let tasks = Query::plan(&write.head, Arc::clone(&context), news);
+        Ok(Some(Commit::plan(&head, write, tasks, context, self.writing_itself(query, state))))
+    }
+
+    fn writing_itself(&self, statement: &LogicalPlan, state: &SessionState) -> Fallback {
+        let planner = Coordinator { lets_workers_write: false, ..self.clone() };
+        let parts = Arc::new((planner, statement.clone(), state.clone()));
+        Box::new(move || {
+            let parts = Arc::clone(&parts);
+            Box::pin(async move {
+                let (planner, statement, state) = &*parts;
+                planner.create_physical_plan(statement, state).await
+            })
+        })
     }
 }
 

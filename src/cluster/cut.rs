@@ -14,11 +14,13 @@ use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMerge
 use datafusion::prelude::SessionConfig;
 use datafusion_distributed::{
     DistributedConfig, DistributedExec, DistributedExt, NetworkBoundary, NetworkBoundaryExt,
-    NetworkCoalesceExec, SessionStateBuilderExt, Stage,
+    NetworkCoalesceExec, RouteTasksEvent, RouteTasksEventResponse, SessionStateBuilderExt, Stage,
 };
 use url::Url;
 
+use super::node::chain;
 use super::share::SetAside;
+use super::writes::{self, WorkersWrite};
 use super::{ClusterOptions, marks, ranges, rewrite, scans, sent, with_own_functions};
 use crate::operators::Plan;
 use crate::planner::stages;
@@ -61,7 +63,7 @@ impl Cutter {
         config.set_distributed_option_extension(distributed);
         config.set_distributed_desired_task_count_handler(scans::count_tasks);
         config.set_distributed_scale_up_leaf_node_handler(scans::spread);
-        config.set_distributed_route_tasks_handler(ranges::route);
+        config.set_distributed_route_tasks_handler(route);
         config.options_mut().catalog.create_default_catalog_and_schema = false;
 
         let marking: Planner = Arc::new(Marking(Arc::clone(local)));
@@ -91,6 +93,17 @@ impl Cutter {
         Ok(Some(head))
     }
 
+    /// The write that ends `head` as the workers would do it, if they can.
+    pub fn write_on_workers(&self, head: &Plan) -> Result<Option<WorkersWrite>> {
+        let write = writes::move_to_workers(head, &self.workers)?;
+        let check = |write: &WorkersWrite| sent::check(&write.head, &self.state.task_ctx());
+        if let Some(Err(reason)) = write.as_ref().map(check) {
+            log::warn!("the coordinator writes the files: {}", reason.find_root().message());
+            return Ok(None);
+        }
+        Ok(write)
+    }
+
     /// Replaces the merges of the last stage. The other stages have workers to do theirs.
     fn sort_by_range(&self, head: Plan) -> Result<Plan> {
         let mut new_stage = last_stage(&head);
@@ -106,6 +119,12 @@ impl Cutter {
         };
         head.transform_down(visit).data()
     }
+}
+
+/// Sends the stages of a sort by range, and that of a write, to the workers that their plans name.
+fn route(event: RouteTasksEvent) -> Option<Result<RouteTasksEventResponse>> {
+    let named = |plan| writes::tasks_of(plan).or_else(|| Some(&ranges::exchange_of(plan)?.runs));
+    Some(chain(event.plan).find_map(named)?.urls().map(RouteTasksEventResponse::new))
 }
 
 /// The highest number that a stage below `plan` has.

@@ -5,7 +5,7 @@
 //!  coordinator                                        each worker
 //!  1. plans with no GPU; windows and groups are
 //!     set aside unplanned (`share`, `marks`)
-//!  2. cuts the plan (`cut`, `scans`, `ranges`), or
+//!  2. cuts the plan (`cut`, `scans`, `ranges`, `writes`), or
 //!     keeps it if it is small or cannot be `sent`
 //!  3. sends the tasks (`query`, `calls`)         -->  4. admits the call (`sockets`, `gate`)
 //!                                                     5. places its `task`, and runs it
@@ -32,6 +32,7 @@ mod tasks;
 mod token;
 mod version;
 mod worker;
+mod writes;
 
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;

@@ -1,6 +1,7 @@
 //! What the small plan nodes of a cluster have in common.
 
 use std::fmt;
+use std::iter::successors;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::SchemaRef;
@@ -13,6 +14,7 @@ use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::metrics::MetricsSet;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties,
+    replace_children_if_necessary,
 };
 
 use crate::operators::{Expr, Plan};
@@ -119,4 +121,17 @@ impl<R: Role> ExecutionPlan for Node<R> {
     fn execute(&self, part: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         R::execute(self, part, context)
     }
+}
+
+/// From the top down, as long as there is a first child.
+pub fn chain(top: &Plan) -> impl Iterator<Item = &Plan> {
+    successors(Some(top), |plan| plan.children().first().copied())
+}
+
+/// The chain from `top` down to `old`, with `new` in its place.
+pub fn graft(top: &Plan, old: &Plan, new: Plan) -> Result<Plan> {
+    if Arc::ptr_eq(top, old) {
+        return Ok(new);
+    }
+    replace_children_if_necessary(Arc::clone(top), vec![graft(top.children()[0], old, new)?])
 }

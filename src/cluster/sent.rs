@@ -25,11 +25,13 @@ use datafusion_proto::bytes::{
 };
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
 
+use super::node::Node;
 use super::ranges::{self, Exchange, KeyRange, Run};
 use super::rewrite;
 use super::scans::files_of;
 use super::share::ShareExec;
 use super::tasks::Tasks;
+use super::writes::{self, Assignment, Prepare};
 use crate::columns::holds;
 use crate::corrections::ForgetExec;
 use crate::operators::{Plan, StockScan};
@@ -42,6 +44,7 @@ const TOO_LARGE: &str = "its tables in memory are too large to be sent";
 const SHARE: u8 = 0;
 const FORGET: u8 = 1;
 const EXCHANGE: u8 = 2;
+const WRITE: u8 = 3;
 
 #[derive(Debug)]
 pub struct Codec;
@@ -69,6 +72,9 @@ impl PhysicalExtensionCodec for Codec {
             let merge = physical_plan_to_bytes_with_extension_codec(merge, self)?;
             bytes.push(EXCHANGE);
             serde_json::to_writer(bytes, &(runs, &merge[..])).map_err(external)?;
+        } else if let Some(node) = plan.downcast_ref::<Node<Assignment>>() {
+            bytes.push(WRITE);
+            serde_json::to_writer(bytes, &writes::encode(&node.role.write)?).map_err(external)?;
         } else {
             return not_impl_err!("{} cannot be sent", plan.name());
         }
@@ -96,6 +102,10 @@ impl PhysicalExtensionCodec for Codec {
             }
             ([EXCHANGE, exchange @ ..], [input]) => {
                 Ok(Run::plan(read_exchange(exchange, context)?, Arc::clone(input)))
+            }
+            ([WRITE, write @ ..], [input]) => {
+                let write = serde_json::from_slice(write).map_err(external)?;
+                Prepare::plan(writes::decode(write, context)?, Arc::clone(input), context)
             }
             _ => internal_err!("the plan holds an operator that this version of sortie lacks"),
         }

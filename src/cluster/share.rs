@@ -5,7 +5,6 @@
 //! operator over all its partitions and DataFusion's own plan.
 
 use std::fmt;
-use std::iter::successors;
 use std::sync::Arc;
 
 use datafusion::common::config::ConfigOptions;
@@ -24,10 +23,10 @@ use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::{
     ChildStats, DisplayAs, DisplayFormatType, Distribution, ExecutionPlan, ExecutionPlanProperties,
     InputDistributionRequirements, Partitioning, PlanProperties, StatisticsArgs,
-    apply_expression_roots, replace_children_if_necessary,
+    apply_expression_roots,
 };
 
-use super::node::{Node, Role};
+use super::node::{Node, Role, chain, graft};
 use super::{marks, rewrite};
 use crate::corrections::windows::stock_window;
 use crate::operators::{Expr, Plan};
@@ -55,19 +54,6 @@ fn keys_of(plan: &Plan) -> &[Expr] {
         Partitioning::Hash(keys, _) => keys,
         _ => &[],
     }
-}
-
-/// From the top down, as long as there is a first child.
-fn chain(top: &Plan) -> impl Iterator<Item = &Plan> {
-    successors(Some(top), |plan| plan.children().first().copied())
-}
-
-/// The chain from `top` down to `old`, with `new` in its place.
-fn graft(top: &Plan, old: &Plan, new: Plan) -> Result<Plan> {
-    if Arc::ptr_eq(top, old) {
-        return Ok(new);
-    }
-    replace_children_if_necessary(Arc::clone(top), vec![graft(top.children()[0], old, new)?])
 }
 
 /// Keeps the optimizer away from an input that has been through it.

@@ -4,12 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use datafusion::arrow::array::RecordBatch;
+use datafusion::common::internal_err;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
+use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use datafusion_distributed::{
-    ExecuteTaskRequest, ProducerHead, TaskKey, get_distributed_channel_resolver,
+    ExecuteTaskRequest, NetworkBoundary, NetworkCoalesceExec, ProducerHead, Stage, TaskKey,
+    get_distributed_channel_resolver,
 };
 use futures::future::join_all;
 use futures::stream::BoxStream;
@@ -19,6 +22,7 @@ use url::Url;
 use uuid::Uuid;
 
 use super::version;
+use crate::operators::Plan;
 
 /// The library drops a task that nobody has called for ten minutes.
 const REMINDER_INTERVAL: Duration = Duration::from_secs(60);
@@ -87,6 +91,15 @@ impl Tasks {
             }
         })
     }
+}
+
+/// A boundary that has the first partition of each task, for a stage like `model` that runs `plan`.
+pub fn gather(model: &Stage, number: usize, plan: Plan) -> Result<Plan> {
+    let Stage::Local(mut stage) = model.clone() else { return internal_err!("the stage was sent") };
+    let one_partition = Arc::new(EmptyExec::new(plan.schema()));
+    let network = NetworkCoalesceExec::try_new(one_partition, stage.tasks, 1)?;
+    (stage.plan, stage.num) = (plan, number);
+    Ok(network.with_input_stage(Stage::Local(stage))?)
 }
 
 fn parse(worker: &str) -> Result<Url> {

@@ -20,7 +20,7 @@ use super::chunks::Size;
 use super::rows::{Rows, on_host};
 use crate::files::names::Format;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Encoding {
     Parquet(Box<TableParquetOptions>),
     Csv(Box<CsvOptions>),

@@ -34,6 +34,8 @@ pub struct LocalTransaction {
     folders: Vec<PathBuf>,
     /// The folder that holds all its files, and stays even if it becomes empty.
     root: PathBuf,
+    /// The hidden names of its files hold this.
+    stem: String,
 }
 
 struct Staged {
@@ -43,9 +45,9 @@ struct Staged {
 }
 
 impl LocalTransaction {
-    pub fn new(root: PathBuf) -> LocalTransaction {
+    pub fn new(root: PathBuf, stem: &str) -> LocalTransaction {
         let (files, open, writes, folders) = Default::default();
-        LocalTransaction { files, open, writes, folders, root }
+        LocalTransaction { files, open, writes, folders, root, stem: stem.to_string() }
     }
 
     fn check_writes(&self) -> io::Result<()> {
@@ -67,7 +69,7 @@ impl LocalTransaction {
         let path = if old.is_some() { path.canonicalize()? } else { path.into() };
         self.make_folder(path.parent().unwrap_or(&path))?;
         let mode = old.as_ref().map_or(Permissions::from_mode(0o666), |old| old.permissions());
-        let (file, hidden) = hidden_beside(&path, mode.clone())?.into_parts();
+        let (file, hidden) = hidden_beside(&path, &self.stem, mode.clone())?.into_parts();
         if old.is_some() {
             file.set_permissions(mode)?;
         }
@@ -101,14 +103,12 @@ impl LocalTransaction {
         };
         for Staged { path, hidden } in &self.files {
             let Some(hidden) = hidden else { continue };
-            // The old rows must not be gone from the disk before the new ones are on it.
-            let synced = if replaced.is_empty() { Ok(()) } else { File::open(hidden)?.sync_data() };
-            synced.and_then(|()| rename(hidden, path)).map_err(about("write", path))?;
+            rename(hidden, path).map_err(about("write", path))?;
         }
         let mut removed = Vec::new();
         for path in replaced.iter().map(disk_path) {
             let hide = || {
-                hidden_beside(&path, Permissions::from_mode(0o600))?
+                hidden_beside(&path, "old", Permissions::from_mode(0o600))?
                     .into_temp_path()
                     .keep()
                     .map_err(io::Error::from)
@@ -124,11 +124,11 @@ impl LocalTransaction {
 }
 
 /// Readers skip a name that starts with a dot, and `object_store` one that ends in `#0`.
-fn hidden_beside(path: &FsPath, mode: Permissions) -> io::Result<NamedTempFile> {
+fn hidden_beside(path: &FsPath, stem: &str, mode: Permissions) -> io::Result<NamedTempFile> {
     let folder = path.parent().unwrap_or(path);
     let open =
         |path: &FsPath| File::options().write(true).create_new(true).mode(mode.mode()).open(path);
-    tempfile::Builder::new().prefix(".sortie-").suffix("#0").make_in(folder, open)
+    tempfile::Builder::new().prefix(&format!(".sortie-{stem}-")).suffix("#0").make_in(folder, open)
 }
 
 fn about(action: &str, path: &FsPath) -> impl Fn(io::Error) -> io::Error {
@@ -160,9 +160,17 @@ impl Transaction for LocalTransaction {
         Ok(())
     }
 
-    fn commit(&mut self, replaced: &[Path]) -> Result<()> {
+    fn prepare(&mut self, durable: bool) -> Result<()> {
         self.writes.finish();
         self.check_writes()?;
+        for Staged { path, hidden } in self.files.iter().filter(|_| durable) {
+            let sync = |hidden| File::open(hidden)?.sync_data();
+            hidden.iter().try_for_each(sync).map_err(about("write", path))?;
+        }
+        Ok(())
+    }
+
+    fn commit(&mut self, replaced: &[Path]) -> Result<()> {
         let mut done = Vec::new();
         let undo = |done: &[(PathBuf, PathBuf)]| {
             done.iter().rev().for_each(|(from, to)| _ = fs::rename(to, from))

@@ -9,10 +9,13 @@
 mod appender;
 mod budget;
 mod chunks;
+mod config;
 mod encoder;
 mod grouping;
+mod job;
 mod local;
 mod parquet;
+mod participant;
 mod piece;
 mod planner;
 mod remote;
@@ -22,16 +25,24 @@ mod spill;
 mod target;
 mod text;
 mod transaction;
+#[cfg(feature = "cluster")]
+mod two_phase;
 mod windows;
 mod write_behind;
 
-#[cfg(feature = "connection")]
-pub use self::appender::finish_writes;
-#[cfg(feature = "connection")]
+#[cfg(any(feature = "cluster", feature = "connection"))]
 pub use self::encoder::Encoding;
+#[cfg(feature = "connection")]
+pub use self::job::finish_writes;
 pub use self::parquet::GpuPolicy;
 pub use self::planner::install;
 pub use self::rows::Rows;
 pub use self::sink::FileSink;
-#[cfg(feature = "connection")]
+#[cfg(any(feature = "cluster", feature = "connection"))]
 pub use self::target::{Existing, Target};
+#[cfg(feature = "cluster")]
+pub use self::{
+    config::SinkConfig,
+    participant::Participant,
+    two_phase::{JointWrite, Participants},
+};

@@ -24,7 +24,7 @@ use datafusion::prelude::SessionContext;
 use super::encoder::Encoding;
 use super::local::on_disk;
 use super::sink::FileSink;
-use super::target::{Existing, Target};
+use super::target::{Existing, Target, forget_listings};
 use crate::query_planner::{InnerPlanner, wrap_planner};
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -211,7 +211,7 @@ impl TableProvider for Destination {
             let declared = table.try_create_output_ordering(state.execution_props(), &[])?;
             order = declared.into_iter().next();
             if operation == InsertOp::Overwrite {
-                super::sink::forget_listings(state.runtime_env());
+                forget_listings(state.runtime_env());
                 let groups = table.list_files_for_scan(state, &[], None).await?.file_groups;
                 let files = groups.iter().flat_map(|group| group.iter());
                 target.existing =

@@ -126,8 +126,11 @@ impl Transaction for RemoteTransaction {
         Ok(())
     }
 
+    fn prepare(&mut self, _durable: bool) -> Result<()> {
+        self.wait_for_parts(0)
+    }
+
     fn commit(&mut self, replaced: &[Path]) -> Result<()> {
-        self.wait_for_parts(0)?;
         // No request is dropped halfway, or its file might appear unnoticed.
         for files in self.files.chunks_mut(REQUESTS_AT_ONCE) {
             let requests = files.iter_mut().map(|file| file.complete(self.store.as_ref()));

@@ -4,16 +4,13 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::arrow::compute::SortOptions;
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
-use datafusion::common::plan_err;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::datasource::sink::{DataSink, DataSinkExec};
 use datafusion::error::Result;
-use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::LexOrdering;
 use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
 use datafusion::physical_plan::metrics::{
     ExecutionPlanMetricsSet, MetricBuilder, MetricCategory, MetricsSet,
 };
@@ -22,16 +19,20 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, future, stream};
 use tokio::sync::{Semaphore, mpsc};
 
-use super::appender::{Job, Message};
+use super::appender::{Filling, Message};
 use super::budget::Budget;
 use super::chunks::{Chunk, Chunker, Size};
+use super::config::SinkConfig;
 use super::encoder::{Encoder, Encoding, IpcEncoder};
-use super::grouping::{Columns, Window, can_be_key};
+use super::grouping::{Columns, Window};
+use super::job::{Job, new_stem};
 use super::parquet::{ColumnEncoder, GpuEncoder, GpuPolicy, Layout};
+use super::participant::Participant;
 use super::piece::Piece;
 use super::rows::Rows;
 use super::target::Target;
 use super::text::TextEncoder;
+use super::transaction::Transaction;
 use super::windows::windows;
 use crate::error::Error;
 use crate::tasks::{blocking, join};
@@ -41,16 +42,19 @@ const CHUNKS_PER_FILE: usize = 4;
 
 #[derive(Debug)]
 pub struct FileSink {
-    schema: SchemaRef,
-    target: Target,
-    encoding: Encoding,
+    pub config: SinkConfig,
     columns: Arc<Columns>,
-    /// The columns by which the rows of each file are sorted.
-    order: Vec<(String, SortOptions)>,
+    /// A sink with no participant commits its files itself.
+    participant: Option<Arc<Participant>>,
     metrics: ExecutionPlanMetricsSet,
 }
 
 impl FileSink {
+    pub fn new(config: SinkConfig, participant: Option<Arc<Participant>>) -> Result<FileSink> {
+        let (columns, metrics) = (config.columns()?, ExecutionPlanMetricsSet::new());
+        Ok(FileSink { config, columns, participant, metrics })
+    }
+
     /// A plan that writes `input`, whose columns are those of `schema`, in this `order`.
     pub fn plan(
         input: Arc<dyn ExecutionPlan>,
@@ -59,44 +63,21 @@ impl FileSink {
         target: Target,
         encoding: Encoding,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let keys =
-            target.keys.iter().map(|key| schema.index_of(key)).collect::<Result<Vec<_>, _>>()?;
-        if let Some(key) =
-            keys.iter().map(|key| schema.field(*key)).find(|it| !can_be_key(it.data_type()))
-        {
-            return plan_err!(
-                "cannot partition by {}, whose type is {}",
-                key.name(),
-                key.data_type()
-            );
-        }
-        let all = 0..schema.fields().len();
-        let stored =
-            Vec::from_iter(all.filter(|index| target.stores_keys || !keys.contains(index)));
-        if stored.is_empty() {
-            return plan_err!(
-                "the files would have no columns. At least one must be no partition key"
-            );
-        }
-        let sorted = order
-            .iter()
-            .flatten()
-            .map_while(|it| Some((it.expr.downcast_ref::<Column>()?.index(), it.options)));
-        let sorted = sorted.filter(|(index, _)| !keys.contains(index));
-        let sorted = sorted
-            .map(|(index, direction)| (schema.field(index).name().clone(), direction))
-            .collect();
-        let (columns, metrics) =
-            (Arc::new(Columns { keys, stored }), ExecutionPlanMetricsSet::new());
-        let sink = FileSink { schema, target, encoding, columns, order: sorted, metrics };
+        let named = |key: &PhysicalSortExpr| {
+            let column = key.expr.downcast_ref::<Column>()?;
+            Some((schema.field(column.index()).name().clone(), key.options))
+        };
+        let sorted = order.iter().flatten().map_while(named);
+        let sorted = sorted.filter(|(name, _)| !target.keys.contains(name)).collect();
+        let sink = FileSink::new(SinkConfig { schema, target, encoding, order: sorted }, None)?;
         Ok(Arc::new(DataSinkExec::new(input, Arc::new(sink), order.map(Into::into))))
     }
 
     /// For each column that the files store of this `input`, its name and why the device cannot encode it, if it
     /// cannot. There is no list for other formats than Parquet.
     pub fn gpu_support(&self, input: &Schema) -> Result<Option<Vec<(String, Option<Error>)>>> {
-        let Encoding::Parquet(options) = &self.encoding else { return Ok(None) };
-        let layout = Layout::new(&self.stored_schema()?, options, &self.order)?;
+        let Encoding::Parquet(options) = &self.config.encoding else { return Ok(None) };
+        let layout = Layout::new(&self.stored_schema()?, options, &self.config.order)?;
         let formats = layout.formats(&input.project(&self.columns.stored)?).into_iter();
         let objections = formats.map(|format| ColumnEncoder::objection(options).or(format.err()));
         Ok(Some(
@@ -112,9 +93,9 @@ impl FileSink {
         context: &Arc<TaskContext>,
     ) -> Result<u64> {
         let schema = self.stored_schema()?;
-        match &self.encoding {
+        match &self.config.encoding {
             Encoding::Parquet(options) => {
-                let layout = Layout::new(&schema, options, &self.order)?;
+                let layout = Layout::new(&schema, options, &self.config.order)?;
                 if ColumnEncoder::objection(options).is_some() {
                     return self.write(layout, rows, context).await;
                 }
@@ -138,7 +119,7 @@ impl FileSink {
     }
 
     fn stored_schema(&self) -> Result<SchemaRef> {
-        Ok(Arc::new(self.schema.project(&self.columns.stored)?))
+        Ok(Arc::new(self.config.schema.project(&self.columns.stored)?))
     }
 
     async fn write<E: Encoder>(
@@ -147,55 +128,76 @@ impl FileSink {
         rows: BoxStream<'static, Result<Rows>>,
         context: &Arc<TaskContext>,
     ) -> Result<u64> {
-        let (store, format) =
-            (context.runtime_env().object_store(&self.target.url)?, self.encoding.format());
-        self.target.replaced(store.as_ref(), format).await?;
+        let stem = self.participant.as_ref().map_or_else(new_stem, |it| it.stem.clone());
+        let job = Job::new(&self.config, stem, context)?;
+        if self.participant.is_none() {
+            job.replaced().await?;
+        }
         let (encoder, budget) = (Arc::new(encoder), Arc::new(Budget::reserve(context)));
         let counter = |name, category| {
             MetricBuilder::new(&self.metrics).with_category(category).global_counter(name)
         };
         let (file_rows, wanted) = (self.file_rows(context), encoder.chunk_size());
-        let file_share = self.target.file_bytes.unwrap_or(usize::MAX).div_ceil(CHUNKS_PER_FILE);
+        let file_share =
+            self.config.target.file_bytes.unwrap_or(usize::MAX).div_ceil(CHUNKS_PER_FILE);
         let limit = Size {
             rows: wanted.rows.min(file_rows),
             bytes: wanted.bytes.min(file_share).min(budget.chunk_bytes()),
         };
-        let chunks =
-            chunks(windows(rows, &self.schema, &self.columns, &budget), limit, &budget, context);
+        let chunks = chunks(
+            windows(rows, &self.config.schema, &self.columns, &budget),
+            limit,
+            &budget,
+            context,
+        );
         let (sender, messages) = mpsc::channel(1);
         let threads = context.session_config().target_partitions();
         let encoding =
             encode_all(chunks, Arc::clone(&encoder), budget.encoding_bytes(), threads, sender);
-        let job = Job {
-            target: self.target.clone(),
-            format,
-            store,
-            context: Arc::clone(context),
-            budget: Arc::clone(&budget),
+        let filling = Filling {
+            encoder,
             file_rows,
+            needs_a_file: self.participant.is_none() && self.config.target.needs_a_file(),
             bytes_written: counter("bytes_written", MetricCategory::Bytes),
         };
+        let participant = self.participant.clone();
+        let appending = job.run(move |job| {
+            let mut transaction = job.begin(budget.upload_bytes());
+            filling.append_all(job, transaction.as_mut(), messages)?;
+            conclude(job, transaction, participant)
+        });
         // The statement ends only after a rollback, and with the first cause.
-        let (encoded, appended) = future::join(encoding, job.run(encoder, messages)).await;
+        let (encoded, appended) = future::join(encoding, appending).await;
         let written = encoded?;
         appended?;
-        forget_listings(&context.runtime_env());
         counter("rows_written", MetricCategory::Rows).add(written);
         Ok(written as u64)
     }
 
     fn file_rows(&self, context: &TaskContext) -> usize {
-        let Target { is_folder, keys, file_bytes, .. } = &self.target;
+        let Target { is_folder, keys, file_bytes, .. } = &self.config.target;
         let usual = context.session_config().options().execution.soft_max_rows_per_output_file;
         if *is_folder && keys.is_empty() && file_bytes.is_none() { usual.get() } else { usize::MAX }
     }
 }
 
-/// DataFusion would go on reading the files that it once found in a folder.
-pub fn forget_listings(runtime: &RuntimeEnv) {
-    if let Some(listings) = runtime.cache_manager.get_list_files_cache() {
-        listings.clear();
-    }
+/// Commits the files, or leaves that to a participant. The old rows must not be gone from a disk before the
+/// new ones are on it.
+fn conclude(
+    job: &Job,
+    mut transaction: Box<dyn Transaction>,
+    participant: Option<Arc<Participant>>,
+) -> Result<()> {
+    let Some(participant) = participant else {
+        transaction.prepare(false)?;
+        return job.commit(|replaced| {
+            transaction.prepare(!replaced.is_empty())?;
+            transaction.commit(replaced)
+        });
+    };
+    transaction.prepare(job.target.may_replace())?;
+    participant.keep(transaction);
+    Ok(())
 }
 
 fn chunks(
@@ -261,7 +263,7 @@ async fn encode_all<E: Encoder>(
     match future::select(all, std::pin::pin!(appender.closed())).await {
         future::Either::Left((outcome, _)) => {
             let (rows, ()) = outcome?;
-            let _ = appender.send(Message::Commit).await;
+            let _ = appender.send(Message::Finish).await;
             Ok(rows)
         }
         future::Either::Right(_) => Ok(0),
@@ -286,14 +288,19 @@ async fn encode<E: Encoder>(
 
 impl DisplayAs for FileSink {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "FileSink(format={}, url={})", self.encoding.format(), self.target.url)
+        write!(
+            f,
+            "FileSink(format={}, url={})",
+            self.config.encoding.format(),
+            self.config.target.url
+        )
     }
 }
 
 #[async_trait]
 impl DataSink for FileSink {
     fn schema(&self) -> &SchemaRef {
-        &self.schema
+        &self.config.schema
     }
 
     fn metrics(&self) -> Option<MetricsSet> {

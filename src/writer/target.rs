@@ -3,6 +3,7 @@
 use datafusion::common::exec_datafusion_err;
 use datafusion::datasource::listing::ListingTableUrl;
 use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::object_store::ObjectStore;
 use datafusion::object_store::path::Path;
 use futures::TryStreamExt;
@@ -35,7 +36,26 @@ pub enum Existing {
     Replace(Vec<Path>),
 }
 
+/// DataFusion would go on reading the files that it once found in a folder.
+pub fn forget_listings(runtime: &RuntimeEnv) {
+    if let Some(listings) = runtime.cache_manager.get_list_files_cache() {
+        listings.clear();
+    }
+}
+
 impl Target {
+    /// A `COPY` of no rows still leaves a file that has its columns, unless it has partitions or appends.
+    pub fn needs_a_file(&self) -> bool {
+        self.keys.is_empty() && matches!(self.existing, Existing::Refuse | Existing::Overwrite)
+    }
+
+    pub fn may_replace(&self) -> bool {
+        match &self.existing {
+            Existing::Replace(files) => !files.is_empty(),
+            existing => *existing == Existing::Overwrite,
+        }
+    }
+
     /// The files that the write would replace now, or an error if it must not go ahead.
     pub async fn replaced(&self, store: &dyn ObjectStore, format: Format) -> Result<Vec<Path>> {
         match &self.existing {

@@ -18,25 +18,21 @@ mod run;
 mod splitters;
 mod spool;
 
-use std::iter::successors;
 use std::sync::Arc;
 
 use datafusion::error::Result;
-use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
-use datafusion_distributed::{
-    NetworkBoundary, NetworkBoundaryExt, NetworkCoalesceExec, RouteTasksEvent,
-    RouteTasksEventResponse, Stage,
-};
+use datafusion_distributed::{NetworkBoundary, NetworkBoundaryExt, NetworkCoalesceExec, Stage};
 use url::Url;
 
-use self::concat::{Concat, RunRows};
+pub use self::concat::Concat;
+use self::concat::RunRows;
 pub use self::exchange::Exchange;
 pub use self::range::KeyRange;
 pub use self::run::Run;
 use super::node::Node;
-use super::tasks::Tasks;
+use super::tasks::{Tasks, gather};
 use crate::operators::Plan;
 
 /// The sort by range that replaces `plan`, if that merges all the rows that a stage's tasks have sorted.
@@ -45,7 +41,7 @@ pub fn replace_merge(plan: &Plan, new_stage: usize, workers: &[Url]) -> Result<O
     let merge = plan.downcast_ref::<SortPreservingMergeExec>().filter(|it| it.fetch().is_none());
     let Some(merge) = merge else { return Ok(None) };
     let network = merge.input().downcast_ref::<NetworkCoalesceExec>();
-    let Some(Stage::Local(stage)) = network.map(NetworkBoundary::input_stage) else {
+    let Some(model @ Stage::Local(stage)) = network.map(NetworkBoundary::input_stage) else {
         return Ok(None);
     };
     let (runs, order) = (Tasks::new(stage.query_id, stage.num, stage.tasks, workers), merge.expr());
@@ -53,23 +49,15 @@ pub fn replace_merge(plan: &Plan, new_stage: usize, workers: &[Url]) -> Result<O
     let Some(exchange) = exchange.filter(|_| sorts(&stage.plan)).map(Arc::new) else {
         return Ok(None);
     };
-    // The boundary has the first partition of each task.
-    let gather = |plan: Plan, number| -> Result<Plan> {
-        let one_partition = Arc::new(EmptyExec::new(plan.schema()));
-        let mut stage = stage.clone();
-        (stage.plan, stage.num) = (plan, number);
-        let network = NetworkCoalesceExec::try_new(one_partition, stage.tasks, 1)?;
-        Ok(network.with_input_stage(Stage::Local(stage))?)
-    };
 
-    let runs = gather(Run::plan(Arc::clone(&exchange), Arc::clone(&stage.plan)), stage.num)?;
+    let runs = gather(model, stage.num, Run::plan(Arc::clone(&exchange), Arc::clone(&stage.plan)))?;
     let runs = Node::like(merge.input(), RunRows(Arc::clone(&exchange)), vec![runs]);
     let merged = Arc::new(SortPreservingMergeExec::new(order.clone(), runs));
 
     let range = KeyRange::plan(Arc::clone(&exchange));
     let sort = SortExec::new(order.clone(), range).with_preserve_partitioning(true);
     let sort = SortPreservingMergeExec::new(order.clone(), Arc::new(sort));
-    let inputs = vec![gather(Arc::new(sort), new_stage)?, merged];
+    let inputs = vec![gather(model, new_stage, Arc::new(sort))?, merged];
     let concat = Concat { ranges: exchange.runs.of_stage(new_stage), exchange };
     Ok(Some(Node::like(plan, concat, inputs)))
 }
@@ -84,10 +72,4 @@ fn sorts(plan: &Plan) -> bool {
 pub fn exchange_of(plan: &Plan) -> Option<&Exchange> {
     let of_run = plan.downcast_ref::<Node<Run>>().map(|run| &*run.role.exchange);
     of_run.or_else(|| Some(&plan.downcast_ref::<Node<KeyRange>>()?.role.exchange))
-}
-
-/// Sends both stages of a sort by range to the workers that their plans name.
-pub fn route(event: RouteTasksEvent) -> Option<Result<RouteTasksEventResponse>> {
-    let mut chain = successors(Some(event.plan), |plan| plan.children().first().copied());
-    Some(chain.find_map(exchange_of)?.runs.urls().map(RouteTasksEventResponse::new))
 }
