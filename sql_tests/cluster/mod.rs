@@ -5,6 +5,7 @@ mod answers;
 mod failures;
 mod placement;
 mod ranges;
+mod stages;
 mod writes;
 
 use std::collections::BTreeSet;

@@ -78,7 +78,7 @@ async fn each_format_and_partitioning_holds_what_one_process_writes() {
     for (rows, format, rest) in [
         ("SELECT *, id % 4 AS p FROM t", "parquet", "PARTITIONED BY (p)"),
         ("SELECT *, id % 4 AS p FROM t ORDER BY p, id", "parquet", "PARTITIONED BY (p)"),
-        (groups, "csv", "OPTIONS (delimiter ';', has_header false, null_value 'none')"),
+        (groups, "csv", "OPTIONS (delimiter ';', compression zstd)"),
         (groups, "json", "PARTITIONED BY (p) OPTIONS (compression gzip)"),
         (groups, "arrow", ""),
     ] {

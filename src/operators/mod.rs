@@ -47,6 +47,8 @@ pub use self::export::{DeviceColumn, export};
 pub use self::expressions::Evaluate;
 pub use self::gpu_exec::GpuExec;
 pub use self::group_by::GroupBy;
+#[cfg(feature = "cluster")]
+pub use self::group_by::as_whole_groups;
 pub use self::join::{Join, is_stock_join};
 pub use self::limit::Limit;
 pub use self::memory::MemoryScan;

@@ -6,8 +6,11 @@
 
 use datafusion::error::Result;
 use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::union::UnionExec;
 
 use super::chains::{input_of, step_of};
@@ -106,8 +109,12 @@ impl Tree {
     }
 }
 
+/// Only a stage of a cluster's query has repartitions and yields when it is judged.
 fn is_link(plan: &Plan) -> bool {
-    plan.is::<ProjectionExec>() || plan.is::<FilterExec>() || plan.is::<UnionExec>()
+    let is_added = plan.is::<RepartitionExec>()
+        || plan.is::<CoalescePartitionsExec>()
+        || plan.is::<CooperativeExec>();
+    is_added || plan.is::<ProjectionExec>() || plan.is::<FilterExec>() || plan.is::<UnionExec>()
 }
 
 fn reaches_join(plan: &Plan) -> bool {

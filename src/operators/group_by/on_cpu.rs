@@ -89,7 +89,7 @@ fn finish(Finish { summed, result_type, .. }: &Finish, states: &[ArrayRef]) -> R
 }
 
 /// An expression that applies `function` to the arrays of `arguments`.
-fn call(
+pub fn call(
     arguments: Vec<Expr>,
     schema: &Schema,
     result_type: DataType,

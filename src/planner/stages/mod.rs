@@ -1,5 +1,8 @@
 //! Placement in a cluster, where one process cuts a plan into stages and others run them.
 
+mod joins_and_groups;
+mod needs;
+
 use std::sync::Arc;
 
 use datafusion::common::config::ConfigOptions;
@@ -60,14 +63,16 @@ pub fn place_windows_and_groups(plan: Plan, config: &ConfigOptions) -> Result<Pl
     rules.try_fold(plan, |plan, rule| rule.optimize(plan, config))
 }
 
-/// Places whatever keeps the partitions and the order of a plan that is already optimized.
+/// Places the operators of a plan that is already optimized, as far as those above them allow.
 pub fn place_stage(plan: Plan, config: &ConfigOptions) -> Result<Plan> {
     let options = config.extensions.get::<GpuOptions>();
     let Some(options) = options.filter(|options| options.placement != Placement::Never) else {
         return correct_cpu_sorts(plan).and_then(correct_cpu_joins);
     };
+    let placer = Placer { options, config };
+    let plan = joins_and_groups::place(&plan, &placer)?;
     let visit = |plan: Plan| {
-        let place = |projection| array_sorts::place(projection, &Placer { options, config });
+        let place = |projection| array_sorts::place(projection, &placer);
         let placed = plan.downcast_ref().map(place).transpose()?.flatten();
         Ok(placed.map_or(Transformed::no(Arc::clone(&plan)), Transformed::yes))
     };
