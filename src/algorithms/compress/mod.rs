@@ -1,4 +1,4 @@
-//! Compresses Parquet pages with Snappy or Zstandard. `docs/compression.md` has the method.
+//! Compresses Parquet pages with Snappy or Zstandard. `docs/parquet-encoding.md` has the method.
 
 #[cfg(test)]
 mod tests;
