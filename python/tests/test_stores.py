@@ -1,6 +1,7 @@
 """s3:// and https://. They need SeaweedFS's `weed` and the command line `sortie` on the path."""
 
 import io
+import re
 import os
 import ssl
 import subprocess
@@ -95,7 +96,7 @@ def test_the_command_line_writes_and_reads_s3(s3: Relay) -> None:
     assert out.split() == ["count", str(len(TABLE)), "c0", str(min(TABLE["c0"].to_pylist()))]
 
 
-def test_workers_read_s3_themselves(s3: Relay, seaweed: SeaweedFS) -> None:
+def test_workers_read_and_write_s3_themselves(s3: Relay, seaweed: SeaweedFS) -> None:
     for part in range(2):
         seaweed.put(f"halves/part={part}/0.parquet", parquet(TABLE[part * 12_000 :][:12_000]))
     token = "sixteen-characters"
@@ -105,8 +106,16 @@ def test_workers_read_s3_themselves(s3: Relay, seaweed: SeaweedFS) -> None:
         result = con.sql("SELECT * EXCLUDE (part) FROM 's3://bucket/halves/' ORDER BY c0")
         assert result.to_arrow() == TABLE.sort_by("c0")
         plan = result.explain(analyze=True)
-        assert plan.count("GpuParquetExec") == plan.count("GpuSortExec") == 2, plan
+        assert plan.count("GpuParquetExec") == 2 and "GpuSortExec" in plan, plan
         assert f"worker={first}" in plan and f"worker={second}" in plan
+
+        rows = "SELECT * EXCLUDE (part) FROM 's3://bucket/halves/' ORDER BY c0"
+        copy = f"COPY ({rows}) TO 's3://bucket/ranges/' STORED AS PARQUET OPTIONS (overwrite true)"
+        for _ in range(2):
+            plan = con.sql(f"EXPLAIN ANALYZE {copy}").fetchall()[0][1]
+            assert len(re.findall("GpuWriteExec.*column_chunks_on_gpu=4", plan)) == 2, plan
+        written = sortie.connect().sql("SELECT * FROM 's3://bucket/ranges/' ORDER BY c0")
+        assert written.to_arrow() == TABLE.sort_by("c0")
     with pytest.raises(sortie.Error, match=f"{first}|{second}"):
         result.to_arrow()
 

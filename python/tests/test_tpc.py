@@ -6,7 +6,8 @@ import re
 import subprocess
 import sys
 import sysconfig
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
@@ -15,6 +16,7 @@ import duckdb
 import pyarrow as pa
 import pytest
 import sortie
+from servers import worker
 
 sys.path.append(str(Path(__file__).parents[2] / "benches/headline"))
 from check import ROUNDING, with_total_order  # noqa: E402
@@ -67,6 +69,7 @@ ON_THE_CPU = {("tpcds", query): {"SortPreservingMergeExec"} for query in ("q17",
 @dataclass
 class Benchmark:
     queries: dict[str, str]
+    tables: dict[str, Path]
     connection: sortie.Connection
     oracle: duckdb.DuckDBPyConnection
 
@@ -92,12 +95,30 @@ def load(tmp_path_factory: pytest.TempPathFactory) -> Callable[[str], Benchmark]
         folder = tmp_path_factory.mktemp(name)
         tables = generate(name, folder)
         (folder / "suite.sql").write_text(suite_text(name))
-        connection = sortie.connect(OPTIONS)
-        for table, path in tables.items():
-            connection.register(table, path)
-        return Benchmark(read_queries(folder / "suite.sql"), connection, connect_duckdb(tables))
+        queries, connection = read_queries(folder / "suite.sql"), sortie.connect(OPTIONS)
+        return Benchmark(queries, tables, with_tables(connection, tables), connect_duckdb(tables))
 
     return load
+
+
+@pytest.fixture(scope="module")
+def cluster(load: Callable[[str], Benchmark]) -> Iterator[sortie.Connection]:
+    """Three workers for TPC-H. They cannot be given the value of a scalar subquery, so it is joined."""
+    options = {
+        "cluster.task_bytes": "1K",
+        "datafusion.optimizer.enable_physical_uncorrelated_scalar_subquery": False,
+    }
+    with ExitStack() as stack:
+        token = "sixteen-characters"
+        workers = [stack.enter_context(worker(token)) for _ in range(3)]
+        connection = sortie.connect(OPTIONS | options, workers=workers, token=token)
+        yield with_tables(connection, load("tpch").tables)
+
+
+def with_tables(connection: sortie.Connection, tables: dict[str, Path]) -> sortie.Connection:
+    for table, path in tables.items():
+        connection.register(table, path)
+    return connection
 
 
 def rows_of(result: pa.Table) -> list[tuple]:
@@ -161,6 +182,16 @@ def test_the_gpu_gives_duckdbs_answer(name, query, load) -> None:
         assert same_row(ours, theirs, tolerance), f"{ours} is not {theirs}"
     assert re.search(r"Gpu\w*(Join|Aggregate|Window|Sort)Exec", plan), plan
     assert work_on_the_cpu(plan) == ON_THE_CPU.get((name, query), set()), plan
+
+
+@pytest.mark.parametrize("query", [f"q{n + 1}" for n in range(22)])
+def test_three_workers_give_duckdbs_answer(query, load, cluster) -> None:
+    sql, expected = with_one_answer(load("tpch").queries[query], load("tpch").oracle)
+    found, plan = run(sql, cluster)
+    assert len(found) == len(expected) and all(map(same_row, found, expected))
+    tasks = re.findall(r"TaskExec: .*worker=([\d.:]+)((?:\n(?! *TaskExec).*)*)", plan)
+    on_gpus = {worker for worker, task in tasks if re.search(r"Gpu\w*(Join|Aggregate)Exec", task)}
+    assert len(on_gpus) == 3 and "moved_to_cpu" not in plan, plan
 
 
 @pytest.mark.parametrize("name", BENCHMARKS)
