@@ -1,8 +1,8 @@
 """s3:// and https://. They need SeaweedFS's `weed` and the command line `sortie` on the path."""
 
 import io
-import re
 import os
+import re
 import ssl
 import subprocess
 from collections.abc import Iterator

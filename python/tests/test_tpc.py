@@ -103,7 +103,7 @@ def load(tmp_path_factory: pytest.TempPathFactory) -> Callable[[str], Benchmark]
 
 @pytest.fixture(scope="module")
 def cluster(load: Callable[[str], Benchmark]) -> Iterator[sortie.Connection]:
-    """Three workers for TPC-H. They cannot be given the value of a scalar subquery, so it is joined."""
+    """Three workers for TPC-H. A scalar subquery reaches them only as a join."""
     options = {
         "cluster.task_bytes": "1K",
         "datafusion.optimizer.enable_physical_uncorrelated_scalar_subquery": False,
