@@ -1,4 +1,4 @@
-// Compresses pages with Snappy or Zstandard. docs/compression.md has the method.
+// Compresses pages with Snappy or Zstandard. docs/parquet-encoding.md has the method.
 //
 // Each kernel has a block of one warp for each piece. A `match` kernel leaves the piece's sequences
 // in the scratch memory, and the `encode` kernel of the same codec turns them into bytes. A page's
