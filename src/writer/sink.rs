@@ -40,6 +40,9 @@ use crate::tasks::{blocking, join};
 /// A file is at least so many chunks, and so exceeds its target size by only a part of it.
 const CHUNKS_PER_FILE: usize = 4;
 
+/// A column's name, and why the device cannot encode it, if it cannot.
+type GpuSupport = (String, Option<Error>);
+
 #[derive(Debug)]
 pub struct FileSink {
     pub config: SinkConfig,
@@ -73,9 +76,8 @@ impl FileSink {
         Ok(Arc::new(DataSinkExec::new(input, Arc::new(sink), order.map(Into::into))))
     }
 
-    /// For each column that the files store of this `input`, its name and why the device cannot encode it, if it
-    /// cannot. There is no list for other formats than Parquet.
-    pub fn gpu_support(&self, input: &Schema) -> Result<Option<Vec<(String, Option<Error>)>>> {
+    /// The support for each column that the files store of this `input`, if they are Parquet.
+    pub fn gpu_support(&self, input: &Schema) -> Result<Option<Vec<GpuSupport>>> {
         let Encoding::Parquet(options) = &self.config.encoding else { return Ok(None) };
         let layout = Layout::new(&self.stored_schema()?, options, &self.config.order)?;
         let formats = layout.formats(&input.project(&self.columns.stored)?).into_iter();

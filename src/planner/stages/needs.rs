@@ -23,7 +23,8 @@ impl Needs {
     }
 
     pub fn allow_replacing(self, plan: &Plan) -> bool {
-        !self.partitions && !(self.order && plan.output_ordering().is_some())
+        let loses_order = self.order && plan.output_ordering().is_some();
+        !self.partitions && !loses_order
     }
 
     /// The needs of the input `index` of `plan`, which is under these.
