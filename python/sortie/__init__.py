@@ -9,8 +9,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Protocol
 from weakref import WeakSet
 
 from . import _lazy, _parameters, _progress, _sortie
@@ -95,7 +95,6 @@ __all__ = [
 
 _Path = str | os.PathLike[str]
 _Value = str | int | float | bool
-_T = TypeVar("_T")
 _PREVIEW_ROWS = 10
 
 
@@ -236,20 +235,18 @@ class Result:
 
     @property
     def schema(self) -> pyarrow.Schema:
-        """The columns. The query is planned for this, but does not run."""
+        """The columns of `to_arrow`. The query is planned for this, but does not run."""
         return Reader(self._native, False).schema
 
     def to_arrow(self) -> pyarrow.Table:
-        """All rows, in the buffers that the query wrote them to."""
-        import pyarrow
-
-        return self._feed(lambda it: pyarrow.RecordBatchReader.from_stream(it).read_all())
+        """All rows, with `large_string` and `large_binary` where the query has views."""
+        with _progress.shown(self._shows_progress):
+            return Reader(self._native, False).whole_table()
 
     def to_polars(self) -> polars.DataFrame:
         """All rows. This needs no pyarrow."""
-        import polars
-
-        return self._feed(polars.DataFrame)
+        with _progress.shown(self._shows_progress):
+            return Reader(self._native, False).frame()
 
     def to_pandas(self) -> pandas.DataFrame:
         """All rows, as pyarrow converts them."""
@@ -293,16 +290,12 @@ class Result:
             return self._native.explain(analyze)
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        """The rows, as they come. Releasing the stream cancels the query."""
+        """The rows, as they come and with their views. Releasing the stream cancels the query."""
         return self._native.__arrow_c_stream__(requested_schema)
 
     def __repr__(self) -> str:
         with _progress.shown(self._shows_progress):
             return self._native.preview(_PREVIEW_ROWS)
-
-    def _feed(self, consumer: Callable[[_sortie.Query], _T]) -> _T:
-        with _progress.shown(self._shows_progress):
-            return self._native.feed(consumer)
 
     def _unread(self) -> Reader:
         self._reader = self._reader or Reader(self._native, self._shows_progress)

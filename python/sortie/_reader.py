@@ -20,12 +20,21 @@ _T = TypeVar("_T")
 _ROWS_AT_ONCE = 1024
 
 
+class _Stream:
+    def __init__(self, capsule: object) -> None:
+        self._capsule = capsule
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self._capsule
+
+
 class Reader:
     """Hands out each row once, as a tuple or in a table. Dropping it cancels the query."""
 
     def __init__(self, query: _sortie.Query, shows_progress: bool) -> None:
         self._run = query.start()
-        self._stream: object = self._run
+        # Once Polars has taken all rows, this is its frame with none.
+        self._rest: object = None
         self._shows_progress = shows_progress
         self._batches: Any = None
         # The rows of `_batch` from `_position` on are unread, and `_rows` holds the first of them.
@@ -73,9 +82,16 @@ class Reader:
 
         if self._batches is not None:
             return polars.DataFrame(self.table(None))
-        frame = self._guard(lambda: polars.DataFrame(self._stream))
-        self._stream = frame.clear()
+        frame = self._guard(lambda: polars.DataFrame(self._stream(views=True)))
+        self._rest = frame.clear()
         return frame
+
+    def whole_table(self) -> pyarrow.Table:
+        """All rows, of which none has been read."""
+        return self._guard(lambda: self._opened().read_all())
+
+    def _stream(self, views: bool) -> Any:
+        return _Stream(self._run.stream(views)) if self._rest is None else self._rest
 
     def _has_rows(self) -> bool:
         while self._position == len(self._batch):
@@ -89,7 +105,7 @@ class Reader:
         if self._batches is None:
             import pyarrow
 
-            self._batches = pyarrow.RecordBatchReader.from_stream(self._stream)
+            self._batches = pyarrow.RecordBatchReader.from_stream(self._stream(views=False))
         return self._batches
 
     def _guard(self, read: Callable[[], _T]) -> _T:

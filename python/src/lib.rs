@@ -15,6 +15,7 @@ mod producer;
 mod progress;
 mod query;
 mod rows;
+mod run;
 mod tasks;
 mod values;
 
@@ -45,7 +46,7 @@ fn _sortie(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(devices::devices, module)?)?;
     module.add_function(wrap_pyfunction!(devices::release_memory, module)?)?;
     module.add_class::<device_column::DeviceColumn>()?;
-    module.add_class::<query::Run>()?;
+    module.add_class::<run::Run>()?;
     module.add_class::<connection::Connection>()?;
     module.add_class::<query::Query>()
 }

@@ -10,7 +10,7 @@ use datafusion::arrow::util::display::FormatOptions;
 use datafusion::arrow::util::pretty::pretty_format_batches_with_options;
 use datafusion::common::plan_err;
 use datafusion::error::Result;
-use datafusion::physical_plan;
+use datafusion::physical_plan::{self, ExecutionPlan};
 use datafusion::prelude::DataFrame;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
@@ -18,13 +18,13 @@ use sortie::connection::{copy_to_parquet, end_on_device, export};
 
 use crate::device_column::DeviceColumn;
 use crate::progress::Progress;
-use crate::rows::{Mailbox, Rows};
-use crate::{capsule, notes, tasks};
+use crate::rows::Rows;
+use crate::run::Run;
+use crate::{capsule, tasks};
 
 #[pyclass(frozen, module = "sortie._sortie")]
 pub struct Query {
     frame: Arc<DataFrame>,
-    mailbox: Option<Mailbox>,
     /// How many rows the statement wrote or changed, if it is of a kind that does.
     #[pyo3(get)]
     rows_changed: Option<u64>,
@@ -32,11 +32,12 @@ pub struct Query {
 
 impl Query {
     pub fn new(frame: DataFrame, rows_changed: Option<u64>) -> Query {
-        Query { frame: Arc::new(frame), mailbox: None, rows_changed }
+        Query { frame: Arc::new(frame), rows_changed }
     }
 
-    fn watched_by(&self, mailbox: &Mailbox) -> Query {
-        Query { frame: Arc::clone(&self.frame), mailbox: Some(Arc::clone(mailbox)), ..*self }
+    fn plan(&self, py: Python) -> PyResult<Arc<dyn ExecutionPlan>> {
+        let frame = Arc::clone(&self.frame);
+        tasks::run(py, async move { frame.create_physical_plan().await })
     }
 }
 
@@ -50,22 +51,12 @@ impl Query {
         requested_schema: Option<Bound<'py, PyAny>>,
     ) -> PyResult<Bound<'py, PyCapsule>> {
         drop(requested_schema);
-        let frame = Arc::clone(&self.frame);
-        let plan = tasks::run(py, async move { frame.create_physical_plan().await })?;
-        capsule::export(py, Rows::new(plan, Arc::new(self.frame.task_ctx()), self.mailbox.clone()))
-    }
-
-    /// Calls `consumer` with this query. If the query fails, raises that and not the consumer's echo.
-    fn feed<'py>(&self, consumer: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        let mailbox = Mailbox::default();
-        unless_failed(consumer.py(), consumer.call1((self.watched_by(&mailbox),)), &mailbox)
+        capsule::export(py, Rows::new(self.plan(py)?, Arc::new(self.frame.task_ctx()), None))
     }
 
     /// Settles the tables' contents for one run, which starts when its stream is first pulled.
     fn start(&self, py: Python) -> PyResult<Run> {
-        let mailbox = Mailbox::default();
-        let stream = self.watched_by(&mailbox).__arrow_c_stream__(py, None)?.unbind();
-        Ok(Run { stream, mailbox })
+        Ok(Run::new(self.plan(py)?, self.frame.task_ctx()))
     }
 
     #[getter]
@@ -136,37 +127,6 @@ impl Query {
             })
         })
     }
-}
-
-/// One run of a query, whose stream one consumer takes and may read over many calls.
-#[pyclass(frozen, module = "sortie._sortie")]
-pub struct Run {
-    stream: Py<PyCapsule>,
-    mailbox: Mailbox,
-}
-
-#[pymethods]
-impl Run {
-    #[pyo3(signature = (requested_schema = None))]
-    fn __arrow_c_stream__(
-        &self,
-        py: Python,
-        requested_schema: Option<Bound<PyAny>>,
-    ) -> Py<PyCapsule> {
-        drop(requested_schema);
-        self.stream.clone_ref(py)
-    }
-
-    /// Calls `read`, which pulls the stream. If the query fails, raises that and not the echo.
-    fn guard<'py>(&self, read: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        unless_failed(read.py(), read.call0(), &self.mailbox)
-    }
-}
-
-fn unless_failed<T>(py: Python, outcome: PyResult<T>, mailbox: &Mailbox) -> PyResult<T> {
-    notes::deliver(py)?;
-    let failure = mailbox.lock().take();
-    failure.map_or(outcome, Err)
 }
 
 /// The number in the result of a statement that writes or changes rows.

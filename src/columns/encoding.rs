@@ -6,22 +6,24 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, LargeBinaryArray, RecordBatch, RecordBatchOptions};
 use arrow::array::{ListArray, UInt32Array, make_array};
+use arrow::buffer::NullBuffer;
 use arrow::compute::{CastOptions, SortOptions, can_cast_types, cast, cast_with_options, take};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use arrow::row::{RowConverter, SortField};
 
-use super::{Layout, elements, with_valid_null_slots};
+use super::{Layout, elements, schema_without_views, with_valid_null_slots, without_views};
 use crate::error::{Error, Result};
 
 /// How one Arrow column is represented on the device.
+#[derive(Clone)]
 pub enum ColumnEncoding {
     Flat(DataType),
     /// A dictionary is stored as its rows' values, since each batch has a dictionary of its own.
     Dictionary(Box<ColumnEncoding>),
     /// Values are stored as `arrow-row` bytes, which compare as they do under the converter's
     /// options.
-    Rows(RowConverter),
+    Rows(Arc<RowConverter>),
     /// A list that the device has built from elements with the inner encoding. It is never
     /// uploaded.
     Elements(Box<ColumnEncoding>),
@@ -65,7 +67,7 @@ impl ColumnEncoding {
         if decoded.data_type() != data_type && !can_cast_types(decoded.data_type(), data_type) {
             return Err(unsupported());
         }
-        Ok(ColumnEncoding::Rows(converter))
+        Ok(ColumnEncoding::Rows(Arc::new(converter)))
     }
 
     /// Whether the encoded column has the same nulls and order as the original.
@@ -119,9 +121,10 @@ impl ColumnEncoding {
                 let values = encoding.restore(&take(flat, &distinct, None)?, &values)?;
                 // In a column that is not nullable, a null can only stand among the values.
                 let nulls = values.logical_nulls().filter(|_| field.is_nullable());
-                let valid = nulls
-                    .map(|nulls| keys.iter().map(|key| nulls.is_valid(*key as usize)).collect());
-                let keys = UInt32Array::new(keys.into(), valid);
+                let (keys, values) = match nulls {
+                    Some(nulls) => with_null_keys(&keys, &values, &nulls)?,
+                    None => (keys.into(), values),
+                };
                 let strict = CastOptions { safe: false, ..Default::default() };
                 let keys = cast_with_options(&keys, key_type, &strict)
                     .map_err(|_| ArrowError::DictionaryKeyOverflowError)?;
@@ -155,6 +158,20 @@ fn number_distinct(flat: &ArrayRef) -> Result<(Vec<u32>, UInt32Array), ArrowErro
         })
     });
     Ok((keys.collect(), firsts.into()))
+}
+
+/// Moves the `nulls` of a dictionary's `values` to its keys. pyarrow and pandas take no others.
+fn with_null_keys(
+    keys: &[u32],
+    values: &ArrayRef,
+    nulls: &NullBuffer,
+) -> Result<(UInt32Array, ArrayRef), ArrowError> {
+    let kept = UInt32Array::from_iter_values(nulls.valid_indices().map(|index| index as u32));
+    let mut renumbered = vec![None; values.len()];
+    for (new, old) in (0..).zip(kept.values()) {
+        renumbered[*old as usize] = Some(new);
+    }
+    Ok((keys.iter().map(|key| renumbered[*key as usize]).collect(), take(values, &kept, None)?))
 }
 
 /// Whether `data_type` or any type within it passes `test`.
@@ -203,6 +220,16 @@ impl DeviceSchema {
         let columns =
             schema.fields().iter().map(|field| ColumnEncoding::payload(field.data_type()));
         Ok(DeviceSchema { columns: columns.collect::<Result<_>>()?, schema })
+    }
+
+    /// The schema of the same rows, for a download that gives offsets in place of views.
+    pub fn without_views(&self) -> DeviceSchema {
+        let columns = self.columns.iter().map(|encoding| match encoding {
+            ColumnEncoding::Flat(data_type) => ColumnEncoding::Flat(without_views(data_type)),
+            other => other.clone(),
+        });
+        let schema = Arc::new(schema_without_views(&self.schema));
+        DeviceSchema { schema, columns: columns.collect() }
     }
 
     /// Whether [`Self::restore`] has no work to do.

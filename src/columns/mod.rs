@@ -17,6 +17,7 @@ mod read_back;
 mod regions;
 mod staging;
 mod table;
+mod views;
 
 pub use categories::{CategorySource, ColumnCategories, is_ordered};
 pub use compaction::{bytes_of_rows, compacted};
@@ -30,3 +31,4 @@ pub use pieces::{Assembly, Piece, buffers_of};
 pub use regions::{Cursor, Regions};
 pub use staging::{Footprint, Slab, upload_column};
 pub use table::{Column, Layout, Table, VIEW_BYTES, is_text};
+pub use views::{schema_without_views, without_views};

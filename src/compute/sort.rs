@@ -107,7 +107,9 @@ impl Gpu {
         let input =
             input.map(|batch| batch.and_then(|batch| categories.note(&batch).map(|()| batch)));
         feed(&sink.shards[0], input, keys, true)?;
-        let outputs = sink.finish(OutputTarget { on_device: false, batch_rows: BATCH_ROWS })?;
+        let target =
+            OutputTarget { on_device: false, batch_rows: BATCH_ROWS, expands_views: false };
+        let outputs = sink.finish(target)?;
         let batches =
             outputs.flat_map(|portion| match portion.and_then(SinkOutput::into_batches) {
                 Ok(SinkOutput::Pending) => Vec::new(),

@@ -39,7 +39,7 @@ pub use crate::columns::with_valid_null_slots;
 use crate::corrections::syntax;
 pub use crate::operators::{DeviceColumn, export};
 use crate::planner::SessionStateBuilderExt;
-pub use crate::planner::end_on_device;
+pub use crate::planner::{end_on_device, expand_views};
 use crate::tables::{self, Definition};
 pub use crate::tables::{Producer, StreamedTable, own_metadata};
 pub use crate::writer::finish_writes;

@@ -146,6 +146,11 @@ impl DeviceBatch {
         DeviceBatch { schema, ..self }
     }
 
+    /// The same rows, to be downloaded with offsets in place of views.
+    pub fn without_views(self) -> DeviceBatch {
+        DeviceBatch { schema: Arc::new(self.schema.without_views()), ..self }
+    }
+
     /// The table, for work queued on `consumer` from now on. The host does not wait,
     /// unless the rows must pass through it to another device.
     pub fn table_on(&self, consumer: &Stream) -> Result<Table> {

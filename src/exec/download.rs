@@ -12,7 +12,7 @@ use std::thread;
 use arrow::array::{ArrayRef, RecordBatch};
 
 use crate::algorithms::{Gather, Narrowed, Selection};
-use crate::columns::{DeviceSchema, PackedLayout};
+use crate::columns::{DeviceSchema, PackedLayout, is_text};
 use crate::cost::PackSizing;
 use crate::device::{Buffer, HostBuffer, Stream, Transfer};
 use crate::error::Result;
@@ -84,9 +84,15 @@ impl Download {
         packs: PackSizing,
         narrowed: Vec<Narrowed>,
     ) -> Result<Download> {
-        let gather =
-            Gather::into_batches(stream, &result.table, &result.rows(stream)?, batch_rows)?
-                .with_narrowed(narrowed);
+        // The device stores all layouts of strings alike, so the gather can write any of them.
+        let mut table = result.table.clone();
+        for (column, encoding) in table.columns.iter_mut().zip(&encodings.columns) {
+            if is_text(&column.data_type) {
+                column.data_type = encoding.flat_type();
+            }
+        }
+        let gather = Gather::into_batches(stream, &table, &result.rows(stream)?, batch_rows)?
+            .with_narrowed(narrowed);
         let waiting = cut_into_packs(&gather, packs.bytes as usize);
         let on_host = waiting.iter().map(|(_, pack)| pack.headroom + pack.bytes);
         let at_once = waiting.len().min(packs.in_flight.saturating_add(packs.wrappers));

@@ -1,8 +1,11 @@
 //! A result on its way to its consumer.
 
+use std::sync::Arc;
+
 use arrow::array::RecordBatch;
 
 use super::{DeviceBatch, DownloadedPack, IntoBatches, Leftover};
+use crate::columns::DeviceSchema;
 use crate::error::{Error, Result};
 
 /// How the consumer would like the result.
@@ -10,6 +13,15 @@ use crate::error::{Error, Result};
 pub struct OutputTarget {
     pub on_device: bool,
     pub batch_rows: usize,
+    /// Whether downloads give offsets in place of string and binary views.
+    pub expands_views: bool,
+}
+
+impl OutputTarget {
+    /// The schema in which rows of `output` are downloaded.
+    pub(super) fn on_host(&self, output: Arc<DeviceSchema>) -> Arc<DeviceSchema> {
+        if self.expands_views { Arc::new(output.without_views()) } else { output }
+    }
 }
 
 /// One part of a sink's result.

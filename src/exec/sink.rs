@@ -166,6 +166,7 @@ impl SinkState {
             let rows = DeviceBatch::new(stream, output, result.into_table(stream)?)?;
             return Ok(Box::new(std::iter::once(Ok(SinkOutput::Device(rows)))));
         }
+        let output = target.on_host(output);
         let download =
             Download::narrowed(stream, output, &result, target.batch_rows, packs, narrowed)?;
         let transfers = self.store.host.lease(download.host_bytes)?;

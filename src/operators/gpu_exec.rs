@@ -31,6 +31,7 @@ pub struct GpuExec {
     operator: Operator,
     pub settings: Settings,
     status: Arc<Status>,
+    expands_views: bool,
 }
 
 impl GpuExec {
@@ -39,7 +40,7 @@ impl GpuExec {
     }
 
     pub fn of(operator: Operator, settings: Settings) -> Plan {
-        Arc::new(GpuExec { operator, settings, status: Arc::default() })
+        Arc::new(GpuExec { operator, settings, status: Arc::default(), expands_views: false })
     }
 
     /// The operator and the settings of `plan`, if it is a GPU operator of this type.
@@ -75,8 +76,14 @@ impl GpuExec {
         self.status.forecast.lock().clone()
     }
 
+    /// This operator, for a consumer that takes batches with offsets where the schema has views.
+    #[cfg(feature = "connection")]
+    pub(super) fn expanding_views(&self) -> GpuExec {
+        GpuExec { expands_views: true, ..self.clone() }
+    }
+
     fn with_operator(&self, operator: Operator) -> GpuExec {
-        GpuExec { operator, settings: self.settings.clone(), status: Arc::default() }
+        GpuExec { operator, status: Arc::default(), ..self.clone() }
     }
 
     /// Runs one partition, for a `consumer` on the device or else for the host.
@@ -105,9 +112,18 @@ impl GpuExec {
                 .map(|it| std::mem::take(&mut it.filters))
                 .unwrap_or_default(),
             consumer: consumer.or_else(|| ends_region.then(Consumer::default)),
+            expands_views: self.expands_views,
         };
         let batches = self.operator.execute(driver.clone(), &inputs)?;
-        Ok(if ends_region { driver.download(batches).map_ok(Batch::Host).boxed() } else { batches })
+        if !ends_region {
+            return Ok(batches);
+        }
+        let expands_views = self.expands_views;
+        let laid_out = batches.map_ok(move |batch| match batch {
+            Batch::Device(rows) if expands_views => Batch::Device(rows.without_views()),
+            other => other,
+        });
+        Ok(driver.download(laid_out.boxed()).map_ok(Batch::Host).boxed())
     }
 }
 

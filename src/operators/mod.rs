@@ -7,6 +7,8 @@ mod chart;
 mod decision;
 mod driver;
 #[cfg(feature = "connection")]
+mod expand_views;
+#[cfg(feature = "connection")]
 mod export;
 mod expressions;
 mod gpu_exec;
@@ -42,6 +44,8 @@ pub use self::bfs::{Bfs, BfsExec};
 pub use self::decision::Decision;
 #[cfg(any(feature = "cluster", feature = "connection"))]
 pub use self::driver::query_threads;
+#[cfg(feature = "connection")]
+pub use self::expand_views::ExpandViewsExec;
 #[cfg(feature = "connection")]
 pub use self::export::{DeviceColumn, export};
 pub use self::expressions::Evaluate;

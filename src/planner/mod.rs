@@ -20,6 +20,8 @@ mod sorts;
 #[cfg(feature = "cluster")]
 pub mod stages;
 mod trees;
+#[cfg(feature = "connection")]
+mod views;
 mod windows;
 mod writes;
 
@@ -36,6 +38,8 @@ pub use self::export::end_on_device;
 pub use self::options::show_size;
 pub use self::options::{GpuOptions, Placement};
 pub use self::session::SessionStateBuilderExt;
+#[cfg(feature = "connection")]
+pub use self::views::expand_views;
 use crate::operators::{Expr, Plan, column_at};
 
 fn columns_of(plan: &Plan) -> Vec<(Expr, FieldRef)> {

@@ -252,7 +252,7 @@ fn edge(plan: &Plan, reason: String) -> Plan {
 }
 
 /// Whether `plan` only deals batches out to partitions or yields between them, so a region can drop it.
-fn is_round_robin(plan: &Plan) -> bool {
+pub fn is_round_robin(plan: &Plan) -> bool {
     let deals = |repartition: &RepartitionExec| {
         matches!(repartition.partitioning(), Partitioning::RoundRobinBatch(_))
             && !repartition.preserve_order()

@@ -214,7 +214,7 @@ impl Outlet {
             }
         }
         let packs = PackSizing { in_flight: usize::MAX, streams: 2, ..self.packs };
-        Download::of(kernels, output, result, self.target.batch_rows, packs)
+        Download::of(kernels, self.target.on_host(output), result, self.target.batch_rows, packs)
             .map(|download| Outgoing::Host(Box::new(download)))
     }
 }

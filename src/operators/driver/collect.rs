@@ -101,8 +101,9 @@ impl Driver {
         };
         let inputs = partitions.enumerate().map(open).collect::<Result<_>>()?;
         let on_device = self.consumer.is_some() && collect.plan.can_stay_on_device();
-        let target = OutputTarget { on_device, batch_rows: self.batch_rows() };
         let is_output = collect.is_output;
+        let expands_views = is_output && self.expands_views;
+        let target = OutputTarget { on_device, batch_rows: self.batch_rows(), expands_views };
         let metrics = GpuMetrics::new(&self.status.metrics, self.partition);
         let collecting = Collecting {
             driver: self,

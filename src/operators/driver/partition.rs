@@ -31,6 +31,8 @@ pub struct Driver {
     /// The filters by which the operator may drop rows of its output. The consumer here has none, so they
     /// reach an input only if the operator passes them on.
     pub filters: Vec<RuntimeFilter>,
+    /// Whether the operator's output may have offsets where its schema has string or binary views.
+    pub expands_views: bool,
 }
 
 /// What the partitions of an operator report.
