@@ -51,6 +51,7 @@ from ._sortie import (
 )
 
 if TYPE_CHECKING:
+    import datafusion
     import pandas
     import polars
     import pyarrow
@@ -85,6 +86,7 @@ __all__ = [
     "TimestampFromTicks",
     "Warning",
     "__version__",
+    "accelerate",
     "apilevel",
     "connect",
     "devices",
@@ -115,13 +117,23 @@ def connect(
     environment's SORTIE_TOKEN. With `progress`, long statements show theirs on a terminal or in a
     notebook.
     """
-    if not isinstance(options, Mapping | None):
-        kind = type(options).__name__
-        raise TypeError(f"expected a dict of options, not {kind}. Tables come from register()")
-    settings = [(name, _text(value)) for name, value in (options or {}).items()]
+    settings = _settings(options)
     addresses = workers.split(",") if isinstance(workers, str) else list(workers)
     token = token or os.environ.get("SORTIE_TOKEN")
     return Connection(_sortie.Connection(settings, addresses, token), progress)
+
+
+def accelerate(
+    context: datafusion.SessionContext, options: Mapping[str, _Value] | None = None
+) -> None:
+    """Makes sortie run the SQL and the DataFrames that `context` gives from now on.
+
+    A query that sortie cannot take, such as one with a Python function, runs as before. The
+    options are those of `connect`, and are added to the context's own.
+    """
+    from . import _accelerate
+
+    _accelerate.install(context, _settings(options))
 
 
 class Connection:
@@ -300,6 +312,13 @@ class Result:
     def _unread(self) -> Reader:
         self._reader = self._reader or Reader(self._native, self._shows_progress)
         return self._reader
+
+
+def _settings(options: Mapping[str, _Value] | None) -> list[tuple[str, str]]:
+    if not isinstance(options, Mapping | None):
+        kind = type(options).__name__
+        raise TypeError(f"expected a dict of options, not {kind}. Tables come from register()")
+    return [(name, _text(value)) for name, value in (options or {}).items()]
 
 
 def _format_options(options: Mapping[str, _Value]) -> dict[str, str]:

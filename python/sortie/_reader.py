@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from . import _progress, _sortie
@@ -31,7 +31,9 @@ class _Stream:
 class Reader:
     """Hands out each row once, as a tuple or in a table. Dropping it cancels the query."""
 
-    def __init__(self, query: _sortie.Query, shows_progress: bool) -> None:
+    def __init__(self, query: _sortie.Query, shows_progress: bool, views: bool = False) -> None:
+        """pyarrow gets string and binary `views` only if they are asked for. Polars always does."""
+        self._views = views
         self._run = query.start()
         # Once Polars has taken all rows, this is its frame with none.
         self._rest: object = None
@@ -90,12 +92,20 @@ class Reader:
         """All rows, of which none has been read."""
         return self._guard(lambda: self._opened().read_all())
 
+    def batches(self) -> Iterator[pyarrow.RecordBatch]:
+        """All rows, of which none has been read."""
+        while (batch := self._next_batch()) is not None:
+            yield batch
+
+    def _next_batch(self) -> pyarrow.RecordBatch | None:
+        return self._guard(lambda: next(self._opened(), None))
+
     def _stream(self, views: bool) -> Any:
         return _Stream(self._run.stream(views)) if self._rest is None else self._rest
 
     def _has_rows(self) -> bool:
         while self._position == len(self._batch):
-            batch = self._guard(lambda: next(self._opened(), None))
+            batch = self._next_batch()
             if batch is None:
                 return False
             self._batch, self._position = batch, 0
@@ -105,7 +115,7 @@ class Reader:
         if self._batches is None:
             import pyarrow
 
-            self._batches = pyarrow.RecordBatchReader.from_stream(self._stream(views=False))
+            self._batches = pyarrow.RecordBatchReader.from_stream(self._stream(self._views))
         return self._batches
 
     def _guard(self, read: Callable[[], _T]) -> _T:

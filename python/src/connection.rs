@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
-use datafusion::catalog::MemTable;
+use datafusion::catalog::{MemTable, TableProvider};
 use datafusion::common::types::NativeType;
 use datafusion::common::{plan_datafusion_err, plan_err};
+use datafusion::error::Result;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::execute_stream;
 use datafusion::prelude::{DataFrame, SessionConfig};
@@ -21,7 +22,7 @@ use sortie::connection::{
 
 use crate::producer::PythonProducer;
 use crate::query::{Query, collect, count_in};
-use crate::{capsule, tasks, values};
+use crate::{capsule, host, tasks, values};
 
 /// Each batch costs microseconds per column to pass to Python. With DataFusion's 8,192 rows, that
 /// would take as long as the GPU's whole query.
@@ -72,17 +73,7 @@ impl Connection {
     fn register_stream(&self, name: String, stream: &Bound<PyCapsule>) -> PyResult<()> {
         let (session, (schema, batches)) = (self.0.clone(), capsule::import(stream)?);
         tasks::run(stream.py(), async move {
-            let schema = as_table(&schema);
-            let relabel = |batch: RecordBatch| {
-                let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-                RecordBatch::try_new_with_options(
-                    Arc::clone(&schema),
-                    batch.columns().to_vec(),
-                    &rows,
-                )
-            };
-            let batches = batches.iter().flat_map(cut).map(relabel).collect::<Result<_, _>>()?;
-            session.register(&name, Arc::new(MemTable::try_new(schema, vec![batches])?))
+            session.register(&name, in_memory(as_table(&schema), &batches)?)
         })
     }
 
@@ -153,6 +144,37 @@ impl Connection {
             Ok(Query::new(session.context.read_batch(result)?, rows_changed))
         })
     }
+
+    /// The query that the `datafusion` package has serialized, and whether it scans a folder. `tables`
+    /// has a stream for each table that it has numbered.
+    fn decode(
+        &self,
+        py: Python,
+        plan: Vec<u8>,
+        tables: Vec<Bound<PyCapsule>>,
+    ) -> PyResult<(Query, bool)> {
+        let context = self.0.context.clone();
+        let tables = tables.iter().map(capsule::import).collect::<PyResult<Vec<_>>>()?;
+        tasks::run(py, async move {
+            let tables = tables.into_iter().map(|(schema, batches)| in_memory(schema, &batches));
+            let plan = host::decode(&plan, tables.collect::<Result<_>>()?, &context.task_ctx())?;
+            let scans_a_folder = host::scans_a_folder(&plan)?;
+            let frame = DataFrame::new(context.state(), plan);
+            if runs_once(&frame) {
+                return plan_err!("the statement is no query");
+            }
+            Ok((Query::new(frame, None), scans_a_folder))
+        })
+    }
+}
+
+fn in_memory(schema: SchemaRef, batches: &[RecordBatch]) -> Result<Arc<dyn TableProvider>> {
+    let relabel = |batch: RecordBatch| {
+        let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+        RecordBatch::try_new_with_options(Arc::clone(&schema), batch.columns().to_vec(), &rows)
+    };
+    let batches = batches.iter().flat_map(cut).map(relabel).collect::<Result<_, _>>()?;
+    Ok(Arc::new(MemTable::try_new(schema, vec![batches])?))
 }
 
 fn as_table(schema: &Schema) -> SchemaRef {

@@ -10,6 +10,7 @@ mod devices;
 mod dlpack;
 mod errors;
 mod gil;
+mod host;
 mod notes;
 mod producer;
 mod progress;
@@ -45,7 +46,10 @@ fn _sortie(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(progress::listen, module)?)?;
     module.add_function(wrap_pyfunction!(devices::devices, module)?)?;
     module.add_function(wrap_pyfunction!(devices::release_memory, module)?)?;
+    module.add_function(wrap_pyfunction!(host::call_with_a_deep_stack, module)?)?;
     module.add_class::<device_column::DeviceColumn>()?;
+    module.add_class::<host::Table>()?;
+    module.add_class::<host::TableCodec>()?;
     module.add_class::<run::Run>()?;
     module.add_class::<connection::Connection>()?;
     module.add_class::<query::Query>()

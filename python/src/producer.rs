@@ -14,8 +14,8 @@ use pyo3::prelude::*;
 use pyo3::types::PyIterator;
 use sortie::connection::Producer;
 
-use crate::capsule;
 use crate::connection::cut;
+use crate::{capsule, tasks};
 
 /// A thread holds this for reading while it is within a producer, and the exit takes it for good.
 /// Python would end such a thread in a way that aborts the process.
@@ -30,15 +30,16 @@ pub fn stop_producers(py: Python) {
     py.detach(|| std::mem::forget(EXIT.try_write_for(EXIT_PATIENCE)));
 }
 
-/// A function from the indices of columns to an iterator of objects with `__arrow_c_stream__`.
+/// A function from the indices of columns to a generator of objects with `__arrow_c_stream__`.
 #[derive(Debug)]
 pub struct PythonProducer(pub Arc<Py<PyAny>>);
 
 impl Producer for PythonProducer {
     fn produce(&self, columns: Vec<usize>) -> BoxStream<'static, Result<RecordBatch>> {
         let function = Arc::clone(&self.0);
-        let opened =
-            in_python(move |py| Ok(function.bind(py).call1((columns,))?.try_iter()?.unbind()));
+        let opened = in_python(move |py| {
+            Ok(Pieces(Arc::new(function.bind(py).call1((columns,))?.try_iter()?.unbind())))
+        });
         let pull = |pieces| in_python(move |py| next_piece(py, pieces));
         let pieces = stream::once(opened).map_ok(move |pieces| stream::try_unfold(pieces, pull));
         let batches = |piece: Vec<RecordBatch>| stream::iter(piece).map(Ok);
@@ -46,10 +47,21 @@ impl Producer for PythonProducer {
     }
 }
 
-type Pieces = Py<PyIterator>;
+struct Pieces(Arc<Py<PyIterator>>);
+
+impl Drop for Pieces {
+    /// An iterator that is dropped without the GIL lives until sortie next takes it. This one may hold
+    /// a running query.
+    fn drop(&mut self) {
+        let iterator = Arc::clone(&self.0);
+        if let Ok(runtime) = tasks::runtime() {
+            runtime.spawn(in_python(move |py| iterator.call_method0(py, "close").map(drop)));
+        }
+    }
+}
 
 fn next_piece(py: Python, pieces: Pieces) -> PyResult<Option<(Vec<RecordBatch>, Pieces)>> {
-    let Some(piece) = pieces.bind(py).clone().next().transpose()? else { return Ok(None) };
+    let Some(piece) = pieces.0.bind(py).clone().next().transpose()? else { return Ok(None) };
     let (_, batches) = capsule::import(piece.call_method0("__arrow_c_stream__")?.cast()?)?;
     Ok(Some((batches.iter().flat_map(cut).collect(), pieces)))
 }

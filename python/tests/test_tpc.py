@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 
+import datafusion
 import duckdb
 import pyarrow as pa
 import pytest
@@ -71,6 +72,7 @@ class Benchmark:
     queries: dict[str, str]
     tables: dict[str, Path]
     connection: sortie.Connection
+    context: datafusion.SessionContext
     oracle: duckdb.DuckDBPyConnection
 
 
@@ -95,8 +97,13 @@ def load(tmp_path_factory: pytest.TempPathFactory) -> Callable[[str], Benchmark]
         folder = tmp_path_factory.mktemp(name)
         tables = generate(name, folder)
         (folder / "suite.sql").write_text(suite_text(name))
-        queries, connection = read_queries(folder / "suite.sql"), sortie.connect(OPTIONS)
-        return Benchmark(queries, tables, with_tables(connection, tables), connect_duckdb(tables))
+        connection, context = sortie.connect(OPTIONS), datafusion.SessionContext()
+        sortie.accelerate(context, {**OPTIONS, "gpu.placement": "require"})
+        for table, path in tables.items():
+            connection.register(table, path)
+            context.register_parquet(table, path)
+        queries = read_queries(folder / "suite.sql")
+        return Benchmark(queries, tables, connection, context, connect_duckdb(tables))
 
     return load
 
@@ -112,13 +119,9 @@ def cluster(load: Callable[[str], Benchmark]) -> Iterator[sortie.Connection]:
         token = "sixteen-characters"
         workers = [stack.enter_context(worker(token)) for _ in range(3)]
         connection = sortie.connect(OPTIONS | options, workers=workers, token=token)
-        yield with_tables(connection, load("tpch").tables)
-
-
-def with_tables(connection: sortie.Connection, tables: dict[str, Path]) -> sortie.Connection:
-    for table, path in tables.items():
-        connection.register(table, path)
-    return connection
+        for table, path in load("tpch").tables.items():
+            connection.register(table, path)
+        yield connection
 
 
 def rows_of(result: pa.Table) -> list[tuple]:
@@ -192,6 +195,19 @@ def test_three_workers_give_duckdbs_answer(query, load, cluster) -> None:
     tasks = re.findall(r"TaskExec: .*worker=([\d.:]+)((?:\n(?! *TaskExec).*)*)", plan)
     on_gpus = {worker for worker, task in tasks if re.search(r"Gpu\w*(Join|Aggregate)Exec", task)}
     assert len(on_gpus) == 3 and "moved_to_cpu" not in plan, plan
+
+
+@pytest.mark.parametrize("query", [f"q{n + 1}" for n in range(BENCHMARKS["tpch"][0])])
+def test_an_accelerated_context_gives_duckdbs_answer(query, load, capsys) -> None:
+    benchmark = load("tpch")
+    sql, expected = with_one_answer(benchmark.queries[query], benchmark.oracle)
+    frame = benchmark.context.sql(sql)
+    found = rows_of(frame.to_arrow_table())
+    assert len(found) == len(expected) and all(map(same_row, found, expected))
+    frame.explain()
+    plan = capsys.readouterr().out
+    assert "GpuParquetExec" in plan and work_on_the_cpu(plan) == set(), plan
+    assert "OnCpuExec" not in plan
 
 
 @pytest.mark.parametrize("name", BENCHMARKS)
