@@ -73,6 +73,7 @@ def assert_on_the_gpu(frame: datafusion.DataFrame, *operators: str) -> None:
         ("SELECT id, rank() OVER (ORDER BY n) AS r FROM t ORDER BY id", "GpuWindowExec"),
         ("SELECT a.id, b.s FROM t a JOIN t b ON a.n = b.id ORDER BY a.id", "GpuHashJoinExec"),
         ("SELECT id FROM t WHERE id IN (SELECT n FROM t) ORDER BY id", "GpuHashJoinExec"),
+        ("SELECT n FROM t UNION ALL SELECT id FROM t ORDER BY n NULLS LAST", "GpuUnionExec"),
         ("SELECT id FROM t WHERE x > (SELECT avg(x) FROM t) ORDER BY id", "GpuSortExec"),
     ],
 )

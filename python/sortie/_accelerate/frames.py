@@ -80,8 +80,7 @@ class Frame(DataFrame):  # type: ignore[misc]
     def _start(self) -> tuple[_sortie.Query, Reader]:
         query = plans.translate(self._host, self._session)
         reader = Reader(query, shows_progress=False, views=True)
-        ours, theirs = reader.schema, self.schema()
-        if (ours.names, ours.types) != (theirs.names, theirs.types):
+        if not plans.may_give(self._host, reader.schema, self._session):
             raise _sortie.NotSupportedError("sortie would give its columns other names or types")
         return query, reader
 

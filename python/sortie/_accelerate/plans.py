@@ -54,6 +54,16 @@ def translate(frame: Any, session: Session) -> _sortie.Query:
     return _sortie.call_with_a_deep_stack(either_plan)
 
 
+def may_give(frame: Any, schema: Any, session: Session) -> bool:
+    """Whether `schema` has the columns that `frame` declares, or else those that its rows have."""
+
+    def matches(it: Any) -> bool:
+        return bool(it.schema().names == schema.names and it.schema().types == schema.types)
+
+    as_frame = session.plain.create_dataframe_from_logical_plan
+    return matches(frame) or matches(as_frame(frame.optimized_logical_plan()))
+
+
 def _translate(plan: Any, session: Session) -> _sortie.Query:
     codec = _sortie.TableCodec()
     context = session.plain.with_logical_extension_codec(codec)
