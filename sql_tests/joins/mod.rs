@@ -57,11 +57,12 @@ fn integers(ran: &Ran) -> Vec<[Option<i64>; 2]> {
 }
 
 fn joined_on_the_gpu(ran: &Ran) -> bool {
+    ran.used_the_gpu() && has_only_gpu_joins(ran)
+}
+
+fn has_only_gpu_joins(ran: &Ran) -> bool {
     let text = ran.text();
-    ran.used_the_gpu()
-        && text.contains("JoinExec")
-        && !text.contains(" HashJoinExec")
-        && !text.contains(" NestedLoop")
+    text.contains("JoinExec") && !text.contains(" HashJoinExec") && !text.contains(" NestedLoop")
 }
 
 /// A condition as SQL, and as a function of two rows.

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 
-use super::{CONDITIONS, Row, integers, joined_on_the_gpu, random_join, register};
+use super::{CONDITIONS, Row, has_only_gpu_joins, integers, random_join, register};
 use crate::aggregates::agrees_with_the_cpu;
 use crate::support::emulator::{self, alone};
 use crate::support::ledger::{ledger, scattered};
 use crate::support::random::{Random, flat_types, types};
-use crate::support::{Session, assert_same};
+use crate::support::{Ran, Session, assert_same};
 
 /// A session in which joins keep the sides that they were written with.
 fn limited(session: Session, limit: &str) -> Session {
@@ -19,6 +19,11 @@ fn limited(session: Session, limit: &str) -> Session {
     session.set("gpu.memory_limit", limit);
     session.set("datafusion.optimizer.join_reordering", false);
     session
+}
+
+/// The device is nearly full, so the CPU may compute the keys of a batch, but it joins no rows.
+fn joined_on_the_gpu(ran: &Ran) -> bool {
+    has_only_gpu_joins(ran) && ran.metric("bytes_uploaded") > 0 && ran.metric("cpu_fallbacks") == 0
 }
 
 /// Most keys have a few rows. Nulls are so rare that some tables have none.
