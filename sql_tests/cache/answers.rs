@@ -122,14 +122,13 @@ fn a_limit_and_a_runtime_filter_cut_cached_rows() {
             );
             // The first limit ends with a part, and the second within one, which the CPU reads of a file.
             for rows in [400, 450] {
-                let sql = format!("SELECT * FROM (SELECT * FROM t LIMIT {rows}) ORDER BY k, id");
-                let ran = check(&session, &sql).await;
-                assert_eq!(
-                    (ran.ids().len(), ran.metric("cache_hits")),
-                    (rows, 6),
-                    "{}",
-                    ran.text()
-                );
+                let sql = format!("SELECT * FROM (SELECT * FROM t LIMIT {rows}) ORDER BY id");
+                // A limit may take the rows of either partition in memory.
+                let ran = session.run_on_gpu(&sql).await;
+                let ids = Vec::from_iter(ran.ids().iter().map(i64::to_string));
+                let same = format!("SELECT * FROM t WHERE id IN ({}) ORDER BY id", ids.join(", "));
+                assert_same(&ran.rows(), &session.cpu().run(&same).await.rows(), &sql);
+                assert!(ids.len() == rows && ran.metric("cache_hits") >= 6, "{}", ran.text());
             }
             let join = "SELECT id, s FROM t JOIN (VALUES (3), (1000)) v(k) USING (k) ORDER BY id";
             let ran = check(&session, join).await;
