@@ -249,10 +249,12 @@ def test_statements_run_once_and_as_before() -> None:
 def test_datafusion_takes_over_if_sortie_fails(
     reader: str, caplog: pytest.LogCaptureFixture
 ) -> None:
-    overflows = "SELECT sum(id + 9000000000000000000) AS total FROM t"
+    no_memory = {"gpu.placement": "never", "datafusion.runtime.memory_limit": "1K"}
     read = READERS[reader]
-    assert read(context(ALWAYS).sql(overflows)) == read(context(None).sql(overflows))
-    assert "since sortie failed" in caplog.text and "overflow" in caplog.text.lower()
+    assert read(context(no_memory).sql(SORT)) == read(context(None).sql(SORT))
+    assert "since sortie failed" in caplog.text
+    with pytest.raises(Exception, match="sum does not fit"):
+        read(context(ALWAYS).sql("SELECT sum(id + 9000000000000000000) AS total FROM t"))
     with pytest.raises(Exception, match="Divide by zero"):
         read(context(ALWAYS).sql("SELECT 1 / id AS q FROM t ORDER BY q"))
 

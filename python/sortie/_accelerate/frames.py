@@ -97,11 +97,14 @@ class Frame(DataFrame):  # type: ignore[misc]
             return None
 
     def _unless_failed(self, read: Callable[[], Any]) -> Any:
-        """What `read` gives, or None if sortie fails and the host must take over."""
+        """What `read` gives, or None if sortie fails and the host must take over.
+
+        For a value that cannot be computed, the host would fail too, or give a wrong answer.
+        """
         try:
             return read()
         except _sortie.Error as reason:
-            if self._session.is_required:
+            if self._session.is_required or isinstance(reason, _sortie.DataError):
                 raise
             LOGGER.warning("datafusion runs this query itself, since sortie failed: %s", reason)
             return None
