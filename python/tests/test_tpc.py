@@ -113,6 +113,7 @@ def cluster(load: Callable[[str], Benchmark]) -> Iterator[sortie.Connection]:
     """Three workers for TPC-H. A scalar subquery reaches them only as a join."""
     options = {
         "cluster.task_bytes": "1K",
+        "datafusion.optimizer.repartition_file_min_size": 0,
         "datafusion.optimizer.enable_physical_uncorrelated_scalar_subquery": False,
     }
     with ExitStack() as stack:
@@ -192,9 +193,9 @@ def test_three_workers_give_duckdbs_answer(query, load, cluster) -> None:
     sql, expected = with_one_answer(load("tpch").queries[query], load("tpch").oracle)
     found, plan = run(sql, cluster)
     assert len(found) == len(expected) and all(map(same_row, found, expected))
-    tasks = re.findall(r"TaskExec: .*worker=([\d.:]+)((?:\n(?! *TaskExec).*)*)", plan)
+    tasks = re.findall(r"TaskExec: .*worker=([\d.:]+).*((?:\n(?! *TaskExec).*)*)", plan)
     on_gpus = {worker for worker, task in tasks if re.search(r"Gpu\w*(Join|Aggregate)Exec", task)}
-    assert len(on_gpus) == 3 and "moved_to_cpu" not in plan, plan
+    assert len(on_gpus) == 3 and not re.search("cpu_fallbacks=[1-9]", plan), plan
 
 
 @pytest.mark.parametrize("query", [f"q{n + 1}" for n in range(BENCHMARKS["tpch"][0])])
