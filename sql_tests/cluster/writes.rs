@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use datafusion::object_store::memory::InMemory;
 use datafusion::object_store::{ObjectStore, ObjectStoreExt};
+use datafusion::physical_plan::collect;
 use datafusion::prelude::SessionContext;
 use futures::TryStreamExt;
 use sortie::Worker;
@@ -50,6 +51,8 @@ async fn sorted_rows_make_files_of_consecutive_ranges() {
         let ran = spread.coordinator.run(&copy).await;
         assert_eq!(ran.encoded_on_gpus(), addresses(&workers), "{}", ran.text());
         assert_eq!(ran.batches[0].column(0).to_data().buffer::<u64>(0), [2000]);
+        let again = collect(Arc::clone(&ran.plan), spread.coordinator.0.task_ctx()).await;
+        assert!(again.unwrap_err().to_string().contains("runs only once"));
         assert_same(&rows_in(&folder), &spread.oracle.run(rows).await.rows(), rows);
         for write in ran.nodes("GpuWriteExec") {
             assert!(write.metric("rows_written").abs_diff(2000 / 3) < 50, "{}", ran.text());

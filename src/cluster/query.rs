@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use datafusion::common::exec_err;
+use datafusion::common::exec_datafusion_err;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::ExecutionPlan;
@@ -46,6 +46,10 @@ impl Query {
     }
 }
 
+pub fn has_run() -> DataFusionError {
+    exec_datafusion_err!("a plan for a cluster runs only once; plan the query again")
+}
+
 impl Role for Query {
     fn name(&self) -> &str {
         "ClusterExec"
@@ -61,9 +65,7 @@ impl Role for Query {
         _: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
         let query = Arc::clone(&node.role);
-        let Some(head) = query.head.lock().take() else {
-            return exec_err!("a plan for a cluster runs only once; plan the query again");
-        };
+        let head = query.head.lock().take().ok_or_else(has_run)?;
         let placed = Arc::new(OnceLock::new());
         let head = Node::like(&head, Head(Arc::clone(&placed)), vec![Arc::clone(&head)]);
         let rows = DistributedExec::new(head).execute(0, Arc::clone(&query.context))?;

@@ -1,7 +1,7 @@
 //! The thread on which a write changes its target. It outlives a cancelled statement for long enough to
 //! remove the files.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use datafusion::common::exec_datafusion_err;
 use datafusion::error::Result;
@@ -45,6 +45,7 @@ pub struct Job {
     pub runtime: Handle,
     format: Format,
     context: Arc<TaskContext>,
+    has_committed: OnceLock<()>,
 }
 
 impl Job {
@@ -56,6 +57,7 @@ impl Job {
             runtime: Handle::current(),
             format: config.encoding.format(),
             context: Arc::clone(context),
+            has_committed: OnceLock::new(),
         })
     }
 
@@ -72,6 +74,12 @@ impl Job {
         let ((report, outcome), writing) = (oneshot::channel(), WRITES.subscribe());
         std::thread::Builder::new().name("sortie-appender".into()).spawn(move || {
             let outcome = work(&self);
+            if report.is_closed() && self.has_committed.get().is_some() {
+                log::warn!(
+                    "the write to {} was complete before it could be cancelled",
+                    self.target.url
+                );
+            }
             drop((self, writing));
             let _ = report.send(outcome);
         })?;
@@ -98,6 +106,6 @@ impl Job {
         let _turn = is_exclusive.then(|| COMMITTING.lock());
         let outcome = commit(&self.runtime.block_on(self.replaced())?);
         forget_listings(&self.context.runtime_env());
-        outcome
+        outcome.map(|()| _ = self.has_committed.set(()))
     }
 }

@@ -24,7 +24,7 @@ use datafusion::object_store::path::Path;
 use datafusion::object_store::{ObjectStoreExt, PutPayload};
 use futures::future::{Either, ready, select, try_join_all};
 use futures::{StreamExt, TryStreamExt};
-use tokio::sync::oneshot;
+use tokio::sync::oneshot::{self, error::TryRecvError};
 
 use super::config::SinkConfig;
 use super::job::{Job, new_stem};
@@ -74,14 +74,14 @@ impl JointWrite {
 
     /// Writes all rows or none, and counts them. If the count is `None` or zero, the folder is as it was.
     pub async fn coordinate(
-        &self,
+        self,
         mut participants: impl Participants,
         context: &Arc<TaskContext>,
     ) -> Result<Option<u64>> {
         let job = Job::new(&self.config, self.stem.clone(), context)?;
         job.replaced().await?;
         let markers = Vec::from_iter((0..participants.count()).map(|number| self.marker(number)));
-        let (_until_cancelled, cancellation) = oneshot::channel::<()>();
+        let (_until_cancelled, mut cancellation) = oneshot::channel::<()>();
         let coordinate = move |job: &Job| {
             let mut leftovers = Leftovers::of(job);
             let mark = |marker| job.store.put(marker, PutPayload::new());
@@ -89,13 +89,17 @@ impl JointWrite {
                 return Ok(None);
             }
             let rows =
-                match job.runtime.block_on(select(pin!(participants.prepare()), cancellation)) {
+                match job.runtime.block_on(select(pin!(participants.prepare()), &mut cancellation))
+                {
                     Either::Left((rows, _)) => rows?,
                     Either::Right(_) => return cancelled(),
                 };
             if rows.is_some_and(|rows| rows > 0) {
                 job.commit(|replaced| {
                     job.runtime.block_on(participants.commit())?;
+                    if cancellation.try_recv() == Err(TryRecvError::Closed) {
+                        return cancelled();
+                    }
                     // Only on a disk do the old files come back if some cannot be removed.
                     leftovers.are_wanted = leftovers.on_disk.is_none();
                     job.begin(0).commit(replaced)

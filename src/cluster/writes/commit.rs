@@ -13,11 +13,13 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{EmptyRecordBatchStream, ExecutionPlan, collect, execute_stream};
 use futures::future::{BoxFuture, join_all};
 use futures::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 
 use super::WorkersWrite;
 use super::prepare::{COMMIT, VOTE};
 use crate::cluster::node::{Node, Role};
+use crate::cluster::query::has_run;
 use crate::cluster::tasks::Tasks;
 use crate::operators::Plan;
 use crate::writer::{FileSink, JointWrite, Participants};
@@ -110,7 +112,8 @@ impl Participants for Writers {
 pub type Fallback = Box<dyn Fn() -> BoxFuture<'static, Result<Plan>> + Send + Sync>;
 
 pub struct Commit {
-    write: JointWrite,
+    /// The write, until it is started. A second run that failed would remove the files of the first.
+    write: Mutex<Option<JointWrite>>,
     votes: Arc<Votes>,
     query: [Plan; 1],
     /// The context in which the workers are called.
@@ -129,7 +132,7 @@ impl Commit {
         context: Arc<TaskContext>,
         fallback: Fallback,
     ) -> Plan {
-        let replacement = OnceLock::new();
+        let (write, replacement) = (Mutex::new(Some(write)), OnceLock::new());
         let commit = Commit { write, votes, query: [query], context, fallback, replacement };
         Node::like(sink, commit, Vec::new())
     }
@@ -141,11 +144,12 @@ impl Commit {
             context: Arc::clone(&self.context),
             running: None,
         };
-        let config = &self.write.config;
-        match self.write.coordinate(writers, &context).await? {
+        let write = self.write.lock().take().ok_or_else(has_run)?;
+        let config = write.config.clone();
+        match write.coordinate(writers, &context).await? {
             Some(0) => {
                 let nothing = Box::pin(EmptyRecordBatchStream::new(Arc::clone(&config.schema)));
-                FileSink::new(config.clone(), None)?.write_all(nothing, &context).await
+                FileSink::new(config, None)?.write_all(nothing, &context).await
             }
             Some(rows) => Ok(rows),
             None => {
