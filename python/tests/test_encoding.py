@@ -145,6 +145,27 @@ def test_others_read_the_rows_and_can_trust_the_statistics(
             assert by_pyarrow["id"].to_pylist() == expected, name
 
 
+@pytest.mark.parametrize("placement", ["require", "never"])
+def test_pyarrow_can_filter_wide_values_of_a_fixed_length(placement: str) -> None:
+    values = pa.array([bytes([byte]) * 70 for byte in range(9)], pa.binary(70))
+    con = sortie.connect({"gpu.placement": placement})
+    con.register("t", pa.table({"digest": values}))
+    con.sql("COPY t TO 't.parquet'")
+    assert not pq.read_metadata("t.parquet").row_group(0).column(0).is_stats_set
+    assert len(pq.read_table("t.parquet", filters=pc.field("digest") == values[3])) == 1
+
+
+def test_pages_of_version_2_suit_all_readers(con: sortie.Connection) -> None:
+    columns = "CASE WHEN value = 0 THEN 1 END AS n, value::DECIMAL(38, 2) AS d"
+    options = "writer_version '2.0', compression lz4, data_page_row_count_limit 7"
+    options += ", 'dictionary_enabled::n' false, 'encoding::n' plain"
+    write_on_the_gpu(con, f"SELECT {columns} FROM range(30)", "t.parquet", options)
+    expected = [(None if row else 1, Decimal(row)) for row in range(30)]
+    assert duckdb.read_parquet("t.parquet").order("d").fetchall() == expected
+    write_on_the_gpu(con, f"SELECT {columns} FROM range(30)", "u.parquet", "writer_version '2.0'")
+    assert pl.read_parquet("u.parquet").sort("d").rows() == expected
+
+
 @pytest.mark.parametrize("codec", ["zstd(3)", "snappy"])
 def test_sorted_line_items_are_at_most_a_tenth_larger_than_from_the_host(
     con: sortie.Connection, codec: str

@@ -97,7 +97,16 @@ async fn random_types_and_options_give_the_rows_and_true_statistics() {
         file.expect_rows(&table, &case);
         for leaf in 0..table.num_columns() {
             let column = table.project(&[leaf]).unwrap();
-            file.expect_statistics(leaf, &column, length, &format!("column {leaf} of {case}"));
+            let width = match column.column(0).data_type() {
+                DataType::FixedSizeBinary(width) => *width as usize,
+                DataType::Interval(_) => 12,
+                _ => 0,
+            };
+            if width > length {
+                assert!(file.metadata.row_group(0).column(leaf).statistics().is_none(), "{case}");
+            } else {
+                file.expect_statistics(leaf, &column, length, &format!("column {leaf} of {case}"));
+            }
             if has_filters {
                 file.expect_bloom_filters(leaf, &column, 3000, &case);
             }

@@ -132,7 +132,8 @@ fn encoding_of(
     let usual = match physical {
         BOOLEAN if is_version_2 => Encoding::RLE,
         INT32 | INT64 if is_version_2 => Encoding::DELTA_BINARY_PACKED,
-        BYTE_ARRAY | FIXED_LEN_BYTE_ARRAY if is_version_2 => Encoding::DELTA_BYTE_ARRAY,
+        // The parquet crate does this for values of a fixed length too, which Polars then cannot read.
+        BYTE_ARRAY if is_version_2 => Encoding::DELTA_BYTE_ARRAY,
         _ => Encoding::PLAIN,
     };
     Some(match (named.unwrap_or(usual), physical) {

@@ -97,11 +97,12 @@ impl ChunkWriter<'_> {
     }
 
     fn data_page(&self, page: &EncodedPage) -> Result<CompressedPage> {
-        let (buf, num_values, encoding) =
-            (self.body(page)?, page.rows as u32, name_of(page.encoding));
+        let (num_values, encoding) = (page.rows as u32, name_of(page.encoding));
+        // DuckDB fails to decompress no bytes of LZ4.
+        let has_only_levels = page.uncompressed_bytes == page.bare_bytes;
         let header = match self.properties.writer_version() {
             WriterVersion::PARQUET_1_0 => Page::DataPage {
-                buf,
+                buf: self.body(page)?,
                 num_values,
                 encoding,
                 def_level_encoding: Encoding::RLE,
@@ -109,14 +110,18 @@ impl ChunkWriter<'_> {
                 statistics: None,
             },
             WriterVersion::PARQUET_2_0 => Page::DataPageV2 {
-                buf,
+                buf: if has_only_levels {
+                    page.body.slice(..page.bare_bytes)
+                } else {
+                    self.body(page)?
+                },
                 num_values,
                 encoding,
                 num_nulls: (page.rows - page.values) as u32,
                 num_rows: num_values,
                 def_levels_byte_len: page.bare_bytes as u32,
                 rep_levels_byte_len: 0,
-                is_compressed: self.compression() != Compression::UNCOMPRESSED,
+                is_compressed: !has_only_levels && self.compression() != Compression::UNCOMPRESSED,
                 statistics: None,
             },
         };

@@ -8,11 +8,12 @@ use bytes::Bytes;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::compute::SortOptions;
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
-use datafusion::common::config::TableParquetOptions;
+use datafusion::common::config::{ParquetOptions, TableParquetOptions};
 use datafusion::error::Result;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
-use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
+use parquet::basic::{LogicalType, Type};
+use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
 use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor};
 
 use crate::algorithms::encode::ColumnFormat;
@@ -46,11 +47,14 @@ impl Layout {
         let leaves = ArrowSchemaConverter::new().convert(schema)?;
         let keys = order.iter().map(|(name, direction)| (name.as_str(), *direction));
         let keys = Some(sort_order::declare(keys, schema, &leaves)).filter(|it| !it.is_empty());
-        let properties =
-            WriterPropertiesBuilder::try_from(&options)?.set_sorting_columns(keys).build();
+        let mut properties = WriterPropertiesBuilder::try_from(&options)?.set_sorting_columns(keys);
+        for leaf in leaves.columns().iter().filter(|it| would_cut_bounds(it, &options.global)) {
+            properties = properties
+                .set_column_statistics_enabled(leaf.path().clone(), EnabledStatistics::None);
+        }
         Ok(Layout {
             schema: Arc::clone(schema),
-            properties,
+            properties: properties.build(),
             leaves: by_field(&leaves),
             skips_arrow_schema,
         })
@@ -76,6 +80,17 @@ impl Layout {
             .with_skip_arrow_metadata(self.skips_arrow_schema);
         Ok(ArrowWriter::try_new_with_options(W::default(), Arc::clone(&self.schema), options)?)
     }
+}
+
+/// Whether the bounds of `leaf` would be shorter than its type's fixed length, on which pyarrow aborts.
+fn would_cut_bounds(leaf: &ColumnDescPtr, options: &ParquetOptions) -> bool {
+    let is_bytes = leaf.physical_type() == Type::FIXED_LEN_BYTE_ARRAY
+        && !matches!(
+            leaf.logical_type_ref(),
+            Some(LogicalType::Decimal { .. } | LogicalType::Float16)
+        );
+    let kept = [options.statistics_truncate_length, options.column_index_truncate_length];
+    is_bytes && kept.into_iter().flatten().any(|bytes| bytes < leaf.type_length() as usize)
 }
 
 fn by_field(leaves: &SchemaDescriptor) -> Vec<Vec<ColumnDescPtr>> {
