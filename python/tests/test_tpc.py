@@ -113,6 +113,7 @@ def cluster(load: Callable[[str], Benchmark]) -> Iterator[sortie.Connection]:
     """Three workers for TPC-H. A scalar subquery reaches them only as a join."""
     options = {
         "cluster.task_bytes": "1K",
+        "datafusion.execution.batch_size": 1024,
         "datafusion.optimizer.repartition_file_min_size": 0,
         "datafusion.optimizer.enable_physical_uncorrelated_scalar_subquery": False,
     }
