@@ -31,6 +31,7 @@ pub fn mappable_bytes() -> usize {
 
 /// glibc reserves 64 MiB of address space for each thread that calls `malloc`, up to eight for each
 /// core. If that space is limited, this keeps those arenas to a sixteenth of it.
+#[cfg(feature = "connection")]
 pub fn limit_malloc_arenas() {
     #[cfg(target_env = "gnu")]
     if let Ok(arenas) = i32::try_from(mappable_bytes() >> 30) {

@@ -111,6 +111,7 @@ fn drop_null_bounds(column: &mut ColumnStatistics) {
 }
 
 /// The columns of a table that has only the file with this `footer`.
+#[cfg_attr(not(feature = "connection"), expect(dead_code))]
 pub fn arrow_schema(footer: &ParquetMetaData, options: &ParquetOptions) -> Result<Schema> {
     let file = footer.file_metadata();
     let schema = parquet_to_arrow_schema(file.schema_descr(), file.key_value_metadata())?;

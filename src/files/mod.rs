@@ -10,7 +10,9 @@ pub mod sort_order;
 mod source;
 mod stored;
 
-pub use self::footer::{arrow_schema, with_int96_unit, with_statistics};
+#[cfg(feature = "connection")]
+pub use self::footer::arrow_schema;
+pub use self::footer::{with_int96_unit, with_statistics};
 pub use self::own_reader::OwnReaderFile;
 pub use self::reader::{CheckedReaders, FooterReader, is_encrypted, selects_rows};
 pub use self::source::{Local, Remote, Source};

@@ -151,6 +151,7 @@ impl StoredFile {
     }
 
     /// All its bytes, in order.
+    #[cfg_attr(not(feature = "connection"), expect(dead_code))]
     pub fn stream(self: &Arc<Self>) -> BoxStream<'static, io::Result<Bytes>> {
         let (file, size) = (Arc::clone(self), self.meta.size);
         if self.store.is_web() {

@@ -14,6 +14,7 @@ use crate::functions;
 use crate::operators::{Call, Callee, Query, Shape};
 
 /// Whether `aggregate` reads rows, not partial results, and has a function that sorts them.
+#[cfg_attr(not(feature = "cluster"), expect(dead_code))]
 pub fn sorts(aggregate: &AggregateExec) -> bool {
     is_required(aggregate)
         || reads_rows_for(aggregate, |function| {
