@@ -158,19 +158,14 @@ impl Coordinator {
         let write = if self.lets_workers_write { cutter.write_on_workers(&head)? } else { None };
         let Some(write) = write else { return Ok(Some(Query::plan(&head, context, news))) };
         let tasks = Query::plan(&write.head, Arc::clone(&context), news);
-        Ok(Some(Commit::plan(&head, write, tasks, context, self.writing_itself(query, state))))
+        Ok(Some(Commit::plan(&head, write, tasks, context, self.fallback(query, state))))
     }
 
-    fn writing_itself(&self, statement: &LogicalPlan, state: &SessionState) -> Fallback {
+    /// Plans `statement` anew once it is awaited, with this process as its writer.
+    fn fallback(&self, statement: &LogicalPlan, state: &SessionState) -> Fallback {
         let planner = Coordinator { lets_workers_write: false, ..self.clone() };
-        let parts = Arc::new((planner, statement.clone(), state.clone()));
-        Box::new(move || {
-            let parts = Arc::clone(&parts);
-            Box::pin(async move {
-                let (planner, statement, state) = &*parts;
-                planner.create_physical_plan(statement, state).await
-            })
-        })
+        let (statement, state) = (statement.clone(), state.clone());
+        Box::pin(async move { planner.create_physical_plan(&statement, &state).await })
     }
 }
 

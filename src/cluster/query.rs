@@ -46,7 +46,7 @@ impl Query {
     }
 }
 
-pub fn has_run() -> DataFusionError {
+pub fn second_run_error() -> DataFusionError {
     exec_datafusion_err!("a plan for a cluster runs only once; plan the query again")
 }
 
@@ -65,7 +65,7 @@ impl Role for Query {
         _: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
         let query = Arc::clone(&node.role);
-        let head = query.head.lock().take().ok_or_else(has_run)?;
+        let head = query.head.lock().take().ok_or_else(second_run_error)?;
         let placed = Arc::new(OnceLock::new());
         let head = Node::like(&head, Head(Arc::clone(&placed)), vec![Arc::clone(&head)]);
         let rows = DistributedExec::new(head).execute(0, Arc::clone(&query.context))?;

@@ -119,12 +119,15 @@ impl DeviceBatch {
         &self,
         most: usize,
     ) -> Result<Option<(Vec<usize>, Vec<RecordBatch>)>> {
+        if self.table.columns.iter().any(|it| it.data_type.is_floating()) {
+            return Ok(None);
+        }
         let stream = self.side_stream()?;
         let table = self.table_on(&stream)?;
         let keys = Vec::from_iter((0..table.columns.len()).map(SortKey::ascending));
         let heads = heads_of(&stream, &table, &keys, None)?.positions;
         let heads = heads.slice(0..heads.len() - 1); // The end is marked too.
-        if heads.len() > most || table.columns.iter().any(|it| it.data_type.is_floating()) {
+        if heads.len() > most {
             return Ok(None);
         }
         let (rows, columns) = take(&stream, &table, &heads)?.read(&stream, 0..heads.len())?;

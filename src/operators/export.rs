@@ -10,12 +10,11 @@ use datafusion::common::not_impl_err;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
-use datafusion::physical_plan::ExecutionPlanProperties;
 use futures::TryStreamExt;
 use futures::future::try_join_all;
 
 use super::Plan;
-use super::driver::{Batch, Consumer};
+use super::driver::Batch;
 use super::gpu_exec::input;
 use crate::device::{Buffer, Exported, Resources, Stream};
 use crate::tasks::{blocking, join};
@@ -59,11 +58,7 @@ pub async fn export(
     check_types(&schema)?;
     let stream =
         blocking(move || Stream::open(Resources { name: "a result", ..resources })).await??;
-    let partitions = {
-        let (root, consumer) = (input(&plan, &context)?, Consumer::default());
-        let open = |partition| (root.open)(partition, Some(consumer.of_source(partition)));
-        (0..plan.output_partitioning().partition_count()).map(open).collect::<Result<Vec<_>>>()?
-    };
+    let partitions = input(&plan, &context)?.open_all_on_device()?;
     let tasks = partitions.into_iter().map(|batches| {
         let task = SpawnedTask::spawn(batches.try_collect::<Vec<_>>());
         async { join(task).await? }

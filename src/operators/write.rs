@@ -6,19 +6,16 @@ use datafusion::arrow::array::{RecordBatch, UInt64Array};
 use datafusion::arrow::datatypes::Schema;
 use datafusion::common::internal_datafusion_err;
 use datafusion::common::runtime::SpawnedTask;
-use datafusion::datasource::sink::DataSinkExec;
 use datafusion::error::Result;
 use datafusion::physical_plan::execution_plan::check_not_null_constraints;
 use datafusion::physical_plan::metrics::MetricsSet;
-use datafusion::physical_plan::{
-    DisplayFormatType, ExecutionPlanProperties, replace_children_if_necessary,
-};
+use datafusion::physical_plan::{DisplayFormatType, replace_children_if_necessary};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::Plan;
 use super::decision::Decision;
-use super::driver::{Batch, BatchStream, Consumer, Driver, Input};
+use super::driver::{Batch, BatchStream, Driver, Input};
 use super::gpu_exec::list;
 use super::operator::{GpuOperator, Operator, Role};
 use crate::columns::DeviceSchema;
@@ -36,17 +33,12 @@ pub struct Write {
     on_cpu: Vec<String>,
 }
 
-fn sinks_of(stock: &Plan) -> Option<(&DataSinkExec, &FileSink)> {
-    let exec = stock.downcast_ref::<DataSinkExec>()?;
-    Some((exec, exec.sink().downcast_ref()?))
-}
-
 impl Write {
     /// The operator for `stock`, or why the GPU has nothing to do for it. This is `None` unless `stock`
     /// writes Parquet through our sink.
     pub fn replacing(stock: &Plan) -> Result<Option<Result<Write, Error>>> {
-        let Some((exec, sink)) = sinks_of(stock) else { return Ok(None) };
-        let input = exec.input().schema();
+        let Some(sink) = FileSink::of(stock) else { return Ok(None) };
+        let input = stock.children()[0].schema();
         let Some(mut columns) = sink.gpu_support(&input)? else { return Ok(None) };
         if columns.iter().all(|(_, objection)| objection.is_some()) {
             return Ok(columns.swap_remove(0).1.map(Err));
@@ -110,15 +102,13 @@ impl GpuOperator for Write {
     }
 
     fn execute(&self, driver: Driver, inputs: &[Input]) -> Result<BatchStream> {
-        let (input, consumer) = (&inputs[0], Consumer::default());
-        let partitions = 0..input.plan.output_partitioning().partition_count();
-        let open = |partition| (input.open)(partition, Some(consumer.of_source(partition)));
-        let batches = merge(partitions.map(open).collect::<Result<_>>()?);
+        let input = &inputs[0];
+        let batches = merge(input.open_all_on_device()?);
         let (stock, gpu) = (Arc::clone(&self.stock), (self.policy(&driver)?, input.plan.schema()));
         let write = async move {
-            let (exec, sink) =
-                sinks_of(&stock).ok_or_else(|| internal_datafusion_err!("the sink is gone"))?;
-            let rows = checked_for_nulls(&driver, batches, &gpu.1, exec.sink().schema());
+            let sink =
+                FileSink::of(&stock).ok_or_else(|| internal_datafusion_err!("the sink is gone"))?;
+            let rows = checked_for_nulls(&driver, batches, &gpu.1, &sink.config.schema);
             let count =
                 UInt64Array::from(vec![sink.write_rows(rows, Some(gpu), &driver.context).await?]);
             Ok(Batch::Host(RecordBatch::try_new(stock.schema(), vec![Arc::new(count)])?))

@@ -5,10 +5,9 @@ use std::sync::Arc;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::config_datafusion_err;
 use datafusion::error::Result;
-use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 
 use super::placement::Placer;
-use super::{GpuOptions, Placement, Plan, past, regions};
+use super::{GpuOptions, Placement, Plan, only_coalesces, past, regions};
 use crate::device::Resources;
 use crate::operators::ScanPolicy;
 
@@ -21,7 +20,7 @@ pub fn end_on_device(plan: &Plan, config: &ConfigOptions) -> Result<(Plan, Resou
     if options.placement == Placement::Never {
         return Ok((Arc::clone(plan), settings.resources));
     }
-    let top = past(plan, |plan| plan.is::<CoalescePartitionsExec>() && plan.fetch().is_none());
+    let top = past(plan, only_coalesces);
     // A scan is not weighed, since its rows must reach the device in any case.
     let policy = ScanPolicy { weighs: false, shares: options.share_scans, scans: 1 };
     Ok((regions::grow_from(&top, &settings, policy)?, settings.resources))

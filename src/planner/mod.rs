@@ -29,6 +29,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::FieldRef;
 use datafusion::error::Result;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 
 use self::candidate::Candidate;
@@ -61,4 +62,9 @@ fn past(mut plan: &Plan, test: impl Fn(&Plan) -> bool) -> Plan {
         plan = plan.children()[0];
     }
     Arc::clone(plan)
+}
+
+/// Whether `plan` brings all of its input's rows into one partition, with no limit.
+pub fn only_coalesces(plan: &Plan) -> bool {
+    plan.is::<CoalescePartitionsExec>() && plan.fetch().is_none()
 }

@@ -14,7 +14,7 @@ use datafusion::physical_plan::{
 
 use super::chains::past_links;
 use super::placement::{Choice, Placer};
-use super::{Plan, past};
+use super::{Plan, only_coalesces, past};
 use crate::operators::{GpuExec, Settings, Sort};
 
 /// `path` leads from the root to where `plan` stands.
@@ -71,9 +71,7 @@ pub fn of_union(merge: &SortPreservingMergeExec, placer: &Placer) -> Result<Opti
 /// `plan` without the sorts of all rows at the top of its unions' inputs.
 fn without_sorts(plan: &Plan) -> Result<Plan> {
     if plan.is::<SortExec>() && plan.fetch().is_none() {
-        return Ok(past(plan.children()[0], |plan| {
-            plan.is::<CoalescePartitionsExec>() && plan.fetch().is_none()
-        }));
+        return Ok(past(plan.children()[0], only_coalesces));
     } else if !plan.is::<UnionExec>() && !plan.is::<ProjectionExec>() {
         return Ok(Arc::clone(plan));
     }

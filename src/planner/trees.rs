@@ -109,7 +109,8 @@ impl Tree {
     }
 }
 
-/// Only a stage of a cluster's query has repartitions and yields when it is judged.
+/// Whether `plan` only passes rows between the operators of a tree. The optimizer has added repartitions
+/// and `CooperativeExec` only if the tree is in a cluster's stage.
 fn is_link(plan: &Plan) -> bool {
     let is_added = plan.is::<RepartitionExec>()
         || plan.is::<CoalescePartitionsExec>()

@@ -1,13 +1,12 @@
 //! Places the `COPY` and `INSERT` that write Parquet.
 
 use datafusion::error::Result;
-use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::replace_children_if_necessary;
 
 use super::placement::{Choice, Placer};
 use super::regions::{reading_below, sink_below};
 use super::size::Size;
-use super::{Plan, past};
+use super::{Plan, only_coalesces, past};
 use crate::operators::{GpuExec, Settings, Write};
 
 /// A write that stays on the CPU is no error under `require`, which is about sorts and windows.
@@ -18,8 +17,7 @@ pub fn place(plan: &Plan, placer: &Placer) -> Result<Option<Plan>> {
         Some(Ok(write)) => write,
     };
     // The operator reads all of its input's partitions itself.
-    let input =
-        past(plan.children()[0], |it| it.is::<CoalescePartitionsExec>() && it.fetch().is_none());
+    let input = past(plan.children()[0], only_coalesces);
     let choice = match sink_below(&input) {
         Some(settings) => Choice::Gpu(settings),
         None if placer.is_auto() => {

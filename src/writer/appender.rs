@@ -28,8 +28,8 @@ pub enum Message<Encoded> {
     Finish,
 }
 
-/// What an appender is told, besides its job.
-pub struct Filling<E> {
+/// How an appender fills its files.
+pub struct AppendOptions<E> {
     pub encoder: Arc<E>,
     /// The number of rows at which a file is finished.
     pub file_rows: usize,
@@ -40,7 +40,7 @@ pub struct Filling<E> {
 
 struct Appender<'a, E: Encoder> {
     job: &'a Job,
-    filling: Filling<E>,
+    options: AppendOptions<E>,
     transaction: &'a mut dyn Transaction,
     /// The file that was written to last stands last.
     open: Vec<OpenFile<E::File>>,
@@ -55,7 +55,7 @@ struct OpenFile<File> {
     bytes: usize,
 }
 
-impl<E: Encoder> Filling<E> {
+impl<E: Encoder> AppendOptions<E> {
     /// Writes the files of `transaction` as the `messages` say, until the last of them. This blocks.
     pub fn append_all(
         self,
@@ -63,7 +63,7 @@ impl<E: Encoder> Filling<E> {
         transaction: &mut dyn Transaction,
         mut messages: mpsc::Receiver<Message<E::Encoded>>,
     ) -> Result<()> {
-        let mut appender = Appender { job, filling: self, transaction, open: Vec::new(), files: 0 };
+        let mut appender = Appender { job, options: self, transaction, open: Vec::new(), files: 0 };
         while let Some(message) = messages.blocking_recv() {
             match message {
                 Message::Append { folder, rows, chunk, memory } => {
@@ -88,13 +88,13 @@ impl<E: Encoder> Appender<'_, E> {
         mut memory: OwnedSemaphorePermit,
     ) -> Result<()> {
         let mut file = self.take(&folder).map_or_else(|| self.create(folder), Ok)?;
-        let parts = self.filling.encoder.append(&mut file.state, chunk)?;
+        let parts = self.options.encoder.append(&mut file.state, chunk)?;
         let bytes = parts.iter().map(Bytes::len).sum::<usize>();
         (file.rows, file.bytes) = (file.rows + rows, file.bytes + bytes);
         // The rows are gone, so their share shrinks to what they were encoded as.
         drop(memory.split(memory.num_permits().saturating_sub(bytes)));
         self.write(file.number, Output { parts, _memory: Some(memory) })?;
-        if file.rows >= self.filling.file_rows
+        if file.rows >= self.options.file_rows
             || self.job.target.file_bytes.is_some_and(|it| file.bytes >= it)
         {
             return self.close(file);
@@ -123,25 +123,25 @@ impl<E: Encoder> Appender<'_, E> {
             path = Path::parse(Vec::from_iter(parts).join("/"))?;
         }
         self.files += 1;
-        let (state, number) = (self.filling.encoder.start()?, self.transaction.create(path)?);
+        let (state, number) = (self.options.encoder.start()?, self.transaction.create(path)?);
         Ok(OpenFile { folder, number, state, rows: 0, bytes: 0 })
     }
 
     fn write(&mut self, file: usize, output: Output) -> Result<()> {
-        self.filling.bytes_written.add(output.parts.iter().map(Bytes::len).sum());
+        self.options.bytes_written.add(output.parts.iter().map(Bytes::len).sum());
         self.transaction.write(file, output)
     }
 
     fn close(&mut self, file: OpenFile<E::File>) -> Result<()> {
         self.write(
             file.number,
-            Output { parts: self.filling.encoder.finish(file.state)?, _memory: None },
+            Output { parts: self.options.encoder.finish(file.state)?, _memory: None },
         )?;
         self.transaction.close(file.number)
     }
 
     fn finish(&mut self) -> Result<()> {
-        if self.files == 0 && self.filling.needs_a_file {
+        if self.files == 0 && self.options.needs_a_file {
             let empty = self.create(String::new())?;
             self.open.push(empty);
         }

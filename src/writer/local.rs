@@ -34,7 +34,8 @@ pub struct LocalTransaction {
     folders: Vec<PathBuf>,
     /// The folder that holds all its files, and stays even if it becomes empty.
     root: PathBuf,
-    /// The hidden names of its files hold this.
+    /// The hidden names of new files hold the write's stem, by which a cluster's coordinator finds them after
+    /// a failure. Those of the files that are being removed must not.
     stem: String,
 }
 

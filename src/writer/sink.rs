@@ -19,7 +19,7 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, future, stream};
 use tokio::sync::{Semaphore, mpsc};
 
-use super::appender::{Filling, Message};
+use super::appender::{AppendOptions, Message};
 use super::budget::Budget;
 use super::chunks::{Chunk, Chunker, Size};
 use super::config::SinkConfig;
@@ -56,6 +56,11 @@ impl FileSink {
     pub fn new(config: SinkConfig, participant: Option<Arc<Participant>>) -> Result<FileSink> {
         let (columns, metrics) = (config.columns()?, ExecutionPlanMetricsSet::new());
         Ok(FileSink { config, columns, participant, metrics })
+    }
+
+    /// The sink that `plan` writes to, if it is one of these.
+    pub fn of(plan: &Arc<dyn ExecutionPlan>) -> Option<&FileSink> {
+        plan.downcast_ref::<DataSinkExec>()?.sink().downcast_ref()
     }
 
     /// A plan that writes `input`, whose columns are those of `schema`, in this `order`.
@@ -156,7 +161,7 @@ impl FileSink {
         let threads = context.session_config().target_partitions();
         let encoding =
             encode_all(chunks, Arc::clone(&encoder), budget.encoding_bytes(), threads, sender);
-        let filling = Filling {
+        let options = AppendOptions {
             encoder,
             file_rows,
             needs_a_file: self.participant.is_none() && self.config.target.needs_a_file(),
@@ -165,7 +170,7 @@ impl FileSink {
         let participant = self.participant.clone();
         let appending = job.run(move |job| {
             let mut transaction = job.begin(budget.upload_bytes());
-            filling.append_all(job, transaction.as_mut(), messages)?;
+            options.append_all(job, transaction.as_mut(), messages)?;
             conclude(job, transaction, participant)
         });
         // The statement ends only after a rollback, and with the first cause.

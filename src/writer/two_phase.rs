@@ -37,10 +37,11 @@ use super::transaction::cancelled;
 pub trait Participants: Send + 'static {
     fn count(&self) -> usize;
 
-    /// Has each write its files, and counts their rows. This is `None` if one cannot reach the folder.
+    /// Tells each participant to write its hidden files. Returns their rows, or `None` if a participant cannot
+    /// reach the folder.
     async fn prepare(&mut self) -> Result<Option<u64>>;
 
-    /// Has each make its files appear, and waits for all their answers even if one fails.
+    /// Tells each participant to make its files appear, and waits for all answers even if one fails.
     async fn commit(&mut self) -> Result<()>;
 }
 

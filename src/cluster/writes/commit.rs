@@ -19,12 +19,13 @@ use tokio::sync::SetOnce;
 use super::WorkersWrite;
 use super::prepare::{COMMIT, VOTE};
 use crate::cluster::node::{Node, Role};
-use crate::cluster::query::has_run;
+use crate::cluster::query::second_run_error;
 use crate::cluster::tasks::Tasks;
 use crate::operators::Plan;
 use crate::writer::{FileSink, JointWrite, Participants};
 
-/// Gives the vote of each task, and then keeps the query going, since the tasks end with it.
+/// `VotesExec` gives the vote of each task. Its stream then stays open until the commit, since the workers
+/// drop their tasks, and with them the hidden files, when the query ends.
 pub struct Votes {
     writers: Tasks,
     /// The tasks that hold the runs, if the writers sort by range.
@@ -66,7 +67,7 @@ impl Role for Arc<Votes> {
     }
 }
 
-/// The tasks of a query that starts when they are to prepare.
+/// The tasks that write. Asking them to prepare starts their `query`.
 struct Writers {
     query: Plan,
     votes: Arc<Votes>,
@@ -109,16 +110,15 @@ impl Participants for Writers {
 }
 
 /// Plans the statement anew, with the coordinator as its writer.
-pub type Fallback = Box<dyn Fn() -> BoxFuture<'static, Result<Plan>> + Send + Sync>;
+pub type Fallback = BoxFuture<'static, Result<Plan>>;
 
 pub struct Commit {
-    /// The write, until it is started. A second run that failed would remove the files of the first.
-    write: Mutex<Option<JointWrite>>,
+    /// The first run takes these. A second run that failed would remove the files of the first.
+    write: Mutex<Option<(JointWrite, Fallback)>>,
     votes: Arc<Votes>,
     query: [Plan; 1],
     /// The context in which the workers are called.
     context: Arc<TaskContext>,
-    fallback: Fallback,
     /// The plan that ran in place of the `query`, if one did.
     replacement: OnceLock<[Plan; 1]>,
 }
@@ -132,19 +132,20 @@ impl Commit {
         context: Arc<TaskContext>,
         fallback: Fallback,
     ) -> Plan {
-        let (write, replacement) = (Mutex::new(Some(write)), OnceLock::new());
-        let commit = Commit { write, votes, query: [query], context, fallback, replacement };
+        let (write, replacement) = (Mutex::new(Some((write, fallback))), OnceLock::new());
+        let commit = Commit { write, votes, query: [query], context, replacement };
         Node::like(sink, commit, Vec::new())
     }
 
-    async fn count_rows(&self, context: Arc<TaskContext>) -> Result<u64> {
+    /// Writes the rows, through the workers if they can, and returns their number.
+    async fn write_rows(&self, context: Arc<TaskContext>) -> Result<u64> {
         let writers = Writers {
             query: Arc::clone(&self.query[0]),
             votes: Arc::clone(&self.votes),
             context: Arc::clone(&self.context),
             running: None,
         };
-        let write = self.write.lock().take().ok_or_else(has_run)?;
+        let (write, fallback) = self.write.lock().take().ok_or_else(second_run_error)?;
         let config = write.config.clone();
         match write.coordinate(writers, &context).await? {
             Some(0) => {
@@ -155,7 +156,7 @@ impl Commit {
             None => {
                 let url = &config.target.url;
                 log::warn!("the coordinator writes to {url}, which not all workers can reach");
-                let plan = (self.fallback)().await?;
+                let plan = fallback.await?;
                 self.replacement.get_or_init(|| [Arc::clone(&plan)]);
                 Ok(collect(plan, context).await?[0].column(0).as_primitive::<UInt64Type>().value(0))
             }
@@ -179,7 +180,7 @@ impl Role for Commit {
     ) -> Result<SendableRecordBatchStream> {
         let (commit, schema) = (Arc::clone(&node.role), node.schema());
         let count = async move {
-            let count = UInt64Array::from(vec![commit.count_rows(context).await?]);
+            let count = UInt64Array::from(vec![commit.write_rows(context).await?]);
             Ok(RecordBatch::try_new(schema, vec![Arc::new(count)])?)
         };
         Ok(Box::pin(RecordBatchStreamAdapter::new(node.schema(), stream::once(count))))

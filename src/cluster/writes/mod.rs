@@ -14,9 +14,7 @@ mod wire;
 
 use std::sync::Arc;
 
-use datafusion::datasource::sink::DataSinkExec;
 use datafusion::error::Result;
-use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion_distributed::{NetworkBoundary, NetworkCoalesceExec, Stage};
@@ -30,6 +28,7 @@ use super::node::{Node, chain, graft};
 use super::ranges::Concat;
 use super::tasks::{Tasks, gather};
 use crate::operators::Plan;
+use crate::planner::only_coalesces;
 use crate::writer::{FileSink, JointWrite};
 
 /// A write that the workers of one stage do.
@@ -43,13 +42,13 @@ pub struct WorkersWrite {
 /// Moves the sink of `head` to the workers, if it writes a folder, and takes their rows as they come or
 /// range after range.
 pub fn move_to_workers(head: &Plan, workers: &[Url]) -> Result<Option<WorkersWrite>> {
-    let sink = head.downcast_ref().and_then(|exec: &DataSinkExec| exec.sink().downcast_ref());
-    let Some(FileSink { config, .. }) = sink.filter(|it: &&FileSink| it.config.target.is_folder)
+    let Some(FileSink { config, .. }) = FileSink::of(head).filter(|it| it.config.target.is_folder)
     else {
         return Ok(None);
     };
     let top = head.children()[0];
-    let source = chain(top).find(|plan| !takes_any_rows(plan)).expect("a chain ends in a leaf");
+    let source =
+        chain(top).find(|plan| !can_run_in_each_task(plan)).expect("a chain ends in a leaf");
     let sort = source.downcast_ref::<Node<Concat>>();
     let network = sort.map_or(source, |sort| &sort.inputs[0]).downcast_ref::<NetworkCoalesceExec>();
     let Some(model @ Stage::Local(stage)) = network.map(NetworkBoundary::input_stage) else {
@@ -68,9 +67,8 @@ pub fn move_to_workers(head: &Plan, workers: &[Url]) -> Result<Option<WorkersWri
 }
 
 /// Whether `plan` does the same to each row, and so may as well run in each task.
-fn takes_any_rows(plan: &Plan) -> bool {
-    let coalesces = plan.is::<CoalescePartitionsExec>() && plan.fetch().is_none();
-    coalesces || plan.is::<ProjectionExec>() || plan.is::<CooperativeExec>()
+fn can_run_in_each_task(plan: &Plan) -> bool {
+    only_coalesces(plan) || plan.is::<ProjectionExec>() || plan.is::<CooperativeExec>()
 }
 
 /// The tasks that run `plan`, if it is their part of a write.

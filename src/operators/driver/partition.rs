@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
+use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::metrics::{
     Count, ExecutionPlanMetricsSet, Gauge, MetricBuilder, MetricType,
 };
@@ -53,6 +54,15 @@ pub struct Input<'a> {
     pub has_sink: bool,
     /// Executes a partition, for a consumer on the device or else for the host.
     pub open: Box<dyn Fn(usize, Option<Consumer>) -> Result<BatchStream> + 'a>,
+}
+
+impl Input<'_> {
+    /// Executes every partition, for one consumer that takes device batches from any device.
+    pub fn open_all_on_device(&self) -> Result<Vec<BatchStream>> {
+        let consumer = Consumer::default();
+        let open = |partition| (self.open)(partition, Some(consumer.of_source(partition)));
+        (0..self.plan.output_partitioning().partition_count()).map(open).collect()
+    }
 }
 
 impl Driver {

@@ -81,12 +81,10 @@ impl ReadRequest {
             columns.filter(|(_, place)| **place == on_gpu).map(|(column, _)| *column).collect()
         };
         let (on_gpu, on_cpu, metrics) = (columns(true), columns(false), &plan.metrics);
-        let (stream, types) =
-            (self.device_scan.scanner.stream(), self.projection.types(&batch.on_gpu));
-        let lookup = plan
-            .settings
-            .cache
-            .and_then(|policy| look_up(stream, policy, &batch.row_groups, &on_gpu, &types));
+        let lookup = plan.settings.cache.and_then(|policy| {
+            let types = self.projection.types(&batch.on_gpu);
+            look_up(self.device_scan.scanner.stream(), policy, &batch.row_groups, &on_gpu, &types)
+        });
         let from_host = async {
             let _timer = metrics.cpu_columns_time.timer();
             on_cpu::read_flat(&plan.stock, &batch.row_groups, &on_cpu, context).await

@@ -8,7 +8,6 @@ use std::sync::Arc;
 
 use datafusion::error::Result;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
-use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::replace_children_if_necessary;
 
@@ -16,7 +15,7 @@ use super::needs::Needs;
 use crate::operators::{GpuExec, Operator, Plan, Settings, as_whole_groups, is_stock_join};
 use crate::planner::candidate::Compiled;
 use crate::planner::placement::{Choice, Placer};
-use crate::planner::{groups, joins, past, trees};
+use crate::planner::{groups, joins, only_coalesces, past, trees};
 
 pub fn place(stage: &Plan, placer: &Placer) -> Result<Plan> {
     Pass { placer, tree: None }.visit(stage, Needs::of_stage())
@@ -85,10 +84,7 @@ impl Pass<'_> {
 
 /// `plan` over its inputs as they were before DataFusion distributed them for it.
 fn without_repartitions(plan: &Plan) -> Result<Plan> {
-    let was_added = |plan: &Plan| {
-        plan.is::<RepartitionExec>()
-            || (plan.is::<CoalescePartitionsExec>() && plan.fetch().is_none())
-    };
+    let was_added = |plan: &Plan| plan.is::<RepartitionExec>() || only_coalesces(plan);
     let inputs = plan.children().into_iter().map(|input| past(input, was_added));
     replace_children_if_necessary(Arc::clone(plan), inputs.collect())
 }

@@ -1,5 +1,5 @@
-//! What the operators above one in an optimized plan count on. A GPU join or GROUP BY keeps neither the
-//! partitions of its stock operator nor their order.
+//! Whether the operators above a node of an optimized plan rely on its partitioning or on its order. A GPU
+//! join or GROUP BY keeps neither.
 
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
@@ -27,7 +27,7 @@ impl Needs {
         !self.partitions && !loses_order
     }
 
-    /// The needs of the input `index` of `plan`, which is under these.
+    /// What is needed of the input `index` of `plan`, if `self` is what is needed of `plan`.
     pub fn below(self, plan: &Plan, index: usize) -> Needs {
         let required = plan.input_distribution_requirements().into_per_child().swap_remove(index);
         let uses_partitions = !matches!(required, Distribution::UnspecifiedDistribution)

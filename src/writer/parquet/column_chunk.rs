@@ -98,7 +98,7 @@ impl ChunkWriter<'_> {
 
     fn data_page(&self, page: &EncodedPage) -> Result<CompressedPage> {
         let (num_values, encoding) = (page.rows as u32, name_of(page.encoding));
-        // DuckDB fails to decompress no bytes of LZ4.
+        // A page of only nulls has no values to compress, and DuckDB fails on an empty LZ4 block.
         let has_only_levels = page.uncompressed_bytes == page.bare_bytes;
         let header = match self.properties.writer_version() {
             WriterVersion::PARQUET_1_0 => Page::DataPage {
