@@ -76,7 +76,7 @@ def main() -> None:
     parser.add_argument("--queries", nargs="+", choices=list(CHECKS), default=list(CHECKS)[:5])
     parser.add_argument("--set", action="append", default=[], metavar="OPTION=VALUE")
     arguments = parser.parse_args()
-    options = ["gpu.placement=require", "gpu.memory_limit=20G", *arguments.set]
+    options = ["gpu.placement=require", "gpu.memory_limit=20G", "cluster.spread=always", *arguments.set]
     setting = ";".join("SET {} = '{}'".format(*option.split("=", 1)) for option in options)
     alone = [arguments.sortie, "-c", "SET gpu.placement = require"]
     queries, lineitem = read_queries(HEADLINE), arguments.lineitem.absolute()

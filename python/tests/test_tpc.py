@@ -112,6 +112,7 @@ def load(tmp_path_factory: pytest.TempPathFactory) -> Callable[[str], Benchmark]
 def cluster(load: Callable[[str], Benchmark]) -> Iterator[sortie.Connection]:
     """Three workers for TPC-H. A scalar subquery reaches them only as a join."""
     options = {
+        "cluster.spread": "always",
         "cluster.task_bytes": "1K",
         "datafusion.execution.batch_size": 1024,
         "datafusion.optimizer.repartition_file_min_size": 0,

@@ -85,7 +85,8 @@ fn with_no_token_a_worker_serves_only_its_own_user() {
         let mut sortie = Command::new(format!("/proc/self/fd/{}", program.as_raw_fd()));
         sortie.uid(user).env_clear().current_dir(folder.0.path());
         sortie.args(["--format=csv", "--workers", address, "-c"]).arg(
-            "SET cluster.task_bytes = '0.1K'; SET datafusion.execution.target_partitions = 2;
+            "SET cluster.spread = always; SET cluster.task_bytes = '0.1K';
+             SET datafusion.execution.target_partitions = 2;
              EXPLAIN SELECT sum(n) FROM '*.csv'; SELECT sum(n) AS total FROM '*.csv'",
         );
         let output = sortie.output().unwrap();

@@ -6,6 +6,7 @@ mod failures;
 mod placement;
 mod ranges;
 mod stages;
+mod worth;
 mod writes;
 
 use std::collections::BTreeSet;
@@ -82,6 +83,7 @@ impl Spread {
     async fn new(local: &Session, cluster: Cluster) -> Spread {
         let (coordinator, oracle, folder) = (Session::gpu(), local.cpu(), Folder::new());
         cluster.attach(&coordinator.0);
+        coordinator.set("cluster.spread", "always");
         coordinator.set("cluster.task_bytes", "0.1K");
         coordinator.set("cluster.merge_rows", 0);
         coordinator.set("datafusion.execution.target_partitions", 2);

@@ -121,7 +121,7 @@ async fn the_command_line_explains_and_runs_queries_on_workers() {
     let list = format!("{},{}", workers[0].address, workers[1].address);
     let run = |statement: String| {
         let set = "SET cluster.task_bytes = '1K'; SET gpu.placement = require; \
-                   SET datafusion.execution.target_partitions = 2";
+                   SET cluster.spread = always; SET datafusion.execution.target_partitions = 2";
         let flags = ["--workers", &list, "-q", "--format", "csv", "-c", set, "-c", &statement];
         let output = sortie(0).args(flags).output().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
@@ -144,6 +144,9 @@ async fn bad_options_are_errors() {
     let session = Session::gpu();
     Cluster::new(["127.0.0.1:1"], None).unwrap().attach(&session.0);
     for (option, reason) in [
+        ("spread = sometimes", "auto or always"),
+        ("link_gbits = 0", "Gbit/s above 0"),
+        ("link_gbits = 'NaN'", "Gbit/s above 0"),
         ("task_bytes = '0'", "must be a size"),
         ("merge_rows = many", "a whole number of rows"),
         ("timeout = 0", "seconds above 0"),

@@ -4,17 +4,12 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::catalog::Session;
-use datafusion::common::display::{PlanType, ToStringifiedPlan};
-use datafusion::common::format::ExplainFormat;
 use datafusion::common::{config_datafusion_err, config_err};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionState;
 use datafusion::execution::context::QueryPlanner;
-use datafusion::logical_expr::{
-    Analyze, Explain, LogicalPlan, LogicalPlanBuilder, StringifiedPlan, WriteOp,
-};
-use datafusion::physical_plan::explain::ExplainExec;
-use datafusion::physical_plan::{displayable, replace_children_if_necessary};
+use datafusion::logical_expr::{Analyze, LogicalPlan, LogicalPlanBuilder, WriteOp};
+use datafusion::physical_plan::replace_children_if_necessary;
 use datafusion::prelude::SessionContext;
 use datafusion_distributed::{DistributedExt, WorkerResolver};
 use url::Url;
@@ -22,8 +17,9 @@ use url::Url;
 use super::cut::{Cutter, Planner};
 use super::query::Query;
 use super::token::Token;
+use super::worth::{self, Verdict};
 use super::writes::{Commit, Fallback};
-use super::{calls, joining};
+use super::{calls, explain, joining};
 use crate::operators::Plan;
 
 /// The [`Worker`](super::Worker)s that a session's queries run on.
@@ -57,8 +53,8 @@ impl Cluster {
         Ok(Cluster { workers: Workers(workers), token: token.map(Token::new).transpose()? })
     }
 
-    /// From now on, the queries of `context` that read enough from files run on the workers, which
-    /// must see those files at the same paths. Other queries run in this process.
+    /// From now on, the queries of `context` run on the workers if that looks faster. They
+    /// must see its files at the same paths. Other queries run in this process.
     ///
     /// It adds the `cluster.` options, and does `with_gpu()` if that has not been done. A query
     /// planner that the session has is kept.
@@ -95,70 +91,82 @@ struct Coordinator {
     lets_workers_write: bool,
 }
 
+/// A statement's plan for the workers, or the reason for which it has none.
+type Outcome = Result<Plan, String>;
+
 #[async_trait]
 impl QueryPlanner for Coordinator {
     async fn create_physical_plan(&self, plan: &LogicalPlan, state: &dyn Session) -> Result<Plan> {
-        let objection = match self.on_workers(plan, state).await {
-            Ok(Some(plan)) => return Ok(plan),
-            outcome => outcome.err(),
+        let refusal = match self.on_workers(plan, state).await {
+            Ok(Ok(plan)) => return Ok(plan),
+            Ok(Err(reason)) => Ok(reason),
+            Err(objection) => Err(objection),
         };
         let local = self.local.create_physical_plan(plan, state).await;
         let cause = |error: &DataFusionError| error.find_root().message().into_owned();
-        // What is wrong with the query itself is reported as its error.
-        if let Some(reason) = objection.as_ref().map(cause)
-            && local.as_ref().err().is_none_or(|error| cause(error) != reason)
-        {
-            let reason = reason.lines().next().unwrap_or_default().trim_end_matches('.');
-            log::warn!("the query runs without the workers: {reason}");
-        }
-        local
+        let reason = refusal.unwrap_or_else(|objection| {
+            let message = cause(&objection);
+            let reason = message.lines().next().unwrap_or_default().trim_end_matches('.');
+            // What is wrong with the query itself is reported as its error.
+            if local.as_ref().err().is_none_or(|error| cause(error) != message) {
+                log::warn!("the query runs without the workers: {reason}");
+            }
+            reason.to_string()
+        });
+        explain::with_reason(local?, &reason)
     }
 }
 
 impl Coordinator {
-    /// `None` if the statement has no use for them, and an error if it cannot run there.
-    async fn on_workers(
-        &self,
-        statement: &LogicalPlan,
-        state: &dyn Session,
-    ) -> Result<Option<Plan>> {
+    /// The outcome has a reason if the statement has no use for them. It is an error if it cannot run there.
+    async fn on_workers(&self, statement: &LogicalPlan, state: &dyn Session) -> Result<Outcome> {
         match statement {
-            LogicalPlan::Explain(explain) => {
-                let plan = self.distribute(&explain.plan, state).await?;
-                Ok(plan.and_then(|plan| explained(explain, &plan)))
+            LogicalPlan::Explain(asked) => {
+                let outcome = self.distribute(&asked.plan, state).await?;
+                let unshown = || "this format shows no stages".to_string();
+                Ok(outcome.and_then(|plan| explain::of_stages(asked, &plan).ok_or_else(unshown)))
             }
             LogicalPlan::Analyze(analyze) => {
-                let Some(plan) = self.distribute(&analyze.input, state).await? else {
-                    return Ok(None);
-                };
+                let outcome = self.distribute(&analyze.input, state).await?;
+                let Ok(plan) = outcome else { return Ok(outcome) };
                 let input = Arc::new(LogicalPlanBuilder::empty(false).build()?);
                 let of_nothing = LogicalPlan::Analyze(Analyze { input, ..analyze.clone() });
                 let of_nothing = self.local.create_physical_plan(&of_nothing, state).await?;
-                replace_children_if_necessary(of_nothing, vec![plan]).map(Some)
+                replace_children_if_necessary(of_nothing, vec![plan]).map(Ok)
             }
             query => self.distribute(query, state).await,
         }
     }
 
-    async fn distribute(&self, query: &LogicalPlan, state: &dyn Session) -> Result<Option<Plan>> {
+    async fn distribute(&self, query: &LogicalPlan, state: &dyn Session) -> Result<Outcome> {
+        let stay = |reason: &str| Ok(Err(reason.to_string()));
         // These may change a table as they are planned, which must not happen twice.
         if matches!(query, LogicalPlan::Dml(change) if !matches!(change.op, WriteOp::Insert(_))) {
-            return Ok(None);
+            return stay("workers only add rows to a table");
         }
-        let Some(state) = state.as_any().downcast_ref::<SessionState>() else { return Ok(None) };
+        let Some(state) = state.as_any().downcast_ref::<SessionState>() else {
+            return stay("the session is not DataFusion's own");
+        };
         let Cluster { workers, token } = &self.cluster;
         let mut config = state.config().clone();
         let news = calls::enable(&mut config, token.as_ref())?;
         config.set_distributed_worker_resolver(workers.clone());
         let Some(cutter) = Cutter::new(state, config, &self.local, &workers.0) else {
-            return Ok(None);
+            return stay("the session has lost the optimizer rules of with_gpu()");
         };
-        let Some(head) = cutter.cut(query).await? else { return Ok(None) };
-        let context = cutter.state.task_ctx();
+        let Some(head) = cutter.cut(query).await? else {
+            return stay("it has no scan that can be cut into two tasks of cluster.task_bytes");
+        };
         let write = if self.lets_workers_write { cutter.write_on_workers(&head)? } else { None };
-        let Some(write) = write else { return Ok(Some(Query::plan(&head, context, news))) };
-        let tasks = Query::plan(&write.head, Arc::clone(&context), news);
-        Ok(Some(Commit::plan(&head, write, tasks, context, self.fallback(query, state))))
+        let reason =
+            match worth::judge(&head, write.is_some(), workers.0.len(), state.config_options())? {
+                Verdict::Workers(reason) => reason,
+                Verdict::Coordinator(reason) => return stay(&reason),
+            };
+        let context = cutter.state.task_ctx();
+        let Some(write) = write else { return Ok(Ok(Query::plan(&head, context, news, reason))) };
+        let tasks = Query::plan(&write.head, Arc::clone(&context), news, reason);
+        Ok(Ok(Commit::plan(&head, write, tasks, context, self.fallback(query, state))))
     }
 
     /// Plans `statement` anew once it is awaited, with this process as its writer.
@@ -167,19 +175,4 @@ impl Coordinator {
         let (statement, state) = (statement.clone(), state.clone());
         Box::pin(async move { planner.create_physical_plan(&statement, &state).await })
     }
-}
-
-/// `None` for the formats that show no physical plan.
-fn explained(explain: &Explain, plan: &Plan) -> Option<Plan> {
-    let shown = displayable(plan.as_ref());
-    let physical = |text: String| StringifiedPlan::new(PlanType::FinalPhysicalPlan, text);
-    let rows = match explain.explain_format {
-        ExplainFormat::Indent => vec![
-            explain.plan.to_stringified(PlanType::FinalLogicalPlan),
-            physical(shown.indent(explain.verbose).to_string()),
-        ],
-        ExplainFormat::Tree => vec![physical(shown.tree_render().to_string())],
-        _ => return None,
-    };
-    Some(Arc::new(ExplainExec::new(Arc::clone(explain.schema.inner()), rows, explain.verbose)))
 }

@@ -6,7 +6,7 @@
 //!  1. plans with no GPU; windows and groups are
 //!     set aside unplanned (`share`, `marks`)
 //!  2. cuts the plan (`cut`, `scans`, `ranges`, `writes`), or
-//!     keeps it if it is small or cannot be `sent`
+//!     keeps it if it cannot be `sent` or is not `worth` that
 //!  3. sends the tasks (`query`, `calls`)         -->  4. admits the call (`sockets`, `gate`)
 //!                                                     5. places its `task`, and runs it
 //!  6. places and runs the last stage             <--     rows, and at the end a `report`
@@ -15,6 +15,7 @@
 mod calls;
 mod coordinator;
 mod cut;
+mod explain;
 mod gate;
 mod marks;
 mod node;
@@ -32,6 +33,7 @@ mod tasks;
 mod token;
 mod version;
 mod worker;
+mod worth;
 mod writes;
 
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};

@@ -13,8 +13,27 @@ use crate::planner::{GpuOptions, show_size};
 
 const HEADER: &str = "sortie-options";
 
+/// Which of the queries that can be cut into stages run on the workers.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Spread {
+    /// Those that the cost model expects to be faster there.
+    Auto,
+    Always,
+}
+
+impl Spread {
+    fn name(self) -> &'static str {
+        match self {
+            Spread::Auto => "auto",
+            Spread::Always => "always",
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct ClusterOptions {
+    pub spread: Spread,
+    pub link_gbits: f64,
     pub task_bytes: usize,
     pub merge_rows: usize,
     pub timeout: Duration,
@@ -24,6 +43,8 @@ pub struct ClusterOptions {
 impl Default for ClusterOptions {
     fn default() -> ClusterOptions {
         ClusterOptions {
+            spread: Spread::Auto,
+            link_gbits: 10.0,
             task_bytes: 64 << 20,
             merge_rows: 250_000,
             timeout: Duration::from_secs(10),
@@ -58,6 +79,15 @@ impl ExtensionOptions for ClusterOptions {
     fn set(&mut self, key: &str, value: &str) -> Result<()> {
         let needs = |what| config_datafusion_err!("cluster.{key} must be {what}, not '{value}'");
         match key {
+            "spread" => {
+                let mut all = [Spread::Auto, Spread::Always].into_iter();
+                let named = all.find(|spread| value.eq_ignore_ascii_case(spread.name()));
+                self.spread = named.ok_or_else(|| needs("auto or always"))?;
+            }
+            "link_gbits" => {
+                let rate = value.parse().ok().filter(|rate: &f64| rate.is_normal() && *rate > 0.0);
+                self.link_gbits = rate.ok_or_else(|| needs("a number of Gbit/s above 0"))?;
+            }
             "task_bytes" => {
                 let bytes = SessionContext::parse_capacity_limit(key, value).ok();
                 let bytes = bytes.filter(|bytes| *bytes > 0);
@@ -78,7 +108,8 @@ impl ExtensionOptions for ClusterOptions {
             }
             _ => {
                 return config_err!(
-                    "there is no option cluster.{key}; there are task_bytes, merge_rows, timeout and compression"
+                    "there is no option cluster.{key}; there are spread, link_gbits, task_bytes, \
+                     merge_rows, timeout and compression"
                 );
             }
         }
@@ -92,6 +123,8 @@ impl ExtensionOptions for ClusterOptions {
             description,
         };
         vec![
+            entry("spread", self.spread.name().into(), "Use the workers: auto or always"),
+            entry("link_gbits", self.link_gbits.to_string(), "Gbit/s of each machine's link"),
             entry("task_bytes", show_size(Some(self.task_bytes)), "File bytes worth a worker"),
             entry("merge_rows", self.merge_rows.to_string(), "Larger sorts go by range"),
             entry("timeout", self.timeout.as_secs().to_string(), "Seconds a worker may be silent"),

@@ -22,6 +22,8 @@ pub struct Query {
     head: Mutex<Option<Plan>>,
     context: Arc<TaskContext>,
     news: Arc<News>,
+    /// Why the query runs on the workers, unless an option says that it must.
+    reason: String,
     /// The stages, before any process has placed them.
     planned: [Plan; 1],
     /// The last stage and then every task, as they ran.
@@ -30,9 +32,10 @@ pub struct Query {
 
 impl Query {
     /// `context` is one that makes calls, and tells `news` of them.
-    pub fn plan(head: &Plan, context: Arc<TaskContext>, news: Arc<News>) -> Plan {
+    pub fn plan(head: &Plan, context: Arc<TaskContext>, news: Arc<News>, reason: String) -> Plan {
         let (planned, ran) = ([picture(head)], OnceLock::new());
-        let query = Query { head: Mutex::new(Some(Arc::clone(head))), context, news, planned, ran };
+        let query =
+            Query { head: Mutex::new(Some(Arc::clone(head))), context, news, reason, planned, ran };
         Node::like(head, query, Vec::new())
     }
 
@@ -53,6 +56,10 @@ pub fn second_run_error() -> DataFusionError {
 impl Role for Query {
     fn name(&self) -> &str {
         "ClusterExec"
+    }
+
+    fn details(&self) -> &str {
+        &self.reason
     }
 
     fn shown(&self) -> Option<&[Plan]> {

@@ -82,13 +82,21 @@ impl ShareExec {
         chain(&self.work).find(is_placeholder).expect("a chain ends in a leaf")
     }
 
+    pub fn input(&self) -> &Plan {
+        &self.input
+    }
+
+    /// The work as stock operators over `input`, before any optimizer rule has seen them.
+    pub fn work_over(&self, input: &Plan) -> Result<Plan> {
+        rewrite(&graft(&self.work, self.placeholder(), Arc::clone(input))?, marks::remove)
+    }
+
     /// The work as this process will do it, in no more partitions than were declared.
     pub fn place(&self, config: &ConfigOptions) -> Result<Plan> {
         let mut config = config.clone();
         config.execution.target_partitions = self.properties.partitioning.partition_count();
         let stand_in = Node::like(&self.input, StandIn, Vec::new());
-        let work = rewrite(&graft(&self.work, self.placeholder(), stand_in)?, marks::remove)?;
-        let work = stages::place_windows_and_groups(work, &config)?;
+        let work = stages::place_windows_and_groups(self.work_over(&stand_in)?, &config)?;
         rewrite(&work, |plan| Ok(plan.is::<Node<StandIn>>().then(|| Arc::clone(&self.input))))
     }
 }

@@ -3,7 +3,7 @@
 use super::{Machine, Reading, Workload};
 
 /// How much faster the GPU must look, since leaving a query as it was is the smaller mistake.
-const MARGIN: f64 = 1.1;
+pub(super) const MARGIN: f64 = 1.1;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Estimate {

@@ -9,6 +9,7 @@
 //! write                    encoding Parquet, on the GPU or the CPU
 //! stock                    the same workload on DataFusion's own operators
 //! choice                   whether the GPU or the CPU runs it
+//! cluster                  whether a cluster's workers or its coordinator run a query
 //! fit                      unit costs from measured runs
 //! ```
 //!
@@ -16,6 +17,8 @@
 
 mod aggregate;
 mod choice;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod devices;
 mod download;
 mod fit;
@@ -36,6 +39,8 @@ mod write;
 
 pub use aggregate::groups_in;
 pub use choice::Estimate;
+#[cfg(feature = "cluster")]
+pub use cluster::{Job, Nodes, Route, Spreading, Stage, Stages};
 pub use download::WRAPPERS;
 pub use fit::{Sample, fit};
 pub use kernels::{Device, Room};

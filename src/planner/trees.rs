@@ -21,8 +21,8 @@ use crate::cost::{Kind, Reading, Step, Workload};
 use crate::operators::is_stock_join;
 
 /// The shares of their rows that a filter and a GROUP BY are assumed to keep.
-const KEPT_BY_A_FILTER: f64 = 0.3;
-const KEPT_BY_GROUPS: f64 = 0.01;
+pub const KEPT_BY_A_FILTER: f64 = 0.3;
+pub const KEPT_BY_GROUPS: f64 = 0.01;
 
 /// The work of the operators that the GPU supports, from one of them down to its leaves.
 #[derive(Default)]

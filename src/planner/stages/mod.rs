@@ -1,5 +1,6 @@
 //! Placement in a cluster, where one process cuts a plan into stages and others run them.
 
+mod jobs;
 mod joins_and_groups;
 mod needs;
 
@@ -12,6 +13,7 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::AggregateExec;
 
+pub use self::jobs::{Weigher, width_of};
 use super::placement::Placer;
 use super::rules::GpuRule;
 use super::session::Rule;
