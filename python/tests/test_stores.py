@@ -101,7 +101,11 @@ def test_workers_read_and_write_s3_themselves(s3: Relay, seaweed: SeaweedFS) -> 
         seaweed.put(f"halves/part={part}/0.parquet", parquet(TABLE[part * 12_000 :][:12_000]))
     token = "sixteen-characters"
     with worker(token) as first, worker(token) as second:
-        options = {"gpu.placement": "require", "cluster.spread": "always", "cluster.task_bytes": "1K"}
+        options = {
+            "gpu.placement": "require",
+            "cluster.spread": "always",
+            "cluster.task_bytes": "1K",
+        }
         con = sortie.connect(options, workers=[first, second], token=token)
         result = con.sql("SELECT * EXCLUDE (part) FROM 's3://bucket/halves/' ORDER BY c0")
         assert result.to_arrow() == TABLE.sort_by("c0")

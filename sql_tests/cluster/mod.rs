@@ -5,6 +5,7 @@ mod answers;
 mod failures;
 mod placement;
 mod ranges;
+mod shuffles;
 mod stages;
 mod worth;
 mod writes;

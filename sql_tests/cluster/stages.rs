@@ -5,7 +5,7 @@ use datafusion::arrow::array::{ArrayRef, Decimal128Array, Int64Array, UInt64Arra
 use super::*;
 use crate::support::random::{Random, types};
 
-const SHUFFLED_JOINS: [&str; 2] = [
+pub const SHUFFLED_JOINS: [&str; 2] = [
     "datafusion.optimizer.hash_join_single_partition_threshold",
     "datafusion.optimizer.hash_join_single_partition_threshold_rows",
 ];

@@ -16,6 +16,8 @@ mod gather;
 mod groups;
 mod hashing;
 mod holistic;
+#[cfg(feature = "cluster")]
+mod host_buckets;
 pub mod integer_sums;
 mod join;
 mod key;
@@ -43,6 +45,8 @@ pub use gather::{Gather, Selection, take, take_range};
 pub use groups::Groups;
 pub use hashing::{BUCKET_DIGITS, BUCKETS, CACHED_ROWS, one_row_of_each, order_by_bucket};
 pub use holistic::takes_frame;
+#[cfg(feature = "cluster")]
+pub use host_buckets::buckets_on_host;
 pub use join::{JoinTable, Paired};
 pub use limbs::integer_range;
 pub use narrow::{Narrowed, narrow};

@@ -3,7 +3,7 @@
 
 use std::error::Error;
 use std::iter::successors;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Weak};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -15,7 +15,7 @@ use datafusion::prelude::SessionConfig;
 use datafusion_distributed::grpc::{BoxCloneSyncChannel, create_worker_client};
 use datafusion_distributed::{
     ChannelResolver, CoordinatorToWorkerMsg, DistributedExt, ExecuteTaskRequest,
-    GetWorkerInfoRequest, GetWorkerInfoResponse, SetPlanRequest, WorkerChannel,
+    GetWorkerInfoRequest, GetWorkerInfoResponse, SetPlanRequest, Worker, WorkerChannel,
     WorkerToCoordinatorMsg,
 };
 use futures::stream::BoxStream;
@@ -23,7 +23,7 @@ use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::SetOnce;
-use tonic::codegen::http::HeaderMap;
+use tonic::codegen::http::{HeaderMap, HeaderValue};
 use tonic::transport::Endpoint;
 use tonic::{Code, Status};
 use url::Url;
@@ -31,12 +31,14 @@ use url::Url;
 use super::report::Report;
 use super::sockets::{Connector, Unproved};
 use super::token::Token;
-use super::{ClusterOptions, options, sent, version};
+use super::{ClusterOptions, options, sent, shuffle, version};
 
 pub const PING_INTERVAL: Duration = Duration::from_secs(1);
 /// Bytes in flight on a connection: a millisecond of 100 Gbit/s.
 const WINDOW_BYTES: u32 = 16 << 20;
 const FRAME_BYTES: u32 = 1 << 20;
+/// Tells a worker the address by which the other tasks of a query know it.
+const ADDRESS_HEADER: &str = "sortie-address";
 
 /// Threads that only move bytes, so that pings are answered however long an operator computes.
 pub fn network_threads() -> std::io::Result<Runtime> {
@@ -52,8 +54,26 @@ pub struct News {
     pub reports: Mutex<Vec<Report>>,
 }
 
+/// The worker that a task runs on. The task reads the rows of that worker's other tasks with no connection.
+pub struct Home {
+    address: String,
+    worker: Weak<Worker>,
+}
+
+impl Home {
+    /// `headers` are those that came with the task's plan.
+    pub fn of(worker: &Weak<Worker>, headers: &HeaderMap) -> Option<Home> {
+        let address = headers.get(ADDRESS_HEADER)?.to_str().ok()?.to_string();
+        Some(Home { address, worker: Weak::clone(worker) })
+    }
+}
+
 /// Lets a session with this `config` send plans to workers and fetch their rows.
-pub fn enable(config: &mut SessionConfig, token: Option<&Token>) -> Result<Arc<News>> {
+pub fn enable(
+    config: &mut SessionConfig,
+    token: Option<&Token>,
+    home: Option<Home>,
+) -> Result<Arc<News>> {
     let (mut headers, news) = (version::headers(), Arc::<News>::default());
     options::pack(config.options(), &mut headers)?;
     let timeout = ClusterOptions::of(config.options()).timeout;
@@ -61,6 +81,7 @@ pub fn enable(config: &mut SessionConfig, token: Option<&Token>) -> Result<Arc<N
     config.set_distributed_channel_resolver(Dialer {
         timeout,
         token: token.cloned(),
+        home,
         news: Arc::clone(&news),
     });
     config.set_distributed_user_codec(sent::Codec);
@@ -70,6 +91,7 @@ pub fn enable(config: &mut SessionConfig, token: Option<&Token>) -> Result<Arc<N
 struct Dialer {
     timeout: Duration,
     token: Option<Token>,
+    home: Option<Home>,
     news: Arc<News>,
 }
 
@@ -89,8 +111,10 @@ impl ChannelResolver for Dialer {
         let (host, port) = (url.host_str().unwrap_or_default(), url.port().unwrap_or(80));
         let worker = Connector { address: format!("{host}:{port}"), token: self.token.clone() };
         let channel = endpoint.connect_with_connector_lazy(worker.clone());
+        let home = self.home.as_ref().filter(|home| home.address == worker.address);
         Ok(Box::new(Call {
             client: create_worker_client(BoxCloneSyncChannel::new(channel)),
+            own: home.and_then(|home| home.worker.upgrade()),
             worker,
             news: Arc::clone(&self.news),
         }))
@@ -99,6 +123,8 @@ impl ChannelResolver for Dialer {
 
 struct Call {
     client: Box<dyn WorkerChannel>,
+    /// The worker, if it is the caller's own.
+    own: Option<Arc<Worker>>,
     worker: Connector,
     news: Arc<News>,
 }
@@ -108,13 +134,15 @@ impl WorkerChannel for Call {
     /// This call lasts as long as the query, so it is the first to know that a worker is gone.
     async fn coordinator_channel(
         &mut self,
-        headers: HeaderMap,
+        mut headers: HeaderMap,
         request: SetPlanRequest,
         messages: BoxStream<'static, CoordinatorToWorkerMsg>,
         metrics: ExecutionPlanMetricsSet,
         context: &Arc<TaskContext>,
     ) -> Result<BoxStream<'static, Result<WorkerToCoordinatorMsg>>> {
         let (task, worker, news) = (request.task_key, self.worker.clone(), Arc::clone(&self.news));
+        let address = HeaderValue::try_from(&worker.address);
+        headers.insert(ADDRESS_HEADER, address.expect("a URL's host and port are printable"));
         let hear = move |answer| match answer {
             Ok(WorkerToCoordinatorMsg::TaskMetrics(metrics)) => {
                 let nodes = metrics.pre_order_plan_metrics.clone();
@@ -137,11 +165,17 @@ impl WorkerChannel for Call {
     async fn execute_task(
         &mut self,
         headers: HeaderMap,
-        request: ExecuteTaskRequest,
+        mut request: ExecuteTaskRequest,
         metrics: ExecutionPlanMetricsSet,
         context: &Arc<TaskContext>,
     ) -> Result<Vec<BoxStream<'static, Result<RecordBatch>>>> {
-        let partitions = self.client.execute_task(headers, request, metrics, context).await?;
+        shuffle::take_as_partitioned(&mut request);
+        let partitions = match &self.own {
+            Some(own) => {
+                own.execute_task(request).await?.0.into_iter().map(StreamExt::boxed).collect()
+            }
+            None => self.client.execute_task(headers, request, metrics, context).await?,
+        };
         let named = partitions.into_iter().map(|rows| {
             let worker = self.worker.clone();
             rows.map_err(move |error| blame(&worker, &error)).boxed()

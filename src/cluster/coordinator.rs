@@ -149,7 +149,7 @@ impl Coordinator {
         };
         let Cluster { workers, token } = &self.cluster;
         let mut config = state.config().clone();
-        let news = calls::enable(&mut config, token.as_ref())?;
+        let news = calls::enable(&mut config, token.as_ref(), None)?;
         config.set_distributed_worker_resolver(workers.clone());
         let Some(cutter) = Cutter::new(state, config, &self.local, &workers.0) else {
             return stay("the session has lost the optimizer rules of with_gpu()");

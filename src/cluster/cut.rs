@@ -60,6 +60,8 @@ impl Cutter {
         distributed.max_tasks_per_stage = workers.len().max(2);
         // Such a union counts on the partitions of its inputs, of which a GPU operator has fewer.
         distributed.children_isolator_unions = false;
+        // A task knows that it shuffles its rows by the operator at its top.
+        distributed.partial_reduce = false;
         config.set_distributed_option_extension(distributed);
         config.set_distributed_desired_task_count_handler(scans::count_tasks);
         config.set_distributed_scale_up_leaf_node_handler(scans::spread);

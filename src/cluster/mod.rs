@@ -8,7 +8,7 @@
 //!  2. cuts the plan (`cut`, `scans`, `ranges`, `writes`), or
 //!     keeps it if it cannot be `sent` or is not `worth` that
 //!  3. sends the tasks (`query`, `calls`)         -->  4. admits the call (`sockets`, `gate`)
-//!                                                     5. places its `task`, and runs it
+//!                                                     5. places its `task`, runs it, and may `shuffle` its rows
 //!  6. places and runs the last stage             <--     rows, and at the end a `report`
 //! ```
 
@@ -27,6 +27,7 @@ mod report;
 mod scans;
 mod sent;
 mod share;
+mod shuffle;
 mod sockets;
 mod task;
 mod tasks;

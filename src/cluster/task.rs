@@ -10,7 +10,7 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::metrics::MetricsSet;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::stream::{EmptyRecordBatchStream, RecordBatchStreamAdapter};
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning};
 use datafusion_distributed::{
     BroadcastExec, WorkerPlanRewriteEvent, WorkerPlanRewriteEventResponse,
 };
@@ -20,9 +20,11 @@ use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
 use super::node::{Node, Role};
+use super::shuffle::Shuffle;
 use super::{report, share};
 use crate::corrections::correct_scans;
 use crate::operators::Plan;
+use crate::planner::stages;
 
 tokio::task_local! {
     /// Of the call that is being answered.
@@ -39,15 +41,22 @@ pub struct Lease {
 
 /// Places a stage that has just arrived, and hides the new shape of its plan from the library.
 pub fn accept(event: WorkerPlanRewriteEvent) -> Result<WorkerPlanRewriteEventResponse> {
-    // The library puts such a node back on top, made for whoever asks for the rows.
+    // The library puts a broadcast back on top, made for whoever asks for the rows.
     let deals_out = event.plan.is::<RepartitionExec>() || event.plan.is::<BroadcastExec>();
     let stage = if deals_out { event.plan.children()[0] } else { &event.plan };
+    let config = event.session_config.options();
     let runtime = event.session_config.get_extension().expect("a task's session has its runtime");
-    let placed =
-        share::place(&correct_scans(Arc::clone(stage), &runtime)?, event.session_config.options())?;
+    let placed = share::place(&correct_scans(Arc::clone(stage), &runtime)?, config)?;
+    let (placed, model) = match event.plan.downcast_ref().map(RepartitionExec::partitioning) {
+        Some(Partitioning::Hash(keys, partitions)) => {
+            let shuffle = |input, keys| Shuffle::plan(input, keys, *partitions);
+            (stages::place_shuffle(placed, keys, config, shuffle)?, &event.plan)
+        }
+        _ => (stages::place_output(placed, config)?, stage),
+    };
     let task = Task(LEASE.get());
     task.lease()?.plan.get_or_init(|| placed);
-    Ok(WorkerPlanRewriteEventResponse::new(Node::like(stage, task, Vec::new())))
+    Ok(WorkerPlanRewriteEventResponse::new(Node::like(model, task, Vec::new())))
 }
 
 struct Task(Weak<Lease>);

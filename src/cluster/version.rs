@@ -16,7 +16,7 @@ use datafusion::physical_plan::repartition::BatchPartitioner;
 use tonic::Status;
 use tonic::codegen::http::{HeaderMap, HeaderValue};
 
-use crate::operators::column_at;
+use crate::operators::{Partitioner, column_at};
 
 const VERSION_HEADER: &str = "sortie-version";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -27,27 +27,29 @@ static SHUFFLE: LazyLock<HeaderValue> = LazyLock::new(|| {
     HeaderValue::try_from(sample).expect("it is printable")
 });
 
-/// Where a shuffle sends a few rows, whose key has a column of each kind, and the bytes by which a sort
-/// by range compares one of them.
+/// Where DataFusion's hash and a shuffle's own send a few rows, whose key has a column of each kind, and
+/// the bytes by which a sort by range compares one of them.
 fn shuffled_sample() -> Result<String> {
     use DataType::*;
     let numbers: ArrayRef = Arc::new(Int64Array::from(vec![0, -7, 1 << 20, i64::MAX]));
     let types = [Int64, Int32, Float64, Boolean, Decimal128(38, 2), Utf8, Utf8View];
     let columns = types.iter().map(|it| Ok((it.to_string(), cast(&numbers, it)?)));
     let rows = RecordBatch::try_from_iter(columns.collect::<Result<Vec<_>>>()?)?;
-    let key = (0..types.len()).map(|column| column_at(&rows.schema(), column)).collect();
     let converter = RowConverter::new(types.map(SortField::new).to_vec())?;
     let mut places = format!("{:x?}", converter.convert_columns(rows.columns())?.row(1).data());
-    BatchPartitioner::new_hash_partitioner(key, 1021, Time::new())?.partition(
-        rows,
-        |place, rows| {
-            Ok(write!(
-                places,
-                "{place}{:?}",
-                rows.column(0).as_primitive::<Int64Type>().values().to_vec()
-            )?)
-        },
-    )?;
+    let (schema, columns) = (rows.schema(), 0..rows.num_columns());
+    let key = columns.clone().map(|column| column_at(&schema, column)).collect();
+    let mut stock = BatchPartitioner::new_hash_partitioner(key, 1021, Time::new())?;
+    let own = Partitioner::new(&schema, columns.collect(), 1021, &Default::default());
+    let own = own.split_on_host(rows.clone())?.into_iter().map(Ok);
+    for piece in stock.partition_iter(rows)?.chain(own) {
+        let (place, rows) = piece?;
+        write!(
+            places,
+            "{place}{:?}",
+            rows.column(0).as_primitive::<Int64Type>().values().to_vec()
+        )?;
+    }
     Ok(places)
 }
 

@@ -1,20 +1,23 @@
 //! The side of a cluster that runs tasks.
 
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use datafusion::common::{config_datafusion_err, config_err};
 use datafusion::error::Result;
 use datafusion::execution::{FunctionRegistry, SessionState};
+use datafusion::prelude::SessionConfig;
 use datafusion_distributed::{
-    DistributedConfig, DistributedExt, WorkerQueryContext, WorkerSessionBuilder,
+    DistributedConfig, DistributedExt, DistributedTaskContext, WorkerQueryContext,
+    WorkerSessionBuilder,
 };
 use tokio::runtime::Runtime;
 use tonic::transport::Server;
 use tonic::transport::server::TcpIncoming;
 
-use super::calls::{self, PING_INTERVAL};
+use super::calls::{self, Home, PING_INTERVAL};
 use super::gate::Gate;
 use super::token::Token;
 use super::{joining, options, sockets, task, with_own_functions};
@@ -63,12 +66,14 @@ impl Worker {
         }
         let token = token.map(Token::new).transpose()?;
         let state = with_own_functions(joining(state)).build();
-        let sessions = Sessions { state, token: token.clone() };
-        let service = datafusion_distributed::Worker::from_session_builder(sessions);
+        let service = Arc::new_cyclic(|own| {
+            let sessions = Sessions { state, token: token.clone(), service: Weak::clone(own) };
+            datafusion_distributed::Worker::from_session_builder(sessions)
+        });
 
         let (computing, network) = (query_threads()?, calls::network_threads()?);
         let gate = Gate {
-            service: service.into_worker_server(),
+            service: service.as_ref().clone().into_worker_server(),
             has_token: token.is_some(),
             computing: computing.handle().clone(),
         };
@@ -81,7 +86,11 @@ impl Worker {
         let server = Server::builder()
             .http2_keepalive_interval(Some(PING_INTERVAL))
             .http2_keepalive_timeout(Some(CALLER_TIMEOUT));
-        on_network.spawn(server.serve_with_incoming(gate, sockets::accept(listener, token)));
+        let serving = server.serve_with_incoming(gate, sockets::accept(listener, token));
+        on_network.spawn(async move {
+            let _for_its_own_tasks = service;
+            serving.await
+        });
         Ok(Worker { address, _threads: threads })
     }
 
@@ -109,18 +118,23 @@ impl Drop for Threads {
 struct Sessions {
     state: SessionState,
     token: Option<Token>,
+    service: Weak<datafusion_distributed::Worker>,
 }
 
 #[async_trait]
 impl WorkerSessionBuilder for Sessions {
     async fn build_session_state(&self, mut query: WorkerQueryContext) -> Result<SessionState> {
-        let mut config = query.builder.config().take().unwrap_or_default();
-        let distributed = DistributedConfig::from_session_config(&config)?.clone();
-        *config.options_mut() = options::unpack(self.state.config_options(), &query.headers)?;
+        // The library's own shortcut to this worker is left behind, so that every call passes `calls`.
+        let given = query.builder.config().take().unwrap_or_default();
+        let distributed = DistributedConfig::from_session_config(&given)?.clone();
+        let options = options::unpack(self.state.config_options(), &query.headers)?;
+        let mut config = SessionConfig::from(options);
+        let task = given.get_extension::<DistributedTaskContext>();
+        config.set_extension(task.expect("the library numbers each task"));
         config.options_mut().extensions.insert(distributed);
         config.set_distributed_worker_plan_rewrite_handler(task::accept);
-        config.set_extension(std::sync::Arc::clone(self.state.runtime_env()));
-        calls::enable(&mut config, self.token.as_ref())?;
+        config.set_extension(Arc::clone(self.state.runtime_env()));
+        calls::enable(&mut config, self.token.as_ref(), Home::of(&self.service, &query.headers))?;
         let mut state = self.state.clone();
         *state.config_mut() = config;
         // Some functions keep a copy of an option, such as the time zone.

@@ -4,7 +4,7 @@
 //! stage nor the stages overlap. Each worker is like the coordinator, and has a link of its own.
 
 use super::choice::MARGIN;
-use super::{Machine, Reading, Width, Workload};
+use super::{Estimate, Machine, Reading, Width, Workload};
 
 /// The time that is assumed for connecting to a stage's workers, and for their planning of its tasks.
 const STAGE_START: f64 = 5e-3;
@@ -125,6 +125,24 @@ impl Nodes {
             if has_gpu { gpu.min(cpu) } else { cpu }
         };
         jobs.iter().map(seconds).sum()
+    }
+}
+
+impl Machine {
+    /// The estimate for a task that only scans, and sends so many `rows`. If they are shuffled, the CPU moves
+    /// each value to its partition, where the device's download gathers them in any case.
+    pub fn estimate_scan_stage(
+        &self,
+        reading: &Reading,
+        rows: f64,
+        width: Width,
+        is_shuffled: bool,
+    ) -> Estimate {
+        let (units, moved_rows) = (&self.profile.units, if is_shuffled { rows } else { 0.0 });
+        let download = units.output + rows * width.bytes / self.profile.link.down.bandwidth;
+        let moving = moved_rows * width.columns * units.stock_moved_value / self.cores;
+        let gpu = self.scan_on_gpu(reading) + moved_rows * units.hashed_key + download;
+        Estimate { rows, gpu, cpu: self.scan_on_cpu(reading) + moving }
     }
 }
 

@@ -173,9 +173,35 @@ impl DeviceBatch {
     pub fn download(&self, batch_rows: usize) -> Result<Download> {
         let stream = self.side_stream()?;
         let rows = Selection { table: self.table_on(&stream)?, rows: None };
+        self.download_rows(&stream, &rows, batch_rows)
+    }
+
+    /// Like [`Self::download`], in the order of the buckets of the columns `keys`, by this `digit` of their
+    /// hashes. It also gives where each bucket begins, and last the number of rows, which is at least one.
+    #[cfg(feature = "cluster")]
+    pub fn download_by_bucket(
+        &self,
+        keys: &[usize],
+        digit: usize,
+        batch_rows: usize,
+    ) -> Result<(Download, Vec<u32>)> {
+        let stream = self.side_stream()?;
+        let table = self.table_on(&stream)?;
+        let keys = table.project(keys.iter().copied());
+        let (rows, starts) = crate::algorithms::order_by_bucket(&stream, &keys, true, digit)?;
+        let rows = Selection { table, rows: Some(rows) };
+        Ok((self.download_rows(&stream, &rows, batch_rows)?, starts))
+    }
+
+    fn download_rows(
+        &self,
+        stream: &Stream,
+        rows: &Selection,
+        batch_rows: usize,
+    ) -> Result<Download> {
         let bytes = PACK_BYTES.min(stream.memory_limit() / LIMIT_PART) as f64;
         let packs = PackSizing { bytes, in_flight: 3, streams: 2, wrappers: WRAPPERS };
-        Download::of(&stream, Arc::clone(&self.schema), &rows, batch_rows, packs)
+        Download::of(stream, Arc::clone(&self.schema), rows, batch_rows, packs)
     }
 
     /// Brings the rows to the host the slow way, which allocates nothing on the device. Each step

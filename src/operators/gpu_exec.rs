@@ -32,6 +32,8 @@ pub struct GpuExec {
     pub settings: Settings,
     status: Arc<Status>,
     expands_views: bool,
+    /// Whether a streaming operator works on the device for a consumer on the host, with no sink below it.
+    ends_its_region: bool,
 }
 
 impl GpuExec {
@@ -40,7 +42,8 @@ impl GpuExec {
     }
 
     pub fn of(operator: Operator, settings: Settings) -> Plan {
-        Arc::new(GpuExec { operator, settings, status: Arc::default(), expands_views: false })
+        let (status, expands_views, ends_its_region) = Default::default();
+        Arc::new(GpuExec { operator, settings, status, expands_views, ends_its_region })
     }
 
     /// The operator and the settings of `plan`, if it is a GPU operator of this type.
@@ -82,6 +85,13 @@ impl GpuExec {
         GpuExec { expands_views: true, ..self.clone() }
     }
 
+    /// `plan`, which if it is a streaming GPU operator then works on the device for any consumer.
+    #[cfg(feature = "cluster")]
+    pub fn ending_its_region(plan: Plan) -> Plan {
+        let ending = |exec: &GpuExec| Arc::new(GpuExec { ends_its_region: true, ..exec.clone() });
+        plan.downcast_ref().map(ending).map_or(plan, |exec| exec)
+    }
+
     fn with_operator(&self, operator: Operator) -> GpuExec {
         GpuExec { operator, status: Arc::default(), ..self.clone() }
     }
@@ -98,6 +108,7 @@ impl GpuExec {
         // An operator that gives device batches as it goes must download them if it has no consumer.
         let ends_region = consumer.is_none()
             && match self.role() {
+                Role::Streaming if self.ends_its_region => true,
                 Role::Streaming => inputs.iter().any(|input| input.is_on_device && input.has_sink),
                 role => matches!(role, Role::Join),
             };

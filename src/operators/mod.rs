@@ -19,6 +19,8 @@ mod memory;
 mod on_cpu;
 mod operator;
 mod parquet;
+#[cfg(feature = "cluster")]
+mod partitioner;
 mod segmented;
 mod settings;
 mod sort;
@@ -59,6 +61,8 @@ pub use self::memory::MemoryScan;
 pub use self::on_cpu::OnCpuExec;
 pub use self::operator::{Operator, Role};
 pub use self::parquet::{ParquetScan, ScanPolicy, StockScan};
+#[cfg(feature = "cluster")]
+pub use self::partitioner::{Partitioner, Pieces};
 pub use self::segmented::{Call, Callee, Query, Segments, Shape};
 pub use self::settings::{Settings, note_loss, note_lost_speedup, refusal};
 pub use self::sort::Sort;

@@ -59,7 +59,7 @@ fn on_columns(join: &HashJoinExec) -> Result<Plan> {
 }
 
 /// `input` with a further column for each of `keys` that is none, and the keys as columns.
-fn with_key_columns(input: &Plan, mut keys: Vec<Expr>) -> Result<(Plan, Vec<Expr>)> {
+pub fn with_key_columns(input: &Plan, mut keys: Vec<Expr>) -> Result<(Plan, Vec<Expr>)> {
     if keys.iter().all(|key| key.is::<Column>()) {
         return Ok((Arc::clone(input), keys));
     }

@@ -88,7 +88,7 @@ pub fn grow(plan: Plan, policy: ScanPolicy) -> Result<Plan> {
 }
 
 /// `plan`, for a consumer outside it that takes device batches.
-#[cfg(feature = "connection")]
+#[cfg(any(feature = "cluster", feature = "connection"))]
 pub fn grow_from(plan: &Plan, settings: &Settings, policy: ScanPolicy) -> Result<Plan> {
     Region { settings, policy: ScanPolicy { scans: branches(plan), ..policy } }.extend(plan, None)
 }

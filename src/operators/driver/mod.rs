@@ -33,4 +33,6 @@ pub use self::replay::replay;
 pub use self::runtime_filter::{BuildKeys, RuntimeFilter};
 #[cfg(any(feature = "cluster", feature = "connection"))]
 pub use self::threads::query_threads;
+#[cfg(feature = "cluster")]
+pub use self::threads::stream_batches;
 pub use self::transform::Transform;

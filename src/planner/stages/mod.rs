@@ -3,6 +3,7 @@
 mod jobs;
 mod joins_and_groups;
 mod needs;
+mod outputs;
 
 use std::sync::Arc;
 
@@ -14,6 +15,7 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::AggregateExec;
 
 pub use self::jobs::{Weigher, width_of};
+pub use self::outputs::{place_output, place_shuffle};
 use super::placement::Placer;
 use super::rules::GpuRule;
 use super::session::Rule;
