@@ -1,6 +1,9 @@
 //! Stages that only scan, and the partitioning of a shuffle, on the workers' GPUs.
 
+use sortie::Worker;
+
 use super::*;
+use crate::support::emulator::{self, OUT_OF_MEMORY, isolated};
 use crate::support::profile::profile;
 use crate::support::random::{Random, types};
 
@@ -129,6 +132,31 @@ async fn rows_that_find_no_room_on_the_device_go_to_the_same_partitions() {
     let ran = spread.check(RANKS).await;
     assert_eq!(ran.partitioned_on_cpus(), addresses(&workers[..1]), "{}", ran.text());
     assert_eq!(ran.partitioned_on_gpus(), addresses(&workers[1..]), "{}", ran.text());
+}
+
+#[test]
+fn a_failed_allocation_loses_no_row_of_a_shuffle() {
+    isolated("cluster::shuffles::a_failed_allocation_loses_no_row_of_a_shuffle", &[], async {
+        const ALLOCATE: &str = "cuMemAllocFromPoolAsync";
+        let workers =
+            [(); 2].map(|()| Worker::start("127.0.0.1:0", None, Session::gpu().0.state()).unwrap());
+        let cluster = Cluster::new(workers.iter().map(|it| it.address().to_string()), None);
+        let spread = Spread::new(&ledger(1000, 2, 20, scattered), cluster.unwrap()).await;
+        spread.coordinator.set("gpu.placement", "always");
+        // Only the scan and the shuffle use the device, which has no version of this window.
+        let sql = "SELECT id, cardinality(array_agg(id) OVER (PARTITION BY k % 50)) FROM t";
+        let before = emulator::calls(ALLOCATE);
+        check_unordered(&spread, sql).await;
+        let (allocations, mut left_to_the_host) = (emulator::calls(ALLOCATE) - before, 0);
+        for nth in (1..=allocations).step_by(allocations.div_ceil(25)) {
+            emulator::inject(ALLOCATE, nth, OUT_OF_MEMORY);
+            let ran = check_unordered(&spread, sql).await;
+            let only_the_shuffle_left =
+                |it: &Ran| it.used_the_gpu() && it.metric("rows_partitioned_on_cpu") > 0;
+            left_to_the_host += ran.workers_with("ShuffleExec", only_the_shuffle_left).len();
+        }
+        assert!(left_to_the_host > 0, "none of {allocations} allocations was the shuffle's");
+    });
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -74,6 +74,18 @@ async fn a_slow_link_keeps_the_queries_that_send_many_rows() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_limit_leaves_a_scan_too_little_work() {
+    let workers = start([0; 3]);
+    let spread = Spread::weighing(&workers).await;
+    spread.slow_the_cpus();
+    for (limit, is_spread) in [("LIMIT 1", false), ("LIMIT 1 OFFSET 500", true), ("", true)] {
+        let ran =
+            spread.coordinator.run(&format!("SELECT id FROM t WHERE id % 3 = 1 {limit}")).await;
+        assert_eq!(ran.nodes("ClusterExec").len(), usize::from(is_spread), "{}", ran.text());
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn rows_that_workers_write_cross_no_link() {
     let workers = start([0; 3]);
     let spread = Spread::weighing(&workers).await;

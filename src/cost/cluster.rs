@@ -66,6 +66,8 @@ pub struct Nodes {
 #[derive(Clone, Copy, Debug)]
 pub struct Spreading {
     pub alone: f64,
+    /// Whether `alone` is the time of a coordinator that has a GPU.
+    pub has_gpu: bool,
     pub spread: f64,
     /// The part of `spread` in which rows cross the network.
     pub sending: f64,
@@ -79,11 +81,12 @@ impl Spreading {
 
 impl Nodes {
     pub fn estimate(&self, stages: &Stages) -> Spreading {
-        let last = self.work(&stages.on_coordinator, self.coordinator_has_gpu);
-        let mut total = Spreading { alone: last, spread: last, sending: 0.0 };
+        let has_gpu = self.coordinator_has_gpu;
+        let last = self.work(&stages.on_coordinator, has_gpu);
+        let mut total = Spreading { alone: last, has_gpu, spread: last, sending: 0.0 };
         for stage in &stages.on_workers {
             if !stage.is_extra {
-                total.alone += self.work(&stage.jobs, self.coordinator_has_gpu);
+                total.alone += self.work(&stage.jobs, has_gpu);
             }
             let (senders, sending) = (stage.tasks.min(self.workers), self.sending(stage));
             let work = self.work(&stage.jobs, self.workers_have_gpus) / senders;

@@ -12,6 +12,7 @@ use datafusion::datasource::physical_plan::{FileGroup, FileScanConfig};
 use datafusion::error::Result;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::limit::GlobalLimitExec;
 
 use crate::columns::DeviceSchema;
 use crate::cost::{Job, Keys, Kind, Nodes, Reading, Spreading, Stages, Step, Width, Workload};
@@ -35,21 +36,44 @@ impl Weigher<'_> {
         Ok(Weigher(Placer { options: config.extensions.get().ok_or_else(missing)?, config }))
     }
 
-    /// Adds the `jobs` of `plan`, which scans these `files`. Returns its rows.
-    pub fn scan(&self, plan: &Plan, files: &FileScanConfig, jobs: &mut Vec<Job>) -> Result<f64> {
+    /// The rows that `plan` takes of each input, if no more than `wanted` of its own are taken.
+    pub fn wanted_below(&self, plan: &Plan, wanted: f64) -> f64 {
+        if input_of(plan).is_some() || plan.is::<AggregateExec>() || is_stock_join(plan) {
+            return f64::INFINITY;
+        }
+        let skipped = plan.downcast_ref().map_or(0, GlobalLimitExec::skip) as f64;
+        let kept = if plan.is::<FilterExec>() { KEPT_BY_A_FILTER } else { 1.0 };
+        skipped + limited(plan, wanted) / kept
+    }
+
+    /// Adds the `jobs` of `plan`, which scans these `files` until it has the rows that are `wanted`. Returns
+    /// its rows.
+    pub fn scan(
+        &self,
+        plan: &Plan,
+        files: &FileScanConfig,
+        wanted: f64,
+        jobs: &mut Vec<Job>,
+    ) -> Result<f64> {
         let all = files.file_groups.iter().flat_map(FileGroup::iter);
         let bytes = all.map(|file| file.effective_size() as f64).sum::<f64>();
         let row_bytes = VALUE_BYTES * files.file_schema().fields().len().max(1) as f64;
-        let rows = Size::of(plan)?.estimate.map_or(bytes / row_bytes, |rows| rows as f64);
-        let on_gpu = scans::reading(plan, &self.0.settings())?;
+        let all_rows = Size::of(plan)?.estimate.map_or(bytes / row_bytes, |rows| rows as f64);
+        let rows = limited(plan, all_rows.min(wanted));
+        let (values, share) =
+            (rows * plan.schema().fields().len() as f64, rows / all_rows.max(1.0));
+        let on_gpu = scans::reading(plan, &self.0.settings())?.map(|all| Reading {
+            values,
+            upload_bytes: share * all.upload_bytes,
+            uncompressed_bytes: share * all.uncompressed_bytes,
+            ..all
+        });
         if !files.object_store_url.as_str().starts_with("file:") {
-            jobs.push(Job::Fetch(on_gpu.map_or(bytes, |reading| reading.upload_bytes.min(bytes))));
+            jobs.push(Job::Fetch(on_gpu.map_or(share * bytes, |it| it.upload_bytes.min(bytes))));
         }
-        let (wanted, columns) = (limited(plan, rows), plan.schema().fields().len() as f64);
-        let (values, uncompressed_bytes) = (wanted * columns, bytes * wanted / rows.max(1.0));
-        let on_cpu = Job::Scan(Reading { values, uncompressed_bytes, ..Reading::default() });
-        jobs.push(on_gpu.map_or(Job::OnCpu(Box::new(on_cpu)), Job::Scan));
-        Ok(wanted)
+        let on_cpu = Reading { values, uncompressed_bytes: share * bytes, ..Reading::default() };
+        jobs.push(on_gpu.map_or(Job::OnCpu(Box::new(Job::Scan(on_cpu))), Job::Scan));
+        Ok(rows)
     }
 
     /// Adds the `jobs` of the top operator of `plan`, whose `inputs` have so many rows. Returns its rows.
@@ -140,7 +164,7 @@ impl Weigher<'_> {
             Placement::Never => Some(without_gpu),
             _ if with_gpu.pays() => Some(with_gpu),
             Placement::Require if lacks_gpu() => None,
-            _ if without_gpu.pays() && lacks_gpu() => Some(without_gpu),
+            _ if !without_gpu.pays() || lacks_gpu() => Some(without_gpu),
             _ => Some(with_gpu),
         })
     }
