@@ -80,7 +80,7 @@ async fn scans_joins_and_states_are_partitioned_on_the_device() {
         "SELECT id, rank() OVER (PARTITION BY k % 40, s ORDER BY id) FROM t WHERE id % 5 > 0 ORDER BY id",
         "SELECT id, rank() OVER (ORDER BY k) FROM t ORDER BY id",
         "SELECT k, sum(id), avg(id), max(s) FROM t GROUP BY k ORDER BY k",
-        "SELECT a.id, rank() OVER (PARTITION BY b.s ORDER BY a.id) FROM t a JOIN t b ON a.k = b.id ORDER BY 1",
+        "SELECT a.id, rank() OVER (PARTITION BY b.s ORDER BY a.id) FROM t a JOIN t b ON a.id = b.id ORDER BY 1",
     ] {
         let ran = spread.check(sql).await;
         assert_eq!(ran.partitioned_on_gpus(), addresses(&workers), "{}", ran.text());
