@@ -1,94 +1,106 @@
-"""Runs a query on each engine, from its SQL text to the whole result: as Arrow, or as Parquet."""
+"""Gives each library one interface: from SQL text to the whole result, as Arrow or as Parquet."""
 
-import json
-import subprocess
-import sys
-import tempfile
-import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
+import contextlib
+import importlib
+import io
+from abc import ABC, abstractmethod
 from pathlib import Path
 
 import duckdb
 import pyarrow as pa
+from check import quoted
 from suite import files_of
 
-
-@dataclass(frozen=True)
-class Job:
-    tables: dict[str, Path]
-    in_memory: bool
-    sql: str
-    runs: int
-    patience: float
-    """Runs end once they have taken this many seconds: after two, or one of twice as long."""
-    keeps_result: bool
-    timeout: float | None = None
-    """The engine is stopped if all the runs together take more seconds than this."""
-    target: Path | None = None
-    """The result is written here as Zstandard Parquet: to a file, or by sortie into a folder."""
-
-    @property
-    def statement(self) -> str:
-        """The query, or its COPY in DataFusion's SQL."""
-        if not self.target:
-            return self.sql
-        options = "" if self.target.suffix else "OPTIONS (append true, file_size_bytes '128M')"
-        target = str(self.target).replace("'", "''") + ("" if self.target.suffix else "/")
-        return f"COPY ({self.sql}) TO '{target}' STORED AS PARQUET {options}"
+# The benchmark of breadth-first search takes these from here.
+from timer import Job as Job
+from timer import build_timer as build_timer
+from timer import run_sortie as run_sortie
+from variants import Variant
 
 
-@dataclass
-class Outcome:
-    seconds: list[float]
-    result: pa.Table | None
-    metrics: dict[str, int] = field(default_factory=dict)
+class Engine(ABC):
+    packages: tuple[str, ...]
+    """The engine imports these only when it is made, so that the others run without them."""
+
+    def __init__(self, variant: Variant) -> None:
+        self.variant = variant
+
+    @classmethod
+    def import_packages(cls) -> None:
+        for package in cls.packages:
+            importlib.import_module(package)
+
+    @abstractmethod
+    def register(self, name: str, path: Path) -> None: ...
+
+    @abstractmethod
+    def read(self, sql: str) -> pa.Table: ...
+
+    def write(self, sql: str, target: Path) -> None:
+        """Writes Zstandard Parquet."""
+        self.read(copy_statement(sql, target))
+
+    def analyze(self, sql: str) -> str:
+        """Runs the statement, and returns its plan with the metrics."""
+        return str(self.read(f"EXPLAIN ANALYZE {sql}")["plan"][0].as_py())
 
 
-def build_timer() -> Path:
-    """Builds timer.rs and returns its executable."""
-    command = ["cargo", "bench", "--bench", "headline", "--no-run", "--message-format=json"]
-    messages = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
-    artifacts = (json.loads(line) for line in messages.splitlines())
-    is_timer = (a for a in artifacts if a.get("target", {}).get("name") == "headline")
-    return Path(next(a["executable"] for a in is_timer if a.get("executable")))
+def copy_statement(sql: str, target: Path) -> str:
+    """The statement is in DataFusion's SQL. A target with no ending is a folder."""
+    if target.suffix:
+        return f"COPY ({sql}) TO {quoted(target)} STORED AS PARQUET"
+    folder = quoted(f"{target}/")
+    return f"COPY ({sql}) TO {folder} STORED AS PARQUET OPTIONS (file_size_bytes '128M')"
 
 
-def run_stock(job: Job, timer: Path) -> Outcome:
-    return run_timer(job, [str(timer), f"--patience={job.patience}", "--stock"], [])
+class Sortie(Engine):
+    packages = ("sortie",)
+
+    def __init__(self, variant: Variant) -> None:
+        import sortie
+
+        super().__init__(variant)
+        self.connection = sortie.connect(variant.options, progress=False)
+
+    def register(self, name: str, path: Path) -> None:
+        self.connection.register(name, path)
+
+    def read(self, sql: str) -> pa.Table:
+        return self.connection.sql(sql).to_arrow()
 
 
-def run_sortie(job: Job, timer: Path, options: list[str]) -> Outcome:
-    return run_timer(job, [str(timer)], options)
+class DataFusion(Engine):
+    packages: tuple[str, ...] = ("datafusion",)
+
+    def __init__(self, variant: Variant) -> None:
+        import datafusion
+
+        super().__init__(variant)
+        self.context = datafusion.SessionContext()
+
+    def register(self, name: str, path: Path) -> None:
+        self.context.register_parquet(name, path)
+
+    def read(self, sql: str) -> pa.Table:
+        return self.context.sql(sql).to_arrow_table()
 
 
-def run_python(job: Job, options: list[str]) -> Outcome:
-    return run_timer(job, [sys.executable, str(Path(__file__).with_name("timer.py"))], options)
+class Accelerated(DataFusion):
+    packages = ("datafusion", "sortie")
+
+    def __init__(self, variant: Variant) -> None:
+        import sortie
+
+        super().__init__(variant)
+        sortie.accelerate(self.context, variant.options)
+
+    def analyze(self, sql: str) -> str:
+        with contextlib.redirect_stdout(io.StringIO()) as printed:
+            self.context.sql(sql).explain(analyze=True)
+        return printed.getvalue()
 
 
-def run_timer(job: Job, timer: list[str], options: list[str]) -> Outcome:
-    """Uses a fresh process, so that the first run is the cold one."""
-    with tempfile.TemporaryDirectory() as folder:
-        command = [*timer, job.statement, *map(str, job.tables.values()), f"--runs={job.runs}"]
-        command += ["--in-memory"] if job.in_memory else []
-        command += [f"--save={folder}"] if job.keeps_result else []
-        command += [f"--set={option}" for option in options]
-        report = subprocess.check_output(command, text=True, timeout=job.timeout)
-        files = sorted(Path(folder).iterdir())
-        parts = [pa.ipc.open_stream(pa.memory_map(str(path))).read_all() for path in files]
-    # The timer saves no file for a result without batches.
-    outcome = Outcome([], pa.concat_tables(parts or [pa.table({})]) if job.keeps_result else None)
-    for name, value in (line.split() for line in report.splitlines()):
-        if name == "seconds":
-            outcome.seconds.append(float(value))
-        elif name == "output_bytes":
-            outcome.metrics.setdefault(name, int(value))  # Of the topmost GPU operator.
-        elif not name.startswith(("output_", "elapsed_")):
-            outcome.metrics[name] = outcome.metrics.get(name, 0) + int(value)
-    return outcome
-
-
-def connect_duckdb(tables: dict[str, Path], in_memory: bool = False) -> duckdb.DuckDBPyConnection:
+def connect_duckdb(tables: dict[str, Path], loads: bool = False) -> duckdb.DuckDBPyConnection:
     """The connection divides integers and orders nulls as DataFusion does."""
     connection = duckdb.connect()
     connection.execute("SET enable_external_file_cache = false")
@@ -96,39 +108,56 @@ def connect_duckdb(tables: dict[str, Path], in_memory: bool = False) -> duckdb.D
     connection.execute("SET integer_division = true")
     connection.execute("SET default_null_order = 'nulls_last_on_asc_first_on_desc'")
     for name, path in tables.items():
-        table = connection.read_parquet([str(file) for file in files_of(path)])
-        (table.create if in_memory else table.create_view)(name)
+        add_table(connection, name, path, loads)
     return connection
 
 
-def run_duckdb(job: Job) -> Outcome:
-    with connect_duckdb(job.tables, job.in_memory) as connection:
-        if target := job.target and str(job.target):
-            return repeat(
-                job, lambda: connection.sql(job.sql).to_parquet(target, compression="zstd")
-            )
-        return repeat(job, lambda: connection.sql(job.sql).to_arrow_table())
+def add_table(connection: duckdb.DuckDBPyConnection, name: str, path: Path, loads: bool) -> None:
+    table = connection.read_parquet([str(file) for file in files_of(path)])
+    (table.create if loads else table.create_view)(name)
 
 
-def run_polars(job: Job) -> Outcome:
-    import polars  # Only where it is asked for: it is a large download.
+class DuckDb(Engine):
+    packages = ("duckdb",)
 
-    read = polars.read_parquet if job.in_memory else polars.scan_parquet
-    context = polars.SQLContext({name: read(files_of(path)) for name, path in job.tables.items()})
-    if target := job.target:
-        return repeat(
-            job, lambda: context.execute(job.sql).sink_parquet(target, compression="zstd")
-        )
-    newest = polars.CompatLevel.newest()  # Hands over its string views without converting them.
-    return repeat(job, lambda: context.execute(job.sql).collect().to_arrow(compat_level=newest))
+    def __init__(self, variant: Variant) -> None:
+        super().__init__(variant)
+        self.connection = connect_duckdb({})
+
+    def register(self, name: str, path: Path) -> None:
+        add_table(self.connection, name, path, self.variant.loads_tables)
+
+    def read(self, sql: str) -> pa.Table:
+        return self.connection.sql(sql).to_arrow_table()
+
+    def write(self, sql: str, target: Path) -> None:
+        self.connection.sql(sql).to_parquet(str(target), compression="zstd")
 
 
-def repeat(job: Job, query: Callable[[], pa.Table | None]) -> Outcome:
-    seconds: list[float] = []
-    while True:
-        started = time.perf_counter()
-        result = query()
-        seconds.append(time.perf_counter() - started)
-        if len(seconds) == job.runs or sum(seconds) > job.patience * (1 if seconds[1:] else 2):
-            return Outcome(seconds, result if job.keeps_result else None)
-        del result
+class Polars(Engine):
+    packages = ("polars",)
+
+    def __init__(self, variant: Variant) -> None:
+        import polars
+
+        super().__init__(variant)
+        self.polars, self.context = polars, polars.SQLContext()
+
+    def register(self, name: str, path: Path) -> None:
+        self.context.register(name, self.polars.scan_parquet(files_of(path)))
+
+    def read(self, sql: str) -> pa.Table:
+        newest = self.polars.CompatLevel.newest()  # Its string views are then not converted.
+        return self.context.execute(sql).collect().to_arrow(compat_level=newest)
+
+    def write(self, sql: str, target: Path) -> None:
+        self.context.execute(sql).sink_parquet(target, compression="zstd")
+
+
+LIBRARIES: dict[str, type[Engine]] = {
+    "sortie": Sortie,
+    "datafusion": DataFusion,
+    "accelerated": Accelerated,
+    "duckdb": DuckDb,
+    "polars": Polars,
+}

@@ -76,7 +76,8 @@ def sensors(share: float) -> dict[str, Table]:
         if(chance(id, 8, 0.9), 'ok', skewed(id, 9, ['offline', 'degraded'])) AS state"""
     fleet = """
         id::INTEGER AS device_id, uuid_of(id) AS serial,
-        concat('plant ', zipf(id, 10, 300)) AS site, concat('TH-', 100 * zipf(id, 11, 12)) AS model"""
+        concat('plant ', zipf(id, 10, 300)) AS site,
+        concat('TH-', 100 * zipf(id, 11, 12)) AS model"""
     return {
         "readings": Table(devices * rounds, readings, files=rounds),
         "devices": Table(devices, fleet),

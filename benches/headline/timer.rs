@@ -1,4 +1,4 @@
-//! Times one query on DataFusion, with or without sortie. `run.py` starts it once for each.
+//! Times one query on DataFusion, with or without sortie.
 
 use std::fs::File;
 use std::io::BufWriter;

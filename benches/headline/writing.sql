@@ -1,4 +1,4 @@
--- Each result is written to Zstandard Parquet: give run.py `--write`.
+-- Each result is written to Zstandard Parquet.
 
 -- write_sorted
 SELECT * FROM lineitem ORDER BY l_shipdate, l_partkey;

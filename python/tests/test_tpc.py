@@ -22,6 +22,7 @@ from servers import worker
 sys.path.append(str(Path(__file__).parents[2] / "benches/headline"))
 from check import ROUNDING, with_total_order  # noqa: E402
 from engines import connect_duckdb  # noqa: E402
+from placement import work_on_the_cpu  # noqa: E402
 from suite import read_queries  # noqa: E402
 from tpc import BENCHMARKS, suite_text  # noqa: E402
 
@@ -81,7 +82,7 @@ def generate(name: str, folder: Path) -> dict[str, Path]:
     options = ["--quiet", f"--scale-factor={SCALES[name]}", f"--output-dir={folder}"]
     subprocess.run([generator, name, "parquet", *options], check=True)
     tables = {path.stem: path for path in folder.glob("*.parquet")}
-    with connect_duckdb(tables, in_memory=True) as editor:
+    with connect_duckdb(tables, loads=True) as editor:
         for table, statement in EDITS[name].items():
             editor.execute(statement)
             editor.table(table).write_parquet(str(tables[table]))
@@ -156,20 +157,6 @@ def run(sql: str, connection: sortie.Connection) -> tuple[list[tuple], str]:
     """Returns the rows and the analyzed plan. The COPY keeps the rows, so one run gives both."""
     analysis = connection.sql(f"EXPLAIN ANALYZE COPY ({sql}) TO 'result.arrow'").to_arrow()
     return rows_of(pa.ipc.open_file("result.arrow").read_all()), analysis["plan"][0].as_py()
-
-
-def work_on_the_cpu(plan: str) -> set[str]:
-    """Returns the plan's reasons for using the CPU, the names of its joins, aggregates, windows and
-    sorts that are not the GPU's, and the names of its metrics that count a fallback."""
-    patterns = [
-        r"OnCpuExec: (.*), metrics=",
-        r"moved_to_cpu=\[(.*?)\], ",
-        r"^ *(?!Gpu)(\w*(?:Join|Agg|Window|Sort)\w*Exec)",
-        r"(cpu_fallbacks|cpu_columns|rows_\w+_on_cpu)=[1-9]",
-    ]
-    # A scan has nothing to decode if it reads no column, or if statistics prune all of its rows.
-    lines = [line for line in plan.splitlines() if "nothing that the GPU could decode" not in line]
-    return {text for line in lines for pattern in patterns for text in re.findall(pattern, line)}
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,22 @@
+"""Reads from the text of an analyzed plan where its work was done."""
+
+import re
+
+
+def work_on_the_cpu(plan: str) -> set[str]:
+    """Returns the plan's reasons for using the CPU, the names of its joins, aggregates, windows,
+    sorts and Parquet writers that are not the GPU's, and its metrics that count a fallback."""
+    patterns = [
+        r"OnCpuExec: (.*), metrics=",
+        r"moved_to_cpu=\[(.*?)\], ",
+        r"^ *(?!Gpu)(\w*(?:Join|Agg|Window|Sort)\w*Exec)",
+        r"^(DataSinkExec): .*format=parquet",
+        r"(cpu_fallbacks|cpu_columns|column_chunks_on_cpu|rows_\w+_on_cpu)=[1-9]",
+    ]
+    # A scan has nothing to decode if it reads no column, or if statistics prune all of its rows.
+    lines = [line for line in plan.splitlines() if "nothing that the GPU could decode" not in line]
+    return {text for line in lines for pattern in patterns for text in re.findall(pattern, line)}
+
+
+def is_wholly_on_the_gpu(plan: str) -> bool:
+    return bool(re.search(r"Gpu\w+Exec", plan)) and not work_on_the_cpu(plan)
