@@ -6,7 +6,7 @@ from html import escape
 
 from figures import FASTEST, FLOOR, Figures, times
 
-WIDTH, TOP, ROW = 880, 78, 46
+WIDTH, TOP, ROW = 910, 78, 46
 LEFT, RIGHT = 150, 600
 RATIO_COLUMN, FLOOR_COLUMN, WORST_COLUMN = 655, 705, 720
 AHEAD, BEHIND, INK, GREY = "#0072b2", "#d55e00", "#111", "#777"
@@ -55,7 +55,7 @@ def mean_ratio(suite: Figures, label: str) -> float:
 
 
 def legend() -> list[str]:
-    title = "How many times as fast sortie is as the fastest of DuckDB, Polars and DataFusion"
+    title = "How many times as fast sortie is as the fastest CPU engine"
     heading, y = f' fill="{GREY}"', 46
     return [
         text(12, 22, title, style=' font-weight="bold" font-size="14"'),
