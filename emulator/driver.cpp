@@ -458,11 +458,6 @@ Status cuEventElapsedTime(float* milliseconds, Event* start, Event* end) {
   return answer(milliseconds, elapsed.count());
 }
 
-Status cuEventQuery(Event* event) {
-  ENTER();
-  return event->has_passed() ? SUCCESS : NOT_READY;
-}
-
 Status cuEventSynchronize(Event* event) {
   ENTER();
   event->reach();

@@ -128,7 +128,10 @@ fn entries_outlast_a_pause_and_hold_no_streams() {
     isolated(test, &[("SORTIE_TEST_HEAP", "always")], async {
         let session = caching();
         register(&session, "t", &numbers(4), Home::Memory, &Folder::new()).await;
-        check(&session, &scan("t")).await;
+        // The heap holds some streams until it has enough of them for a fence.
+        for _ in 0..100 {
+            check(&session, &scan("t")).await;
+        }
         let streams = || {
             emulator::calls("cuStreamCreateWithPriority") - emulator::calls("cuStreamDestroy_v2")
         };

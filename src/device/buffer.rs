@@ -226,7 +226,8 @@ impl Allocation {
     fn free(&mut self) -> Result<()> {
         let (owner, users) = (&self.owner, self.users.get_mut());
         if let Some(suballocation) = self.suballocation.take() {
-            return suballocation.give_back(owner.gpu(), users.iter().chain([owner]));
+            suballocation.give_back(owner.gpu(), users.iter().chain([owner]));
+            return Ok(());
         }
         let followed = users.iter().try_for_each(|user| {
             user.record().and_then(|event| owner.wait_event(&event)).or_else(|_| user.synchronize())

@@ -2,23 +2,25 @@
 //!
 //! The driver's pool serves a large allocation by mapping its pages anew, under a lock that all
 //! threads share. That would take half of a narrow scan's time, and a millisecond for each column.
+//! Small allocations are quick, but a join makes thousands, and each takes that lock too. Here, neither
+//! an allocation nor a free calls the driver: freed ranges gather behind a fence, for which the janitor waits.
 //!
 //! A block that has any suballocation counts against the limit whole. One that has none counts for
 //! nothing, and goes back to the driver when the device is idle or its memory is wanted.
 
-use std::collections::VecDeque;
+use std::mem::take;
 use std::ops::{Range, RangeInclusive};
-use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, LazyLock};
 
+use super::fence::Fence;
 use super::free_list::FreeList;
 use super::gpu::Gpu;
-use super::stream::{Event, Stream};
+use super::janitor;
+use super::stream::{RawStream, Stream};
 use crate::error::Result;
 
-/// The driver is quick with smaller allocations.
-const SMALLEST_SUBALLOCATION: usize = 256 << 10;
-/// Work that has asked for no more than this in all is not worth a block.
+/// Work that has asked for no more than this in all is not worth a new block.
 const LITTLE: usize = 32 << 20;
 /// Each block is as large as all before it, within these bounds, unless one suballocation needs more.
 const BLOCK_BYTES: RangeInclusive<usize> = 128 << 20..=1 << 30;
@@ -26,19 +28,27 @@ const BLOCK_BYTES: RangeInclusive<usize> = 128 << 20..=1 << 30;
 const LIMIT_PART: usize = 32;
 /// As the driver's.
 const ALIGNMENT: usize = 256;
+/// Freed ranges get their fence once they are this part of the heap, or were used by this many streams.
+const FREED_PART: usize = 8;
+const MOST_USERS: usize = 128;
 
-/// [`SMALLEST_SUBALLOCATION`] and [`LITTLE`], unless a test asks that even small queries use the heap, or
-/// that the driver's checks see the ends of even large buffers.
-static THRESHOLDS: LazyLock<(usize, usize)> =
+/// [`LITTLE`], unless a test asks that even small queries use the heap, or that the driver's checks see
+/// the ends of even large buffers.
+static THRESHOLD: LazyLock<usize> =
     LazyLock::new(|| match std::env::var("SORTIE_TEST_HEAP").as_deref() {
-        Ok("always") => (1, 0),
-        Ok("never") => (usize::MAX, usize::MAX),
-        _ => (SMALLEST_SUBALLOCATION, LITTLE),
+        Ok("always") => 0,
+        Ok("never") => usize::MAX,
+        _ => LITTLE,
     });
 
-/// One device's blocks, from the smallest.
 #[derive(Default)]
-pub struct Heap(Vec<Block>);
+pub struct Heap {
+    /// One device's blocks, from the smallest.
+    blocks: Vec<Block>,
+    /// The bytes of the ranges that have no fence yet, and the streams that may still use those.
+    freed_bytes: usize,
+    users: Vec<Arc<RawStream>>,
+}
 
 struct Block {
     address: u64,
@@ -47,8 +57,10 @@ struct Block {
     owner: Stream,
     suballocations: usize,
     free: FreeList,
-    /// Ranges that are free once their events have passed.
-    leaving: VecDeque<(Range<usize>, Vec<Event>)>,
+    /// Ranges that have been given back since the last fence.
+    freed: Vec<Range<usize>>,
+    /// Ranges that are free once their fence has passed.
+    leaving: Vec<(Vec<Range<usize>>, Arc<Fence>)>,
 }
 
 /// A range of a block, which any stream may use at once.
@@ -62,15 +74,20 @@ impl Stream {
     /// leaves no gaps.
     pub(super) fn suballocate(&self, bytes: usize) -> Result<Option<SubAllocation>> {
         let (limit, largest) = (self.memory_limit(), self.memory_limit() / LIMIT_PART);
-        let (smallest, little) = *THRESHOLDS;
-        if !(smallest..=largest).contains(&bytes)
+        let bytes = bytes.next_multiple_of(ALIGNMENT);
+        if !(1..=largest).contains(&bytes)
             || self.quota().is_some()
-            || self.account().asked_for.fetch_add(bytes, Relaxed) + bytes <= little
             || self.free_bytes() < limit / 2
         {
             return Ok(None);
         }
-        match self.gpu().heap.lock().suballocate(self, bytes, largest) {
+        let may_grow = self.account().asked_for.fetch_add(bytes, Relaxed) + bytes > *THRESHOLD;
+        let mut heap = self.gpu().heap.lock();
+        let suballocation = match heap.suballocate(self, bytes, largest) {
+            Ok(None) if may_grow => heap.grow(self, bytes, largest),
+            suballocation => suballocation,
+        };
+        match suballocation {
             Err(error) if error.allows_fallback() => Ok(None),
             suballocation => suballocation,
         }
@@ -86,7 +103,7 @@ impl Heap {
         largest: usize,
     ) -> Result<Option<SubAllocation>> {
         for is_empty in [false, true] {
-            for block in &mut self.0 {
+            for block in &mut self.blocks {
                 if (block.suballocations == 0) == is_empty
                     && (bytes..=largest).contains(&block.bytes)
                     && let Some(suballocation) = block.suballocate(stream, bytes)?
@@ -95,20 +112,50 @@ impl Heap {
                 }
             }
         }
-        let (all, step) = (self.0.iter().map(|block| block.bytes).sum(), *BLOCK_BYTES.start());
-        let size = usize::clamp(all, step, *BLOCK_BYTES.end()).max(bytes.next_multiple_of(step));
+        self.fence();
+        Ok(None)
+    }
+
+    /// From a new block of at most `largest` bytes, if there is room for one.
+    fn grow(
+        &mut self,
+        stream: &Stream,
+        bytes: usize,
+        largest: usize,
+    ) -> Result<Option<SubAllocation>> {
+        let step = *BLOCK_BYTES.start();
+        let size = self.bytes().clamp(step, *BLOCK_BYTES.end()).max(bytes.next_multiple_of(step));
         let size = size.min(largest);
-        if self.spare_bytes() + size > stream.unused_bytes() {
+        // The first test bounds the heap while the janitor lags, and freed ranges are slow to return.
+        if self.bytes() + size > stream.memory_limit() / 2
+            || self.spare_bytes() + size > stream.unused_bytes()
+        {
             return Ok(None);
         }
-        let place = self.0.partition_point(|block| block.bytes <= size);
-        self.0.insert(place, Block::new(stream.sibling()?, size)?);
-        self.0[place].suballocate(stream, bytes)
+        let place = self.blocks.partition_point(|block| block.bytes <= size);
+        self.blocks.insert(place, Block::new(stream.sibling()?, size)?);
+        self.blocks[place].suballocate(stream, bytes)
+    }
+
+    /// Puts the freed ranges behind a fence.
+    fn fence(&mut self) {
+        if take(&mut self.freed_bytes) == 0 {
+            return;
+        }
+        let fence = Arc::new(Fence::after(take(&mut self.users)));
+        for block in self.blocks.iter_mut().filter(|block| !block.freed.is_empty()) {
+            block.leaving.push((take(&mut block.freed), Arc::clone(&fence)));
+        }
+        janitor::wait_for(fence);
+    }
+
+    fn bytes(&self) -> usize {
+        self.blocks.iter().map(|block| block.bytes).sum()
     }
 
     /// The bytes of the blocks that have no suballocation.
     pub fn spare_bytes(&self) -> usize {
-        self.0.iter().filter(|block| block.suballocations == 0).map(|block| block.bytes).sum()
+        self.blocks.iter().filter(|block| block.suballocations == 0).map(|block| block.bytes).sum()
     }
 }
 
@@ -116,8 +163,10 @@ impl Gpu {
     /// Gives the blocks that have no suballocation back to the driver, and tells whether there were any.
     /// Waits for the work that last used them.
     pub(super) fn release_spare_blocks(&self) -> bool {
-        let spare: Vec<_> =
-            self.heap.lock().0.extract_if(.., |block| block.suballocations == 0).collect();
+        let mut heap = self.heap.lock();
+        heap.fence();
+        let spare: Vec<_> = heap.blocks.extract_if(.., |block| block.suballocations == 0).collect();
+        drop(heap);
         for block in &spare {
             if let Err(error) = block.release() {
                 log::debug!("device memory could not be freed: {error}");
@@ -130,8 +179,8 @@ impl Gpu {
 impl Block {
     fn new(owner: Stream, bytes: usize) -> Result<Block> {
         let (address, free) = (owner.take_from_pool(bytes)?, FreeList::whole(bytes));
-        let block =
-            Block { address, bytes, owner, suballocations: 0, free, leaving: VecDeque::new() };
+        let (freed, leaving) = Default::default();
+        let block = Block { address, bytes, owner, suballocations: 0, free, freed, leaving };
         match block.owner.synchronize() {
             Ok(()) => Ok(block),
             Err(error) => block.release().and(Err(error)),
@@ -139,7 +188,8 @@ impl Block {
     }
 
     fn suballocate(&mut self, stream: &Stream, bytes: usize) -> Result<Option<SubAllocation>> {
-        self.reclaim()?;
+        let left = self.leaving.extract_if(.., |(_, fence)| fence.has_passed());
+        left.flat_map(|(ranges, _)| ranges).for_each(|range| self.free.give(range));
         let Some(start) = self.free.take(bytes, ALIGNMENT) else { return Ok(None) };
         if self.suballocations == 0 {
             stream.charge(self.bytes).inspect_err(|_| self.free.give(start..start + bytes))?;
@@ -148,21 +198,8 @@ impl Block {
         Ok(Some(SubAllocation { block: self.address, range: start..start + bytes }))
     }
 
-    fn reclaim(&mut self) -> Result<()> {
-        while let Some((range, events)) = self.leaving.front() {
-            for event in events {
-                if !event.has_passed()? {
-                    return Ok(());
-                }
-            }
-            self.free.give(range.clone());
-            self.leaving.pop_front();
-        }
-        Ok(())
-    }
-
     fn release(&self) -> Result<()> {
-        self.leaving.iter().flat_map(|(_, events)| events).try_for_each(Event::synchronize)?;
+        self.leaving.iter().try_for_each(|(_, fence)| fence.wait())?;
         // SAFETY: no suballocation is left, and the work that used any has ended.
         unsafe { self.owner.give_to_pool(self.address)? };
         self.owner.synchronize()
@@ -174,21 +211,25 @@ impl SubAllocation {
         self.block + self.range.start as u64
     }
 
-    /// The range is free once the work that `users` have queued has ended. After an error the
-    /// device might still use it, so its block is kept for good.
-    pub fn give_back<'a>(self, gpu: &Gpu, users: impl Iterator<Item = &'a Stream>) -> Result<()> {
-        let ends = users
-            .map(|user| user.record().map(Some).or_else(|_| user.synchronize().map(|()| None)));
-        let ends = ends.filter_map(Result::transpose).collect::<Result<_>>()?;
+    /// The range is free once the work that `users` have queued has ended.
+    pub fn give_back<'a>(self, gpu: &Gpu, users: impl Iterator<Item = &'a Stream>) {
         let mut heap = gpu.heap.lock();
-        let block = heap.0.iter_mut().find(|block| block.address == self.block);
+        for user in users.map(Stream::raw_stream) {
+            if !heap.users.iter().any(|known| Arc::ptr_eq(known, user)) {
+                heap.users.push(Arc::clone(user));
+            }
+        }
+        heap.freed_bytes += self.range.len();
+        let block = heap.blocks.iter_mut().find(|block| block.address == self.block);
         let block = block.expect("a block outlasts its suballocations");
-        block.leaving.push_back((self.range, ends));
+        block.freed.push(self.range);
         block.suballocations -= 1;
         if block.suballocations == 0 {
             block.owner.refund(block.bytes);
         }
-        Ok(())
+        if heap.freed_bytes >= heap.bytes() / FREED_PART || heap.users.len() >= MOST_USERS {
+            heap.fence();
+        }
     }
 }
 
@@ -221,7 +262,9 @@ mod tests {
         let (mut carved, gpu) = (addresses.split_off(100), streams[0].gpu());
         let is_in =
             |block: &Block, at| (block.address..block.address + block.bytes as u64).contains(at);
-        assert!(carved.iter().all(|at| gpu.heap.lock().0.iter().any(|block| is_in(block, at))));
+        assert!(
+            carved.iter().all(|at| gpu.heap.lock().blocks.iter().any(|block| is_in(block, at)))
+        );
         carved.sort_unstable();
         assert!(carved.windows(2).any(|pair| pair[1] - pair[0] < 1 << 20), "none was reused");
         drop(live);

@@ -1,4 +1,4 @@
-//! A background thread that waits for abandoned transfers, and shrinks the pools when they are idle.
+//! A background thread that waits for abandoned transfers and for fences, and shrinks the pools when they are idle.
 
 use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
@@ -7,6 +7,7 @@ use std::sync::{Arc, LazyLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use super::fence::Fence;
 use super::gpu::Gpu;
 use super::pinned;
 use super::stream::Event;
@@ -20,6 +21,7 @@ const IDLE: Duration = Duration::from_secs(30);
 
 enum Message {
     WorkStarted,
+    Fence(Arc<Fence>),
     Abandoned(Arc<Event>, Box<dyn Send>),
 }
 
@@ -38,6 +40,11 @@ pub fn start() {
 /// Returns `memory` to its pool once `done` has passed.
 pub fn drop_after(done: Arc<Event>, memory: impl Send + 'static) {
     send(Message::Abandoned(done, Box::new(memory)));
+}
+
+/// Lets `fence` pass once its work has ended.
+pub fn wait_for(fence: Arc<Fence>) {
+    send(Message::Fence(fence));
 }
 
 /// Gives back at once the device memory and the pinned memory that sortie keeps for later queries, so that
@@ -67,6 +74,8 @@ fn serve(inbox: &Receiver<Message>) {
     loop {
         match inbox.recv_timeout(INTERVAL) {
             Ok(Message::WorkStarted) => idle_since = Instant::now(),
+            // A fence that fails keeps its ranges until their block is released.
+            Ok(Message::Fence(fence)) => _ = fence.wait(),
             Ok(Message::Abandoned(done, memory)) => {
                 // While waits fail the device might still write, so the memory is never reused.
                 if done.synchronize().or_else(|_| done.synchronize()).is_err() {

@@ -20,6 +20,7 @@ mod context;
 mod driver;
 #[cfg(feature = "connection")]
 mod exported;
+mod fence;
 mod fork;
 mod free_list;
 mod gpu;

@@ -18,8 +18,8 @@ use crate::error::Result;
 /// The driver takes any number past its range for the highest priority.
 const HIGHEST_PRIORITY: i32 = -100;
 
-/// Enough for a dozen scans at once, each with a stream for every batch.
-const MOST_SPARE_STREAMS: usize = 256;
+/// Enough for a dozen scans and joins at once, each with a stream for every batch.
+const MOST_SPARE_STREAMS: usize = 1024;
 
 /// At most this many threads spin in [`Stream::synchronize`]. A scan's readers leave so many of 16 cores free.
 const MOST_SPINNERS: usize = 2;
@@ -72,16 +72,10 @@ pub(super) struct Account {
     pub usage: Usage,
     /// The bytes of its reservations, used or not.
     pub reserved: AtomicUsize,
-    /// The bytes of all its large allocations so far.
+    /// The bytes that it has asked the heap for so far.
     pub asked_for: AtomicUsize,
     priority: i32,
     trace: OnceLock<Weak<Trace>>,
-}
-
-impl Account {
-    fn spares(&self) -> Option<&Mutex<Vec<Handle<sys::CUstream_st>>>> {
-        (self.priority == 0).then_some(&self.gpu.spare_streams)
-    }
 }
 
 /// A queue of work on one device. Clones are the same queue, and any thread may add to it.
@@ -89,9 +83,16 @@ impl Account {
 pub struct Stream(Arc<Queue>);
 
 struct Queue {
-    handle: Handle<sys::CUstream_st>,
+    raw: Arc<RawStream>,
     account: Arc<Account>,
     quota: Option<Arc<Mutex<Quota>>>,
+}
+
+/// The driver's stream. Holding it keeps nothing of the work that it served.
+pub(super) struct RawStream {
+    gpu: &'static Gpu,
+    handle: Handle<sys::CUstream_st>,
+    is_urgent: bool,
 }
 
 impl Stream {
@@ -146,10 +147,11 @@ impl Stream {
         let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
         // SAFETY: the call writes one handle.
         let create = |out| unsafe { sys::cuStreamCreateWithPriority(out, flags, account.priority) };
-        let spare = account.spares().and_then(|spares| spares.lock().pop());
-        let handle =
-            spare.map_or_else(|| account.gpu.create_handle("cuStreamCreate", create), Ok)?;
-        Ok(Stream(Arc::new(Queue { handle, account, quota })))
+        let (gpu, is_urgent) = (account.gpu, account.priority != 0);
+        let spare = if is_urgent { None } else { gpu.spare_streams.lock().pop() };
+        let handle = spare.map_or_else(|| gpu.create_handle("cuStreamCreate", create), Ok)?;
+        let raw = Arc::new(RawStream { gpu, handle, is_urgent });
+        Ok(Stream(Arc::new(Queue { raw, account, quota })))
     }
 
     pub fn usage(&self) -> &Usage {
@@ -186,27 +188,11 @@ impl Stream {
 
     /// Marks the end of the work queued so far.
     pub fn record(&self) -> Result<Event> {
-        self.record_with(false)
+        self.0.raw.record(false)
     }
 
     pub(super) fn record_with_time(&self) -> Result<Event> {
-        self.record_with(true)
-    }
-
-    fn record_with(&self, has_time: bool) -> Result<Event> {
-        use sys::CUevent_flags::{CU_EVENT_BLOCKING_SYNC, CU_EVENT_DISABLE_TIMING};
-        let gpu = self.gpu();
-        // A thread that waits for an event sleeps, and leaves its core to the scan.
-        let timing = if has_time { 0 } else { CU_EVENT_DISABLE_TIMING as u32 };
-        // SAFETY: the call writes one handle.
-        let create =
-            |out| unsafe { sys::cuEventCreate(out, CU_EVENT_BLOCKING_SYNC as u32 | timing) };
-        let spare = if has_time { None } else { gpu.spare_events.lock().pop() };
-        let handle = spare.map_or_else(|| gpu.create_handle("cuEventCreate", create), Ok)?;
-        let event = Event { gpu, handle, has_time };
-        // SAFETY: both handles are live.
-        gpu.call("cuEventRecord", || unsafe { sys::cuEventRecord(event.handle.0, self.raw()) })?;
-        Ok(event)
+        self.0.raw.record(true)
     }
 
     /// Holds back work queued from now on until `event` has passed. The host does not wait.
@@ -226,8 +212,7 @@ impl Stream {
         {
             return end.synchronize();
         }
-        // SAFETY: the handle is live.
-        self.gpu().call("cuStreamSynchronize", || unsafe { sys::cuStreamSynchronize(self.raw()) })
+        self.0.raw.synchronize()
     }
 
     pub(super) fn account(&self) -> &Account {
@@ -243,20 +228,47 @@ impl Stream {
     }
 
     pub(super) fn raw(&self) -> sys::CUstream {
-        self.0.handle.0
+        self.0.raw.handle.0
+    }
+
+    pub(super) fn raw_stream(&self) -> &Arc<RawStream> {
+        &self.0.raw
     }
 }
 
-impl Drop for Queue {
+impl RawStream {
+    pub fn record(&self, has_time: bool) -> Result<Event> {
+        use sys::CUevent_flags::{CU_EVENT_BLOCKING_SYNC, CU_EVENT_DISABLE_TIMING};
+        let gpu = self.gpu;
+        // A thread that waits for an event sleeps, and leaves its core to the scan.
+        let timing = if has_time { 0 } else { CU_EVENT_DISABLE_TIMING as u32 };
+        // SAFETY: the call writes one handle.
+        let create =
+            |out| unsafe { sys::cuEventCreate(out, CU_EVENT_BLOCKING_SYNC as u32 | timing) };
+        let spare = if has_time { None } else { gpu.spare_events.lock().pop() };
+        let handle = spare.map_or_else(|| gpu.create_handle("cuEventCreate", create), Ok)?;
+        let event = Event { gpu, handle, has_time };
+        // SAFETY: both handles are live.
+        gpu.call("cuEventRecord", || unsafe { sys::cuEventRecord(event.handle.0, self.handle.0) })?;
+        Ok(event)
+    }
+
+    pub fn synchronize(&self) -> Result<()> {
+        // SAFETY: the handle is live.
+        self.gpu.call("cuStreamSynchronize", || unsafe { sys::cuStreamSynchronize(self.handle.0) })
+    }
+}
+
+impl Drop for RawStream {
     fn drop(&mut self) {
-        if let Some(mut spares) = self.account.spares().map(Mutex::lock)
+        if let Some(mut spares) = (!self.is_urgent).then(|| self.gpu.spare_streams.lock())
             && spares.len() < MOST_SPARE_STREAMS
         {
             return spares.push(Handle(self.handle.0));
         }
         // SAFETY: this is the last use of the handle. Queued work still runs to its end.
         let destroy = || unsafe { sys::cuStreamDestroy_v2(self.handle.0) };
-        let _ = self.account.gpu.call("cuStreamDestroy", destroy);
+        let _ = self.gpu.call("cuStreamDestroy", destroy);
     }
 }
 
@@ -272,20 +284,6 @@ impl Event {
     pub fn synchronize(&self) -> Result<()> {
         // SAFETY: the handle is live.
         self.gpu.call("cuEventSynchronize", || unsafe { sys::cuEventSynchronize(self.handle.0) })
-    }
-
-    /// Never waits.
-    pub(super) fn has_passed(&self) -> Result<bool> {
-        let mut has_passed = true;
-        // SAFETY: the handle is live.
-        let query = || match unsafe { sys::cuEventQuery(self.handle.0) } {
-            sys::CUresult::CUDA_ERROR_NOT_READY => {
-                has_passed = false;
-                sys::CUresult::CUDA_SUCCESS
-            }
-            status => status,
-        };
-        self.gpu.call("cuEventQuery", query).map(|()| has_passed)
     }
 
     /// Waits for this event, and tells how long after `earlier` it passed. Both have a time.
