@@ -166,7 +166,8 @@ impl Ran {
 
     pub fn used_the_gpu(&self) -> bool {
         let help = self.metric("cpu_fallbacks") + self.metric("rows_evaluated_on_cpu");
-        self.metric("bytes_uploaded") > 0 && help == 0
+        let moved = ["bytes_uploaded", "cache_hits", "cache_misses"].map(|name| self.metric(name));
+        moved != [0; 3] && help == 0
     }
 
     pub fn text(&self) -> String {

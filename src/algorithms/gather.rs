@@ -142,10 +142,12 @@ impl Gather {
                 *index_width = output_index_width(*index_width);
             }
             if let Some(strings) = source.strings() {
-                let tile_starts = stream.measure_strings(&strings, &batches)?;
-                let starts =
-                    stream.read(&tile_starts)?.into_iter().step_by(batches.tiles_per_batch());
-                let batch_starts = starts.map(|start| start as usize).collect();
+                let (tile_starts, bytes) = stream.measure_strings(&strings, &batches)?;
+                let mut batch_starts = vec![0, bytes];
+                if batches.count() != 1 {
+                    let starts = stream.read(&tile_starts)?.into_iter().map(|start| start as usize);
+                    batch_starts = starts.step_by(batches.tiles_per_batch()).collect();
+                }
                 source.heap = Some(HeapPlan { tile_starts, batch_starts });
             }
             Ok(source)

@@ -6,7 +6,9 @@
 use super::hashing::key_of;
 use super::radix_sort::radix_sort;
 use crate::columns::Table;
-use crate::device::kernels::{Grouping, KeyColumns, KeyRanges, Matches, Pairs, Piece, Words};
+use crate::device::kernels::{
+    Grouping, KeyColumns, KeyRanges, Matches, Pairs, Piece, Verdicts, Words,
+};
 use crate::device::{Buffer, Stream};
 use crate::error::Result;
 
@@ -54,7 +56,8 @@ impl JoinTable {
     /// The pairs of `matches`, by probe row and then by build row. Waits for the device.
     pub fn pairs(&self, stream: &Stream, matches: &Matches, most: usize) -> Result<Paired> {
         let Some(ranges) = &self.ranges else {
-            let probe = stream.index_bits(&matches.bits)?.positions;
+            let matched = Verdicts { bits: matches.bits.clone(), codes: None };
+            let probe = stream.select_rows(&[matched], matches.leaders.len())?.positions().clone();
             if probe.len() == matches.leaders.len() {
                 return Ok(Paired::Pairs(Pairs { build: matches.leaders.clone(), probe }));
             }

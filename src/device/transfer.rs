@@ -1,6 +1,5 @@
 //! Copies over the link.
 
-use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -14,6 +13,9 @@ use super::pinned::HostBuffer;
 use super::stream::{Event, Stream};
 use super::trace::Activity;
 use crate::error::Result;
+
+/// A read of up to this many bytes passes through pinned memory, which saves it one of two waits.
+const SHORT_READ: usize = 64 << 10;
 
 /// A copy in flight. It owns the host memory, so nothing can touch that before the copy ends.
 /// Dropping it does not block: the janitor waits instead.
@@ -98,6 +100,12 @@ impl Stream {
     /// Waits for the stream and copies a buffer to ordinary host memory. Allocates nothing on the
     /// device.
     pub fn read<T: Plain + FromBytes>(&self, buffer: &Buffer<T>) -> Result<Vec<T>> {
+        let is_short = (1..=SHORT_READ).contains(&buffer.bytes());
+        if let Some(mut pinned) = is_short.then(|| self.pooled_buffer(buffer.bytes())).flatten() {
+            // SAFETY: there is room, and the stream is waited for before `pinned` is used.
+            let queued = unsafe { self.copy_down(buffer, pinned.as_mut_ptr().cast()) };
+            return queued.and(self.outwait(pinned)).map(|pinned| values_in(&pinned, buffer));
+        }
         let mut values = Vec::with_capacity(buffer.len());
         // Waiting within the copy would hold up other threads' copies of pageable memory.
         self.synchronize()?;
@@ -109,19 +117,21 @@ impl Stream {
         Ok(values)
     }
 
-    /// Waits for the stream, whose copies use `memory`. If that fails they still might, so the
+    /// Waits for the stream, whose copies use `memory`. If that fails twice they still might, so the
     /// memory is never freed.
     fn outwait<T>(&self, memory: T) -> Result<T> {
-        let memory = ManuallyDrop::new(memory);
-        self.synchronize().map(|()| ManuallyDrop::into_inner(memory))
+        let Err(error) = self.synchronize() else { return Ok(memory) };
+        if self.synchronize().is_err() {
+            std::mem::forget(memory);
+        }
+        Err(error)
     }
 
     /// As [`Self::read`], but the thread sleeps while it waits. It wakes later, and leaves its core
     /// to others meanwhile.
     pub fn read_asleep<T: Plain + FromBytes>(&self, buffer: &Buffer<T>) -> Result<Vec<T>> {
         let memory = self.download(&buffer.cast(), self.host_buffer(buffer.bytes())?)?.wait()?;
-        let values = <[T]>::ref_from_bytes(&memory[..buffer.bytes()]);
-        Ok(values.expect("host buffers are aligned for any type").to_vec())
+        Ok(values_in(&memory, buffer))
     }
 
     /// # Safety
@@ -153,4 +163,10 @@ impl Stream {
         };
         self.traced(Activity::Download, || self.gpu().call("cuMemcpyDtoHAsync", copy))
     }
+}
+
+/// The values that a download of `buffer` has left in `memory`.
+fn values_in<T: Plain + FromBytes>(memory: &HostBuffer, buffer: &Buffer<T>) -> Vec<T> {
+    let values = <[T]>::ref_from_bytes(&memory[..buffer.bytes()]);
+    values.expect("host buffers are aligned for any type").to_vec()
 }

@@ -3,15 +3,10 @@
 use std::hint::black_box;
 use std::ops::Range;
 
-use zerocopy::{FromZeros, IntoBytes};
-
 use super::abi::{self, Arithmetic, Form, Instruction, TextBuilder, Type};
 use crate::device::launch::{Grid, count, launch};
 use crate::device::{Buffer, Stream};
 use crate::error::Result;
-
-/// Beyond this many launches, an upload and a wait for it are the cheaper way to load programs.
-const MOST_COPIES: usize = 16;
 
 /// A column that a program reads or writes.
 #[derive(Clone)]
@@ -46,7 +41,7 @@ impl Cells {
 
 /// One kernel's share of an expression, and the columns that it works on.
 pub struct Invocation<'a> {
-    /// The constants and instructions, from [`Stream::load_programs`].
+    /// The constants and instructions, from [`Stream::write_soon`].
     pub image: &'a Buffer<u8>,
     /// The place of this kernel's instructions in `image`.
     pub code: Range<usize>,
@@ -77,25 +72,6 @@ impl Invocation<'_> {
 }
 
 impl Stream {
-    /// Copies `image`, which is a whole number of words, to the device. Waits only if it is large.
-    pub fn load_programs(&self, image: &[u8]) -> Result<Buffer<u8>> {
-        let parts = image.chunks(size_of::<abi::Parameters>());
-        if parts.len() > MOST_COPIES {
-            return self.write(image.to_vec());
-        }
-        let loaded = self.alloc(image.len())?;
-        for (part, start) in parts.zip((0..).step_by(size_of::<abi::Parameters>())) {
-            let mut from = abi::Parameters { words: FromZeros::new_zeroed() };
-            from.words.as_mut_bytes()[..part.len()].copy_from_slice(part);
-            let (words, to) = (part.len() / 8, self.address(&loaded) + start as u64);
-            // SAFETY: `loaded` has room for this part from `start` on.
-            unsafe {
-                launch!(self, abi::copy_parameters, Grid::threads(words), from, count(words), to)?
-            };
-        }
-        Ok(loaded)
-    }
-
     /// Interprets a program, which `has_functions` if it computes with dates or strings.
     pub fn evaluate(&self, call: &Invocation, has_functions: bool) -> Result<()> {
         let kernel = if has_functions { abi::evaluate_functions } else { abi::evaluate };

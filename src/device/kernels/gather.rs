@@ -97,16 +97,19 @@ impl Stream {
         unsafe { launch!(self, abi::gather_bits, grid, bits, batches.raw(self), out) }
     }
 
-    /// Where each tile's bytes will start in the gathered heap, and last its length.
-    pub fn measure_strings(&self, strings: &Strings, batches: &Batches) -> Result<Buffer<u64>> {
+    /// Where each tile's bytes will start in the gathered heap, and last its length, which the host gets too.
+    pub fn measure_strings(
+        &self,
+        strings: &Strings,
+        batches: &Batches,
+    ) -> Result<(Buffer<u64>, usize)> {
         let starts = self.zeros(batches.tiles() + 1)?;
         let (grid, to) = (Grid::blocks(batches.tiles()), self.address(&starts));
         // SAFETY: each tile has a count.
         unsafe {
             launch!(self, abi::measure_strings, grid, strings.raw(self), batches.raw(self), to)?
         };
-        self.exclusive_sum(&starts)?;
-        Ok(starts)
+        self.exclusive_sum(&starts).map(|bytes| (starts, bytes))
     }
 
     /// `tile_starts` is the part of what [`Self::measure_strings`] gave that belongs to `batches`,

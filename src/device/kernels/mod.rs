@@ -26,6 +26,7 @@ mod order;
 mod page;
 mod page_batch;
 mod page_steps;
+mod parameters;
 mod partition;
 mod radix_sort;
 mod segmented_sort;
