@@ -3,8 +3,11 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    ArrayRef, Decimal128Array, Float64Array, Int32Array, Int64Array, RecordBatch, StringViewArray,
+    ArrayRef, AsArray, Decimal128Array, Float64Array, Int32Array, Int64Array, RecordBatch,
+    StringViewArray,
 };
+use datafusion::physical_plan::collect;
+use sortie::connection::expand_views;
 use tempfile::NamedTempFile;
 
 use crate::support::ledger::{SEGMENTED, ledger, scattered};
@@ -64,6 +67,24 @@ async fn a_column_takes_the_bytes_of_its_range() {
         let downloaded = reverse(table, 8192).await.metric("bytes_downloaded");
         assert_eq!(downloaded / ROWS, 2 + bytes, "{:?}", column.slice(0, 3));
     }
+}
+
+#[tokio::test]
+async fn views_that_come_down_as_offsets_are_not_narrowed() {
+    let session = Session::gpu();
+    let _profile = slow_the_link(&session);
+    let flags = (0..ROWS).map(|id| ["A", "N"][id % 2]);
+    let id: ArrayRef = Arc::new(Int64Array::from_iter_values(0..ROWS as i64));
+    let flag = Arc::new(StringViewArray::from_iter_values(flags.clone()));
+    session.register(
+        "t",
+        vec![vec![RecordBatch::try_from_iter([("id", id), ("flag", flag)]).unwrap()]],
+    );
+    let plan = expand_views(&session.plan("SELECT * FROM t ORDER BY id").await.unwrap()).unwrap();
+    let batches = collect(Arc::clone(&plan), session.0.task_ctx()).await.unwrap();
+    assert!(batches[0].column(1).as_string::<i64>().iter().flatten().eq(flags));
+    let downloaded = Ran { plan, batches }.metric("bytes_downloaded");
+    assert_eq!(downloaded / ROWS, 2 + 8 + 1, "the ids are narrowed, beside offsets and letters");
 }
 
 #[tokio::test]

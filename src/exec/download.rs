@@ -12,7 +12,7 @@ use std::thread;
 use arrow::array::{ArrayRef, RecordBatch};
 
 use crate::algorithms::{Gather, Narrowed, Selection};
-use crate::columns::{DeviceSchema, PackedLayout, is_text};
+use crate::columns::{DeviceSchema, PackedLayout, Table, is_text};
 use crate::cost::PackSizing;
 use crate::device::{Buffer, HostBuffer, Stream, Transfer};
 use crate::error::Result;
@@ -75,7 +75,8 @@ impl Download {
         Self::narrowed(stream, encodings, result, batch_rows, packs, Vec::new())
     }
 
-    /// As [`Self::of`], with some of the columns that [`crate::algorithms::narrow`] has found.
+    /// As [`Self::of`], with some of the columns that [`crate::algorithms::narrow`] has found in
+    /// the table [`as_downloaded`].
     pub fn narrowed(
         stream: &Stream,
         encodings: Arc<DeviceSchema>,
@@ -84,13 +85,7 @@ impl Download {
         packs: PackSizing,
         narrowed: Vec<Narrowed>,
     ) -> Result<Download> {
-        // The device stores all layouts of strings alike, so the gather can write any of them.
-        let mut table = result.table.clone();
-        for (column, encoding) in table.columns.iter_mut().zip(&encodings.columns) {
-            if is_text(&column.data_type) {
-                column.data_type = encoding.flat_type();
-            }
-        }
+        let table = as_downloaded(&result.table, &encodings);
         let gather = Gather::into_batches(stream, &table, &result.rows(stream)?, batch_rows)?
             .with_narrowed(narrowed);
         let waiting = cut_into_packs(&gather, packs.bytes as usize);
@@ -142,6 +137,18 @@ impl Download {
         self.launch()?;
         Ok(DownloadedPack { pack, memory, encodings: Arc::clone(&self.encodings) })
     }
+}
+
+/// `table` with the types of strings that `encodings` have. The device stores all their layouts alike, so the
+/// gather can write any of them.
+pub fn as_downloaded(table: &Table, encodings: &DeviceSchema) -> Table {
+    let mut table = table.clone();
+    for (column, encoding) in table.columns.iter_mut().zip(&encodings.columns) {
+        if is_text(&column.data_type) {
+            column.data_type = encoding.flat_type();
+        }
+    }
+    table
 }
 
 impl Iterator for Download {

@@ -10,6 +10,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
+use super::download::as_downloaded;
 use super::exchange::exchange;
 use super::runs::{Host, Merge, MergeStreams, Run, RunStore};
 use super::{
@@ -104,7 +105,7 @@ impl SinkState {
 
     fn finish_alone(&self, shard: &Shard, target: OutputTarget) -> Result<SinkOutputs> {
         let outputs = shard.finish(|result, workload| {
-            let (narrowed, narrowable) = self.narrow(shard, &result, &workload)?;
+            let (narrowed, narrowable) = self.narrow(shard, &result, target, &workload)?;
             let forecast = shard.sizing.forecast(Workload { narrowable, ..workload });
             let outputs = self.send(shard, result, target, forecast.pace.packs, narrowed)?;
             self.forecast.get_or_init(|| forecast);
@@ -118,6 +119,7 @@ impl SinkState {
         &self,
         shard: &Shard,
         result: &Selection,
+        target: OutputTarget,
         workload: &Workload,
     ) -> Result<(Vec<Narrowed>, Narrowable)> {
         let machine = &shard.sizing.machine;
@@ -125,7 +127,8 @@ impl SinkState {
         if room.and_then(|bytes| self.store.host.lease_if_spare(bytes as usize)).is_none() {
             return Ok(Default::default());
         }
-        let ranking = narrow(&shard.stream, &result.table)?;
+        let output = target.on_host(Arc::clone(&shard.plan.output));
+        let ranking = narrow(&shard.stream, &as_downloaded(&result.table, &output))?;
         let bytes = ranking.iter().map(|Narrowed { narrowing, .. }| Narrowable {
             wide: narrowing.wide as f64,
             narrow: narrowing.narrow as f64,
