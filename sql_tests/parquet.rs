@@ -177,6 +177,35 @@ async fn a_dynamic_filter_prunes_as_it_tightens() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_scan_below_a_sink_fills_as_few_partitions_as_its_batches_need() {
+    fn busy_partitions(plan: &dyn ExecutionPlan) -> usize {
+        if plan.name() != "GpuHashJoinExec" {
+            return busy_partitions(plan.children()[0].as_ref());
+        }
+        let metrics = plan.metrics().unwrap();
+        metrics
+            .iter()
+            .filter(|it| it.value().name() == "output_rows" && it.value().as_usize() > 0)
+            .count()
+    }
+    let (session, folder) = (Session::gpu(), Folder::new());
+    folder.write("rows.parquet", &encode(&numbers(1200), row_groups_of(100)));
+    session.register_files(&folder.path()).await;
+    let join = "SELECT id FROM (VALUES (0), (1)) AS parity(bit) JOIN t ON id % 2 = bit";
+    let sorted = format!("{join} ORDER BY -id");
+    for (sql, batch_rows, busy) in
+        [(join, 1300, 3), (&sorted, 1300, 1), (&sorted, 700, 2), (&sorted, 100, 4)]
+    {
+        session.set("gpu.chunk_rows", batch_rows);
+        let ran = session.run_on_gpu(sql).await;
+        let mut ids = ran.ids();
+        ids.sort_unstable();
+        assert_eq!(ids, Vec::from_iter(0..1200));
+        assert_eq!(busy_partitions(ran.plan.as_ref()), busy, "{sql} in batches of {batch_rows}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn hive_partitions_of_files_whose_schemas_differ() {
     let (session, folder, table) = (Session::gpu(), Folder::new(), numbers(900));
     let part = |first, columns: &[usize]| table.slice(first, 300).project(columns).unwrap();

@@ -22,6 +22,9 @@ const LARGEST_TRANSFER: f64 = 2.1e6;
 /// The share of the cores that copy. The others launch batches, or the link would wait for those.
 const COPYING_SHARE: f64 = 0.875;
 
+/// The share of a batch's time on the host that it spends in the driver, where the readers wait for it.
+const EXCLUSIVE_SHARE: f64 = 0.25;
+
 /// The column chunks that a scan has to decode.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Reading {
@@ -118,8 +121,9 @@ impl Machine {
         let by_streams = (read + copy + decode) / at_once as f64;
         let period = (decoding / at_once as f64).max(by_streams).max(self.profile.units.scan_batch);
         let by_batches = read + copy + (batches - 1.0) * period;
+        let calls = batches * self.profile.units.scan_batch * EXCLUSIVE_SHARE;
         self.profile.units.scan
-            + by_batches.max(self.fetching(reading, pace.transfer_bytes))
+            + by_batches.max(self.fetching(reading, pace.transfer_bytes) + calls)
             + decode
     }
 

@@ -22,6 +22,6 @@ pub fn end_on_device(plan: &Plan, config: &ConfigOptions) -> Result<(Plan, Resou
     }
     let top = past(plan, only_coalesces);
     // A scan is not weighed, since its rows must reach the device in any case.
-    let policy = ScanPolicy { weighs: false, shares: options.share_scans, scans: 1 };
+    let policy = ScanPolicy::alone(false, options.share_scans);
     Ok((regions::grow_from(&top, &settings, policy)?, settings.resources))
 }

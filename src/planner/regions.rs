@@ -64,13 +64,19 @@ fn most_scans_of_a_join(plan: &Plan) -> usize {
     }
 }
 
+fn scanned_bytes(plan: &Plan) -> u64 {
+    let below = || plan.children().into_iter().map(scanned_bytes).sum();
+    StockScan::of(plan).map_or_else(below, |stock| stock.bytes())
+}
+
 /// Makes a region of each GPU sink in `plan`.
 pub fn grow(plan: Plan, policy: ScanPolicy) -> Result<Plan> {
     let joined_scans = most_scans_of_a_join(&plan);
+    let all_bytes = (joined_scans > 1).then(|| scanned_bytes(&plan));
     let visit = |plan: Plan| {
         let Some(sink) = GpuExec::sink(&plan) else { return Ok(Transformed::no(plan)) };
         let scans = joined_scans.max(plan.children().into_iter().map(branches).sum());
-        let policy = ScanPolicy { scans, ..policy };
+        let policy = ScanPolicy { scans, all_bytes, ..policy };
         let region = Region { settings: &sink.settings, policy };
         let extend = |input| match sink.role() {
             Role::Sink { takes_device_batches: false, .. } => Ok(edge(

@@ -74,11 +74,7 @@ impl PhysicalOptimizerRule for GpuRule {
                 correct_cpu_sorts(plan).and_then(correct_cpu_joins)
             }
             (GpuRule::Late, _) => {
-                let policy = ScanPolicy {
-                    weighs: pass.placer.is_auto(),
-                    shares: options.share_scans,
-                    scans: 1,
-                };
+                let policy = ScanPolicy::alone(pass.placer.is_auto(), options.share_scans);
                 let placed = regions::grow(plan.rewrite(&mut pass)?.data, policy)?;
                 correct_cpu_sorts(placed).and_then(correct_cpu_joins)
             }

@@ -72,11 +72,17 @@ pub struct Consumer {
     shares: Arc<OnceLock<Shares>>,
     /// The consumer's input partition that this handle belongs to.
     source: usize,
+    /// Whether the consumer executes all partitions together, so that any of them may give a row.
+    pub takes_all_partitions: bool,
     /// The filters by which the input that gets this handle may drop rows. They name its columns.
     pub filters: Vec<RuntimeFilter>,
 }
 
 impl Consumer {
+    pub fn new(takes_all_partitions: bool) -> Consumer {
+        Consumer { takes_all_partitions, ..Consumer::default() }
+    }
+
     pub fn of_source(&self, source: usize) -> Consumer {
         Consumer { source, ..self.clone() }
     }
@@ -87,7 +93,8 @@ impl Consumer {
 
     /// A new consumer, which wants each row on the device where this one does.
     pub fn on_its_devices(&self) -> Consumer {
-        Consumer { shares: Arc::clone(&self.shares), ..Consumer::default() }
+        let (shares, takes_all_partitions) = (Arc::clone(&self.shares), self.takes_all_partitions);
+        Consumer { shares, takes_all_partitions, ..Consumer::default() }
     }
 
     /// Tells the inputs which devices the consumer has chosen.

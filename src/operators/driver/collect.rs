@@ -88,7 +88,7 @@ impl Driver {
             true => 0..input.plan.output_partitioning().partition_count(),
             false => self.partition..self.partition + 1,
         };
-        let as_consumer = Consumer::default();
+        let as_consumer = Consumer::new(collect.takes_all_partitions);
         let open = |(source, partition)| {
             let batches = (input.open)(
                 partition,

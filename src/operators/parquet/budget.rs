@@ -33,11 +33,11 @@ pub struct BudgetPermit {
 }
 
 impl ScanBudget {
-    /// The budget of one of so many `scans` that run at once.
-    pub fn within(memory_limit: usize, scans: usize) -> ScanBudget {
-        let share = |scans: usize| (memory_limit / scans / PART / UNIT).min(u32::MAX as usize);
-        let all = share(scans);
-        ScanBudget { left: Arc::new(Semaphore::new(all)), all, largest: share(scans.min(2)) }
+    /// The budget of a scan that has this `share` among those that run at once.
+    pub fn within(memory_limit: usize, share: f64) -> ScanBudget {
+        let permits = |share: f64| ((memory_limit / PART / UNIT) as f64 * share) as u32 as usize;
+        let all = permits(share);
+        ScanBudget { left: Arc::new(Semaphore::new(all)), all, largest: permits(share.max(0.5)) }
     }
 
     /// Waits until `batch` fits the budget. Returns `None` if it never could. Filtering a row takes

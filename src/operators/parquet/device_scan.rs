@@ -33,8 +33,8 @@ pub struct ScanConfig {
     pub context: Arc<TaskContext>,
     pub began: Instant,
     pub predicted_seconds: f64,
-    /// How many scans share the budget of device memory.
-    pub scans: usize,
+    /// The scan's share of the device memory that all scans may take.
+    pub memory_share: f64,
 }
 
 impl ScanConfig {
@@ -49,7 +49,7 @@ impl ScanConfig {
         track.inspect(|track| track.predict([self.predicted_seconds, 0.0, 0.0], false));
         Ok(Arc::new(DeviceScan {
             turns: Semaphore::new(shape.streams),
-            budget: ScanBudget::within(scanner.stream().memory_limit(), self.scans),
+            budget: ScanBudget::within(scanner.stream().memory_limit(), self.memory_share),
             scanner,
             _slabs: slabs,
         }))
@@ -58,6 +58,8 @@ impl ScanConfig {
 
 pub struct DeviceScans {
     pub config: ScanConfig,
+    /// The first device's memory limit when the scan opened.
+    pub memory_limit: usize,
     first: Arc<DeviceScan>,
     /// The scans on other devices, each with the ordinal of the device that it serves.
     others: Mutex<Vec<(usize, Arc<DeviceScan>)>>,
@@ -68,7 +70,10 @@ impl DeviceScans {
     pub async fn open(config: ScanConfig) -> Result<crate::Result<DeviceScans>> {
         let (copy, resources) = (config.clone(), config.resources);
         let first = blocking(move || copy.open(resources)).await?;
-        Ok(first.map(|first| DeviceScans { config, first, others: Mutex::default() }))
+        Ok(first.map(|first| {
+            let memory_limit = first.scanner.stream().memory_limit();
+            DeviceScans { config, memory_limit, first, others: Mutex::default() }
+        }))
     }
 
     /// Returns the scan on `device`, or the first scan if that fails to open, for a peer copy.

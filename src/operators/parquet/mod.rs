@@ -45,7 +45,7 @@ use crate::printed::details_of;
 
 const NAME: &str = "GpuParquetExec";
 
-/// A scan with the stock scan's partitions, each of which gives its own files' rows in order.
+/// A scan with the stock scan's partitions. Laid end to end, they give the files' rows in order.
 #[derive(Clone)]
 pub struct ParquetScan {
     plan: ScanPlan,

@@ -7,6 +7,7 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr_common::physical_expr::is_volatile;
+use datafusion::physical_plan::ExecutionPlan;
 
 use super::filter::ScanFilter;
 use super::metrics::ScanMetrics;
@@ -25,7 +26,18 @@ pub struct ScanPolicy {
     pub shares: bool,
     /// How many scans its region may have. They divide one scan's device memory among them.
     pub scans: usize,
+    /// The [`StockScan::bytes`] of all the query's scans, if those are known.
+    pub all_bytes: Option<u64>,
 }
+
+impl ScanPolicy {
+    pub fn alone(weighs: bool, shares: bool) -> ScanPolicy {
+        ScanPolicy { weighs, shares, scans: 1, all_bytes: None }
+    }
+}
+
+/// Scans divide this share of their memory evenly, and the rest by their sizes.
+const EVEN_SHARE: f64 = 0.25;
 
 #[derive(Clone)]
 pub struct ScanPlan {
@@ -72,6 +84,25 @@ impl ScanPlan {
         ));
         let filter = Arc::new(ScanFilter::of(filter, &metrics.set)?);
         Some(ScanPlan { filter: Some(filter), metrics, ..self.clone() })
+    }
+
+    /// Whether a row may come from another partition than the stock scan's. It may not if the partitions have
+    /// an order, or decide which of the listed devices gets a row.
+    pub fn may_move_rows(&self) -> bool {
+        self.stock.0.properties().eq_properties.oeq_class().is_empty()
+            && self.settings.devices.as_ref().is_none_or(|listed| listed.len() == 1)
+    }
+
+    /// This scan's share of the memory that those of its region divide.
+    pub fn memory_share(&self) -> f64 {
+        let even = 1.0 / self.policy.scans as f64;
+        match self.policy.all_bytes.filter(|all| *all > 0 && self.policy.scans > 1) {
+            Some(all) => {
+                let by_size = (self.stock.bytes() as f64 / all as f64).min(1.0);
+                EVEN_SHARE * even + (1.0 - EVEN_SHARE) * by_size
+            }
+            None => even,
+        }
     }
 
     pub fn pruner(&self) -> Pruner<'_> {

@@ -9,8 +9,8 @@
 //! moved to the CPU. The stock scan also reads a batch for which the device cannot decide the filter.
 
 use std::ops::RangeInclusive;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use datafusion::common::runtime::SpawnedTask;
@@ -21,7 +21,7 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use tokio::sync::OnceCell;
 
-use super::batches::{RowGroupBatch, cut};
+use super::batches::{BatchSize, RowGroupBatch, consolidate, cut};
 use super::budget::BudgetPermit;
 use super::device_scan::{DeviceScans, ScanConfig};
 use super::filter::ScanFilter;
@@ -29,7 +29,7 @@ use super::listing::{RowGroup, by_file, list_row_groups};
 use super::on_cpu;
 use super::plan::ScanPlan;
 use super::request::{Projection, ReadRequest};
-use super::scan_size::{ScanCost, ScanSize};
+use super::scan_size::{BATCH_PART, ScanCost, ScanSize};
 use crate::columns::DeviceSchema;
 use crate::device::MAX_ROWS;
 use crate::error::Error;
@@ -44,6 +44,8 @@ pub struct ScanState {
     partitions: Vec<Vec<RowGroup>>,
     /// The row groups of each partition that a top-k needs.
     narrowed: OnceCell<Vec<Vec<RowGroup>>>,
+    /// The same row groups in fewer partitions, for a consumer that takes them all.
+    consolidated: OnceLock<Vec<Vec<RowGroup>>>,
     device_scans: DeviceScans,
     has_left_gpu: AtomicBool,
     /// Whether the CPU has had to decode a batch that was meant for the GPU.
@@ -91,7 +93,7 @@ impl ScanState {
         let (shape, predicted_seconds) = scan_cost.shape(&resources);
         metrics.gpu.predict(predicted_seconds);
         let config = ScanConfig {
-            scans: plan.policy.scans,
+            memory_share: plan.memory_share(),
             resources,
             shape,
             upload_bytes: scan_size.upload_bytes,
@@ -107,12 +109,13 @@ impl ScanState {
             }
             Err(error) => return Err(error.into()),
         };
-        let (narrowed, has_left_gpu, has_fallen_back) = Default::default();
+        let (narrowed, consolidated, has_left_gpu, has_fallen_back) = Default::default();
         Ok(Some(Arc::new(ScanState {
             plan,
             context,
             partitions,
             narrowed,
+            consolidated,
             device_scans,
             has_left_gpu,
             has_fallen_back,
@@ -121,7 +124,16 @@ impl ScanState {
 
     /// Returns each partition's row groups. Below a top-k, the first caller runs the key passes.
     pub async fn wanted(self: &Arc<Self>, consumer: &Consumer) -> Result<&[Vec<RowGroup>]> {
-        let Some(top_k) = &self.plan.top_k else { return Ok(&self.partitions) };
+        let Some(top_k) = &self.plan.top_k else {
+            let fewer =
+                || consolidate(&self.partitions, &self.plan.all_columns(), self.batch_size());
+            let may_move = consumer.takes_all_partitions && self.plan.may_move_rows();
+            return Ok(if may_move {
+                self.consolidated.get_or_init(fewer)
+            } else {
+                &self.partitions
+            });
+        };
         let narrow = async || {
             let count = |partitions: &[Vec<RowGroup>]| partitions.iter().flatten().count();
             let kept = top_k.narrow(self, &self.plan, self.partitions.clone(), consumer).await?;
@@ -142,8 +154,7 @@ impl ScanState {
         consumer: Consumer,
     ) -> Result<BoxStream<'static, Result<ScannedRows>>> {
         let shape = self.device_scans.config.shape;
-        let most_rows = self.plan.settings.chunk_rows.unwrap_or(MAX_ROWS);
-        let batches = cut(&partitions[partition], &columns, shape.batch_bytes, most_rows);
+        let batches = cut(&partitions[partition], &columns, self.batch_size());
         let encodings =
             Arc::new(DeviceSchema::new(Arc::new(self.plan.stock.0.schema().project(&columns)?))?);
         let (scan, projection) = (
@@ -178,6 +189,14 @@ impl ScanState {
         });
         let busy = partitions.iter().filter(|row_groups| !row_groups.is_empty()).count();
         Ok(all_scanned.try_buffered(shape.streams.div_ceil(busy.max(1)) + 1).boxed())
+    }
+
+    fn batch_size(&self) -> BatchSize {
+        let affordable = self.device_scans.memory_limit / BATCH_PART;
+        BatchSize {
+            bytes: self.device_scans.config.shape.batch_bytes.min(affordable),
+            rows: self.plan.settings.chunk_rows.unwrap_or(MAX_ROWS),
+        }
     }
 
     async fn read_batch(

@@ -16,7 +16,7 @@ const TRANSFERS_QUEUED: usize = 6;
 
 /// A batch's upload takes at most the memory limit divided by this. Half a dozen batches must fit
 /// the budget, and each needs several times its upload.
-const BATCH_PART: usize = 160;
+pub const BATCH_PART: usize = 160;
 
 /// The size of a scan. The values and bytes are those that the GPU decodes, but for the last field.
 #[derive(Clone, Copy, Debug, Default)]

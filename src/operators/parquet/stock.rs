@@ -15,7 +15,7 @@ use datafusion::physical_expr::projection::{ProjectionExpr, ProjectionExprs};
 use datafusion::physical_expr::{DynamicFilterTracking, conjunction_opt, split_conjunction};
 
 use crate::files::{FooterReader, is_encrypted};
-use crate::operators::{Expr, Plan};
+use crate::operators::{Expr, Plan, columns_read};
 use crate::printed::reads_from_store;
 
 #[derive(Clone, Debug)]
@@ -43,6 +43,15 @@ impl StockScan {
     /// Returns the output columns, as expressions over the table's columns.
     pub fn projection(&self) -> &[ProjectionExpr] {
         self.source().projection().expect("a Parquet source always has one").as_ref()
+    }
+
+    /// A guess at the bytes that the scan reads, before any footer is known.
+    pub fn bytes(&self) -> u64 {
+        let all: u64 = self.files().map(PartitionedFile::effective_size).sum();
+        let columns = self.source().table_schema().table_schema().fields().len().max(1);
+        let read = self.projection().iter().map(|item| &item.expr);
+        let read = columns_read(read.chain(&self.row_filter())).len();
+        all / columns as u64 * read.min(columns) as u64
     }
 
     pub fn files(&self) -> impl Iterator<Item = &PartitionedFile> {

@@ -59,7 +59,7 @@ fn end_region(top: Plan, is_shuffled: bool, config: &ConfigOptions) -> Result<Pl
         return Ok(top);
     };
     let placer = Placer { options, config };
-    let policy = ScanPolicy { weighs: placer.is_auto(), shares: options.share_scans, scans: 1 };
+    let policy = ScanPolicy::alone(placer.is_auto(), options.share_scans);
     let grow = |settings| grow_from(&top, &Settings { required: false, ..settings }, policy);
     let (sink, trial) = (sink_below(&top), grow(placer.settings())?);
     let scans = trial.exists(|plan| Ok(GpuExec::parts::<ParquetScan>(plan).is_some()))?;
