@@ -91,7 +91,7 @@ async fn sorted_rows_make_files_of_consecutive_ranges_and_of_the_target_size() {
         let mut ids = Vec::new();
         for (number, (path, bytes)) in files.iter().enumerate() {
             assert!(
-                (32 << 10..48 << 10).contains(&bytes.len()) || number + 1 == files.len(),
+                (21 << 10..43 << 10).contains(&bytes.len()) || number + 1 == files.len(),
                 "{}",
                 bytes.len()
             );

@@ -94,8 +94,9 @@ impl<E: Encoder> Appender<'_, E> {
         // The rows are gone, so their share shrinks to what they were encoded as.
         drop(memory.split(memory.num_permits().saturating_sub(bytes)));
         self.write(file.number, Output { parts, _memory: Some(memory) })?;
+        // A file ends once another chunk like this one would take it further from its target size.
         if file.rows >= self.options.file_rows
-            || self.job.target.file_bytes.is_some_and(|it| file.bytes >= it)
+            || self.job.target.file_bytes.is_some_and(|it| file.bytes + bytes / 2 >= it)
         {
             return self.close(file);
         }

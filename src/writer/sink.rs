@@ -37,8 +37,9 @@ use super::windows::windows;
 use crate::error::Error;
 use crate::tasks::{blocking, join};
 
-/// A file is at least so many chunks, and so exceeds its target size by only a part of it.
-const CHUNKS_PER_FILE: usize = 4;
+/// A chunk's rows take at most the target size of a file divided by this, since text may be larger than they.
+/// Parquet is not, and small row groups are slow to encode.
+const TEXT_GROWTH: usize = 4;
 
 /// A column's name, and why the device cannot encode it, if it cannot.
 type GpuSupport = (String, Option<Error>);
@@ -145,8 +146,8 @@ impl FileSink {
             MetricBuilder::new(&self.metrics).with_category(category).global_counter(name)
         };
         let (file_rows, wanted) = (self.file_rows(context), encoder.chunk_size());
-        let file_share =
-            self.config.target.file_bytes.unwrap_or(usize::MAX).div_ceil(CHUNKS_PER_FILE);
+        let growth = if let Encoding::Parquet(_) = self.config.encoding { 1 } else { TEXT_GROWTH };
+        let file_share = self.config.target.file_bytes.unwrap_or(usize::MAX).div_ceil(growth);
         let limit = Size {
             rows: wanted.rows.min(file_rows),
             bytes: wanted.bytes.min(file_share).min(budget.chunk_bytes()),
