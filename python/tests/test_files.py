@@ -41,6 +41,17 @@ def test_folders_and_patterns_find_just_their_files(con: sortie.Connection) -> N
     assert read(con, "data") == [{"n": 4}]
 
 
+def test_bfs_takes_a_file_or_a_table_by_its_name(con: sortie.Connection) -> None:
+    edges = pa.table({"a": [1, 2, 7], "b": [2, 3, 8]})
+    pq.write_table(edges, "Edges.parquet")
+    con.register("edges", edges)
+    for name in ["Edges.parquet", Path("Edges.parquet").absolute(), "edges", "public.edges"]:
+        found = con.sql(f"SELECT depth FROM bfs('{name}', 'a', 'b', 1) ORDER BY depth")
+        assert found.fetchall() == [(0,), (1,), (2,)]
+    with pytest.raises(sortie.Error, match="missing.parquet"):
+        con.sql("SELECT * FROM bfs('missing.parquet', 'a', 'b', 1)")
+
+
 def test_each_query_sees_the_files_that_are_there(con: sortie.Connection) -> None:
     write("data/a.csv", "n\n1\n")
     con.sql("CREATE EXTERNAL TABLE t STORED AS CSV LOCATION 'data/'")

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::catalog::{DynamicFileCatalog, TableProvider, UrlTableFactory};
-use datafusion::common::plan_datafusion_err;
+use datafusion::common::{TableReference, plan_datafusion_err};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionState;
 use datafusion::sql::parser::{CopyToSource, Statement};
@@ -142,6 +142,19 @@ impl Finder<'_> {
         Ok(respell(table, schema.table_names().iter().map(String::as_str))?.is_some())
     }
 
+    /// The first of `bfs`'s `arguments` as the name of a file, unless it names a table.
+    fn file_of_edges(&self, arguments: &[FunctionArg]) -> Option<ObjectName> {
+        let FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Value(text))) = arguments.first()?
+        else {
+            return None;
+        };
+        let name = text.value.clone().into_string()?;
+        let table = TableReference::parse_str(&name);
+        let is_table =
+            self.state.schema_for_ref(table.clone()).is_ok_and(|it| it.table_exist(table.table()));
+        (!is_table).then(|| Ident::with_quote('"', name).into())
+    }
+
     /// A table that is created or dropped is never a file.
     fn define(&self, name: &mut ObjectName) -> Flow {
         self.respell(name).map_or_else(Flow::Break, |_| Flow::Continue(()))
@@ -181,6 +194,9 @@ impl VisitorMut for Finder<'_> {
             .into_iter()
             .find(|it| function.strip_prefix("read_") == Some(it))
         else {
+            if function == "bfs" {
+                self.names.extend(args.as_ref().and_then(|it| self.file_of_edges(&it.args)));
+            }
             self.own_names.push(function);
             return Flow::Continue(());
         };
