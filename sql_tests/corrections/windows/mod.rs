@@ -53,8 +53,9 @@ async fn an_aggregate_gives_for_a_frame_what_it_gives_for_a_group() {
         "approx_distinct(s)$",
         "approx_median(x)$",
         "round(stddev(x)$, 9)",
-        "round(corr(x, v)$, 9)",
-        "round(regr_slope(x, v)$, 9)",
+        // The order of the rows may tip a zero either way.
+        "round(corr(x, v)$ + 100, 9)",
+        "round(regr_slope(x, v)$ + 100, 9)",
         "min(s)$",
         "max([v])$",
         "array_sort(array_agg(DISTINCT v)$)",
