@@ -19,7 +19,7 @@ from kronecker import write_graph
 
 sys.path.append(str(Path(__file__).parent.with_name("headline")))
 from check import digest  # noqa: E402
-from engines import Job, build_timer, run_sortie  # noqa: E402
+from timer import Job, build_timer, run_sortie  # noqa: E402
 
 FAR_BEHIND = 1.3
 

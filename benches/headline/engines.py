@@ -10,11 +10,6 @@ import duckdb
 import pyarrow as pa
 from check import quoted
 from suite import files_of
-
-# The benchmark of breadth-first search takes these from here.
-from timer import Job as Job
-from timer import build_timer as build_timer
-from timer import run_sortie as run_sortie
 from variants import Variant
 
 
