@@ -27,6 +27,6 @@ SELECT day, trip, fare FROM 'tour.parquet'
 QUALIFY row_number() OVER (PARTITION BY day ORDER BY fare DESC, trip) <= 2
 ORDER BY day, fare DESC, trip LIMIT 6;
 
--- The deep page again, on stock DataFusion.
+-- The deep page again, on the CPU.
 SET gpu.placement = never;
 SELECT * FROM 'tour.parquet' ORDER BY fare DESC, trip LIMIT 5 OFFSET 500000;

@@ -1,4 +1,4 @@
-//! Holds the cost model against the clock, on TPC-H data. docs/performance.md has the command.
+//! Holds the cost model against the clock, on TPC-H data. docs/measurements.md has the command.
 
 mod accuracy;
 mod chunks;

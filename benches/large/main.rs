@@ -1,5 +1,5 @@
 //! Sorts and windows that outgrow the device, the host's memory and one GPU, with their results
-//! checked. docs/performance.md has the command.
+//! checked. docs/measurements.md has the command.
 
 mod cases;
 mod copy;

@@ -20,7 +20,7 @@ use crate::device::kernels::{Entries, Field, Limb, LimbKind, Marks, Order, Parti
 use crate::device::{Buffer, Stream};
 use crate::error::Result;
 
-/// Comparing whole keys costs about as much as this many rounds (docs/performance.md).
+/// Comparing whole keys costs about as much as this many rounds (docs/measurements.md).
 const MOST_ROUNDS: usize = 32;
 /// If more than this part of the rows tie, packing the words of all takes less than it saves.
 const PACKED_IN_ORDER_PART: usize = 4;
