@@ -111,6 +111,8 @@ fn the_rows_of_one_key_are_joined_some_at_a_time() {
         ] {
             let ran = agrees_with_the_cpu(&session, &sql).await;
             assert!(joined_on_the_gpu(&ran) && ran.metric("passes") > 1, "{sql}\n{}", ran.text());
+            // The count's join reads no column, and so has nothing to upload.
+            assert!(ran.metric("bytes_uploaded") > 0 || sql.contains("count(*)"), "{sql}");
         }
         // The CPU takes that key if the join must know whether any of its rows has matched.
         let sql = format!("SELECT a.id, b.k FROM t a RIGHT JOIN {few} ON a.k = b.k ORDER BY 2, 1");
