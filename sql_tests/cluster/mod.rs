@@ -22,6 +22,7 @@ use sortie::Cluster;
 
 use crate::support::files::{Folder, encode, row_groups_of};
 use crate::support::ledger::{ledger, scattered};
+use crate::support::profile::profile;
 use crate::support::{Ran, Session, assert_same};
 
 const TOKEN: &str = "only-for-this-test-0123";
@@ -67,6 +68,13 @@ impl Drop for Process {
 /// Workers with so many GPUs each.
 fn start<const N: usize>(gpus: [usize; N]) -> [Process; N] {
     gpus.map(|gpus| Process::start(gpus, &[]))
+}
+
+/// Two workers with a GPU each. The first has a profile in `folder` by which this `unit` of the CPU's work is slow.
+fn start_with_one_slow_cpu(folder: &Folder, unit: &str) -> [Process; 2] {
+    let slow_cpu = profile(&[(unit, 1.0)]).to_string();
+    let own = format!("gpu.profile={}", folder.write("slow.json", slow_cpu.as_bytes()).display());
+    [Process::start(1, &["--set", &own]), Process::start(1, &[])]
 }
 
 fn cluster_of(workers: &[Process]) -> Cluster {

@@ -2,7 +2,6 @@
 
 use super::*;
 use crate::support::emulator::isolated;
-use crate::support::profile::profile;
 
 #[test]
 fn a_coordinator_needs_no_gpu() {
@@ -48,9 +47,7 @@ async fn the_coordinator_keeps_small_queries_and_the_last_stage() {
 #[tokio::test(flavor = "multi_thread")]
 async fn each_worker_goes_by_its_own_cost_model() {
     let folder = Folder::new();
-    let slow_cpu = profile(&[("/units/stock_moved_value", 1.0)]).to_string();
-    let own = format!("gpu.profile={}", folder.write("slow.json", slow_cpu.as_bytes()).display());
-    let workers = [Process::start(1, &["--set", &own]), Process::start(1, &[])];
+    let workers = start_with_one_slow_cpu(&folder, "/units/stock_moved_value");
     let spread = Spread::ledger(cluster_of(&workers)).await;
     spread.coordinator.set("gpu.placement", "auto");
     for (sql, operator) in

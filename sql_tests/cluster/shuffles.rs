@@ -4,7 +4,6 @@ use sortie::Worker;
 
 use super::*;
 use crate::support::emulator::{self, OUT_OF_MEMORY, isolated};
-use crate::support::profile::profile;
 use crate::support::random::{Random, types};
 
 impl Ran {
@@ -53,9 +52,7 @@ async fn a_stage_that_only_scans_uses_the_gpu() {
 #[tokio::test(flavor = "multi_thread")]
 async fn under_auto_a_scan_uses_the_gpu_where_that_pays() {
     let folder = Folder::new();
-    let slow_cpu = profile(&[("/units/stock_decoded_value", 1.0)]).to_string();
-    let own = format!("gpu.profile={}", folder.write("slow.json", slow_cpu.as_bytes()).display());
-    let workers = [Process::start(1, &["--set", &own]), Process::start(1, &[])];
+    let workers = start_with_one_slow_cpu(&folder, "/units/stock_decoded_value");
     let spread = Spread::ledger(cluster_of(&workers)).await;
     spread.coordinator.set("gpu.placement", "auto");
 

@@ -3,7 +3,7 @@
 //! A cluster's shuffle needs a key to have one bucket, whichever processor has its row. So this hash is that of
 //! `kernels/key_columns.cuh` to the bit, and a test compares the two.
 
-use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::array::{Array, ArrayRef, AsArray, MAX_INLINE_VIEW_LEN};
 use arrow::datatypes::DataType;
 
 use super::BUCKETS;
@@ -11,8 +11,6 @@ use crate::columns::Layout;
 use crate::device::tuning::DIGIT_BITS;
 
 const NULL_WORD: u64 = 0x6a09_e667_f3bc_c909;
-/// A view holds a string of up to so many bytes itself, and is then hashed in its place.
-const INLINE_BYTES: usize = 12;
 
 /// The bucket of each row of `keys`, by this `digit` of its hash. Nulls match. There is at least one key, and
 /// each is of a flat type other than `Null`.
@@ -83,7 +81,8 @@ fn mix_rows(hashes: &mut [u64], key: &dyn Array, mixed: impl Fn(u64, usize) -> u
 }
 
 fn mix_text(hash: u64, text: &[u8]) -> u64 {
-    if text.len() > INLINE_BYTES {
+    // The device hashes a short string as the view that holds it.
+    if text.len() > MAX_INLINE_VIEW_LEN as usize {
         return mix_long(hash, text);
     }
     let (prefix, rest) = text.split_at(text.len().min(4));

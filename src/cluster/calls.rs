@@ -55,16 +55,16 @@ pub struct News {
 }
 
 /// The worker that a task runs on. The task reads the rows of that worker's other tasks with no connection.
-pub struct Home {
+pub struct OwnWorker {
     address: String,
     worker: Weak<Worker>,
 }
 
-impl Home {
+impl OwnWorker {
     /// `headers` are those that came with the task's plan.
-    pub fn of(worker: &Weak<Worker>, headers: &HeaderMap) -> Option<Home> {
+    pub fn of(worker: &Weak<Worker>, headers: &HeaderMap) -> Option<OwnWorker> {
         let address = headers.get(ADDRESS_HEADER)?.to_str().ok()?.to_string();
-        Some(Home { address, worker: Weak::clone(worker) })
+        Some(OwnWorker { address, worker: Weak::clone(worker) })
     }
 }
 
@@ -72,7 +72,7 @@ impl Home {
 pub fn enable(
     config: &mut SessionConfig,
     token: Option<&Token>,
-    home: Option<Home>,
+    own_worker: Option<OwnWorker>,
 ) -> Result<Arc<News>> {
     let (mut headers, news) = (version::headers(), Arc::<News>::default());
     options::pack(config.options(), &mut headers)?;
@@ -81,7 +81,7 @@ pub fn enable(
     config.set_distributed_channel_resolver(Dialer {
         timeout,
         token: token.cloned(),
-        home,
+        own_worker,
         news: Arc::clone(&news),
     });
     config.set_distributed_user_codec(sent::Codec);
@@ -91,7 +91,7 @@ pub fn enable(
 struct Dialer {
     timeout: Duration,
     token: Option<Token>,
-    home: Option<Home>,
+    own_worker: Option<OwnWorker>,
     news: Arc<News>,
 }
 
@@ -111,10 +111,10 @@ impl ChannelResolver for Dialer {
         let (host, port) = (url.host_str().unwrap_or_default(), url.port().unwrap_or(80));
         let worker = Connector { address: format!("{host}:{port}"), token: self.token.clone() };
         let channel = endpoint.connect_with_connector_lazy(worker.clone());
-        let home = self.home.as_ref().filter(|home| home.address == worker.address);
+        let own_worker = self.own_worker.as_ref().filter(|it| it.address == worker.address);
         Ok(Box::new(Call {
             client: create_worker_client(BoxCloneSyncChannel::new(channel)),
-            own: home.and_then(|home| home.worker.upgrade()),
+            own: own_worker.and_then(|it| it.worker.upgrade()),
             worker,
             news: Arc::clone(&self.news),
         }))

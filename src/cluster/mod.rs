@@ -6,7 +6,7 @@
 //!  1. plans with no GPU; windows and groups are
 //!     set aside unplanned (`share`, `marks`)
 //!  2. cuts the plan (`cut`, `scans`, `ranges`, `writes`), or
-//!     keeps it if it cannot be `sent` or is not `worth` that
+//!     keeps it if it cannot be `sent` or would be slower (`worth`)
 //!  3. sends the tasks (`query`, `calls`)         -->  4. admits the call (`sockets`, `gate`)
 //!                                                     5. places its `task`, runs it, and may `shuffle` its rows
 //!  6. places and runs the last stage             <--     rows, and at the end a `report`

@@ -17,7 +17,7 @@ use tokio::runtime::Runtime;
 use tonic::transport::Server;
 use tonic::transport::server::TcpIncoming;
 
-use super::calls::{self, Home, PING_INTERVAL};
+use super::calls::{self, OwnWorker, PING_INTERVAL};
 use super::gate::Gate;
 use super::token::Token;
 use super::{joining, options, sockets, task, with_own_functions};
@@ -134,7 +134,11 @@ impl WorkerSessionBuilder for Sessions {
         config.options_mut().extensions.insert(distributed);
         config.set_distributed_worker_plan_rewrite_handler(task::accept);
         config.set_extension(Arc::clone(self.state.runtime_env()));
-        calls::enable(&mut config, self.token.as_ref(), Home::of(&self.service, &query.headers))?;
+        calls::enable(
+            &mut config,
+            self.token.as_ref(),
+            OwnWorker::of(&self.service, &query.headers),
+        )?;
         let mut state = self.state.clone();
         *state.config_mut() = config;
         // Some functions keep a copy of an option, such as the time zone.

@@ -126,7 +126,7 @@ impl Heap {
         let step = *BLOCK_BYTES.start();
         let size = self.bytes().clamp(step, *BLOCK_BYTES.end()).max(bytes.next_multiple_of(step));
         let size = size.min(largest);
-        // The first test bounds the heap while the janitor lags, and freed ranges are slow to return.
+        // The heap stops at half the limit, or it would keep growing while freed ranges wait for their fences.
         if self.bytes() + size > stream.memory_limit() / 2
             || self.spare_bytes() + size > stream.unused_bytes()
         {

@@ -18,7 +18,7 @@ use crate::error::Result;
 /// The driver takes any number past its range for the highest priority.
 const HIGHEST_PRIORITY: i32 = -100;
 
-/// Enough for a dozen scans and joins at once, each with a stream for every batch.
+/// This many spare streams serve a dozen scans and joins at once, each with a stream for every batch.
 const MOST_SPARE_STREAMS: usize = 1024;
 
 /// At most this many threads spin in [`Stream::synchronize`]. A scan's readers leave so many of 16 cores free.

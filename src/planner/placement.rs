@@ -38,6 +38,18 @@ impl Placer<'_> {
         self.options.placement == Placement::Auto
     }
 
+    /// The workload of `step` over so many `rows`, in the middle of a region and over all partitions.
+    pub fn within_region(&self, step: Step, rows: f64) -> Workload {
+        let partitions = self.config.execution.target_partitions as f64;
+        Workload {
+            sources: partitions,
+            partitions,
+            starts_on_device: true,
+            ends_on_device: true,
+            ..Workload::of(vec![step], rows)
+        }
+    }
+
     /// The settings for an operator of whose input nothing is known.
     pub fn settings(&self) -> Settings {
         let GpuOptions { memory_limit, pinned_limit, chunk_rows, .. } = *self.options;

@@ -97,14 +97,8 @@ impl Tree {
     }
 
     fn push(&mut self, step: Step, input: Flow, placer: &Placer) -> Flow {
-        let partitions = placer.config.execution.target_partitions as f64;
-        self.workloads.push(Workload {
-            sources: partitions,
-            partitions,
-            starts_on_device: input.is_on_device,
-            ends_on_device: true,
-            ..Workload::of(vec![step], input.rows)
-        });
+        let workload = placer.within_region(step, input.rows);
+        self.workloads.push(Workload { starts_on_device: input.is_on_device, ..workload });
         Flow { rows: step.rows_out(input.rows), is_on_device: true }
     }
 }

@@ -37,8 +37,8 @@ use super::windows::windows;
 use crate::error::Error;
 use crate::tasks::{blocking, join};
 
-/// A chunk's rows take at most the target size of a file divided by this, since text may be larger than they.
-/// Parquet is not, and small row groups are slow to encode.
+/// Rows may grow this many times when they are written as text, so a chunk has only that part of a file's target
+/// size. A chunk of Parquet may have the whole size, since its rows do not grow and small row groups encode slowly.
 const TEXT_GROWTH: usize = 4;
 
 /// A column's name, and why the device cannot encode it, if it cannot.

@@ -84,7 +84,7 @@ impl Evaluation {
         let Some(Assembly { image, programs, .. }) = assembly.as_deref() else {
             return Ok(Evaluated::NeedsHost);
         };
-        let image = stream.write_soon(image)?;
+        let image = stream.write_async(image)?;
         let may_doubt = programs.iter().any(|program| program.may_doubt());
         let needs_host = may_doubt.then(|| stream.zeros(1)).transpose()?;
         let mut table = table()?;

@@ -74,6 +74,6 @@ impl Stream {
             longest = longest.max(length);
         }
         let layers = longest.div_ceil(ELEMENTS_PER_BLOCK).clamp(1, MOST_LAYERS);
-        Ok((self.write_soon(&list)?, Grid { layers, ..Grid::blocks(pieces.len()) }, total))
+        Ok((self.write_async(&list)?, Grid { layers, ..Grid::blocks(pieces.len()) }, total))
     }
 }

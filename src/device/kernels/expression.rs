@@ -41,7 +41,7 @@ impl Cells {
 
 /// One kernel's share of an expression, and the columns that it works on.
 pub struct Invocation<'a> {
-    /// The constants and instructions, from [`Stream::write_soon`].
+    /// The constants and instructions, from [`Stream::write_async`].
     pub image: &'a Buffer<u8>,
     /// The place of this kernel's instructions in `image`.
     pub code: Range<usize>,

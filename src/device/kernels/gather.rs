@@ -97,7 +97,8 @@ impl Stream {
         unsafe { launch!(self, abi::gather_bits, grid, bits, batches.raw(self), out) }
     }
 
-    /// Where each tile's bytes will start in the gathered heap, and last its length, which the host gets too.
+    /// Returns the offset of each tile's bytes in the gathered heap, followed by the heap's length. The second
+    /// result is that length, on the host.
     pub fn measure_strings(
         &self,
         strings: &Strings,

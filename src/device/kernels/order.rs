@@ -15,7 +15,7 @@ impl Order {
     /// `limbs` are over a table of `rows` rows. With none, all rows are equal.
     pub fn new(stream: &Stream, limbs: Vec<Limb>, rows: usize) -> Result<Order> {
         let raw =
-            stream.write_soon(&Vec::from_iter(limbs.iter().map(|limb| limb.raw(stream, rows))))?;
+            stream.write_async(&Vec::from_iter(limbs.iter().map(|limb| limb.raw(stream, rows))))?;
         Ok(Order { limbs, raw, rows })
     }
 

@@ -12,7 +12,7 @@ const MOST_LAUNCHES: usize = 16;
 
 impl Stream {
     /// Like [`Self::write`], but it waits only if the `values` are many.
-    pub fn write_soon<T: Plain>(&self, values: &[T]) -> Result<Buffer<T>> {
+    pub fn write_async<T: Plain>(&self, values: &[T]) -> Result<Buffer<T>> {
         let parts = values.as_bytes().chunks(size_of::<abi::Parameters>());
         if parts.len() > MOST_LAUNCHES {
             return self.write(values.to_vec());

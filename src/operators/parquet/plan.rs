@@ -26,11 +26,12 @@ pub struct ScanPolicy {
     pub shares: bool,
     /// How many scans its region may have. They divide one scan's device memory among them.
     pub scans: usize,
-    /// The [`StockScan::bytes`] of all the query's scans, if those are known.
+    /// The sum of [`StockScan::bytes`] over the query's scans. It is set only if a join starts several of them.
     pub all_bytes: Option<u64>,
 }
 
 impl ScanPolicy {
+    /// The policy for a scan that shares its memory with no other.
     pub fn alone(weighs: bool, shares: bool) -> ScanPolicy {
         ScanPolicy { weighs, shares, scans: 1, all_bytes: None }
     }
@@ -96,7 +97,7 @@ impl ScanPlan {
     /// This scan's share of the memory that those of its region divide.
     pub fn memory_share(&self) -> f64 {
         let even = 1.0 / self.policy.scans as f64;
-        match self.policy.all_bytes.filter(|all| *all > 0 && self.policy.scans > 1) {
+        match self.policy.all_bytes.filter(|all| *all > 0) {
             Some(all) => {
                 let by_size = (self.stock.bytes() as f64 / all as f64).min(1.0);
                 EVEN_SHARE * even + (1.0 - EVEN_SHARE) * by_size

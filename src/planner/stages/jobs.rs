@@ -15,7 +15,7 @@ use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::limit::GlobalLimitExec;
 
 use crate::columns::DeviceSchema;
-use crate::cost::{Job, Keys, Kind, Nodes, Reading, Spreading, Stages, Step, Width, Workload};
+use crate::cost::{Job, Keys, Kind, Nodes, Reading, Spreading, Stages, Step, Width};
 use crate::operators::{Plan, Write, is_stock_join};
 use crate::planner::chains::{input_of, step_of};
 use crate::planner::placement::Placer;
@@ -129,14 +129,7 @@ impl Weigher<'_> {
         let (width, keys) = (width_of(plan.schema()), Keys { count: 1.0, texts: 0.0, bits: 32.0 });
         let own =
             step.unwrap_or_else(|kind| Step { kind, keys, input: width, output: width, kept: 1.0 });
-        let partitions = self.0.config.execution.target_partitions as f64;
-        let job = Job::Operator(Workload {
-            sources: partitions,
-            partitions,
-            starts_on_device: true,
-            ends_on_device: true,
-            ..Workload::of(vec![own], rows.max(1.0))
-        });
+        let job = Job::Operator(self.0.within_region(own, rows.max(1.0)));
         jobs.push(if step.is_ok() { job } else { Job::OnCpu(Box::new(job)) });
         own.rows_out(rows)
     }
