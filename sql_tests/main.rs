@@ -29,6 +29,7 @@ mod parquet_faults;
 mod parquet_filters;
 mod parquet_sharing;
 mod plans;
+mod read_ahead;
 mod regions;
 mod runs;
 mod slices;

@@ -1,13 +1,17 @@
-//! Wraps a session's query planner in another.
+//! Wraps a session's query planner in another, and lets a planner step in where tables make their scans.
 
+use std::fmt::Debug;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::catalog::Session;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::{ScanArgs, ScanResult, Session, TableProvider};
+use datafusion::common::tree_node::{Transformed, TransformedResult};
+use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::error::Result;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::context::QueryPlanner;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{Expr, LogicalPlan, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 
@@ -35,5 +39,62 @@ impl QueryPlanner for StockPlanner {
         state: &dyn Session,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         DefaultPhysicalPlanner::default().create_physical_plan(plan, state).await
+    }
+}
+
+/// Makes the scans of a plan's tables, in their place.
+#[async_trait]
+pub trait ScanHook: Debug + Send + Sync {
+    async fn scan(
+        &self,
+        table: &dyn TableProvider,
+        state: &dyn Session,
+        args: ScanArgs<'_>,
+    ) -> Result<Arc<dyn ExecutionPlan>>;
+}
+
+/// `plan`, with each of its tables scanned through `hook`.
+pub fn with_scan_hook(plan: &LogicalPlan, hook: Arc<dyn ScanHook>) -> Result<LogicalPlan> {
+    let wrap = move |mut node| {
+        let LogicalPlan::TableScan(scan) = &mut node else { return Ok(Transformed::no(node)) };
+        let Ok(table) = source_as_provider(&scan.source) else { return Ok(Transformed::no(node)) };
+        scan.source = provider_as_source(Arc::new(HookedTable(table, Arc::clone(&hook))));
+        Ok(Transformed::yes(node))
+    };
+    plan.clone().transform_up_with_subqueries(wrap).data()
+}
+
+#[derive(Debug)]
+struct HookedTable(Arc<dyn TableProvider>, Arc<dyn ScanHook>);
+
+#[async_trait]
+impl TableProvider for HookedTable {
+    fn schema(&self) -> SchemaRef {
+        self.0.schema()
+    }
+
+    fn table_type(&self) -> TableType {
+        self.0.table_type()
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let args = ScanArgs::default().with_projection(projection.map(Vec::as_slice));
+        self.1
+            .scan(self.0.as_ref(), state, args.with_filters(Some(filters)).with_limit(limit))
+            .await
+    }
+
+    async fn scan_with_args<'a>(
+        &self,
+        state: &dyn Session,
+        args: ScanArgs<'a>,
+    ) -> Result<ScanResult> {
+        self.1.scan(self.0.as_ref(), state, args).await.map(ScanResult::new)
     }
 }

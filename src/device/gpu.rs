@@ -105,6 +105,11 @@ pub fn is_open(ordinal: usize) -> bool {
     find_open(ordinal).is_some()
 }
 
+/// How many devices have their contexts.
+pub fn open_count() -> usize {
+    OPEN.lock().len()
+}
+
 fn find_open(ordinal: usize) -> Option<&'static Gpu> {
     OPEN.lock().iter().copied().find(|gpu| gpu.ordinal == ordinal)
 }

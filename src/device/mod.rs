@@ -46,7 +46,7 @@ pub use cache::{CachePolicy, Cached};
 pub use driver::{device_count, has_started, is_installed};
 #[cfg(feature = "connection")]
 pub use exported::Exported;
-pub use gpu::{is_open, on_any, preferred, probe};
+pub use gpu::{is_open, on_any, open_count, preferred, probe};
 pub use inventory::{Device, devices};
 pub use janitor::release_memory;
 pub use pinned::{HostBuffer, free_pinned_bytes};

@@ -60,7 +60,7 @@ pub use self::limit::Limit;
 pub use self::memory::MemoryScan;
 pub use self::on_cpu::OnCpuExec;
 pub use self::operator::{Operator, Role};
-pub use self::parquet::{ParquetScan, ScanPolicy, StockScan};
+pub use self::parquet::{ParquetScan, ReadAhead, ScanPolicy, StockScan};
 #[cfg(feature = "cluster")]
 pub use self::partitioner::{Partitioner, Pieces};
 pub use self::segmented::{Call, Callee, Query, Segments, Shape};

@@ -11,6 +11,7 @@ mod join_order;
 mod joins;
 mod options;
 mod placement;
+mod read_ahead;
 mod regions;
 mod rules;
 mod scans;

@@ -6,7 +6,7 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 
 use super::rules::GpuRule;
-use super::{GpuOptions, bfs};
+use super::{GpuOptions, bfs, read_ahead};
 use crate::{corrections, functions, writer};
 
 pub type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
@@ -50,6 +50,7 @@ impl SessionStateBuilderExt for SessionStateBuilder {
         if position(rules, &[GpuRule::Late.name()]).is_some() {
             return self;
         }
+        read_ahead::install(&mut self);
         corrections::install(&mut self);
         writer::install(&mut self);
         let rules = &mut self.physical_optimizers().get_or_insert_default().rules;

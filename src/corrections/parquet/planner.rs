@@ -4,19 +4,17 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::catalog::{ScanArgs, ScanResult, Session, TableProvider};
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::datasource::{provider_as_source, source_as_provider};
+use datafusion::catalog::{ScanArgs, Session, TableProvider};
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::context::QueryPlanner;
-use datafusion::logical_expr::{Expr, LogicalPlan, TableType};
+use datafusion::logical_expr::LogicalPlan;
 
 use super::file_versions::{self, Versions};
 use super::{edit_scans, file_statistics, parquet_scan, partition_filters};
 use crate::corrections::rules::Plan;
-use crate::query_planner::{InnerPlanner, wrap_planner};
+use crate::query_planner::{InnerPlanner, ScanHook, with_scan_hook, wrap_planner};
 
 pub fn install(builder: &mut SessionStateBuilder) {
     wrap_planner(builder, Planner);
@@ -29,53 +27,25 @@ struct Planner(InnerPlanner);
 #[async_trait]
 impl QueryPlanner for Planner {
     async fn create_physical_plan(&self, plan: &LogicalPlan, state: &dyn Session) -> Result<Plan> {
-        let versions = Arc::default();
-        let wrap = |mut node| {
-            let LogicalPlan::TableScan(scan) = &mut node else { return Ok(Transformed::no(node)) };
-            let Ok(table) = source_as_provider(&scan.source) else {
-                return Ok(Transformed::no(node));
-            };
-            scan.source = provider_as_source(Arc::new(Table(table, Arc::clone(&versions))));
-            Ok(Transformed::yes(node))
-        };
-        let plan = plan.clone().transform_up_with_subqueries(wrap)?.data;
+        let plan = with_scan_hook(plan, Arc::new(Hook::default()))?;
         self.0.create_physical_plan(&plan, state).await
     }
 }
 
-#[derive(Debug)]
-struct Table(Arc<dyn TableProvider>, Arc<Versions>);
+#[derive(Debug, Default)]
+struct Hook(Versions);
 
 #[async_trait]
-impl TableProvider for Table {
-    fn schema(&self) -> SchemaRef {
-        self.0.schema()
-    }
-
-    fn table_type(&self) -> TableType {
-        self.0.table_type()
-    }
-
+impl ScanHook for Hook {
     async fn scan(
         &self,
+        table: &dyn TableProvider,
         state: &dyn Session,
-        projection: Option<&Vec<usize>>,
-        filters: &[Expr],
-        limit: Option<usize>,
+        args: ScanArgs<'_>,
     ) -> Result<Plan> {
-        let filters = partition_filters::correct(filters, self.0.as_ref());
-        correct(self.0.scan(state, projection, &filters, limit).await?, state, &self.1).await
-    }
-
-    async fn scan_with_args<'a>(
-        &self,
-        state: &dyn Session,
-        args: ScanArgs<'a>,
-    ) -> Result<ScanResult> {
-        let filters = args.filters().map(|it| partition_filters::correct(it, self.0.as_ref()));
+        let filters = args.filters().map(|it| partition_filters::correct(it, table));
         let args = args.with_filters(filters.as_deref());
-        let plan = self.0.scan_with_args(state, args).await?.into_inner();
-        correct(plan, state, &self.1).await.map(ScanResult::new)
+        correct(table.scan_with_args(state, args).await?.into_inner(), state, &self.0).await
     }
 }
 

@@ -20,6 +20,8 @@ pub struct ScanMetrics {
     /// The time that the CPU spends on the columns of a device batch that the GPU cannot decode.
     pub cpu_columns_time: Time,
     pub bytes_shared: Gauge,
+    /// The part of the uploaded bytes that was on its way before the scan asked for it.
+    pub bytes_read_ahead: Gauge,
     pub cache: Option<CacheMetrics>,
     /// Row groups that were found to hold none of a top-k's rows, before all columns were read.
     pub pruned_by_top_k: Count,
@@ -58,6 +60,7 @@ impl ScanMetrics {
             pruning: ParquetFileMetrics::new(0, "all", &set),
             cpu_columns_time: metric().subset_time("cpu_columns_time", 0),
             bytes_shared: metric().peak_memory_usage("bytes_shared", 0),
+            bytes_read_ahead: metric().peak_memory_usage("bytes_read_ahead", 0),
             cache: is_cached.then(|| CacheMetrics::new(&set, 0)),
             pruned_by_top_k: metric().counter("row_groups_pruned_top_k", 0),
             pruned_by_join: metric().counter("row_groups_pruned_join", 0),

@@ -12,6 +12,7 @@ mod metrics;
 mod on_cpu;
 mod plan;
 mod prune;
+mod read_ahead;
 mod request;
 mod scan;
 mod scan_size;
@@ -22,6 +23,7 @@ mod top_k;
 use std::sync::{Arc, Weak};
 
 use datafusion::common::Statistics;
+use datafusion::datasource::listing::PartitionedFile;
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::execution_plan::CardinalityEffect;
@@ -34,6 +36,7 @@ use tokio::sync::OnceCell;
 
 use self::plan::ScanPlan;
 pub use self::plan::ScanPolicy;
+pub use self::read_ahead::ReadAhead;
 use self::scan::ScanState;
 pub use self::stock::StockScan;
 use super::Plan;
@@ -75,6 +78,13 @@ impl ParquetScan {
     pub fn with_filter(&self, filter: &Plan) -> Option<ParquetScan> {
         let plan = self.plan.filter.is_none().then(|| self.plan.with_filter(filter))??;
         Some(ParquetScan { plan, running: Arc::default(), ..self.clone() })
+    }
+
+    /// Has the next execution hold the read-aheads that `of_file` gives for each file, unless it is for a top-k.
+    pub fn hold<I: Iterator<Item = ReadAhead>>(&self, of_file: impl Fn(&PartitionedFile) -> I) {
+        if self.plan.top_k.is_none() {
+            self.plan.read_aheads.lock().extend(self.plan.stock.files().flat_map(of_file));
+        }
     }
 
     /// The stock operator whose rows this scan gives.
@@ -167,7 +177,10 @@ impl GpuOperator for ParquetScan {
         filters.iter().for_each(|filter| filter.keys.subscribe());
         let batches = match consumer {
             Some(consumer) => self.read_on_gpu(partition, &context, consumer),
-            None => self.plan.read_on_cpu(partition, &context)?.map_ok(Batch::Host).boxed(),
+            None => {
+                self.plan.read_aheads.lock().clear();
+                self.plan.read_on_cpu(partition, &context)?.map_ok(Batch::Host).boxed()
+            }
         };
         let baseline = self.plan.metrics.gpu.baseline.clone();
         let count = move |batch: &Batch| batch.record_output(&baseline);

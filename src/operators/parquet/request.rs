@@ -99,6 +99,7 @@ impl ReadRequest {
         let decode = move || {
             let scanner = &request.device_scan.scanner;
             counts.bytes_shared.add(scanner.bytes_shared.swap(0, Relaxed));
+            counts.bytes_read_ahead.add(scanner.bytes_read_ahead.swap(0, Relaxed));
             let decode = || request.decode(&batch, &fetched?, lookup, from_host, &counts);
             counts.gpu.measure(&counts.gpu.device_time, scanner.stream(), decode)
         };

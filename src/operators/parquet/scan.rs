@@ -28,6 +28,7 @@ use super::filter::ScanFilter;
 use super::listing::{RowGroup, by_file, list_row_groups};
 use super::on_cpu;
 use super::plan::ScanPlan;
+use super::read_ahead::ReadAhead;
 use super::request::{Projection, ReadRequest};
 use super::scan_size::{BATCH_PART, ScanCost, ScanSize};
 use crate::columns::DeviceSchema;
@@ -50,6 +51,7 @@ pub struct ScanState {
     has_left_gpu: AtomicBool,
     /// Whether the CPU has had to decode a batch that was meant for the GPU.
     has_fallen_back: AtomicBool,
+    _read_aheads: Vec<ReadAhead>,
 }
 
 /// All the wanted rows of some row groups, in order.
@@ -68,7 +70,8 @@ impl ScanState {
         context: Arc<TaskContext>,
     ) -> Result<Option<Arc<ScanState>>> {
         let (metrics, resources) = (Arc::clone(&plan.metrics), plan.settings.resources);
-        let started = Instant::now();
+        let (started, read_aheads) =
+            (Instant::now(), std::mem::take(&mut *plan.read_aheads.lock()));
         let partitions = list_row_groups(&plan, &context).await?;
         metrics.pruning.metadata_load_time.add_elapsed(started);
 
@@ -119,6 +122,7 @@ impl ScanState {
             device_scans,
             has_left_gpu,
             has_fallen_back,
+            _read_aheads: read_aheads,
         })))
     }
 

@@ -110,6 +110,12 @@ impl StockScan {
         Ok(StockScan(DataSourceExec::new(Arc::new(config))))
     }
 
+    pub fn with_predicate(&self, predicate: Expr) -> StockScan {
+        let config = FileScanConfigBuilder::from(self.config().clone());
+        let config = config.with_source(Arc::new(self.source().with_predicate(predicate)));
+        StockScan(DataSourceExec::new(Arc::new(config.build())))
+    }
+
     /// Returns this scan with no limit, and with a predicate that only prunes.
     pub fn without_row_filter(&self) -> StockScan {
         let source = Arc::new(self.source().clone().with_pushdown_filters(false));

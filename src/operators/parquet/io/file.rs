@@ -59,6 +59,10 @@ impl Contents {
         upload_bytes(self.metadata(chunk))
     }
 
+    pub fn bytes_of(&self, chunks: &[ColumnChunk]) -> usize {
+        chunks.iter().map(|chunk| self.upload_bytes(*chunk)).sum()
+    }
+
     pub fn error(&self, chunk: ColumnChunk, cause: impl ToString) -> Error {
         Error::BadFile {
             file: self.name.clone(),

@@ -3,16 +3,16 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use futures::FutureExt;
-use futures::future::{join_all, try_join_all};
+use futures::future::{join_all, ready, try_join_all};
+use futures::{FutureExt, StreamExt, stream};
 
 use super::ScanShape;
 use super::chunk::ColumnChunk;
 use super::file::{Contents, File};
 use super::link::Link;
 use super::load::{Uploaded, load};
-use super::readers::Rank;
-use super::sharing::{self, Member};
+use super::readers::{self, Rank};
+use super::sharing::{self, Begun, Member};
 use crate::device::{Resources, Stream};
 use crate::error::Result;
 use crate::files::Source;
@@ -25,6 +25,8 @@ pub struct Scanner {
     transfers_begun: AtomicUsize,
     /// The bytes that another scan's uploads have saved this one.
     pub bytes_shared: AtomicUsize,
+    /// The bytes that a read-ahead has uploaded for this scan.
+    pub bytes_read_ahead: AtomicUsize,
 }
 
 /// A column chunk that is on its way to the device.
@@ -43,6 +45,7 @@ impl Scanner {
             link,
             transfers_begun: AtomicUsize::new(0),
             bytes_shared: AtomicUsize::new(0),
+            bytes_read_ahead: AtomicUsize::new(0),
         })
     }
 
@@ -83,7 +86,7 @@ impl Scanner {
     ) -> Result<Vec<(Arc<Uploaded>, usize)>> {
         let (loads, rank) = (self.transfers(file, chunks).into_iter(), Rank::next());
         let loads =
-            loads.map(|(chunks, _)| load(Arc::clone(&self.link), Arc::clone(file), chunks, rank));
+            loads.map(|chunks| load(Arc::clone(&self.link), Arc::clone(file), chunks, rank));
         let uploads = try_join_all(loads).await?;
         let places = uploads.iter().flat_map(|upload| {
             (0..upload.chunks.len()).map(move |position| (Arc::clone(upload), position))
@@ -97,28 +100,64 @@ impl Scanner {
         file: &Arc<Contents>,
         chunks: &[ColumnChunk],
     ) -> Option<Vec<(Arc<Uploaded>, usize)>> {
-        let mut saved: usize = chunks.iter().map(|chunk| file.upload_bytes(*chunk)).sum();
-        let rank = Rank::next();
+        let (mut saved, rank) = (file.bytes_of(chunks), Rank::next());
         let begin = |lacking: &[ColumnChunk]| {
-            let loads = self.transfers(file, lacking).into_iter().map(|(chunks, bytes)| {
-                saved -= bytes;
-                let load = load(Arc::clone(&self.link), Arc::clone(file), chunks.clone(), rank);
-                (load.map(Result::ok).boxed().shared(), chunks, bytes)
-            });
-            loads.collect()
+            saved -= file.bytes_of(lacking);
+            let transfers = self.transfers(file, lacking).into_iter();
+            transfers.map(|chunks| self.begin(file, chunks, rank)).collect()
         };
-        // A sink needs as much again as it holds, so uploads are kept only while half the memory is free.
-        let (stream, limit) = (self.stream(), self.stream().memory_limit());
-        let room = (limit / SHARED_PART).min(stream.unused_bytes().saturating_sub(limit / 2));
-        let claims = member.claim(stream.device(), chunks, room, begin);
+        let (claims, ahead) = member.claim(self.stream().device(), chunks, self.room(), begin);
         let arrivals =
             claims.into_iter().map(async |(load, position)| Some((load.await?, position)));
-        let uploads: Option<_> = join_all(arrivals).await.into_iter().collect();
-        uploads.inspect(|_| _ = self.bytes_shared.fetch_add(saved, Relaxed))
+        let uploads = join_all(arrivals).await.into_iter().collect::<Option<_>>()?;
+        let ahead = file.bytes_of(&ahead);
+        self.bytes_shared.fetch_add(saved - ahead, Relaxed);
+        self.bytes_read_ahead.fetch_add(ahead, Relaxed);
+        self.stream().usage().uploaded.fetch_add(ahead, Relaxed);
+        Some(uploads)
     }
 
-    /// Groups `chunks` into transfers, and returns each with its size in bytes.
-    fn transfers(&self, file: &Contents, chunks: &[ColumnChunk]) -> Vec<(Vec<ColumnChunk>, usize)> {
+    /// Uploads these chunks of shared, local files for the scans that will want them, a transfer whenever a
+    /// reader is idle. It ends at the first that fails or finds no room.
+    pub async fn fetch_ahead(&self, files: Vec<(&File, Vec<ColumnChunk>)>) {
+        let mut transfers = Vec::new();
+        for (file, chunks) in files {
+            transfers
+                .extend(self.transfers(&file.contents, &chunks).into_iter().map(|it| (file, it)));
+        }
+        let transfers =
+            Vec::from_iter(transfers.iter().map(|(file, it)| self.transfer_ahead(file, it)));
+        let outcomes = stream::iter(transfers).buffer_unordered(self.link.shape.readers);
+        outcomes.all(|outcome| ready(outcome.is_some())).await;
+    }
+
+    async fn transfer_ahead(&self, file: &File, chunks: &[ColumnChunk]) -> Option<()> {
+        let is_local = matches!(file.contents.source, Source::Local(_));
+        let member = file.sharing.as_ref().filter(|_| is_local)?;
+        readers::idle(self.link.shape.readers).await;
+        let begin = |lacking| self.begin(&file.contents, lacking, Rank::next());
+        let begun = member.read_ahead(self.stream().device(), chunks, self.room(), begin);
+        if let Some(load) = begun.continue_value()? {
+            load.await?;
+        }
+        Some(())
+    }
+
+    fn begin(&self, file: &Arc<Contents>, chunks: Vec<ColumnChunk>, rank: Rank) -> Begun {
+        let bytes = file.bytes_of(&chunks);
+        let load = load(Arc::clone(&self.link), Arc::clone(file), chunks.clone(), rank);
+        (load.map(Result::ok).boxed().shared(), chunks, bytes)
+    }
+
+    /// The bytes that shared uploads may take. A sink needs as much again as it holds, so they are kept only
+    /// while half the memory is free.
+    fn room(&self) -> usize {
+        let limit = self.stream().memory_limit();
+        (limit / SHARED_PART).min(self.stream().unused_bytes().saturating_sub(limit / 2))
+    }
+
+    /// Groups `chunks` into transfers.
+    fn transfers(&self, file: &Contents, chunks: &[ColumnChunk]) -> Vec<Vec<ColumnChunk>> {
         let mut transfers: Vec<(Vec<_>, usize)> = Vec::new();
         for &chunk in chunks {
             let bytes = file.upload_bytes(chunk);
@@ -133,7 +172,7 @@ impl Scanner {
                 }
             }
         }
-        transfers
+        transfers.into_iter().map(|(chunks, _)| chunks).collect()
     }
 
     /// The first transfers from a disk grow in steps, so that the link starts early and the readers

@@ -2,9 +2,11 @@
 //!
 //! The first scan that wants a chunk puts its load in the file's cache, a `FileCache`. Any scan that
 //! awaits a load can drive it, so none depends on another's pace or survival. Loads stay cached for
-//! scans that are behind, until their memory is needed or the file's last scan ends.
+//! scans that are behind, until their memory is needed or the file's last scan ends. A read-ahead puts loads
+//! there before any scan wants them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ops::ControlFlow;
 use std::sync::{Arc, LazyLock};
 
 use futures::future::{BoxFuture, Shared};
@@ -47,17 +49,42 @@ struct DeviceLoads {
 struct FileCache {
     members: usize,
     chunks: HashMap<Place, (u64, Claim)>,
+    /// The chunks that were read ahead, and that no scan has claimed yet.
+    unclaimed: HashSet<Place>,
 }
 
 impl UploadCache {
+    fn file(&mut self, key: &Key) -> &mut FileCache {
+        self.files.get_mut(key).expect("a file's cache outlasts its members and loads")
+    }
+
+    /// Those of a file's `chunks` that `device` lacks.
+    fn lacking(&mut self, key: &Key, device: usize, chunks: &[ColumnChunk]) -> Vec<ColumnChunk> {
+        let cached = &self.file(key).chunks;
+        chunks.iter().copied().filter(|chunk| !cached.contains_key(&(device, *chunk))).collect()
+    }
+
+    fn insert(&mut self, key: &Key, device: usize, (load, chunks, bytes): Begun) {
+        let age = self.next_age;
+        self.next_age += 1;
+        let claims = (0..).map(|position| (age, (load.clone(), position)));
+        self.file(key).chunks.extend(chunks.iter().map(|chunk| (device, *chunk)).zip(claims));
+        let loads = self.devices.entry(device).or_default();
+        loads.by_age.insert(age, (Arc::clone(key), chunks, bytes));
+        loads.bytes += bytes;
+    }
+
     /// Evicts a load. The caller must drop the returned claims only after it releases the lock.
     fn remove(&mut self, device: usize, age: u64) -> Vec<Claim> {
         let loads = self.devices.entry(device).or_default();
         let Some((key, chunks, bytes)) = loads.by_age.remove(&age) else { return Vec::new() };
         loads.bytes -= bytes;
-        let cached =
-            &mut self.files.get_mut(&key).expect("a file's cache outlasts its loads").chunks;
-        chunks.iter().filter_map(|chunk| cached.remove(&(device, *chunk))).map(|it| it.1).collect()
+        let file = self.file(&key);
+        let remove = |chunk: &ColumnChunk| {
+            file.unclaimed.remove(&(device, *chunk));
+            Some(file.chunks.remove(&(device, *chunk))?.1)
+        };
+        chunks.iter().filter_map(remove).collect()
     }
 
     fn shrink_to(&mut self, device: usize, room: usize) -> Vec<Claim> {
@@ -83,8 +110,8 @@ pub fn release_all() {
 /// One scan's registration in a file's cache, which lasts until its last member is dropped.
 pub struct Member(Key);
 
-/// Loads that one scan begins: each with its chunks, in order, and its bytes.
-pub type Loads = Vec<(Load, Vec<ColumnChunk>, usize)>;
+/// A load that is begun, with its chunks, in order, and its bytes.
+pub type Begun = (Load, Vec<ColumnChunk>, usize);
 
 impl Member {
     pub fn of(version: String) -> Member {
@@ -93,41 +120,58 @@ impl Member {
         Member(key)
     }
 
-    /// Returns a claim for each of `chunks`, which are distinct. `begin` makes loads for those that
-    /// the device lacks. The caches of all files together then keep at most `room` bytes there.
+    /// Returns a claim for each of `chunks`, which are distinct, and those of them that were read ahead for
+    /// this scan. `begin` makes loads for those that the device lacks. The caches of all files together then
+    /// keep at most `room` bytes there.
     pub fn claim(
         &self,
         device: usize,
         chunks: &[ColumnChunk],
         room: usize,
-        begin: impl FnOnce(&[ColumnChunk]) -> Loads,
-    ) -> Vec<Claim> {
-        let mut guard = UPLOADS.lock();
-        let UploadCache { files, devices, next_age } = &mut *guard;
-        let loads = devices.entry(device).or_default();
-        let cached =
-            &mut files.get_mut(&self.0).expect("a file's cache outlasts its members").chunks;
-        let lacking = chunks.iter().filter(|chunk| !cached.contains_key(&(device, **chunk)));
-        for (load, chunks, bytes) in begin(&lacking.copied().collect::<Vec<_>>()) {
-            let claims = (0..).map(|position| (*next_age, (load.clone(), position)));
-            cached.extend(chunks.iter().map(|chunk| (device, *chunk)).zip(claims));
-            loads.by_age.insert(*next_age, (Arc::clone(&self.0), chunks, bytes));
-            *next_age += 1;
-            loads.bytes += bytes;
+        begin: impl FnOnce(&[ColumnChunk]) -> Vec<Begun>,
+    ) -> (Vec<Claim>, Vec<ColumnChunk>) {
+        let mut uploads = UPLOADS.lock();
+        for begun in begin(&uploads.lacking(&self.0, device, chunks)) {
+            uploads.insert(&self.0, device, begun);
         }
-        let claims = chunks.iter().map(|chunk| cached[&(device, *chunk)].1.clone()).collect();
-        let removed = guard.shrink_to(device, room);
+        let file = uploads.file(&self.0);
+        let claims = chunks.iter().map(|chunk| file.chunks[&(device, *chunk)].1.clone()).collect();
+        let ahead = chunks.iter().copied().filter(|it| file.unclaimed.remove(&(device, *it)));
+        let (ahead, removed) = (ahead.collect(), uploads.shrink_to(device, room));
         if !removed.is_empty() {
             discard(removed);
         }
-        claims
+        (claims, ahead)
+    }
+
+    /// Has `begin` make a load of those of `chunks` that the device lacks, if any. It breaks if the caches
+    /// would then keep more than `room` bytes.
+    pub fn read_ahead(
+        &self,
+        device: usize,
+        chunks: &[ColumnChunk],
+        room: usize,
+        begin: impl FnOnce(Vec<ColumnChunk>) -> Begun,
+    ) -> ControlFlow<(), Option<Load>> {
+        let mut uploads = UPLOADS.lock();
+        let lacking = uploads.lacking(&self.0, device, chunks);
+        if lacking.is_empty() {
+            return ControlFlow::Continue(None);
+        }
+        let (load, chunks, bytes) = begin(lacking);
+        if uploads.devices.entry(device).or_default().bytes + bytes > room {
+            return ControlFlow::Break(());
+        }
+        uploads.file(&self.0).unclaimed.extend(chunks.iter().map(|chunk| (device, *chunk)));
+        uploads.insert(&self.0, device, (load.clone(), chunks, bytes));
+        ControlFlow::Continue(Some(load))
     }
 }
 
 impl Drop for Member {
     fn drop(&mut self) {
         let mut uploads = UPLOADS.lock();
-        let cached = uploads.files.get_mut(&self.0).expect("a file's cache outlasts its members");
+        let cached = uploads.file(&self.0);
         cached.members -= 1;
         if cached.members == 0 {
             let chunks = std::mem::take(&mut cached.chunks);
