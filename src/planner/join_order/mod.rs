@@ -2,7 +2,8 @@
 //!
 //! The two parts whose join is estimated to be smallest are joined first, and so on (Fegaras's greedy
 //! operator ordering). The smaller part builds. A key is taken to have as many values as the smaller
-//! of its two tables has rows, or as its range has integers if those are fewer.
+//! of its two tables has rows, or as its range has integers if those are fewer. If the two ranges differ, as a
+//! calendar's does from that of some sales, the rows that a filter keeps are taken to lie within the narrower.
 
 mod graph;
 
@@ -128,8 +129,9 @@ impl Search {
         for columns in self.graph.equalities.iter().filter_map(|equality| link(*equality, a, b)) {
             let [x, y] = columns.map(|column| self.graph.columns[column]);
             let values = key_values.entry((x.0, y.0)).or_insert(1.0);
-            *values = (*values * self.range(x).max(self.range(y)))
-                .min(self.tables[x.0].0.min(self.tables[y.0].0));
+            *values = (*values
+                * self.key_values(x).max(self.key_values(y)).max(self.range(x).min(self.range(y))))
+            .min(self.tables[x.0].0.min(self.tables[y.0].0));
         }
         let filters = self.graph.filters.iter().filter(|it| {
             it.relations.clone().all(|it| a.relations.contains(&it) || b.relations.contains(&it))
@@ -137,6 +139,13 @@ impl Search {
         let kept =
             KEPT_BY_A_FILTER.powi(filters.count() as i32) / key_values.values().product::<f64>();
         (key_values.is_empty(), (a.rows * b.rows * kept).max(1.0))
+    }
+
+    /// The most values that a column has among the rows that pass its relation's filters.
+    fn key_values(&self, column: (usize, usize)) -> f64 {
+        let rows =
+            self.tables[column.0].1.num_rows.get_value().expect("each relation has an estimate");
+        self.range(column).min(*rows as f64)
     }
 
     /// How many integers lie between a column's extremes, if it has any.
