@@ -1,10 +1,11 @@
 //! One execution of a join, which its partitions share. It collects the build side, and then takes one of
-//! three ways:
+//! four ways:
 //!
 //! | The build side | Is joined |
 //! |---|---|
 //! | fits the device | in one [`Pass`] there |
-//! | does not | by a [`GraceJoin`] |
+//! | fits, but is larger than the probe side | in one pass, after a [`Swap`] |
+//! | does not fit | by a [`GraceJoin`] |
 //! | has moved to the CPU | in one pass there |
 //!
 //! Meanwhile each partition starts its probe side, so that the link does not stand idle between the two.
@@ -15,6 +16,7 @@ use std::sync::Arc;
 use datafusion::common::JoinSide;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::error::{DataFusionError, Result};
+use datafusion::physical_plan::ExecutionPlanProperties;
 use futures::future::{BoxFuture, Shared, ready, select};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
@@ -24,8 +26,10 @@ use super::pass::Pass;
 use super::replicas::Replicas;
 use super::spec::Spec;
 use super::spill::Spill;
+use super::swap::{Swap, Verdict};
 use crate::device::Stream;
 use crate::exec::DeviceBatch;
+use crate::operators::Plan;
 use crate::operators::driver::{Batch, BatchStream, BuildKeys, Consumer, Driver};
 use crate::tasks::{blocking, join};
 
@@ -35,7 +39,7 @@ pub struct Execution {
     pub consumer: Consumer,
     /// What scans on the probe side learn of the build side, if they may drop rows by it.
     pub keys: Option<Arc<BuildKeys>>,
-    built: Shared<BoxFuture<'static, Result<Built, Arc<DataFusionError>>>>,
+    built: Building,
 }
 
 #[derive(Clone)]
@@ -44,6 +48,15 @@ enum Built {
     Nothing,
     Whole(Arc<Pass>),
     Spilled(Arc<GraceJoin>),
+    /// The build side is hashed, by this future, only if the sides stay.
+    InDoubt(Arc<Swap>, Building),
+}
+
+type Building = Shared<BoxFuture<'static, Result<Built, Arc<DataFusionError>>>>;
+
+/// The first partition that polls the future starts `work`, on a task of its own.
+fn building(work: BoxFuture<'static, Result<Built>>) -> Building {
+    async { join(SpawnedTask::spawn(work)).await.flatten().map_err(Arc::new) }.boxed().shared()
 }
 
 impl Execution {
@@ -52,7 +65,7 @@ impl Execution {
         spec: &Arc<Spec>,
         driver: &Driver,
         build_side: BatchStream,
-        partitions: usize,
+        probe_side: &Plan,
     ) -> Execution {
         let consumer = driver.consumer.as_ref().map(Consumer::on_its_devices).unwrap_or_default();
         let options = &driver.context.session_config().options().optimizer;
@@ -61,13 +74,12 @@ impl Execution {
         let builder = Builder {
             spec: Arc::clone(spec),
             driver: driver.clone(),
-            partitions,
+            partitions: probe_side.output_partitioning().partition_count(),
             consumer: consumer.clone(),
             keys: keys.clone(),
         };
-        let built = builder.collect(build_side);
-        let built = async { join(SpawnedTask::spawn(built)).await.flatten().map_err(Arc::new) };
-        Execution { consumer, keys, built: built.boxed().shared() }
+        let built = building(builder.collect(build_side, Arc::clone(probe_side)).boxed());
+        Execution { consumer, keys, built }
     }
 
     /// The output of the `driver`'s partition.
@@ -79,6 +91,10 @@ impl Execution {
                 Built::Nothing => Ok(stream::empty().boxed()),
                 Built::Whole(pass) => Ok(pass.probe(driver, input.boxed())),
                 Built::Spilled(join) => join.probe(driver, input.boxed()).await,
+                Built::InDoubt(swap, built) => match swap.decide(&driver, input.boxed()).await? {
+                    Verdict::Swapped(output) => Ok(output),
+                    Verdict::Kept(input) => Ok(Execution { built, ..self }.probe(driver, input)),
+                },
             }
         };
         stream::once(start).try_flatten().boxed()
@@ -95,9 +111,22 @@ struct Builder {
 
 impl Builder {
     /// A build side that fits the device comes as one device batch.
-    async fn collect(self, build_side: BatchStream) -> Result<Built> {
+    async fn collect(self, build_side: BatchStream, probe_side: Plan) -> Result<Built> {
         let mut rest = build_side.try_filter(|batch| ready(batch.rows() > 0)).fuse();
         let first: Vec<_> = (&mut rest).take(2).try_collect().await?;
+        if let [Batch::Device(rows)] = &first[..]
+            && self.consumer.takes_all_partitions
+            && self.driver.context.session_config().options().optimizer.join_reordering
+            && let Some(swap) = Swap::in_doubt(&self.spec, rows, &probe_side)?
+        {
+            let hashed = building(self.build(first, rest.boxed()).boxed());
+            return Ok(Built::InDoubt(Arc::new(swap), hashed));
+        }
+        self.build(first, rest.boxed()).await
+    }
+
+    /// `first` has the build side's first two batches, or all if it has fewer.
+    async fn build(self, first: Vec<Batch>, rest: BatchStream) -> Result<Built> {
         let mut is_for_cpu = first.is_empty() || self.driver.status.moved_to_cpu.get().is_some();
         match &first[..] {
             [] if self.spec.needs_rows(JoinSide::Left) => return Ok(Built::Nothing),

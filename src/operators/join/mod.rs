@@ -10,6 +10,7 @@ mod publisher;
 mod replicas;
 mod spec;
 mod spill;
+mod swap;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -26,8 +27,8 @@ use datafusion::physical_plan::{
 use parking_lot::Mutex;
 
 use self::execution::Execution;
-use self::spec::Spec;
 pub use self::spec::is_stock_join;
+use self::spec::{PROBE, Spec};
 use super::driver::{BatchStream, Collect, Consumer, Driver, Input, RuntimeFilter};
 use super::gpu_exec::list;
 use super::operator::{GpuOperator, Operator, Role};
@@ -110,7 +111,7 @@ impl Join {
                 let partitions = self.properties.partitioning.partition_count();
                 let build_side = to_device.collect(build_side, collect)?;
                 (
-                    Execution::new(&self.spec, driver, build_side, partitions),
+                    Execution::new(&self.spec, driver, build_side, self.stock.children()[PROBE]),
                     (0..partitions).collect(),
                 )
             }

@@ -156,6 +156,23 @@ impl Spec {
         (side == JoinSide::Right && self.alone(JoinSide::Left).is_none()).then_some(index)
     }
 
+    /// The join with the same output whose sides have changed places. A `NOT IN` has none.
+    pub fn swapped(&self) -> Option<Spec> {
+        let swap = |columns: &[ColumnIndex]| -> Vec<_> {
+            columns.iter().map(|it| ColumnIndex { side: it.side.negate(), ..*it }).collect()
+        };
+        let filter = self.filter.clone().map(|(filter, evaluation)| {
+            let (condition, schema) =
+                (Arc::clone(filter.expression()), Arc::clone(filter.schema()));
+            (JoinFilter::new(condition, swap(filter.column_indices()), schema), evaluation)
+        });
+        let (join_type, columns) = (self.join_type.swap(), swap(&self.columns));
+        let mut swapped = Spec { join_type, filter, columns, ..self.clone() };
+        swapped.keys.reverse();
+        swapped.inputs.reverse();
+        (!self.is_null_aware).then_some(swapped)
+    }
+
     /// This join with only these of its output's `columns`.
     pub fn with_columns(&self, columns: &[usize]) -> Result<Spec> {
         let output = Arc::new(DeviceSchema::new(Arc::new(self.output.schema.project(columns)?))?);
