@@ -9,7 +9,7 @@ find_leaders(const __grid_constant__ KeyColumns keys, const u32* hashes, u32 row
              u32* leaders, u32* is_leader) {
   const u32 row = u32(thread_in_grid());
   const bool has_row = row < rows;
-  const u32 hash = !has_row ? 0 : hashes ? hashes[row] : keys.hash(row);
+  const u32 hash = !has_row ? 0 : hashes ? hashes[row] : table.hash_of(keys, row);
 
   // Atomic updates of one slot take turns, so only the first lane with each new key tries one.
   bool is_first = true;

@@ -33,6 +33,11 @@ struct KeyColumn {
     return mix(hash, value.length);
   }
 
+  // How far an integer lies above `lowest`. The difference wraps around within the integer's width.
+  DEVICE u64 distance_from(u64 lowest, u32 row) const {
+    return (word(row) - lowest) & ~0ull >> (64 - 8 * width);
+  }
+
   // `other` is a column of the same type.
   DEVICE bool equals(u32 row, const KeyColumn& other, u32 other_row) const {
     if (is_null(row) || other.is_null(other_row)) return is_null(row) && other.is_null(other_row);

@@ -2,6 +2,7 @@
 
 mod runtime_filters;
 mod spilling;
+mod swapping;
 
 use std::sync::Arc;
 
@@ -399,5 +400,42 @@ async fn limits_subqueries_and_set_operations_stay_in_the_region() {
         let ran = agrees_with_the_cpu(&session, &sql).await;
         let is_whole = joined_on_the_gpu(&ran) && !ran.text().contains("OnCpuExec");
         assert!(is_whole, "{sql}\n{}", ran.text());
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn integer_keys_match_at_the_ends_of_a_dense_table_and_of_their_type() {
+    for (name, bits) in [("TINYINT", 8), ("SMALLINT", 16), ("INT", 32), ("BIGINT", 64)] {
+        let highest = i64::MAX >> (64 - bits);
+        let around = [
+            -highest - 1,
+            -highest,
+            -highest + 2,
+            -2,
+            -1,
+            0,
+            1,
+            2,
+            highest - 2,
+            highest - 1,
+            highest,
+        ];
+        let with_null = |keys: &[i64]| Vec::from_iter(keys.iter().copied().map(Some).chain([None]));
+        let (session, probe) = (Session::gpu(), with_null(&around));
+        session.set("datafusion.optimizer.join_reordering", false);
+        for keys in [&around[..2], &around[4..7], &around[9..], &[-highest - 1, highest]] {
+            let build = with_null(keys);
+            for (table, keys) in [("a", &build), ("b", &probe)] {
+                let rows = Vec::from_iter(keys.iter().map(|key| [Some(0), *key, None]));
+                session.0.deregister_table(table).unwrap();
+                register(&session, table, &rows, &mut Random::new(1));
+            }
+            let on = format!("(CAST(a.k AS {name}) IS NOT DISTINCT FROM CAST(b.k AS {name}))");
+            let ran = session.run(&format!("SELECT a.k, b.k FROM a JOIN b ON {on}")).await;
+            let mut expected = Vec::from_iter(build.iter().map(|key| [*key; 2]));
+            expected.sort();
+            assert_eq!(integers(&ran), expected, "{name}");
+            assert!(joined_on_the_gpu(&ran), "{}", ran.text());
+        }
     }
 }

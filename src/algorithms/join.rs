@@ -1,18 +1,29 @@
 //! A hash table of a join's build rows, which gives the pairs of rows that match.
 //!
 //! The table holds one row of each key, its leader. If keys repeat, the rows are also sorted by their
-//! leaders, so that each key has a range of them, in their own order.
+//! leaders, so that each key has a range of them, in their own order. An integer key whose values lie close
+//! together gets a dense table, in which the key itself chooses the slot.
+
+use std::ops::RangeInclusive;
 
 use super::hashing::key_of;
+use super::limbs::integer_range;
 use super::radix_sort::radix_sort;
 use crate::columns::Table;
 use crate::device::kernels::{
     Grouping, KeyColumns, KeyRanges, Matches, Pairs, Piece, Verdicts, Words,
 };
-use crate::device::{Buffer, Stream};
+use crate::device::{Buffer, MAX_ROWS, Stream};
 use crate::error::Result;
 
+/// A dense table may have this many slots for each row. That is twice as many as a hashed one.
+const DENSE_SLOTS_PER_ROW: usize = 4;
+/// A dense table of this many slots stays in the device's cache, so its rows may be few.
+const CACHED_SLOTS: usize = 1 << 22;
+
 pub struct JoinTable {
+    /// The extremes of each column of the key that has signed integers or dates.
+    pub extremes: Vec<Option<RangeInclusive<i64>>>,
     key: KeyColumns,
     grouping: Grouping,
     /// There are no ranges if each key has one row, or if no pairs are wanted.
@@ -32,11 +43,18 @@ impl JoinTable {
     /// The table of at least one row of `keys`. Waits for the device.
     pub fn build(stream: &Stream, keys: &Table, lists_pairs: bool) -> Result<JoinTable> {
         let key = key_of(keys);
-        let grouping = stream.find_groups(&key, None)?;
+        let extremes = keys.columns.iter().map(|column| integer_range(stream, column, keys.rows));
+        let extremes = extremes.collect::<Result<Vec<_>>>()?;
+        let grouping = match &extremes[..] {
+            [Some(range)] if is_dense(stream, range, keys.rows) => {
+                stream.find_dense_groups(&key, range)?
+            }
+            _ => stream.find_groups(&key, None)?,
+        };
         let has_repeats = grouping.leaders.positions.len() < keys.rows;
         let ranges =
             (has_repeats && lists_pairs).then(|| ranges_of(stream, &grouping)).transpose()?;
-        Ok(JoinTable { key, grouping, ranges })
+        Ok(JoinTable { extremes, key, grouping, ranges })
     }
 
     /// Whether no probe row is in two pairs.
@@ -84,6 +102,14 @@ impl JoinTable {
         };
         Ok(Paired::TooMany { ends: std::iter::successors(end_after(&0), end_after).collect() })
     }
+}
+
+/// Whether so many `rows` of keys within `range` get a dense table. One that is larger than a hashed table takes
+/// under a hundredth of the memory limit.
+fn is_dense(stream: &Stream, range: &RangeInclusive<i64>, rows: usize) -> bool {
+    let worthwhile = CACHED_SLOTS.max(DENSE_SLOTS_PER_ROW * rows).min(MAX_ROWS);
+    let affordable = (stream.memory_limit() >> 9).max(2 * rows);
+    range.end().abs_diff(*range.start()) < worthwhile.min(affordable) as u64
 }
 
 fn ranges_of(stream: &Stream, grouping: &Grouping) -> Result<KeyRanges> {

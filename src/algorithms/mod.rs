@@ -48,7 +48,6 @@ pub use holistic::takes_frame;
 #[cfg(feature = "cluster")]
 pub use host_buckets::buckets_on_host;
 pub use join::{JoinTable, Paired};
-pub use limbs::integer_range;
 pub use narrow::{Narrowed, narrow};
 pub use scan::{Scan, ScanOperator};
 pub use sliced::{Segmented, Sliced};

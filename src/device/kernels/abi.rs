@@ -1700,16 +1700,20 @@ const _: () = {
 #[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
 pub struct HashTable {
     pub slots: Address,
+    pub lowest: u64,
     pub capacity: u32,
-    pub row_bits: u32,
+    pub row_bits: u16,
+    pub is_dense: u16,
 }
 #[allow(clippy::unnecessary_operation, clippy::identity_op)]
 const _: () = {
-    ["Size of HashTable"][::std::mem::size_of::<HashTable>() - 16usize];
+    ["Size of HashTable"][::std::mem::size_of::<HashTable>() - 24usize];
     ["Alignment of HashTable"][::std::mem::align_of::<HashTable>() - 8usize];
     ["Offset of field: HashTable::slots"][::std::mem::offset_of!(HashTable, slots) - 0usize];
-    ["Offset of field: HashTable::capacity"][::std::mem::offset_of!(HashTable, capacity) - 8usize];
-    ["Offset of field: HashTable::row_bits"][::std::mem::offset_of!(HashTable, row_bits) - 12usize];
+    ["Offset of field: HashTable::lowest"][::std::mem::offset_of!(HashTable, lowest) - 8usize];
+    ["Offset of field: HashTable::capacity"][::std::mem::offset_of!(HashTable, capacity) - 16usize];
+    ["Offset of field: HashTable::row_bits"][::std::mem::offset_of!(HashTable, row_bits) - 20usize];
+    ["Offset of field: HashTable::is_dense"][::std::mem::offset_of!(HashTable, is_dense) - 22usize];
 };
 pub const find_leaders: Kernel<
     fn(

@@ -1,3 +1,5 @@
+use std::ops::RangeInclusive;
+
 use zerocopy::FromZeros;
 
 use super::Marks;
@@ -49,34 +51,70 @@ impl KeyColumns {
 
 /// The groups of rows with equal keys.
 pub struct Grouping {
-    /// The slots of a hash table that holds one row of each group, its leader.
-    pub(super) slots: Buffer<u32>,
+    /// Holds one row of each group, its leader.
+    pub(super) table: HashTable,
     pub leaders: Marks,
     /// Each row's leader.
     pub leader_of: Buffer<u32>,
 }
 
-pub(super) fn raw_table(stream: &Stream, slots: &Buffer<u32>, rows: usize) -> abi::HashTable {
-    assert!(slots.len() > rows, "a search ends at an empty slot");
-    let row_bits = usize::BITS - rows.leading_zeros();
-    abi::HashTable { slots: stream.address(slots), capacity: count(slots.len()), row_bits }
+pub(super) struct HashTable {
+    slots: Buffer<u32>,
+    /// The lowest key, if the table is dense.
+    lowest: Option<i64>,
+}
+
+impl HashTable {
+    /// `rows` is the number of rows that the table was made for.
+    pub(super) fn raw(&self, stream: &Stream, rows: usize) -> abi::HashTable {
+        assert!(self.lowest.is_some() || self.slots.len() > rows, "a search ends at an empty slot");
+        abi::HashTable {
+            slots: stream.address(&self.slots),
+            lowest: self.lowest.unwrap_or(0).cast_unsigned(),
+            capacity: count(self.slots.len()),
+            row_bits: (usize::BITS - rows.leading_zeros()) as u16,
+            is_dense: self.lowest.is_some().into(),
+        }
+    }
 }
 
 impl Stream {
     /// Groups at least one row. `hashes` are those of `keys`, if they are known. Waits for the device.
     pub fn find_groups(&self, keys: &KeyColumns, hashes: Option<&Buffer<u32>>) -> Result<Grouping> {
+        self.fill_table(HashTable { slots: self.zeros(2 * keys.rows)?, lowest: None }, keys, hashes)
+    }
+
+    /// Like [`Self::find_groups`], with a slot for each integer in `range`, the extremes of the key's one column.
+    pub fn find_dense_groups(
+        &self,
+        keys: &KeyColumns,
+        range: &RangeInclusive<i64>,
+    ) -> Result<Grouping> {
+        assert!(matches!(
+            keys.columns[..],
+            [KeyColumn { layout: KeyLayout::Fixed, width: 1..=8, .. }]
+        ));
+        let slots = self.zeros(range.end().abs_diff(*range.start()) as usize + 2)?;
+        self.fill_table(HashTable { slots, lowest: Some(*range.start()) }, keys, None)
+    }
+
+    fn fill_table(
+        &self,
+        table: HashTable,
+        keys: &KeyColumns,
+        hashes: Option<&Buffer<u32>>,
+    ) -> Result<Grouping> {
         let rows = keys.rows;
         assert!(hashes.is_none_or(|hashes| hashes.len() == rows));
-        let (slots, leader_of) = (self.zeros(2 * rows)?, self.alloc(rows)?);
-        let is_leader = self.alloc(rows / 32 + 1)?;
-        let (keys, table) = (keys.raw(self), raw_table(self, &slots, rows));
+        let (leader_of, is_leader) = (self.alloc(rows)?, self.alloc(rows / 32 + 1)?);
+        let (keys, slots) = (keys.raw(self), table.raw(self, rows));
         let (grid, hashes) = (Grid::threads(rows + 1), self.address_or_null(hashes));
         let (leaders, bits) = (self.address(&leader_of), self.address(&is_leader));
-        // SAFETY: the table is empty and has room, and each row has a leader and a bit, as has the end.
+        // SAFETY: the table is empty and has a slot for each key, and each row has a leader and a bit, as has the end.
         unsafe {
-            launch!(self, abi::find_leaders, grid, keys, hashes, count(rows), table, leaders, bits)?
+            launch!(self, abi::find_leaders, grid, keys, hashes, count(rows), slots, leaders, bits)?
         };
-        Ok(Grouping { slots, leaders: self.index_bits(&is_leader)?, leader_of })
+        Ok(Grouping { table, leaders: self.index_bits(&is_leader)?, leader_of })
     }
 
     /// Makes the first row of each group its leader, which otherwise depends on timing. Waits for the device.

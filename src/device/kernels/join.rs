@@ -1,4 +1,3 @@
-use super::hash_groups::raw_table;
 use super::{Grouping, KeyColumns, abi};
 use crate::device::launch::{Grid, count, for_each, launch};
 use crate::device::{Buffer, Stream};
@@ -51,7 +50,7 @@ impl Stream {
         let matches =
             Matches { leaders: self.alloc(probe.rows)?, bits: self.alloc(probe.rows / 32 + 1)? };
         let (grid, rows) = (Grid::threads(probe.rows + 1), count(probe.rows));
-        let table = raw_table(self, &grouping.slots, build.rows);
+        let table = grouping.table.raw(self, build.rows);
         let (build, probe, nulls_match) =
             (build.raw(self), probe.raw(self), u32::from(nulls_match));
         let (leaders, bits) = (self.address(&matches.leaders), self.address(&matches.bits));

@@ -57,8 +57,7 @@ impl DeviceBuild {
         let table = Arc::new(JoinTable::build(&stream, &keys, spec.lists_pairs())?);
         let publisher = filter
             .filter(|filter| filter.has_reader())
-            .map(|filter| Publisher::new(&stream, filter, (&keys, &table), spec.nulls_match()))
-            .transpose()?;
+            .map(|filter| Publisher::new(filter, &table, spec.nulls_match()));
         let matched =
             spec.alone(JoinSide::Left).map(|_| stream.zeros(keys.rows / 32 + 1)).transpose()?;
         stream.synchronize()?;

@@ -6,8 +6,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use crate::algorithms::JoinTable;
 use crate::algorithms::parquet::RowTest;
-use crate::algorithms::{JoinTable, integer_range};
 use crate::columns::Table;
 use crate::device::Stream;
 use crate::device::kernels::Matches;
@@ -24,22 +24,15 @@ pub struct Publisher {
 }
 
 impl Publisher {
-    /// `table` is the hash table of the `key` columns. Waits for the device.
-    pub fn new(
-        stream: &Stream,
-        keys: Arc<BuildKeys>,
-        (key, table): (&Table, &Arc<JoinTable>),
-        nulls_match: bool,
-    ) -> Result<Publisher> {
-        if !nulls_match && keys.ranges.get().is_none() {
-            let ranges = key.columns.iter().map(|column| integer_range(stream, column, key.rows));
-            let _ = keys.ranges.set(ranges.collect::<Result<_>>()?); // A copy has the same.
+    pub fn new(keys: Arc<BuildKeys>, table: &Arc<JoinTable>, nulls_match: bool) -> Publisher {
+        if !nulls_match {
+            keys.ranges.get_or_init(|| table.extremes.clone());
         }
         let table = Arc::clone(table);
         let test = move |stream: &Stream, rows: Table| {
             Ok(Some(table.probe(stream, &rows, nulls_match)?.bits))
         };
-        Ok(Publisher { keys, test: Arc::new(test), probes: AtomicUsize::new(0) })
+        Publisher { keys, test: Arc::new(test), probes: AtomicUsize::new(0) }
     }
 
     /// Learns from a probe. Counting its matches waits for the device, so ever fewer probes are counted.
