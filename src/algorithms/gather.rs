@@ -57,8 +57,7 @@ pub fn pick(
 
 /// The listed rows of `table`, as a table of their own. `rows` is not empty.
 pub fn take(stream: &Stream, table: &Table, rows: &Buffer<u32>) -> Result<Table> {
-    let batches = Batches { rows: rows.clone(), batch_rows: rows.len() };
-    let gather = Gather::measure(stream, table, batches, |_| VIEW_BYTES)?;
+    let gather = Gather::into_tables(stream, table, rows, rows.len())?;
     let pack = gather.pack(0..1);
     let block = stream.alloc(pack.bytes)?;
     Ok(Table { rows: rows.len(), columns: gather.fill(stream, 0..1, &pack, &block)? })
@@ -123,6 +122,16 @@ impl Gather {
             }
             batch_rows /= 2;
         }
+    }
+
+    /// Plans batches of `batch_rows` rows in the device's own layout. Each must be filled by itself.
+    pub fn into_tables(
+        stream: &Stream,
+        table: &Table,
+        rows: &Buffer<u32>,
+        batch_rows: usize,
+    ) -> Result<Gather> {
+        Self::measure(stream, table, Batches { rows: rows.clone(), batch_rows }, |_| VIEW_BYTES)
     }
 
     fn measure(

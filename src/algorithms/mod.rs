@@ -2,6 +2,7 @@
 
 mod aggregate;
 pub mod aggregation;
+mod between;
 mod bfs;
 #[cfg(feature = "datafusion")]
 pub mod compress;
@@ -36,6 +37,7 @@ mod top_keys;
 mod window;
 
 pub use aggregate::{Aggregate, Function};
+pub use between::rows_between;
 pub use bfs::{Direction, Search};
 pub use concat::{concat, concat_column};
 #[cfg(feature = "datafusion")]

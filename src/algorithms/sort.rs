@@ -40,6 +40,11 @@ impl SortKey {
     pub(crate) fn ascending(column: usize) -> SortKey {
         SortKey { column, options: SortOptions::default() }
     }
+
+    /// The same `keys` over a table that has only their columns, in their order.
+    pub(crate) fn in_turn(keys: &[SortKey]) -> Vec<SortKey> {
+        keys.iter().zip(0..).map(|(key, column)| SortKey { column, ..*key }).collect()
+    }
 }
 
 /// The numbers of the first `limit` rows in the stable order of `keys`. Neither count is zero.

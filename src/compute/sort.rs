@@ -107,8 +107,12 @@ impl Gpu {
         let input =
             input.map(|batch| batch.and_then(|batch| categories.note(&batch).map(|()| batch)));
         feed(&sink.shards[0], input, keys, true)?;
-        let target =
-            OutputTarget { on_device: false, batch_rows: BATCH_ROWS, expands_views: false };
+        let target = OutputTarget {
+            on_device: false,
+            is_streamed: false,
+            batch_rows: BATCH_ROWS,
+            expands_views: false,
+        };
         let outputs = sink.finish(target)?;
         let batches =
             outputs.flat_map(|portion| match portion.and_then(SinkOutput::into_batches) {

@@ -4,6 +4,7 @@
 //! link, kernels, overlap   formulas for one transfer, some kernels, a pipeline of chunks
 //! upload, work, download   a workload's three stages on the GPU, and the chunks that suit them
 //! runs, devices            the same workload beyond a device's memory, and over several devices
+//! key_ranges               the same workload with a scan for each range of its keys
 //! aggregate                a GROUP BY by hashing, on the GPU or the CPU
 //! scan                     a Parquet scan, on the GPU or the CPU
 //! write                    encoding Parquet, on the GPU or the CPU
@@ -23,6 +24,7 @@ mod devices;
 mod download;
 mod fit;
 mod kernels;
+mod key_ranges;
 mod link;
 mod machine;
 mod overlap;
@@ -44,6 +46,7 @@ pub use cluster::{Job, Nodes, Route, Spreading, Stage, Stages};
 pub use download::WRAPPERS;
 pub use fit::{Sample, fit};
 pub use kernels::{Device, Room};
+pub use key_ranges::Rescan;
 pub use link::{Direction, Link};
 pub use machine::{Machine, Pace, PackSizing};
 pub use profile::{Host, Profile};

@@ -12,6 +12,8 @@ use crate::error::{Error, Result};
 #[derive(Clone, Copy)]
 pub struct OutputTarget {
     pub on_device: bool,
+    /// Whether a consumer on the device lets go of each batch, and so gains from having several.
+    pub is_streamed: bool,
     pub batch_rows: usize,
     /// Whether downloads give offsets in place of string and binary views.
     pub expands_views: bool,
@@ -24,8 +26,14 @@ impl OutputTarget {
     }
 }
 
+/// Rows of a result that have come to the host.
+pub enum HostRows {
+    Pack(DownloadedPack),
+    Batches(Vec<RecordBatch>),
+}
+
 /// One part of a sink's result.
-pub enum SinkOutput<Rows = DownloadedPack> {
+pub enum SinkOutput<Rows = HostRows> {
     /// Work was done that has no output yet. It is a chance to cancel.
     Pending,
     Host(Rows),
@@ -45,7 +53,8 @@ impl SinkOutput {
     pub fn into_batches(self) -> Result<SinkOutput<Vec<RecordBatch>>> {
         Ok(match self {
             SinkOutput::Pending => SinkOutput::Pending,
-            SinkOutput::Host(rows) => SinkOutput::Host(rows.into_batches()?),
+            SinkOutput::Host(HostRows::Pack(pack)) => SinkOutput::Host(pack.into_batches()?),
+            SinkOutput::Host(HostRows::Batches(batches)) => SinkOutput::Host(batches),
             SinkOutput::Device(rows) => SinkOutput::Device(rows),
             SinkOutput::Remainder { reason, rows, wanted } => {
                 SinkOutput::Remainder { reason, rows, wanted }

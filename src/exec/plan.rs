@@ -185,6 +185,20 @@ impl SinkPlan {
         }
     }
 
+    /// The keys whose ranges can be worked on one after another, each by itself. There may be none.
+    pub fn range_keys(&self) -> Vec<SortKey> {
+        // A bound could fall between -0 and +0, which are of one partition.
+        let is_exact =
+            |key: &&SortKey| !self.flat_schema.field(key.column).data_type().is_floating();
+        match self.sink.division() {
+            Division::Sorted if self.limit == usize::MAX => self.keys.clone(),
+            Division::Segments(work) if !self.is_presorted() => {
+                work.keys().iter().take_while(is_exact).copied().collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
     /// Whether the work can be done on some of the rows at a time, in runs.
     pub fn is_divisible(&self) -> bool {
         !matches!(self.sink.division(), Division::None)

@@ -1,5 +1,5 @@
-//! Drops on the host the rows that a top-k's k-th row so far rules out, which is cheaper than
-//! staging them.
+//! Compares rows on the host with a bound. Dropping those that a top-k's k-th row so far rules out is
+//! cheaper than staging them.
 
 use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch, Scalar};
 use arrow::buffer::BooleanBuffer;
@@ -16,18 +16,7 @@ pub fn rows_before(
     keys: &[SortKey],
     bound: &[ArrayRef],
 ) -> Result<RecordBatch, ArrowError> {
-    let mut kept = BooleanBuffer::new_unset(batch.num_rows());
-    let mut tied = BooleanBuffer::new_set(batch.num_rows());
-    for (key, bound) in keys.iter().zip(bound) {
-        let column = batch.column(key.column);
-        let not_after = &tied & &compare(column, bound, key.options, true)?;
-        if not_after.count_set_bits() == 0 {
-            break;
-        }
-        let before = &tied & &compare(column, bound, key.options, false)?;
-        tied = &not_after ^ &before;
-        kept = &kept | &before;
-    }
+    let kept = marks_before(&batch, keys, bound, false)?;
     if kept.count_set_bits() == batch.num_rows() {
         return Ok(batch);
     }
@@ -35,6 +24,28 @@ pub fn rows_before(
     // A few rows must not keep whole pages of strings alive while they wait for upload.
     let columns = kept.columns().iter().map(compacted);
     batch_of(kept.schema_ref(), kept.num_rows(), columns.collect())
+}
+
+/// Marks the rows of `batch` that sort before `bound`, or tie with it if `or_equal`.
+pub fn marks_before(
+    batch: &RecordBatch,
+    keys: &[SortKey],
+    bound: &[ArrayRef],
+    or_equal: bool,
+) -> Result<BooleanBuffer, ArrowError> {
+    let mut kept = BooleanBuffer::new_unset(batch.num_rows());
+    let mut tied = BooleanBuffer::new_set(batch.num_rows());
+    for (key, bound) in keys.iter().zip(bound) {
+        let column = batch.column(key.column);
+        let not_after = &tied & &compare(column, bound, key.options, true)?;
+        if not_after.count_set_bits() == 0 {
+            return Ok(kept);
+        }
+        let before = &tied & &compare(column, bound, key.options, false)?;
+        tied = &not_after ^ &before;
+        kept = &kept | &before;
+    }
+    Ok(if or_equal { &kept | &tied } else { kept })
 }
 
 /// Marks the values that sort before `bound`, or tie with it if `or_equal`. Arrow compares floats

@@ -12,14 +12,15 @@ use parking_lot::Mutex;
 
 use super::download::as_downloaded;
 use super::exchange::exchange;
+use super::gathering::Gathering;
 use super::runs::{Host, Merge, MergeStreams, Run, RunStore};
 use super::{
-    DeviceBatch, Download, Forecast, Leftover, OutputTarget, Shard, Shares, SinkOutput,
+    DeviceBatch, Download, Forecast, HostRows, Leftover, OutputTarget, Shard, Shares, SinkOutput,
     SinkOutputs, SinkPlan, Sizing,
 };
 use crate::algorithms::{Narrowed, Selection, narrow};
 use crate::cost::{Narrowable, PackSizing, Workload};
-use crate::device::{MAX_ROWS, Resources};
+use crate::device::{MAX_ROWS, Resources, Stream};
 use crate::error::{Error, Result};
 
 pub struct SinkState {
@@ -60,6 +61,19 @@ impl SinkState {
     /// The shard that takes the rows of `source` from the offset `rows` on.
     pub fn shard_for(&self, source: usize, rows: usize) -> &Arc<Shard> {
         &self.shards[self.shares.share_for(source, rows)]
+    }
+
+    /// The memory limits of the sink's devices together.
+    pub fn memory_limit(&self) -> usize {
+        self.over_devices(Stream::memory_limit)
+    }
+
+    pub fn free_bytes(&self) -> usize {
+        self.over_devices(Stream::free_bytes)
+    }
+
+    fn over_devices(&self, bytes: fn(&Stream) -> usize) -> usize {
+        self.shards.iter().map(|shard| bytes(&shard.stream) / shard.sizing.shards_on_device).sum()
     }
 
     pub fn has_rows(&self) -> bool {
@@ -166,6 +180,11 @@ impl SinkState {
     ) -> Result<SinkOutputs> {
         let (stream, output) = (&shard.stream, Arc::clone(&shard.plan.output));
         if target.on_device {
+            if target.is_streamed
+                && let Some(batches) = Gathering::of(stream, &output, &result, target.batch_rows)?
+            {
+                return Ok(Box::new(batches));
+            }
             let rows = DeviceBatch::new(stream, output, result.into_table(stream)?)?;
             return Ok(Box::new(std::iter::once(Ok(SinkOutput::Device(rows)))));
         }
@@ -175,7 +194,7 @@ impl SinkState {
         let transfers = self.store.host.lease(download.host_bytes)?;
         Ok(Box::new(download.map(move |pack| {
             let _until_the_end = &transfers;
-            pack.map(SinkOutput::Host)
+            pack.map(HostRows::Pack).map(SinkOutput::Host)
         })))
     }
 

@@ -10,11 +10,13 @@
 
 use std::cmp::Ordering;
 use std::ops::Range;
+use std::sync::Arc;
 
 use arrow::array::{ArrayRef, make_comparator};
 use arrow::compute::{SortOptions, concat};
 
 use crate::algorithms::SortKey;
+use crate::columns::compacted;
 use crate::error::Result;
 
 #[derive(Clone)]
@@ -35,6 +37,13 @@ pub enum Ties {
     Split,
     /// All tied rows come before the cut, so that no window partition or group is split.
     Together,
+}
+
+/// The spans whose marks have equal keys.
+pub struct Tie {
+    mark: usize,
+    pub rows: usize,
+    pub weight: usize,
 }
 
 pub struct Splitters {
@@ -80,6 +89,22 @@ impl Splitters {
 
     pub fn count(&self) -> usize {
         self.order.len()
+    }
+
+    /// The distinct keys of the marks, in order.
+    pub fn ties(&self) -> Result<Vec<Tie>> {
+        let compare = comparator(&self.marks.keys, &self.marks.keys, &self.options)?;
+        let tie = |marks: &[usize]| {
+            let spans = || marks.iter().map(|mark| &self.marks.spans[*mark]);
+            let rows = spans().map(|span| span.rows.len()).sum();
+            Tie { mark: marks[0], rows, weight: spans().map(|span| span.weight).sum() }
+        };
+        Ok(self.order.chunk_by(|a, b| compare(*a, *b).is_eq()).map(tie).collect())
+    }
+
+    /// The keys of `tie`, as one value each.
+    pub fn keys_of(&self, tie: &Tie) -> Arc<[ArrayRef]> {
+        self.marks.keys.iter().map(|key| compacted(&key.slice(tie.mark, 1))).collect()
     }
 
     /// Returns how many marks are passed after advancing at least `weight` from the first `passed`.

@@ -20,10 +20,12 @@ use datafusion::physical_plan::{
 };
 use futures::{StreamExt, TryStreamExt};
 
-use super::driver::{Batch, BatchStream, Consumer, Driver, Input, Status, to_host};
+use super::driver::{Batch, BatchStream, Consumer, Driver, Input, Rescannable, Status, to_host};
 use super::operator::{GpuOperator, Operator, Role};
+use super::rescan::scans_to_repeat;
 use super::settings::Settings;
 use super::{Expr, Plan};
+use crate::cost::Rescan;
 use crate::exec::Forecast;
 
 #[derive(Clone)]
@@ -34,6 +36,8 @@ pub struct GpuExec {
     expands_views: bool,
     /// Whether a streaming operator works on the device for a consumer on the host, with no sink below it.
     ends_its_region: bool,
+    /// The scan that a sink repeats for each range of its keys, if its rows do not fit the device.
+    rescan: Option<Rescan>,
 }
 
 impl GpuExec {
@@ -43,7 +47,14 @@ impl GpuExec {
 
     pub fn of(operator: Operator, settings: Settings) -> Plan {
         let (status, expands_views, ends_its_region) = Default::default();
-        Arc::new(GpuExec { operator, settings, status, expands_views, ends_its_region })
+        Arc::new(GpuExec {
+            operator,
+            settings,
+            status,
+            expands_views,
+            ends_its_region,
+            rescan: None,
+        })
     }
 
     /// The operator and the settings of `plan`, if it is a GPU operator of this type.
@@ -74,6 +85,10 @@ impl GpuExec {
         self.operator.role()
     }
 
+    pub(super) fn stock(&self) -> &Plan {
+        self.operator.stock()
+    }
+
     /// What the cost model says of the last partition that a sink has finished on the GPU.
     pub fn forecast(&self) -> Option<Forecast> {
         self.status.forecast.lock().clone()
@@ -92,6 +107,11 @@ impl GpuExec {
         plan.downcast_ref().map(ending).map_or(plan, |exec| exec)
     }
 
+    /// This sink, which must have [`scans_to_repeat`], with key ranges in place of runs.
+    pub fn with_key_ranges(&self, rescan: Rescan) -> GpuExec {
+        GpuExec { rescan: Some(rescan), ..self.clone() }
+    }
+
     fn with_operator(&self, operator: Operator) -> GpuExec {
         GpuExec { operator, status: Arc::default(), ..self.clone() }
     }
@@ -104,7 +124,13 @@ impl GpuExec {
         mut consumer: Option<Consumer>,
     ) -> Result<BatchStream> {
         let inputs = self.children().into_iter().map(|plan| input(plan, context));
-        let inputs = inputs.collect::<Result<Vec<_>>>()?;
+        let mut inputs = inputs.collect::<Result<Vec<_>>>()?;
+        if let Some(size) = self.rescan {
+            let (plan, context) = (Arc::clone(inputs[0].plan), Arc::clone(context));
+            let open =
+                move |partition, consumer| (input(&plan, &context)?.open)(partition, consumer);
+            inputs[0].rescannable = Some(Rescannable { size, open: Arc::new(open) });
+        }
         // An operator that gives device batches as it goes must download them if it has no consumer.
         let ends_region = consumer.is_none()
             && match self.role() {
@@ -147,7 +173,7 @@ pub fn input<'a>(plan: &'a Plan, context: &'a Arc<TaskContext>) -> Result<Input<
     };
     let has_sink = plan.exists(|below| Ok(GpuExec::sink(below).is_some()))?;
     let is_on_device = GpuExec::gives_device_batches(plan);
-    Ok(Input { plan, is_on_device, has_sink, open: Box::new(open) })
+    Ok(Input { plan, is_on_device, has_sink, open: Box::new(open), rescannable: None })
 }
 
 impl fmt::Debug for GpuExec {
@@ -159,6 +185,8 @@ impl fmt::Debug for GpuExec {
 impl DisplayAs for GpuExec {
     fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
         let mut details = self.operator.details(format);
+        details
+            .extend(self.rescan.map(|_| "beyond_memory=[a scan for each key range]".to_string()));
         let decision = self.settings.decision.as_ref().filter(|_| self.is_sink());
         details.extend(decision.map(ToString::to_string));
         details.extend(
@@ -209,7 +237,10 @@ impl ExecutionPlan for GpuExec {
     }
 
     fn with_new_children(self: Arc<Self>, children: Vec<Plan>) -> Result<Plan> {
-        Ok(Arc::new(self.with_operator(self.operator.with_inputs(children)?)))
+        let exec = self.with_operator(self.operator.with_inputs(children)?);
+        let is_repeatable =
+            |_: &Rescan| scans_to_repeat(&(Arc::new(exec.clone()) as Plan)).is_some();
+        Ok(Arc::new(GpuExec { rescan: self.rescan.filter(is_repeatable), ..exec }))
     }
 
     fn reset_state(self: Arc<Self>) -> Result<Plan> {

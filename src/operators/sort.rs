@@ -196,6 +196,7 @@ impl GpuOperator for Sort {
         };
         let collect = Collect {
             keys: self.order.keys.iter().map(|key| Expr::clone(&key.expr)).collect(),
+            first_key_column: self.order.keys.first().expr.downcast_ref().map(Column::index),
             filter: self.filter.clone(),
             prepare: self.keys_on_device().map(|keys| keys.transform(&driver, true)),
             takes_device_batches: self.takes_device_batches(),

@@ -9,6 +9,7 @@ mod export;
 mod groups;
 mod join_order;
 mod joins;
+mod key_ranges;
 mod options;
 mod placement;
 mod regions;

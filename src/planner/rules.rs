@@ -20,8 +20,8 @@ use super::candidate::Compiled;
 use super::chains::Chain;
 use super::placement::{Choice, Placer};
 use super::{
-    Candidate, GpuOptions, Placement, Plan, array_sorts, bfs, groups, join_order, joins, past,
-    regions, sorts, trees, windows, writes,
+    Candidate, GpuOptions, Placement, Plan, array_sorts, bfs, groups, join_order, joins,
+    key_ranges, past, regions, sorts, trees, windows, writes,
 };
 use crate::corrections::{correct_cpu_joins, correct_cpu_sorts};
 use crate::cost::{Kind, Step, Workload};
@@ -76,7 +76,7 @@ impl PhysicalOptimizerRule for GpuRule {
             (GpuRule::Late, _) => {
                 let policy = ScanPolicy::alone(pass.placer.is_auto(), options.share_scans);
                 let placed = regions::grow(plan.rewrite(&mut pass)?.data, policy)?;
-                correct_cpu_sorts(placed).and_then(correct_cpu_joins)
+                correct_cpu_sorts(placed).and_then(correct_cpu_joins).and_then(key_ranges::choose)
             }
         }
     }

@@ -16,7 +16,7 @@ use crate::algorithms::{Selection, Sliced, take};
 use crate::cost::PackSizing;
 use crate::device::Reservation;
 use crate::error::{Error, Result};
-use crate::exec::{DeviceBatch, Download, OutputTarget, SinkOutput};
+use crate::exec::{DeviceBatch, Download, HostRows, OutputTarget, SinkOutput};
 
 /// Output that stays on the device leaves the memory limit divided by this free for its consumer.
 const CONSUMER_PART: usize = 8;
@@ -162,7 +162,7 @@ impl Merge {
                 Some(Outgoing::Host(mut download)) if !has_room => {
                     let Some(pack) = download.next() else { continue };
                     self.outgoing.push_front(Outgoing::Host(download));
-                    Some(SinkOutput::Host(pack?))
+                    Some(SinkOutput::Host(HostRows::Pack(pack?)))
                 }
                 None if self.has_ended => return Ok(None),
                 front => {

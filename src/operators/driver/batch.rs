@@ -74,13 +74,16 @@ pub struct Consumer {
     source: usize,
     /// Whether the consumer executes all partitions together, so that any of them may give a row.
     pub takes_all_partitions: bool,
+    /// Whether the consumer is a sink, which would only concatenate the batches of a result again.
+    pub is_sink: bool,
     /// The filters by which the input that gets this handle may drop rows. They name its columns.
     pub filters: Vec<RuntimeFilter>,
 }
 
 impl Consumer {
+    /// The consumer that a sink is.
     pub fn new(takes_all_partitions: bool) -> Consumer {
-        Consumer { takes_all_partitions, ..Consumer::default() }
+        Consumer { takes_all_partitions, is_sink: true, ..Consumer::default() }
     }
 
     pub fn of_source(&self, source: usize) -> Consumer {

@@ -2,12 +2,13 @@
 //!
 //! 1. Buffer the input if its size is in doubt; open the devices; wait for admission.
 //! 2. Load all input partitions at once, while they are still being produced. Rows that do not
-//!    fit are spilled as sorted runs meanwhile.
+//!    fit are spilled as sorted runs meanwhile, unless the input is scanned again for each range of keys.
 //! 3. Do the work, and reserve all that the output needs.
 //! 4. Download the rows, or pass them to the next GPU operator.
 //!
 //! If a device is missing, or too full even for runs, stock operators take over.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
@@ -24,9 +25,11 @@ use super::batch::{Batch, BatchStream, Consumer};
 use super::load::Loader;
 use super::metrics::GpuMetrics;
 use super::partial_stage::{OnCpu, PartialStage};
-use super::partition::{Driver, Input};
+use super::partition::{Driver, Input, Open, Rescannable};
 use super::replay::replay;
+use super::runtime_filter::RuntimeFilter;
 use super::start::{Admission, start};
+use super::survey::{Surveyed, survey};
 use super::threads::stream_steps;
 use super::transform::Transform;
 use super::trial::{Objection, hold_trial};
@@ -46,6 +49,8 @@ pub struct Collect {
     pub on_cpu: OnCpu,
     /// The values of the plan's keys, for batches on the host.
     pub keys: Vec<Expr>,
+    /// The input's column that the first of the plan's range keys is a copy of, if any.
+    pub first_key_column: Option<usize>,
     pub filter: Option<Arc<TopKFilter>>,
     /// Makes the plan's columns from those of the input.
     pub prepare: Option<Arc<dyn Transform>>,
@@ -70,6 +75,7 @@ impl Collect {
             plan: Arc::clone(plan),
             on_cpu: Box::new(on_cpu),
             keys: Vec::new(),
+            first_key_column: None,
             filter: None,
             prepare: None,
             partial: None,
@@ -88,31 +94,24 @@ impl Driver {
             true => 0..input.plan.output_partitioning().partition_count(),
             false => self.partition..self.partition + 1,
         };
-        let as_consumer = Consumer::new(collect.takes_all_partitions);
-        let open = |(source, partition)| {
-            let batches = (input.open)(
-                partition,
-                collect.takes_device_batches.then(|| as_consumer.of_source(source)),
-            )?;
-            Ok(collect
-                .prepare
-                .iter()
-                .fold(batches, |batches, prepare| self.transform(batches, Arc::clone(prepare))))
-        };
-        let inputs = partitions.enumerate().map(open).collect::<Result<_>>()?;
         let on_device = self.consumer.is_some() && collect.plan.can_stay_on_device();
         let is_output = collect.is_output;
         let expands_views = is_output && self.expands_views;
-        let target = OutputTarget { on_device, batch_rows: self.batch_rows(), expands_views };
+        let is_streamed = self.consumer.as_ref().is_some_and(|consumer| !consumer.is_sink);
+        let target =
+            OutputTarget { on_device, is_streamed, batch_rows: self.batch_rows(), expands_views };
         let metrics = GpuMetrics::new(&self.status.metrics, self.partition);
         let collecting = Collecting {
             driver: self,
-            collect,
+            as_consumer: Consumer::new(collect.takes_all_partitions),
+            collect: Arc::new(collect),
+            partitions,
+            rescannable: input.rescannable.clone(),
             target,
             metrics: metrics.clone(),
-            as_consumer,
             partial_rows: Arc::default(),
         };
+        let inputs = collecting.open(&*input.open, &[])?;
         let output =
             stream::once(Arc::new(collecting).process(inputs, input.has_sink)).try_flatten();
         let counted = output.inspect_ok(move |batch| match batch {
@@ -124,19 +123,34 @@ impl Driver {
     }
 }
 
-struct Collecting {
-    driver: Driver,
-    collect: Collect,
-    target: OutputTarget,
-    metrics: GpuMetrics,
+#[derive(Clone)]
+pub(super) struct Collecting {
+    pub driver: Driver,
+    pub collect: Arc<Collect>,
+    /// The input's partitions that the sink takes.
+    pub partitions: Range<usize>,
+    pub rescannable: Option<Rescannable>,
+    pub target: OutputTarget,
+    pub metrics: GpuMetrics,
     /// Tells the inputs whether, and on which device, this operator wants rows.
-    as_consumer: Consumer,
+    pub as_consumer: Consumer,
     /// The rows that have entered the partial stage.
-    partial_rows: Arc<AtomicUsize>,
+    pub partial_rows: Arc<AtomicUsize>,
 }
 
 impl Collecting {
-    async fn process(
+    /// Opens the input's partitions, with the sink's columns. They may drop rows by the `filters`.
+    pub fn open(&self, open: &Open, filters: &[RuntimeFilter]) -> Result<Vec<BatchStream>> {
+        let Collect { prepare, takes_device_batches, .. } = &*self.collect;
+        let open = |(source, partition)| {
+            let consumer = self.as_consumer.of_source(source).with_filters(filters.to_vec());
+            let batches = open(partition, takes_device_batches.then_some(consumer))?;
+            Ok(prepare.iter().fold(batches, |it, step| self.driver.transform(it, Arc::clone(step))))
+        };
+        self.partitions.clone().enumerate().map(open).collect()
+    }
+
+    pub async fn process(
         self: Arc<Self>,
         mut inputs: Vec<BatchStream>,
         has_sink_below: bool,
@@ -161,6 +175,17 @@ impl Collecting {
             return self.all_on_cpu(inputs, orders);
         };
         self.as_consumer.announce(&sink.shares);
+        let (plan, limit) = (&self.collect.plan, sink.memory_limit() as f64);
+        if let Some(input) = self.rescannable.clone()
+            && sink.sizing.machine.prefers_key_ranges(&input.size, &plan.step(), limit)
+        {
+            inputs = match survey(inputs, plan, &keys, limit).await? {
+                Surveyed::Kept(inputs) => inputs,
+                Surveyed::Ranges(ranges) => {
+                    return Ok(self.by_key_ranges(input, ranges, sink, admission));
+                }
+            };
+        }
         let inputs = self.through_partial_stage(inputs);
         let loader = Arc::new(Loader {
             sink,
@@ -283,7 +308,7 @@ impl Collecting {
         inputs: Vec<BatchStream>,
         orders: Vec<LexOrdering>,
     ) -> Result<BatchStream> {
-        let Collect { plan, on_cpu, partial, .. } = &self.collect;
+        let Collect { plan, on_cpu, partial, .. } = &*self.collect;
         let (schema, on_cpu) =
             partial.as_ref().map_or((&plan.payload.schema, on_cpu), |it| (&it.input, &it.on_cpu));
         self.run_on_cpu(on_cpu(replay(Arc::clone(schema), Vec::new(), inputs, orders)?)?)
@@ -296,7 +321,7 @@ impl Collecting {
         taken: Vec<Leftover>,
         unread: Vec<BatchStream>,
     ) -> Result<BatchStream> {
-        let Collect { plan, on_cpu, .. } = &self.collect;
+        let Collect { plan, on_cpu, .. } = &*self.collect;
         let stock = on_cpu(replay(Arc::clone(&plan.payload.schema), taken, unread, Vec::new())?)?;
         self.run_on_cpu(if wanted < plan.limit {
             Arc::new(LocalLimitExec::new(stock, wanted))

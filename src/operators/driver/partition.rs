@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use super::batch::{BatchStream, Consumer};
 use super::host::Runtime;
 use super::runtime_filter::RuntimeFilter;
+use crate::cost::Rescan;
 use crate::device::Resources;
 use crate::error::Error;
 use crate::exec::{Forecast, Host};
@@ -52,8 +53,19 @@ pub struct Input<'a> {
     pub is_on_device: bool,
     /// Whether a GPU sink stands in `plan`, and so holds device memory before this operator does.
     pub has_sink: bool,
-    /// Executes a partition, for a consumer on the device or else for the host.
-    pub open: Box<dyn Fn(usize, Option<Consumer>) -> Result<BatchStream> + 'a>,
+    pub open: Box<Open<'a>>,
+    /// This is set if the operator may scan the input again for each range of its keys.
+    pub rescannable: Option<Rescannable>,
+}
+
+/// Executes a partition, for a consumer on the device or else for the host.
+pub type Open<'a> = dyn Fn(usize, Option<Consumer>) -> Result<BatchStream> + Send + Sync + 'a;
+
+/// An input that gives the same rows each time that it is opened.
+#[derive(Clone)]
+pub struct Rescannable {
+    pub size: Rescan,
+    pub open: Arc<Open<'static>>,
 }
 
 impl Input<'_> {

@@ -231,6 +231,12 @@ impl GpuOperator for Segments {
         let ((stock, arguments), own) = (&self.arguments, self.clone());
         let config = Arc::clone(driver.context.session_config().options());
         let collect = Collect {
+            first_key_column: self
+                .query
+                .keys
+                .first()
+                .and_then(|it| it.downcast_ref())
+                .map(Column::index),
             prepare: Some(self.arguments(&driver, self.computes_on_device())),
             takes_device_batches: arguments.is_for_device(),
             ..Collect::new(&self.plan, stock, move |input| own.on_cpu(input, &config))
