@@ -20,6 +20,7 @@ mod frames;
 mod groups;
 mod holistic;
 mod joins;
+mod key_ranges;
 mod late_columns;
 mod narrowing;
 mod options;

@@ -9,7 +9,7 @@ use crate::support::files::Folder;
 use crate::support::{Ran, Session};
 
 /// Copies the rows of `query` to one file, with these `options` if there are any.
-async fn copy(session: &Session, query: &str, options: &str) -> (File, Ran) {
+pub async fn copy(session: &Session, query: &str, options: &str) -> (File, Ran) {
     let folder = Folder::new();
     let path = format!("{}out.parquet", folder.path());
     let options = if options.is_empty() { String::new() } else { format!("OPTIONS ({options})") };
@@ -23,7 +23,7 @@ impl Ran {
         (self.metric("column_chunks_on_gpu"), self.metric("column_chunks_on_cpu"))
     }
 
-    fn expect_all_encoded_on_gpu(&self) {
+    pub fn expect_all_encoded_on_gpu(&self) {
         let (on_gpu, on_cpu) = self.encoded_chunks();
         assert!(on_gpu > 0 && on_cpu == 0, "{on_gpu} and {on_cpu} chunks in\n{}", self.text());
     }

@@ -4,7 +4,7 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::compute::concat_batches;
 
 use super::copy;
-use crate::support::emulator::isolated;
+use crate::support::emulator::{self, OUT_OF_MEMORY, isolated};
 use crate::support::files::{Folder, row_groups_of, with_file};
 use crate::support::ledger::{ledger, scattered};
 use crate::support::random::{Random, types};
@@ -135,6 +135,50 @@ fn a_sort_beyond_the_device_is_written_whole_and_in_order() {
             assert_eq!(file.metadata.num_row_groups(), 20_000usize.div_ceil(group_rows));
             file.expect_rows(&expected, limit);
         }
+    });
+}
+
+#[test]
+fn a_result_is_gathered_a_batch_at_a_time_and_passes_the_host_if_it_must() {
+    let test =
+        "encoding::plans::a_result_is_gathered_a_batch_at_a_time_and_passes_the_host_if_it_must";
+    isolated(test, &[], async {
+        const ALLOCATE: &str = "cuMemAllocFromPoolAsync";
+        let rows = "SELECT value AS id, nullif(value % 3, 0) = 1 AS b, nullif(value % 50, 7) AS k,
+                    repeat('x', nullif(value % 40, 3)) AS s FROM range(3001)";
+        let session = Session::with(&[("gpu.placement", "require"), ("gpu.memory_limit", "1M")]);
+        let table = table_of(&session.stock().run(rows).await);
+        session.register("t", vec![vec![table]]);
+        for query in [
+            "SELECT * FROM t ORDER BY k DESC, id",
+            "SELECT * FROM t QUALIFY row_number() OVER (PARTITION BY k ORDER BY id) > 1 ORDER BY k, id",
+        ] {
+            let (file, ran) =
+                copy(&session, query, "max_row_group_size 700, compression lz4_raw").await;
+            ran.expect_all_encoded_on_gpu();
+            assert_eq!(ran.metric("runs"), 0);
+            file.expect_rows(&table_of(&session.stock().run(query).await), query);
+        }
+
+        // The filter shows how many rows have come to the host.
+        session.set("gpu.placement", "always");
+        let query = "SELECT *, row_number() OVER (PARTITION BY k ORDER BY id) AS r FROM t
+                     QUALIFY r > 1 AND r + id > 9 ORDER BY k, id";
+        let (expected, before) = (session.stock().run(query).await, emulator::calls(ALLOCATE));
+        assert_same(&session.run_on_gpu(query).await.rows(), &expected.rows(), query);
+        let (calls, mut through_host) = (emulator::calls(ALLOCATE) - before, Vec::new());
+        for nth in calls - 30..calls {
+            emulator::inject(ALLOCATE, nth, OUT_OF_MEMORY);
+            let ran = session.run(query).await;
+            assert_same(&ran.rows(), &expected.rows(), query);
+            if ran.metric("cpu_fallbacks") == 0 && ran.metric("output_batches") > 0 {
+                through_host.push(ran.metric("rows_evaluated_on_cpu"));
+            }
+        }
+        assert!(
+            !through_host.is_empty() && through_host.iter().all(|rows| *rows <= 512),
+            "{through_host:?}"
+        );
     });
 }
 

@@ -7,10 +7,12 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use sortie::Timeline;
+use tempfile::NamedTempFile;
 
 use crate::encoding::File;
+use crate::key_ranges::with_slow_pinning;
 use crate::support::files::{Folder, encode, row_groups_of, until};
-use crate::support::ledger::{ledger, scattered};
+use crate::support::ledger::{ledger, ledger_table, scattered};
 use crate::support::random::Random;
 use crate::support::{Ran, Session, assert_same, emulator, rows_of};
 use crate::writing::contents;
@@ -29,6 +31,8 @@ enum Source {
     Ledger,
     /// Too many for the memory pool too.
     SpilledLedger,
+    /// Too many for the device, in a file that is scanned again for each key range.
+    LargeParquet,
 }
 
 pub struct Subject {
@@ -139,7 +143,13 @@ const fn in_runs(sql: &'static str) -> Subject {
     Subject { source: Source::Ledger, options, proof: "runs", ..in_memory(sql) }
 }
 
-pub const IN_RUNS: [Subject; 5] = [
+pub const IN_RUNS: [Subject; 6] = [
+    Subject {
+        source: Source::LargeParquet,
+        options: &[("gpu.memory_limit", "512K")],
+        proof: "key_ranges",
+        ..in_memory("SELECT * FROM t ORDER BY k, id")
+    },
     Subject {
         proof: "passes",
         ..in_runs("SELECT count(*), sum(a.k), max(b.s) FROM t a FULL JOIN t b ON a.id = b.id * 2")
@@ -213,7 +223,7 @@ pub struct Trial {
     subject: &'static Subject,
     spills: Folder,
     target: Folder,
-    _files: Folder,
+    _files: (Folder, Option<NamedTempFile>),
     /// Its catalog looks names up through this one.
     _origin: Session,
 }
@@ -226,14 +236,23 @@ impl Trial {
             runtime = runtime.with_memory_pool(Arc::new(FairSpillPool::new(256 << 10)));
         }
         let roomy = match subject.source {
-            Source::Memory | Source::Parquet => session("always"),
+            Source::Memory | Source::Parquet | Source::LargeParquet => session("always"),
             Source::Ledger => ledger(1000, 2, 60, |id| id % 9 / 8 * id % 50),
             Source::SpilledLedger => ledger(600, 2, 600, scattered),
         };
         roomy.set("gpu.placement", "always");
         let session = roomy.with_runtime(runtime);
-        if let Source::Parquet = subject.source {
-            files.write("t.parquet", &encode(&table(), row_groups_of(20)));
+        let (file, profile) = match subject.source {
+            Source::Parquet => (Some(encode(&table(), row_groups_of(20))), None),
+            Source::LargeParquet => {
+                session.set("gpu.chunk_rows", 0);
+                let file = encode(&ledger_table(4000, 60, scattered), row_groups_of(400));
+                (Some(file), Some(with_slow_pinning(&session)))
+            }
+            _ => (None, None),
+        };
+        if let Some(file) = file {
+            files.write("t.parquet", &file);
             session.set("datafusion.execution.target_partitions", 2);
             session.register_files(&files.path()).await;
         }
@@ -244,8 +263,15 @@ impl Trial {
         let stock = if let Source::SpilledLedger = subject.source { &roomy } else { &session };
         let (cpu, target) = (stock.cpu(), Folder::new());
         let expected = Vec::new();
-        let mut trial =
-            Trial { session, expected, subject, spills, target, _files: files, _origin: roomy };
+        let mut trial = Trial {
+            session,
+            expected,
+            subject,
+            spills,
+            target,
+            _files: (files, profile),
+            _origin: roomy,
+        };
         trial.expected = trial.rows_of(&cpu.run(&trial.statement()).await);
         trial
     }
