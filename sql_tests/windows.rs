@@ -424,3 +424,20 @@ async fn a_filter_never_makes_two_calls_equal() {
     session.set("gpu.placement", "always");
     agrees_with_stock(&session, &select(&alike, "")).await;
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_filter_by_rank_passes_on_the_columns_of_its_rows() {
+    let (session, _) = numbers(&mut Random::new(14), 700, &[DataType::Utf8, DataType::Boolean]);
+    for condition in [
+        "row_number() OVER (PARTITION BY p ORDER BY k DESC, id) = 1",
+        "rank() OVER (PARTITION BY c1, p ORDER BY k NULLS FIRST) <= 3",
+        "dense_rank() OVER (PARTITION BY c0 ORDER BY c0, n DESC) > 1",
+        "ntile(4) OVER (ORDER BY n, id) = 2",
+        "rank() OVER () = 1",
+        "row_number() OVER (PARTITION BY p ORDER BY id) > 700",
+    ] {
+        let sql = format!("SELECT c1, id, c0, p FROM t QUALIFY {condition} ORDER BY id");
+        let ran = agrees_with_stock(&session, &sql).await;
+        assert!(ran.text().contains("keep=["), "{}", ran.text());
+    }
+}

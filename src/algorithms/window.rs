@@ -42,8 +42,42 @@ pub struct Window {
 impl Window {
     pub fn run(&self, stream: &Stream, table: &Table) -> Result<Selection> {
         let keys = [&self.partition_by[..], &self.order_by].concat();
-        let keys = if self.presorted { &[] } else { &keys[..] };
-        self.run_sorted(stream, &sorted_table(stream, table, keys)?)
+        let Some((on_keys, outputs)) = self.as_rank_filter(&keys) else {
+            let keys = if self.presorted { &[] } else { &keys[..] };
+            return self.run_sorted(stream, &sorted_table(stream, table, keys)?);
+        };
+        let mut numbered = table.project(keys.iter().map(|key| key.column));
+        let numbers = Selection { table: numbered.clone(), rows: None }.rows(stream)?;
+        numbered.columns.push(Column::plain(DataType::UInt32, numbers.cast()));
+        let sorted = sorted_table(stream, &numbered, &SortKey::in_turn(&keys))?;
+        let kept = on_keys.run_sorted(stream, &sorted)?;
+        let rows = match kept.len() {
+            0 => kept.rows(stream)?,
+            _ => kept.into_table(stream)?.columns[0].values.cast(),
+        };
+        Ok(Selection { table: table.project(outputs), rows: Some(rows) })
+    }
+
+    /// A window that only filters by a rank needs to move no column but its `keys`. This gives such a window
+    /// over those keys and a column of row numbers, which is its output, and the input's columns to pass on.
+    fn as_rank_filter(&self, keys: &[SortKey]) -> Option<(Window, Vec<usize>)> {
+        let Some((WindowOutput::Function(function), range)) = &self.keep else { return None };
+        let WindowFunction::Ranking(ranking) = self.functions[*function] else { return None };
+        let passed = self.outputs.iter().map(|output| match *output {
+            WindowOutput::Input(column) => Some(column),
+            WindowOutput::Function(_) => None,
+        });
+        let passed = passed.collect::<Option<_>>().filter(|_| !self.presorted)?;
+        let mut partition_by = SortKey::in_turn(keys);
+        let on_keys = Window {
+            order_by: partition_by.split_off(self.partition_by.len()),
+            partition_by,
+            presorted: true,
+            functions: vec![WindowFunction::Ranking(ranking)],
+            keep: Some((WindowOutput::Function(0), range.clone())),
+            outputs: vec![WindowOutput::Input(keys.len())],
+        };
+        Some((on_keys, passed))
     }
 
     pub(super) fn run_sorted(&self, stream: &Stream, table: &Table) -> Result<Selection> {
