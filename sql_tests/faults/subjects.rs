@@ -246,7 +246,7 @@ impl Trial {
             Source::Parquet => (Some(encode(&table(), row_groups_of(20))), None),
             Source::LargeParquet => {
                 session.set("gpu.chunk_rows", 0);
-                let file = encode(&ledger_table(4000, 60, scattered), row_groups_of(400));
+                let file = encode(&ledger_table(6000, 60, scattered), row_groups_of(250));
                 (Some(file), Some(with_slow_pinning(&session)))
             }
             _ => (None, None),
