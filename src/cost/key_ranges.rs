@@ -1,12 +1,13 @@
 //! The cost of a sink that scans its input again for each range of its keys, in place of spilling runs.
-//! The device holds the result of one range while it loads and sorts the next.
+//! The device holds the result of one range while it loads the next, and then works on that one alone.
 
 use super::{Machine, Reading, Step, Workload};
 
 /// A sink that has all its rows may take this share of the memory limit for its work.
 const WHOLE_SHARE: f64 = 0.9;
-/// Two ranges may take this share of it. The rest is for the scan's batches and the consumer.
-const RANGES_SHARE: f64 = 0.7;
+/// The work on a range may take this share of it, which also holds one range's result and the next one's
+/// rows. The rest is for the scan's batches and the consumer.
+const RANGE_SHARE: f64 = 0.56;
 
 /// One scan of an input that gives the same rows each time.
 #[derive(Clone, Copy, Debug)]
@@ -29,7 +30,7 @@ impl Step {
 
     /// The greatest weight of one key range.
     pub fn heaviest_range(&self, limit: f64) -> f64 {
-        RANGES_SHARE * limit / (1.0 + self.peak_copies())
+        RANGE_SHARE * limit / self.peak_copies()
     }
 }
 

@@ -42,6 +42,8 @@ pub struct Shard {
     /// The rows that came, counting those that a top-k has dropped.
     arrived: AtomicUsize,
     took_device_batches: AtomicBool,
+    /// The bytes that other work holds now, and will have freed before this shard does its own.
+    pub(super) promised_bytes: AtomicUsize,
     bound: Mutex<Option<Arc<[ArrayRef]>>>,
 }
 
@@ -61,7 +63,18 @@ impl Shard {
 
     fn new(plan: Arc<SinkPlan>, stream: Stream, sizing: Sizing) -> Shard {
         let (buffered, spilling, arrived, took_device_batches, bound) = Default::default();
-        Shard { plan, stream, sizing, buffered, spilling, arrived, took_device_batches, bound }
+        let promised_bytes = AtomicUsize::new(0);
+        Shard {
+            plan,
+            stream,
+            sizing,
+            buffered,
+            spilling,
+            arrived,
+            took_device_batches,
+            promised_bytes,
+            bound,
+        }
     }
 
     /// Claims the device memory that the shard is expected to need.

@@ -72,6 +72,12 @@ impl SinkState {
         self.over_devices(Stream::free_bytes)
     }
 
+    /// Says that other work will free so many `bytes` on the devices before [`Self::finish`] is called.
+    pub fn promise(&self, bytes: usize) {
+        let each = bytes / self.shards.len();
+        self.shards.iter().for_each(|shard| shard.promised_bytes.store(each, Relaxed));
+    }
+
     fn over_devices(&self, bytes: fn(&Stream) -> usize) -> usize {
         self.shards.iter().map(|shard| bytes(&shard.stream) / shard.sizing.shards_on_device).sum()
     }

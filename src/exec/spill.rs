@@ -1,5 +1,6 @@
 //! When a shard spills sorted runs: because its own rows do not fit, or because other work asks it to.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -131,7 +132,7 @@ impl Shard {
         // A few rows say little of the rest, and their padding counts for much.
         let is_sample = buffered.weight() > limit / 16;
         buffered.rows > MAX_ROWS
-            || copied > free
+            || copied > free + self.promised_bytes.load(Relaxed)
             || (is_sample
                 && growth * (buffered.bytes + buffered.weight()) as f64 > 1.25 * limit as f64)
     }

@@ -22,6 +22,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::SetOnce;
 
 use super::batch::{Batch, BatchStream, Consumer};
+use super::key_ranges::EarlierRange;
 use super::load::Loader;
 use super::metrics::GpuMetrics;
 use super::partial_stage::{OnCpu, PartialStage};
@@ -107,6 +108,7 @@ impl Driver {
             collect: Arc::new(collect),
             partitions,
             rescannable: input.rescannable.clone(),
+            earlier: None,
             target,
             metrics: metrics.clone(),
             partial_rows: Arc::default(),
@@ -130,6 +132,8 @@ pub(super) struct Collecting {
     /// The input's partitions that the sink takes.
     pub partitions: Range<usize>,
     pub rescannable: Option<Rescannable>,
+    /// The key range before this sink's, if its result is still on the device.
+    pub earlier: Option<Arc<EarlierRange>>,
     pub target: OutputTarget,
     pub metrics: GpuMetrics,
     /// Tells the inputs whether, and on which device, this operator wants rows.
@@ -186,6 +190,7 @@ impl Collecting {
                 }
             };
         }
+        self.earlier.iter().for_each(|earlier| sink.promise(earlier.weight));
         let inputs = self.through_partial_stage(inputs);
         let loader = Arc::new(Loader {
             sink,
@@ -195,6 +200,9 @@ impl Collecting {
             obstacle: SetOnce::new(),
         });
         let unread = loader.load(inputs, &memory).await?;
+        if let Some(earlier) = &self.earlier {
+            earlier.end.wait().await;
+        }
 
         if !loader.obstacle.initialized() {
             if self.collect.plan.sink.has_result_for_no_rows() && !loader.sink.has_rows() {

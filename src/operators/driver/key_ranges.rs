@@ -6,6 +6,7 @@
 //! output                             | range 1          | range 2          | range 3
 //! ```
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
@@ -14,6 +15,7 @@ use datafusion::error::Result;
 use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
 use datafusion::physical_plan::metrics::Count;
 use futures::{StreamExt, TryStreamExt, stream};
+use tokio::sync::SetOnce;
 
 use super::batch::{Batch, BatchStream, Consumer};
 use super::collect::{Collect, Collecting};
@@ -25,8 +27,74 @@ use crate::exec::{KeyRange, SinkState};
 use crate::operators::settings::Settings;
 use crate::tasks::join;
 
+/// A range is loaded early only if that leaves this part of the memory limit to its scan.
+const SCAN_PART: usize = 4;
+
+/// A range whose result is being output. The next range is loaded meanwhile, but sorted only after its `end`.
+pub struct EarlierRange {
+    pub weight: usize,
+    pub end: SetOnce<()>,
+}
+
+/// A range that is on its way to a result.
+struct Started {
+    weight: usize,
+    earlier: Option<Arc<EarlierRange>>,
+    output: SpawnedTask<Result<BatchStream>>,
+}
+
+struct KeyRanges {
+    whole: Arc<Collecting>,
+    input: Rescannable,
+    waiting: VecDeque<KeyRange>,
+    next: Option<Started>,
+    /// This sink has no rows, and tells what memory the devices have.
+    devices: Arc<SinkState>,
+    rows_on_cpu: Count,
+    _admission: Admission,
+}
+
+impl KeyRanges {
+    /// The result of the next range. The one before it has been dropped.
+    async fn advance(mut self) -> Result<Option<(BatchStream, KeyRanges)>> {
+        let Some(Started { weight, earlier, output }) =
+            self.next.take().or_else(|| self.start(None))
+        else {
+            return Ok(None);
+        };
+        earlier.inspect(|earlier| _ = earlier.end.set(()));
+        let output = join(output).await??;
+        let room =
+            self.devices.free_bytes().saturating_sub(self.devices.memory_limit() / SCAN_PART);
+        if self.waiting.front().is_some_and(|next| next.weight <= room) {
+            self.next = self.start(Some(Arc::new(EarlierRange { weight, end: SetOnce::new() })));
+        }
+        Ok(Some((output, self)))
+    }
+
+    fn start(&mut self, earlier: Option<Arc<EarlierRange>>) -> Option<Started> {
+        let (range, whole) = (self.waiting.pop_front()?, &*self.whole);
+        let all = &whole.driver.settings;
+        let expected_rows = if range.rows > 0 { range.rows } else { all.expected_rows };
+        // A range needs no trial.
+        let settings = Settings { expected_rows, decision: None, ..all.clone() };
+        let collecting = Arc::new(Collecting {
+            driver: Driver { settings, ..whole.driver.clone() },
+            as_consumer: Consumer::new(whole.collect.takes_all_partitions),
+            rescannable: None,
+            earlier: earlier.clone(),
+            ..whole.clone()
+        });
+        let (weight, collect) = (range.weight, Arc::clone(&whole.collect));
+        let selecting =
+            Arc::new(Selecting { collect, range, rows_on_cpu: self.rows_on_cpu.clone() });
+        let output = SpawnedTask::spawn(collecting.process_range(self.input.clone(), selecting));
+        Some(Started { weight, earlier, output })
+    }
+}
+
 impl Collecting {
-    /// The results of all `ranges` in turn. The `sink` has no rows, and tells what memory its devices have.
+    /// The results of all `ranges` in turn. The `sink` that was started for the whole input has no rows.
     pub(super) fn by_key_ranges(
         self: Arc<Self>,
         input: Rescannable,
@@ -35,43 +103,16 @@ impl Collecting {
         admission: Admission,
     ) -> BatchStream {
         self.driver.counter("key_ranges").add(ranges.len());
-        let (copies, rows_on_cpu) =
-            (self.collect.plan.step().peak_copies(), self.driver.counter("rows_evaluated_on_cpu"));
-        let start = Arc::new(move |range: KeyRange| {
-            let _until_the_end = &admission;
-            let (collect, rows_on_cpu) = (Arc::clone(&self.collect), rows_on_cpu.clone());
-            let (collecting, input) = (self.of_range(&range), input.clone());
-            let selecting = Arc::new(Selecting { collect, range, rows_on_cpu });
-            SpawnedTask::spawn(collecting.process_range(input, selecting))
-        });
-        let first = (ranges.into_iter().peekable(), None);
-        let outputs = stream::try_unfold(first, move |(mut ranges, started)| {
-            let (start, sink) = (Arc::clone(&start), Arc::clone(&sink));
-            async move {
-                let Some(task) = started.or_else(|| ranges.next().map(&*start)) else {
-                    return Result::<_>::Ok(None);
-                };
-                let output = join(task).await??;
-                let fits =
-                    |next: &KeyRange| copies * next.weight as f64 <= sink.free_bytes() as f64;
-                let started = ranges.next_if(fits).map(&*start);
-                Ok(Some((output, (ranges, started))))
-            }
-        });
-        outputs.try_flatten().boxed()
-    }
-
-    /// The same sink for the rows of one `range`, which need no trial.
-    fn of_range(&self, range: &KeyRange) -> Arc<Collecting> {
-        let all = &self.driver.settings;
-        let expected_rows = if range.rows > 0 { range.rows } else { all.expected_rows };
-        let settings = Settings { expected_rows, decision: None, ..all.clone() };
-        Arc::new(Collecting {
-            driver: Driver { settings, ..self.driver.clone() },
-            as_consumer: Consumer::new(self.collect.takes_all_partitions),
-            rescannable: None,
-            ..self.clone()
-        })
+        let ranges = KeyRanges {
+            rows_on_cpu: self.driver.counter("rows_evaluated_on_cpu"),
+            whole: self,
+            input,
+            waiting: ranges.into(),
+            next: None,
+            devices: sink,
+            _admission: admission,
+        };
+        stream::try_unfold(ranges, KeyRanges::advance).try_flatten().boxed()
     }
 
     async fn process_range(
