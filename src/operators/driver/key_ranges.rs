@@ -1,0 +1,162 @@
+//! Drives a sink whose rows do not fit the device, but can be scanned again. It does its whole work on one
+//! range of keys after another, so no row goes to the host.
+//!
+//! ```text
+//! link     survey | scan for range 1 | scan for range 2 | scan for range 3 |
+//! output                             | range 1          | range 2          | range 3
+//! ```
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::error::Result;
+use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
+use datafusion::physical_plan::metrics::Count;
+use futures::{StreamExt, TryStreamExt, stream};
+use tokio::sync::SetOnce;
+
+use super::batch::{Batch, BatchStream, Consumer};
+use super::collect::{Collect, Collecting};
+use super::partition::{Driver, Rescannable};
+use super::runtime_filter::{BuildKeys, RuntimeFilter};
+use super::start::Admission;
+use super::transform::Transform;
+use crate::exec::{KeyRange, SinkState};
+use crate::operators::settings::Settings;
+use crate::tasks::join;
+
+/// A range is loaded early only if that leaves this part of the memory limit to its scan.
+const SCAN_PART: usize = 4;
+
+/// A range whose result is being output. The next range is loaded meanwhile, but sorted only after its `end`.
+pub struct EarlierRange {
+    pub weight: usize,
+    pub end: SetOnce<()>,
+}
+
+/// A range that is on its way to a result.
+struct Started {
+    weight: usize,
+    earlier: Option<Arc<EarlierRange>>,
+    output: SpawnedTask<Result<BatchStream>>,
+}
+
+struct KeyRanges {
+    whole: Arc<Collecting>,
+    input: Rescannable,
+    waiting: VecDeque<KeyRange>,
+    next: Option<Started>,
+    /// This sink has no rows, and tells what memory the devices have.
+    devices: Arc<SinkState>,
+    rows_on_cpu: Count,
+    _admission: Admission,
+}
+
+impl KeyRanges {
+    /// The result of the next range. The one before it has been dropped.
+    async fn advance(mut self) -> Result<Option<(BatchStream, KeyRanges)>> {
+        let Some(Started { weight, earlier, output }) =
+            self.next.take().or_else(|| self.start(None))
+        else {
+            return Ok(None);
+        };
+        earlier.inspect(|earlier| _ = earlier.end.set(()));
+        let output = join(output).await??;
+        let room =
+            self.devices.free_bytes().saturating_sub(self.devices.memory_limit() / SCAN_PART);
+        if self.waiting.front().is_some_and(|next| next.weight <= room) {
+            self.next = self.start(Some(Arc::new(EarlierRange { weight, end: SetOnce::new() })));
+        }
+        Ok(Some((output, self)))
+    }
+
+    fn start(&mut self, earlier: Option<Arc<EarlierRange>>) -> Option<Started> {
+        let (range, whole) = (self.waiting.pop_front()?, &*self.whole);
+        let all = &whole.driver.settings;
+        let expected_rows = if range.rows > 0 { range.rows } else { all.expected_rows };
+        // A range needs no trial.
+        let settings = Settings { expected_rows, decision: None, ..all.clone() };
+        let collecting = Arc::new(Collecting {
+            driver: Driver { settings, ..whole.driver.clone() },
+            as_consumer: Consumer::new(whole.collect.takes_all_partitions),
+            rescannable: None,
+            earlier: earlier.clone(),
+            ..whole.clone()
+        });
+        let (weight, collect) = (range.weight, Arc::clone(&whole.collect));
+        let selecting =
+            Arc::new(Selecting { collect, range, rows_on_cpu: self.rows_on_cpu.clone() });
+        let output = SpawnedTask::spawn(collecting.process_range(self.input.clone(), selecting));
+        Some(Started { weight, earlier, output })
+    }
+}
+
+impl Collecting {
+    /// The results of all `ranges` in turn. The `sink` that was started for the whole input has no rows.
+    pub(super) fn by_key_ranges(
+        self: Arc<Self>,
+        input: Rescannable,
+        ranges: Vec<KeyRange>,
+        sink: Arc<SinkState>,
+        admission: Admission,
+    ) -> BatchStream {
+        self.driver.counter("key_ranges").add(ranges.len());
+        let ranges = KeyRanges {
+            rows_on_cpu: self.driver.counter("rows_evaluated_on_cpu"),
+            whole: self,
+            input,
+            waiting: ranges.into(),
+            next: None,
+            devices: sink,
+            _admission: admission,
+        };
+        stream::try_unfold(ranges, KeyRanges::advance).try_flatten().boxed()
+    }
+
+    async fn process_range(
+        self: Arc<Self>,
+        input: Rescannable,
+        selecting: Arc<Selecting>,
+    ) -> Result<BatchStream> {
+        let mut inputs = self.open(&*input.open, &Vec::from_iter(selecting.pruning()))?;
+        if !selecting.range.has_all_rows() {
+            let select = |batches| self.driver.transform(batches, Arc::clone(&selecting) as _);
+            inputs = inputs.into_iter().map(select).collect();
+        }
+        // The query has been admitted already.
+        self.process(inputs, true).await
+    }
+}
+
+/// Keeps the rows of one range.
+struct Selecting {
+    collect: Arc<Collect>,
+    range: KeyRange,
+    rows_on_cpu: Count,
+}
+
+impl Selecting {
+    /// A filter by which the scans can skip the row groups that have no row in the range.
+    fn pruning(&self) -> Option<RuntimeFilter> {
+        let (column, keys) = (self.collect.first_key_column?, BuildKeys::default());
+        let extremes = self.range.integer_range(&self.collect.plan)?;
+        keys.ranges.get_or_init(|| vec![Some(extremes)]);
+        Some(RuntimeFilter { columns: vec![column], keys: Arc::new(keys) })
+    }
+}
+
+impl Transform for Selecting {
+    fn on_gpu(&self, input: &[Batch]) -> crate::Result<Option<Vec<Batch>>> {
+        let [Batch::Device(rows)] = input else { return Ok(None) };
+        let selected = self.range.select_on_device(&self.collect.plan, rows)?;
+        Ok(Some(Vec::from_iter(selected.map(Batch::Device))))
+    }
+
+    fn on_cpu(&self, batch: RecordBatch) -> Result<RecordBatch> {
+        self.rows_on_cpu.add(batch.num_rows());
+        let keys = evaluate_expressions_to_arrays(&self.collect.keys, &batch)?;
+        Ok(self.range.select_on_host(&self.collect.plan, &batch, &keys)?)
+    }
+}
