@@ -4,6 +4,7 @@
 use std::io::Write;
 
 use datafusion::datasource::physical_plan::ParquetFileReaderFactory;
+use datafusion::object_store::ObjectStore;
 use datafusion::physical_expr::window::WindowExpr;
 use datafusion::physical_plan::windows::WindowUDFExpr;
 use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan};
@@ -22,6 +23,11 @@ pub fn reads_from_store(factory: &dyn ParquetFileReaderFactory) -> bool {
     ["CheckedReaders {", "CachedParquetFileReaderFactory {", "DefaultParquetFileReaderFactory {"]
         .iter()
         .any(|name| start.starts_with(name.as_bytes()))
+}
+
+/// Whether `store` is the file system itself, and not a store that an embedder has put around it.
+pub fn is_file_system(store: &dyn ObjectStore) -> bool {
+    store.to_string() == "LocalFileSystem(file:///)"
 }
 
 /// Whether a window function is reversed, and whether it ignores nulls. These are the last fields of

@@ -26,6 +26,9 @@ use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataP
 
 use super::StoredFile;
 
+/// A disk answers a second request quickly, so the first asks for no more than most footers have.
+const LOCAL_HINT_BYTES: usize = 16 << 10;
+
 impl StoredFile {
     /// The footer. `size_hint` says how many of the file's last bytes to ask for at first.
     pub async fn footer(
@@ -37,7 +40,7 @@ impl StoredFile {
         let read = async {
             let footer = match self.stock_footer() {
                 Some(footer) if !has_index || footer.offset_index().is_some() => footer,
-                _ => Arc::new(self.read_footer(size_hint, page_index).await?),
+                _ => Arc::new(Box::pin(self.read_footer(size_hint, page_index)).await?),
             };
             let bytes = footer.memory_size();
             Ok((footer, bytes))
@@ -63,7 +66,9 @@ impl StoredFile {
         let size = self.meta.size;
         let mut decoder =
             ParquetMetaDataPushDecoder::try_new(size)?.with_page_index_policy(page_index);
-        let mut ranges = Vec::from_iter(size_hint.map(|it| size.saturating_sub(it as u64)..size));
+        let most = if self.local.is_some() { LOCAL_HINT_BYTES } else { usize::MAX };
+        let tail = size_hint.map(|hint| size.saturating_sub(hint.min(most) as u64)..size);
+        let mut ranges = Vec::from_iter(tail);
         loop {
             let bytes = self.read(&ranges).await?;
             decoder.push_ranges(ranges, bytes)?;

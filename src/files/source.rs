@@ -1,7 +1,7 @@
 //! Where the bytes of one version of a file come from, for readers that need no async runtime.
 
 use std::fs::{self, Metadata};
-use std::io;
+use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
@@ -46,23 +46,29 @@ impl Source {
     }
 }
 
-fn stamp(file: &Metadata) -> impl PartialEq + std::fmt::Debug + use<> {
-    (file.dev(), file.ino(), file.size(), file.mtime(), file.mtime_nsec())
+fn stamp(file: &Metadata) -> [u64; 5] {
+    [file.dev(), file.ino(), file.size(), file.mtime() as u64, file.mtime_nsec() as u64]
 }
 
 impl Local {
-    /// The version of `file`, which is open and has this `path`.
-    pub fn new(file: &fs::File, path: PathBuf) -> io::Result<Local> {
-        Ok(Local { path, seen: file.metadata()? })
+    /// The version of the file at `path` that has this metadata.
+    pub fn new(path: PathBuf, seen: Metadata) -> Local {
+        Local { path, seen }
+    }
+
+    /// The entity tag, which differs for two versions that a read tells apart.
+    pub fn tag(&self) -> String {
+        let [device, inode, size, seconds, nanoseconds] = stamp(&self.seen);
+        format!("{device:x}-{inode:x}-{size:x}-{seconds:x}-{nanoseconds:x}")
     }
 
     /// A writer can set the time of modification back, but not that of the last change.
     pub fn version(&self) -> String {
-        format!("{:?} {}.{}", stamp(&self.seen), self.seen.ctime(), self.seen.ctime_nsec())
+        format!("{} {}.{}", self.tag(), self.seen.ctime(), self.seen.ctime_nsec())
     }
 
     /// Fails unless what was just read from `file` is of this version.
-    pub fn check(&self, file: &fs::File) -> io::Result<()> {
+    fn check(&self, file: &fs::File) -> io::Result<()> {
         if stamp(&file.metadata()?) == stamp(&self.seen) { Ok(()) } else { Err(changed()) }
     }
 
@@ -71,4 +77,23 @@ impl Local {
         let outcome = file.read_exact_at(to, offset);
         self.check(&file).and(outcome)
     }
+
+    pub fn read_ranges(&self, ranges: &[Range<u64>]) -> io::Result<Vec<Bytes>> {
+        let mut file = &fs::File::open(&self.path)?;
+        let read = |range: &Range<u64>| {
+            let start = file.seek(SeekFrom::Start(range.start))?;
+            let length = range.end.min(self.seen.size()).saturating_sub(start);
+            let mut bytes = Vec::with_capacity(length as usize);
+            file.take(length).read_to_end(&mut bytes)?;
+            whole(bytes.into(), range)
+        };
+        let parts = ranges.iter().map(read).collect();
+        self.check(file).and(parts)
+    }
+}
+
+/// Fails unless `bytes` are as many as `range` has.
+pub fn whole(bytes: Bytes, range: &Range<u64>) -> io::Result<Bytes> {
+    let is_whole = range.start + bytes.len() as u64 == range.end;
+    is_whole.then_some(bytes).ok_or_else(|| io::ErrorKind::UnexpectedEof.into())
 }

@@ -2,11 +2,10 @@
 
 use std::any::Any;
 use std::collections::HashMap;
-use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::{fmt, fs};
+use std::{fmt, io};
 
 use bytes::Bytes;
 use datafusion::common::runtime::SpawnedTask;
@@ -27,7 +26,8 @@ use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 use parking_lot::Mutex;
 
-use super::source::{Local, Remote, Source, changed};
+use super::source::{Local, Remote, Source, changed, whole};
+use crate::printed::is_file_system;
 use crate::tasks::{blocking, join};
 
 /// How often a web server is asked for a file's tag, to learn whether that varies by itself.
@@ -35,18 +35,24 @@ const TAG_PROBES: usize = 4;
 
 const PART_BYTES: u64 = 4 << 20;
 
+/// The page cache gives this many bytes in less time than it takes to wake another thread for them.
+const SHORT_READ_BYTES: u64 = 256 << 10;
+
 /// An object store, with the session's cache for what is learned about its files.
 #[derive(Clone)]
 pub struct Store {
     pub url: ObjectStoreUrl,
     pub objects: Arc<dyn ObjectStore>,
     pub(super) cache: Arc<FileMetadataCache>,
+    /// Whether a file may be opened without asking the store, which takes another thread's turn.
+    is_file_system: bool,
 }
 
 impl Store {
     pub fn at(url: &ObjectStoreUrl, runtime: &RuntimeEnv) -> Result<Store> {
         let cache = runtime.cache_manager.get_file_metadata_cache();
-        Ok(Store { url: url.clone(), objects: runtime.object_store(url)?, cache })
+        let objects = runtime.object_store(url)?;
+        Ok(Store { url: url.clone(), is_file_system: is_file_system(&objects), objects, cache })
     }
 
     /// The tag of a file on the web is unique only on its server, and may be no tag of its contents.
@@ -58,7 +64,7 @@ impl Store {
     pub async fn current(&self, location: &Path) -> Result<Arc<StoredFile>> {
         let found = self.objects.get_opts(location, GetOptions::new().with_head(true)).await?;
         let local = match found.payload {
-            GetResultPayload::File(file, path) => Some(Local::new(&file, path)?),
+            GetResultPayload::File(file, path) => Some(Local::new(path, file.metadata()?)),
             GetResultPayload::Stream(_) => None,
         };
         Ok(self.file(found.meta, local))
@@ -81,7 +87,9 @@ impl Store {
         if stored.meta.size == file.object_meta.size { Ok(stored) } else { Err(changed().into()) }
     }
 
-    fn file(&self, meta: ObjectMeta, local: Option<Local>) -> Arc<StoredFile> {
+    /// The version that `meta` describes, or if the file is on a disk, the `local` one.
+    pub fn file(&self, mut meta: ObjectMeta, local: Option<Local>) -> Arc<StoredFile> {
+        meta.e_tag = local.as_ref().map(Local::tag).or(meta.e_tag);
         Arc::new(StoredFile {
             store: self.clone(),
             meta,
@@ -139,15 +147,12 @@ impl StoredFile {
             let read = |range| self.read_remote(range);
             return coalesce_ranges(ranges, read, OBJECT_STORE_COALESCE_DEFAULT).await;
         };
-        let GetResultPayload::File(file, _) = self.get(0..self.meta.size).await?.payload else {
-            return Err(changed());
-        };
+        if !self.store.is_file_system {
+            let all = GetOptions::new().with_range(Some(0..self.meta.size));
+            self.store.objects.get_opts(&self.meta.location, all).await?;
+        }
         let ranges = ranges.to_vec();
-        let read = move || {
-            let parts = ranges.iter().map(|range| read_local(&file, range)).collect();
-            local.check(&file).and(parts)
-        };
-        blocking(read).await?
+        blocking(move || local.read_ranges(&ranges)).await?
     }
 
     /// All its bytes, in order.
@@ -233,19 +238,6 @@ impl StoredFile {
     }
 }
 
-fn read_local(mut file: &fs::File, range: &Range<u64>) -> io::Result<Bytes> {
-    let end = range.end.min(file.seek(SeekFrom::End(0))?);
-    let length = end.saturating_sub(file.seek(SeekFrom::Start(range.start))?);
-    let mut bytes = Vec::with_capacity(length as usize);
-    file.take(length).read_to_end(&mut bytes)?;
-    whole(bytes.into(), range)
-}
-
-fn whole(bytes: Bytes, range: &Range<u64>) -> io::Result<Bytes> {
-    let is_whole = range.start + bytes.len() as u64 == range.end;
-    is_whole.then_some(bytes).ok_or_else(|| io::ErrorKind::UnexpectedEof.into())
-}
-
 impl fmt::Debug for StoredFile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.meta.fmt(f)
@@ -264,7 +256,15 @@ impl Remote for StoredFile {
         self: Arc<Self>,
         ranges: Vec<Range<u64>>,
     ) -> BoxFuture<'static, io::Result<Vec<Bytes>>> {
-        async move { self.read(&ranges).await }.boxed()
+        let bytes: u64 = ranges.iter().map(|range| range.end.saturating_sub(range.start)).sum();
+        let is_short = self.store.is_file_system && bytes <= SHORT_READ_BYTES;
+        let read = async move {
+            match self.local.as_ref().filter(|_| is_short) {
+                Some(local) => local.read_ranges(&ranges),
+                None => self.read(&ranges).await,
+            }
+        };
+        read.boxed()
     }
 }
 

@@ -157,7 +157,13 @@ impl DeltaTable {
         Ok((
             listed,
             (
-                DataFile { meta, name, ending: Ending::of(&file.path), partition: Vec::new() },
+                DataFile {
+                    meta,
+                    local: None,
+                    name,
+                    ending: Ending::of(&file.path),
+                    partition: Vec::new(),
+                },
                 file.dv_info,
             ),
         ))

@@ -8,12 +8,13 @@ use datafusion::common::{plan_datafusion_err, plan_err};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::object_store::ObjectMeta;
+use datafusion::object_store::path::Path;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::location::Location;
 use crate::files::hive;
 use crate::files::names::{Ending, Format};
-use crate::files::{Store, StoredFile};
+use crate::files::{Local, Store, StoredFile};
 
 /// How many requests for listings, versions or footers are under way at once.
 const REQUESTS_AT_ONCE: usize = 32;
@@ -25,8 +26,29 @@ pub async fn each<T>(
     stream::iter(Vec::from_iter(tasks)).buffered(REQUESTS_AT_ONCE).try_collect().await
 }
 
+/// What a folder holds.
+#[derive(Default)]
+pub struct Listing {
+    pub files: Vec<Listed>,
+    /// The folders in it, if the listing has not looked into them.
+    pub folders: Vec<Path>,
+}
+
+pub struct Listed {
+    pub meta: ObjectMeta,
+    /// The version of a file on a disk, if the listing has shown it.
+    pub local: Option<Local>,
+}
+
+impl From<ObjectMeta> for Listed {
+    fn from(meta: ObjectMeta) -> Listed {
+        Listed { meta, local: None }
+    }
+}
+
 pub struct DataFile {
     pub meta: ObjectMeta,
+    pub local: Option<Local>,
     /// How an error names it.
     pub name: String,
     pub ending: Ending,
@@ -45,7 +67,10 @@ impl DataFile {
     }
 
     pub async fn pin(&self, store: &Store) -> Result<Arc<StoredFile>> {
-        store.listed(&self.meta).await.map_err(|cause| self.blame(cause))
+        match &self.local {
+            Some(local) => Ok(store.file(self.meta.clone(), Some(local.clone()))),
+            None => Box::pin(store.listed(&self.meta)).await.map_err(|cause| self.blame(cause)),
+        }
     }
 }
 
@@ -78,11 +103,11 @@ impl Locations {
     pub async fn list(&self, chosen: Option<Format>, may_be_empty: bool) -> Result<Vec<DataFile>> {
         let lists = each(self.all.iter().map(|it| it.list(self.store.objects.as_ref()))).await?;
         let (mut files, mut seen) = (Vec::new(), HashSet::new());
-        for (location, metas) in self.all.iter().zip(lists) {
-            if metas.is_empty() && !(may_be_empty && location.base.is_collection()) {
+        for (location, listed) in self.all.iter().zip(lists) {
+            if listed.is_empty() && !(may_be_empty && location.base.is_collection()) {
                 return plan_err!("there is no table or file '{location}'");
             }
-            let mut found = Vec::from_iter(metas.into_iter().map(|meta| describe(location, meta)));
+            let mut found = Vec::from_iter(listed.into_iter().map(|file| describe(location, file)));
             if let Some(empty) = found.iter().find(|file| file.meta.size == 0) {
                 return Err(empty.error("it is empty, or a pipe"));
             }
@@ -97,14 +122,14 @@ impl Locations {
     }
 }
 
-fn describe(location: &Location, meta: ObjectMeta) -> DataFile {
+fn describe(location: &Location, Listed { meta, local }: Listed) -> DataFile {
     let path = location.path_to(&meta);
     let name = match path.join("/").as_str() {
         "" => format!("'{location}'"),
         path => format!("{path} in '{location}'"),
     };
     let ending = Ending::of(super::web::file_name(&meta.location).as_ref());
-    DataFile { name, ending, partition: hive::values(&path), meta }
+    DataFile { name, ending, partition: hive::values(&path), meta, local }
 }
 
 /// The one format that the names of `files` tell of, if they tell of any.

@@ -13,8 +13,9 @@ use object_store::path::Path as StorePath;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 use url::Url;
 
+use super::listing::{Listed, Listing};
 use super::stdin::{STDIN, copy_of_stdin};
-use super::web;
+use super::{folder, web};
 use crate::files::names::{Format, TableFormat, is_hidden, is_sidecar};
 
 pub const WILDCARDS: [char; 3] = ['*', '?', '['];
@@ -74,30 +75,39 @@ impl Location {
         Ok(())
     }
 
-    /// The data files that are there now, by name.
-    pub async fn list(&self, store: &dyn ObjectStore) -> Result<Vec<ObjectMeta>> {
-        let prefix = self.base.prefix();
+    /// What the base holds, as deep as the pattern reaches.
+    async fn list_folder(&self, store: &dyn ObjectStore) -> Result<Listing> {
         let is_shallow = |pattern: &str| !pattern.contains('/') && pattern != "**";
-        let mut folders = Vec::new();
-        let mut files = match &self.pattern {
-            _ if !self.base.is_collection() => {
-                return match store.head(prefix).await {
-                    Err(object_store::Error::NotFound { .. }) => Ok(Vec::new()),
-                    file => Ok(vec![file?]),
-                };
-            }
-            Some(pattern) if is_shallow(pattern.as_str()) => {
-                let found = store.list_with_delimiter(Some(prefix)).await?;
-                folders = found.common_prefixes;
-                found.objects
-            }
-            _ => store.list(Some(prefix)).try_collect().await?,
+        let is_shallow = self.pattern.as_ref().is_some_and(|it| is_shallow(it.as_str()));
+        let prefix = self.base.prefix();
+        if self.base.scheme() == "file"
+            && let Ok(path) = self.base.get_url().to_file_path()
+        {
+            return folder::list(path, prefix, is_shallow).await;
+        }
+        let (files, folders) = if is_shallow {
+            let found = store.list_with_delimiter(Some(prefix)).await?;
+            (found.objects, found.common_prefixes)
+        } else {
+            (store.list(Some(prefix)).try_collect().await?, Vec::new())
         };
+        Ok(Listing { files: files.into_iter().map(Listed::from).collect(), folders })
+    }
+
+    /// The data files that are there now, by name.
+    pub async fn list(&self, store: &dyn ObjectStore) -> Result<Vec<Listed>> {
+        if !self.base.is_collection() {
+            return match store.head(self.base.prefix()).await {
+                Err(object_store::Error::NotFound { .. }) => Ok(Vec::new()),
+                file => Ok(vec![file?.into()]),
+            };
+        }
+        let Listing { mut files, folders } = self.list_folder(store).await?;
         let table_of = |path: &StorePath| {
             let path = Vec::from_iter(self.base.strip_prefix(path)?);
             TableFormat::of(&path).map(|(format, root)| (path[..root].join("/"), format))
         };
-        let all = files.iter().map(|file| &file.location).chain(&folders);
+        let all = files.iter().map(|file| &file.meta.location).chain(&folders);
         let tables: HashMap<_, _> = all.filter_map(table_of).collect();
         // Writers leave empty files of text for no rows, but an empty Parquet file is a broken one.
         let is_binary = |file: &ObjectMeta| {
@@ -106,10 +116,12 @@ impl Location {
                 .and_then(Format::named)
                 .is_some_and(|it| matches!(it, Format::Parquet | Format::Arrow))
         };
-        files.retain(|file| (file.size > 0 || is_binary(file)) && self.includes(file));
+        files.retain(|Listed { meta, .. }| {
+            (meta.size > 0 || is_binary(meta)) && self.includes(meta)
+        });
         for (root, format) in tables {
-            let is_inside = |file: &ObjectMeta| {
-                root.is_empty() || self.path_to(file).join("/").starts_with(&format!("{root}/"))
+            let is_inside = |Listed { meta, .. }: &Listed| {
+                root.is_empty() || self.path_to(meta).join("/").starts_with(&format!("{root}/"))
             };
             if files.iter().any(is_inside) {
                 let remedy = if format == TableFormat::Delta {
@@ -122,7 +134,7 @@ impl Location {
                 );
             }
         }
-        files.sort_by(|a, b| a.location.cmp(&b.location));
+        files.sort_by(|a, b| a.meta.location.cmp(&b.meta.location));
         Ok(files)
     }
 

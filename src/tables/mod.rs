@@ -5,6 +5,7 @@ mod columns;
 mod definition;
 mod deletions;
 mod delta;
+mod folder;
 mod listing;
 mod location;
 mod parquet;

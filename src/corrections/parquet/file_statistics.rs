@@ -15,7 +15,7 @@ use datafusion::datasource::physical_plan::{
     FileGroup, FileScanConfig, FileScanConfigBuilder, FileSource, ParquetSource,
 };
 use datafusion::parquet::arrow::arrow_reader::ArrowReaderOptions;
-use datafusion::parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
+use datafusion::parquet::file::metadata::{ColumnChunkMetaData, PageIndexPolicy, ParquetMetaData};
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use futures::{StreamExt, stream};
@@ -23,6 +23,7 @@ use futures::{StreamExt, stream};
 use super::file_order;
 use super::row_group_statistics::{has_false_bounds, omits_null_count};
 use crate::columns::holds;
+use crate::files::StoredFile;
 
 /// A claim about the column at some index that a file does not bear out.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -116,10 +117,13 @@ async fn doubts_about(
         return doubts;
     };
     let hint = source.table_parquet_options().global.metadata_size_hint;
-    let footer = match factory.create_reader(0, file.clone(), hint, &ExecutionPlanMetricsSet::new())
-    {
-        Ok(mut reader) => reader.get_metadata(Some(&ArrowReaderOptions::new())).await.ok(),
-        Err(_) => None,
+    let footer = match file.extensions.get::<StoredFile>() {
+        Some(stored) => stored.footer(hint, PageIndexPolicy::Skip).await.ok(),
+        None => match factory.create_reader(0, file.clone(), hint, &ExecutionPlanMetricsSet::new())
+        {
+            Ok(mut reader) => reader.get_metadata(Some(&ArrowReaderOptions::new())).await.ok(),
+            Err(_) => None,
+        },
     };
     for (index, field) in columns {
         // A footer that cannot be read proves nothing. The scan reports the cause.

@@ -69,7 +69,7 @@ pub async fn correct(
             .is_some_and(|it| !it.is_empty()),
     };
     let listed = || config.file_groups.iter().flat_map(FileGroup::iter);
-    let settling: Vec<_> = listed().map(|file| scan.settle(file.clone())).collect();
+    let settling: Vec<_> = listed().map(|file| scan.settle(file)).collect();
     let at_once = state.config_options().execution.meta_fetch_concurrency.get();
     let files: Vec<_> = stream::iter(settling).buffered(at_once).try_collect().await?;
 
@@ -120,10 +120,15 @@ struct Scan<'a> {
 }
 
 impl Scan<'_> {
-    async fn settle(&self, mut file: PartitionedFile) -> Result<PartitionedFile> {
+    async fn settle(&self, listed: &PartitionedFile) -> Result<PartitionedFile> {
+        let mut file = listed.clone();
         let stored = self.version_of(&file).await;
         let stored =
             stored.map_err(|cause| cause.context(format!("cannot read {}", file.path())))?;
+        // A table that has pinned this very version has taken all else from its footer too.
+        if file.extensions.get::<StoredFile>().is_some_and(|it| std::ptr::eq(it, &*stored)) {
+            return Ok(file);
+        }
         if let Some(range) = file.range.as_mut().filter(|it| it.end as u64 >= file.object_meta.size)
         {
             range.end = stored.meta.size as i64;
@@ -149,8 +154,8 @@ impl Scan<'_> {
         let pinned = file.extensions.get_arc::<StoredFile>();
         let found = match &pinned {
             Some(pinned) => Arc::clone(pinned),
-            None if self.has_old_listings => self.store.current(file.path()).await?,
-            None => self.store.listed(&file.object_meta).await?,
+            None if self.has_old_listings => Box::pin(self.store.current(file.path())).await?,
+            None => Box::pin(self.store.listed(&file.object_meta)).await?,
         };
         let url = format!("{}{}", self.store.url, file.path());
         let first = Arc::clone(self.versions.0.lock().entry(url).or_insert(Arc::clone(&found)));
