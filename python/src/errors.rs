@@ -22,6 +22,9 @@ create_exception!(sortie, NotSupportedError, DatabaseError, "The feature is not 
 /// These are the words of DataFusion and of Arrow for a NULL in a column that is `NOT NULL`.
 const NULL_REFUSALS: [&str; 2] = ["specifies non-nullable", "is declared as non-nullable"];
 
+/// These words tell that `gpu.placement = require` has refused a query because no GPU works.
+const NO_GPU: &str = "cannot run on the GPU: no usable GPU";
+
 pub fn add_to(module: &Bound<PyModule>) -> PyResult<()> {
     let py = module.py();
     let classes = [
@@ -71,6 +74,7 @@ impl From<DataFusionError> for Failure {
                 ArrowError::NotYetImplemented(_) => NotSupportedError::new_err,
                 _ => DataError::new_err,
             },
+            E::Execution(message) if message.contains(NO_GPU) => OperationalError::new_err,
             E::IoError(_)
             | E::ObjectStore(_)
             | E::ParquetError(_)

@@ -146,6 +146,17 @@ def test_without_a_gpu_the_cpu_answers_and_the_log_says_why_once() -> None:
     assert out == "999 1000\n" and err.count("no usable GPU") == 1
 
 
+def test_requiring_a_gpu_that_is_not_there_is_an_operational_error() -> None:
+    script = """
+        try:
+            strict = sortie.connect({"gpu.placement": "require"})
+            strict.sql("SELECT * FROM range(9) ORDER BY -value").to_arrow()
+        except sortie.OperationalError as error:
+            print(error)
+    """
+    assert "no usable GPU" in run(script, LD_LIBRARY_PATH="", CUDA_VISIBLE_DEVICES="")[0]
+
+
 def test_the_devices_are_listed_or_an_error_says_why_there_is_none() -> None:
     first = sortie.devices()[0]
     assert (first.number, first.objection) == (0, None) and first.model and first.memory > 1 << 20

@@ -9,6 +9,7 @@ mod parameters;
 mod process;
 mod progress;
 mod relations;
+mod reset;
 mod spills;
 mod stores;
 mod target;
@@ -114,7 +115,7 @@ impl Connection {
         mut statement: Statement,
         bindings: Bindings,
     ) -> Result<DataFrame> {
-        target::complete(&mut statement);
+        target::complete(&mut statement)?;
         let mut state = self.context.state();
         syntax::correct(&mut statement, &state.config_options().sql_parser)?;
         bindings.apply(&mut statement, &mut state)?;
@@ -124,6 +125,7 @@ impl Connection {
     }
 
     async fn execute(&self, plan: LogicalPlan) -> Result<DataFrame> {
+        let plan = reset::as_set(plan);
         match plan {
             LogicalPlan::Ddl(ddl) => self.catalogs.define(&self.context, ddl).await,
             LogicalPlan::Statement(_) => {
