@@ -52,9 +52,7 @@ pub use self::expand_views::ExpandViewsExec;
 pub use self::export::{DeviceColumn, export};
 pub use self::expressions::Evaluate;
 pub use self::gpu_exec::GpuExec;
-pub use self::group_by::GroupBy;
-#[cfg(feature = "cluster")]
-pub use self::group_by::as_whole_groups;
+pub use self::group_by::{GroupBy, as_whole_groups};
 pub use self::join::{Join, is_stock_join};
 pub use self::limit::Limit;
 pub use self::memory::MemoryScan;

@@ -4,6 +4,7 @@ mod array_sorts;
 mod bfs;
 mod candidate;
 mod chains;
+mod costly_keys;
 #[cfg(feature = "connection")]
 mod export;
 mod groups;

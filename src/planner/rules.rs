@@ -20,8 +20,8 @@ use super::candidate::Compiled;
 use super::chains::Chain;
 use super::placement::{Choice, Placer};
 use super::{
-    Candidate, GpuOptions, Placement, Plan, array_sorts, bfs, groups, join_order, joins, past,
-    regions, sorts, trees, windows, writes,
+    Candidate, GpuOptions, Placement, Plan, array_sorts, bfs, costly_keys, groups, join_order,
+    joins, past, regions, sorts, trees, windows, writes,
 };
 use crate::corrections::{correct_cpu_joins, correct_cpu_sorts};
 use crate::cost::{Kind, Step, Workload};
@@ -131,6 +131,9 @@ impl Pass<'_> {
         }
         if is_stock_join(plan) {
             return self.place_join(plan);
+        }
+        if let Some(regrouped) = costly_keys::place(plan, &self.placer)? {
+            return Ok(Some(regrouped));
         }
         let groups = || groups::first_stage(plan).map(groups::candidate);
         let Some(candidate) = windows::candidate(plan).or_else(groups) else { return Ok(None) };

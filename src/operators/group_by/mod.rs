@@ -13,7 +13,6 @@ mod grouping_sets;
 mod on_cpu;
 mod partial;
 mod states;
-#[cfg(feature = "cluster")]
 mod stock_states;
 
 use std::sync::Arc;
@@ -28,7 +27,6 @@ use datafusion::physical_plan::{
 
 use self::compile::{Method, Work};
 use self::partial::Partial;
-#[cfg(feature = "cluster")]
 pub use self::stock_states::as_whole_groups;
 use super::Plan;
 use super::driver::{BatchStream, Collect, Driver, Input, PartialStage};

@@ -1,5 +1,5 @@
-//! A partial aggregate whose states go to another process. The device does a whole GROUP BY of the rows that
-//! it has, and the host makes DataFusion's states of the results, so that any worker can merge them.
+//! A partial aggregate whose states a stock aggregate merges, as on a cluster's worker. The device does a whole
+//! GROUP BY of the rows that it has, and the host makes DataFusion's states of the results.
 
 use std::sync::Arc;
 
