@@ -28,6 +28,14 @@ KERNEL(THREADS) lift_moments(u32 count, const double* values, Marks rows, Moment
     states[i] = rows.has(u32(i)) ? Moments{1, values[i], values[i] - values[i]} : Moments{};
 }
 
+KERNEL(THREADS)
+lift_comoments(u32 count, const double* ys, const double* xs, Marks rows, Comoments* states) {
+  const u64 i = thread_in_grid();
+  if (i >= count) return;
+  const double x = xs[i], y = ys[i], dx = x - x, dy = y - y;
+  states[i] = rows.has(u32(i)) ? Comoments{1, x, y, dx, dy, dx + dy} : Comoments{};
+}
+
 // Writes each marked position as itself, and NO_ROW for the others.
 KERNEL(THREADS) number_rows(u32 count, Marks rows, u32* numbers) {
   const u64 i = thread_in_grid();
@@ -87,4 +95,62 @@ variances(u32 count, const Moments* moments, u32 correction, u32 take_root, doub
   if (i >= count) return;
   const double variance = moments[i].squared_deviations / (moments[i].count - correction);
   out[i] = take_root ? sqrt(variance) : variance;
+}
+
+enum class Bivariate : u32 {
+  Correlation,
+  SampleCovariance,
+  PopulationCovariance,
+  Slope,
+  Intercept,
+  RSquared,
+  MeanX,
+  MeanY,
+  SumXX,
+  SumYY,
+  SumXY,
+};
+
+struct Statistic {
+  double value;
+  bool is_defined = true;
+};
+
+DEVICE Statistic statistic_of(const Comoments& pairs, Bivariate function) {
+  const auto [count, x, y, xx, yy, xy] = pairs;
+  const Statistic slope{xy / xx, count > 1 && xx != 0};
+  switch (function) {
+    case Bivariate::Correlation:  // A NaN in only one of the two arguments gives a null.
+      return {xy / sqrt(xx) / sqrt(yy), xx != 0 && yy != 0 && (xx != xx) == (yy != yy)};
+    case Bivariate::SampleCovariance:
+      return {xy / (count - 1), count > 1};
+    case Bivariate::PopulationCovariance:
+      return {xy / count};
+    case Bivariate::Slope:
+      return slope;
+    case Bivariate::Intercept:
+      return {y - slope.value * x, slope.is_defined};
+    case Bivariate::RSquared:
+      return {slope.value * xy / yy, slope.is_defined && yy != 0};
+    case Bivariate::MeanX:
+      return {x};
+    case Bivariate::MeanY:
+      return {y};
+    case Bivariate::SumXX:
+      return {xx};
+    case Bivariate::SumYY:
+      return {yy};
+    default:
+      return {xy};
+  }
+}
+
+// `defined` gets 0 for a null result, and 1 for any other.
+KERNEL(THREADS)
+bivariates(u32 count, const Comoments* states, Bivariate function, double* out, u64* defined) {
+  const u64 i = thread_in_grid();
+  if (i >= count) return;
+  const Statistic statistic = statistic_of(states[i], function);
+  out[i] = statistic.value;
+  defined[i] = states[i].count > 0 && statistic.is_defined;
 }

@@ -56,6 +56,31 @@ struct Moments {
   }
 };
 
+// What a covariance or a regression needs: the means of pairs, and the sums of the products of
+// their deviations. `src/corrections/aggregates/comoments.rs` does the same on the CPU.
+struct Comoments {
+  double count, x, y, xx, yy, xy;
+
+  DEVICE Comoments operator+(const Comoments& other) const {
+    if (count == 0) return other;
+    if (other.count == 0) return *this;
+    const double both = count + other.count, share = other.count / both, weight = count * share;
+    const double dx = other.x - x, dy = other.y - y;
+    return {both,
+            mean_between(x, other.x, share),
+            mean_between(y, other.y, share),
+            xx + other.xx + dx * dx * weight,
+            yy + other.yy + dy * dy * weight,
+            xy + other.xy + dx * dy * weight};
+  }
+
+  // Equal means stay exactly as they are, and an infinite one stays infinite in either order.
+  static DEVICE double mean_between(double a, double b, double share) {
+    const double gap = b - a;
+    return gap - gap == 0 ? a + gap * share : a * (1 - share) + b * share;
+  }
+};
+
 // The row that sorts first by a key. Gathering it gives the minimum or maximum of any type.
 struct FirstByKey {
   using State = u32;

@@ -2,6 +2,7 @@
 
 mod aggregates;
 mod bfs;
+mod bivariates;
 mod cache;
 mod cli;
 #[cfg(feature = "cluster")]
@@ -9,6 +10,7 @@ mod cluster;
 mod compute;
 mod corrections;
 mod cost;
+mod costly_keys;
 mod datafusion_suite;
 mod devices;
 mod encoding;

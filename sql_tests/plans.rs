@@ -63,7 +63,10 @@ async fn unsupported_functions_stay_on_the_cpu_with_their_reason() {
     session.0.register_udaf(impostor);
     for (sql, reason) in [
         ("SELECT total(c0) OVER (ORDER BY id) FROM t", "sum is a user-defined function"),
-        ("SELECT corr(c0, id) OVER (ORDER BY id) FROM t", "no corr of Float64 in a window"),
+        (
+            "SELECT approx_distinct(id) OVER (ORDER BY id) FROM t",
+            "no approx_distinct of Int64 in a window",
+        ),
         ("SELECT avg(DISTINCT c0) OVER (ORDER BY id ROWS 2 PRECEDING) FROM t", "with DISTINCT"),
         ("SELECT mode(c0) OVER (ORDER BY id) FROM t", "only of a whole partition"),
         ("SELECT array_sort([[c0], [id]]) FROM t", "only of flat elements"),

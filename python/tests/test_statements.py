@@ -57,7 +57,7 @@ def test_bad_input_is_an_exception(con: sortie.Connection) -> None:
         (" -- nothing", "no statement"),
         ("SELECT * FROM missing", "no table or file 'missing'"),
         ("SELECT CAST(s AS INT) FROM (VALUES ('1'), (chr(0))) v(s)", "Cannot cast"),
-        ("SELECT corr(value, value) OVER () FROM range(9)", "cannot run on the GPU"),
+        ("SELECT approx_distinct(value) OVER () FROM range(9)", "cannot run on the GPU"),
     ]:
         with pytest.raises(sortie.Error, match=cause):
             con.sql(sql).to_arrow()

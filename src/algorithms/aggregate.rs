@@ -10,7 +10,7 @@ use super::limbs::value_limbs;
 use super::sort::{SortKey, equality};
 use crate::columns::{Column, Layout, Table};
 use crate::device::kernels::{
-    Elements, Fold, Marks, Numbers, Order, Quantile, Ranges, RankedRanges, Words,
+    Bivariate, Elements, Fold, Marks, Numbers, Order, Quantile, Ranges, RankedRanges, Words,
 };
 use crate::device::{Buffer, Stream};
 use crate::error::{Error, Result};
@@ -35,6 +35,8 @@ pub enum Function {
         sample: bool,
         root: bool,
     },
+    /// A statistic of pairs of `Float64`, in which the value is y and the [`Aggregate::key`] is x.
+    Bivariate(Bivariate),
     /// The n-th value, counting from 1, or from the end if n is negative.
     Nth(i64),
     Quantile(Quantile),
@@ -54,7 +56,8 @@ pub struct Aggregate {
     pub function: Function,
     /// The column to aggregate. Only `Count` may have none.
     pub value: Option<usize>,
-    /// The column by which `MinBy` and `MaxBy` pick a row. The mask must leave out its nulls.
+    /// The column by which `MinBy` and `MaxBy` pick a row, or the second of a pair. The mask must
+    /// leave out its nulls.
     pub key: Option<usize>,
     pub skips_nulls: bool,
     /// Whether only one copy of each value counts.
@@ -129,7 +132,8 @@ impl Aggregate {
             Function::Concat { separator } => concatenated(Some(separator))?,
             _ => {
                 let fold = self.fold(&column.data_type).expect("all other functions fold");
-                let states = operand.fold(stream, fold, spans)?;
+                let lift = |states: &_| self.lift(stream, table, rows, fold, states);
+                let states = spans.fold(stream, fold, table.rows, lift)?;
                 return self.finish(stream, &column.data_type, fold, states, &counts()?);
             }
         };
@@ -214,8 +218,25 @@ impl Aggregate {
             Function::BitOr => Fold::BitOr,
             Function::BitXor => Fold::BitXor,
             Function::Variance { .. } => Fold::Moments,
+            Function::Bivariate(_) => Fold::Comoments,
             _ => return None,
         })
+    }
+
+    /// Writes each row's own state of [`Self::fold`], which is the identity for any but `rows`.
+    pub(super) fn lift(
+        &self,
+        stream: &Stream,
+        table: &Table,
+        rows: Option<&Marks>,
+        fold: Fold,
+        states: &Buffer<u8>,
+    ) -> Result<()> {
+        let column = &table.columns[self.by_value().column];
+        match self.key.map(|key| &table.columns[key]) {
+            Some(second) => stream.lift_comoments([&column.values, &second.values], rows, states),
+            None => Operand { column, length: table.rows, rows }.lift(stream, fold, states),
+        }
     }
 
     /// The results for `states` of [`Self::fold`], each of which is of that many values.
@@ -237,6 +258,10 @@ impl Aggregate {
                 integer_sums::finish(stream, &states, counts, value_type, result_type)?
             }
             Function::Variance { sample, root } => stream.variances(&states, sample, root)?,
+            Function::Bivariate(function) => {
+                let (results, defined) = stream.bivariates(&states, function)?;
+                return self.null_where_too_few(stream, self.column(results), &defined);
+            }
             _ => narrow(stream, fold, states, value_type)?,
         };
         self.null_where_too_few(stream, self.column(values), counts)

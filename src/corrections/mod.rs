@@ -23,7 +23,7 @@ pub mod windows;
 
 use datafusion::execution::SessionStateBuilder;
 
-pub use self::aggregates::corrected_aggregate;
+pub use self::aggregates::{bivariate_named, corrected_aggregate};
 pub use self::joined_dictionaries::correct_cpu_joins;
 pub use self::orderings::{Forget, ForgetExec, Opaque, correct_cpu_sorts};
 #[cfg(feature = "cluster")]

@@ -3,7 +3,8 @@
 mod totals;
 
 corrected!(
-    aggregates: distinct_bit_xor,
+    aggregates: cancelled_correlation,
+    distinct_bit_xor,
     distinct_pairs,
     extremes_dynamic_filter,
     filtered_arguments,

@@ -2,7 +2,7 @@
 //!
 //! | Function | What a stretch of rows is condensed to |
 //! |---|---|
-//! | count, sum, mean, variance, bits | one row, with the fold's state and a count |
+//! | count, sum, mean, variance, covariance, bits | one row, with the fold's state and a count |
 //! | min, max, min by, max by | the row that holds it |
 //! | nth | the first n rows that count, or the last |
 //! | list, concat, quantile, mode | all the rows that count |
@@ -11,7 +11,7 @@
 use arrow::buffer::{BooleanBuffer, Buffer as HostBytes};
 use arrow::datatypes::DataType;
 
-use crate::algorithms::fold::{Operand, Spans};
+use crate::algorithms::fold::Spans;
 use crate::algorithms::frame::{Edge, Frame};
 use crate::algorithms::gather::take;
 use crate::algorithms::holistic::{lone_copies, over_frames};
@@ -84,10 +84,9 @@ impl Partials {
         let itself = itself.find(stream, input, &[], &partitions_of(stream, input, &[], None)?)?;
         let mut partials = input.project(keys);
         partials.columns.push(states(8, stream.count_in_ranges(&itself, rows.as_ref())?.cast()));
-        if let (Form::States(fold, _), Some(value)) = (&self.form, self.aggregate.value) {
-            let (column, length) = (&input.columns[value], input.rows);
-            let lifted = stream.alloc(length * fold.width())?;
-            Operand { column, length, rows: rows.as_ref() }.lift(stream, *fold, &lifted)?;
+        if let Form::States(fold, _) = self.form {
+            let lifted = stream.alloc(input.rows * fold.width())?;
+            self.aggregate.lift(stream, input, rows.as_ref(), fold, &lifted)?;
             partials.columns.push(states(fold.width(), lifted));
         }
         Ok(partials)

@@ -52,8 +52,7 @@ impl Correction for DistinctPairs {
         stock: &AggregateUDF,
         args: AccumulatorArgs,
     ) -> Result<Box<dyn Accumulator>> {
-        let (is_distinct, inner) = (args.is_distinct, stock.accumulator(args)?);
-        Ok(if is_distinct { Box::new(Pairs { seen: HashSet::new(), inner }) } else { inner })
+        Ok(if_asked(args.is_distinct, stock.accumulator(args)?))
     }
 
     fn state_fields(&self, stock: &AggregateUDF, args: StateFieldsArgs) -> Result<Vec<FieldRef>> {
@@ -64,6 +63,11 @@ impl Correction for DistinctPairs {
         let field = |part| Field::new(format_state_name(args.name, part), list.clone(), true);
         Ok(["first", "second"].map(field).map(Arc::new).into())
     }
+}
+
+/// `inner` itself, or for a call with DISTINCT an accumulator that gives it each pair once.
+pub fn if_asked(is_distinct: bool, inner: Box<dyn Accumulator>) -> Box<dyn Accumulator> {
+    if is_distinct { Box::new(Pairs { seen: HashSet::new(), inner }) } else { inner }
 }
 
 /// Gives `inner` each pair once.

@@ -27,6 +27,7 @@ use datafusion::logical_expr::{
     WindowFunctionDefinition,
 };
 
+use super::cancelled_correlation::StablePairs;
 use super::correction::Correction;
 use super::distinct_bit_xor::DistinctBitXor;
 use super::distinct_pairs::DistinctPairs;
@@ -58,18 +59,18 @@ static CORRECTED: LazyLock<[Arc<AggregateUDF>; 25]> = LazyLock::new(|| {
         correct(bit_and_or_xor::bit_xor_udaf(), &[&DistinctBitXor]),
         correct(array_agg::array_agg_udaf(), &[&ReversedDistinct]),
         correct(string_agg::string_agg_udaf(), &[&ReversedDistinct]),
-        correct(correlation::corr_udaf(), &[&DistinctPairs]),
-        correct(covariance::covar_pop_udaf(), &[&DistinctPairs]),
-        correct(covariance::covar_samp_udaf(), &[&DistinctPairs]),
-        correct(regr::regr_avgx_udaf(), &[&DistinctPairs]),
-        correct(regr::regr_avgy_udaf(), &[&DistinctPairs]),
+        correct(correlation::corr_udaf(), &[&StablePairs]),
+        correct(covariance::covar_pop_udaf(), &[&StablePairs]),
+        correct(covariance::covar_samp_udaf(), &[&StablePairs]),
+        correct(regr::regr_avgx_udaf(), &[&StablePairs]),
+        correct(regr::regr_avgy_udaf(), &[&StablePairs]),
         correct(regr::regr_count_udaf(), &[&DistinctPairs]),
-        correct(regr::regr_intercept_udaf(), &[&DistinctPairs]),
-        correct(regr::regr_r2_udaf(), &[&DistinctPairs]),
-        correct(regr::regr_slope_udaf(), &[&DistinctPairs]),
-        correct(regr::regr_sxx_udaf(), &[&DistinctPairs]),
-        correct(regr::regr_sxy_udaf(), &[&DistinctPairs]),
-        correct(regr::regr_syy_udaf(), &[&DistinctPairs]),
+        correct(regr::regr_intercept_udaf(), &[&StablePairs]),
+        correct(regr::regr_r2_udaf(), &[&StablePairs]),
+        correct(regr::regr_slope_udaf(), &[&StablePairs]),
+        correct(regr::regr_sxx_udaf(), &[&StablePairs]),
+        correct(regr::regr_sxy_udaf(), &[&StablePairs]),
+        correct(regr::regr_syy_udaf(), &[&StablePairs]),
     ]
 });
 

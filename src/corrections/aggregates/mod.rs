@@ -1,5 +1,7 @@
 //! Aggregate functions whose arithmetic or ordering is wrong.
 
+mod cancelled_correlation;
+mod comoments;
 mod correction;
 mod distinct;
 mod distinct_bit_xor;
@@ -30,6 +32,7 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
+pub use self::comoments::{Comoments, bivariate_named};
 pub use self::functions::{corrected_aggregate, uncorrected};
 
 pub fn install(builder: &mut SessionStateBuilder) {

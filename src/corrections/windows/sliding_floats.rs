@@ -4,6 +4,7 @@
 //!
 //! Here each result comes from its frame's own rows, in constant time for each row.
 
+use std::convert::identity;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -13,39 +14,33 @@ use datafusion::arrow::datatypes::Float64Type;
 use datafusion::error::Result;
 
 use super::evaluator::Evaluator;
+use crate::corrections::aggregates::{Comoments, bivariate_named};
+use crate::device::kernels::Bivariate;
 
 /// An aggregate of doubles. Those of two arguments call the first `y` and the second `x`.
 #[derive(Clone, Copy)]
 pub enum Fold {
     /// Of the sum of the argument at this position.
     Sum(usize, fn(Sum) -> f64),
-    Moments(fn(Moments) -> Option<f64>),
+    /// Of a statistic of both arguments, or of the only one and itself.
+    Moments(Bivariate, fn(f64) -> f64),
 }
 
 impl Fold {
     /// The fold for the built-in aggregate of this name, if it is one of floats.
     pub fn named(name: &str) -> Option<Fold> {
         let mean = |sum: Sum| sum.total / sum.count;
-        Some(Fold::Moments(match name {
-            "sum" => return Some(Fold::Sum(0, |sum| sum.total)),
-            "avg" | "regr_avgy" => return Some(Fold::Sum(0, mean)),
-            "regr_avgx" => return Some(Fold::Sum(1, mean)),
-            "var" | "covar_samp" => |moments| moments.covariance(1.0),
-            "var_pop" | "covar_pop" => |moments| moments.covariance(0.0),
-            "stddev" => |moments| moments.covariance(1.0).map(f64::sqrt),
-            "stddev_pop" => |moments| moments.covariance(0.0).map(f64::sqrt),
-            "corr" => Moments::correlation,
-            "regr_sxx" => |moments| Some(moments.xx),
-            "regr_syy" => |moments| Some(moments.yy),
-            "regr_sxy" => |moments| Some(moments.xy),
-            "regr_slope" => Moments::slope,
-            "regr_intercept" => |moments| Some(moments.y - moments.slope()? * moments.x),
-            "regr_r2" => |moments| {
-                let slope = moments.slope().filter(|_| moments.yy != 0.0)?;
-                Some(slope * moments.xy / moments.yy)
-            },
-            _ => return None,
-        }))
+        let (sample, population) = (Bivariate::SampleCovariance, Bivariate::PopulationCovariance);
+        Some(match name {
+            "sum" => Fold::Sum(0, |sum| sum.total),
+            "avg" | "regr_avgy" => Fold::Sum(0, mean),
+            "regr_avgx" => Fold::Sum(1, mean),
+            "var" => Fold::Moments(sample, identity),
+            "var_pop" => Fold::Moments(population, identity),
+            "stddev" => Fold::Moments(sample, f64::sqrt),
+            "stddev_pop" => Fold::Moments(population, f64::sqrt),
+            _ => Fold::Moments(bivariate_named(name)?, identity),
+        })
     }
 }
 
@@ -60,9 +55,9 @@ impl Evaluator for Fold {
                 let lift = |row| counts(row).then(|| Sum { count: 1.0, total: values.value(row) });
                 fold(frames, lift, Sum::plus, |sum| Some(finish(sum)))
             }
-            Fold::Moments(finish) => {
-                let lift = |row| counts(row).then(|| Moments::of(x.value(row), y.value(row)));
-                fold(frames, lift, Moments::merged, finish)
+            Fold::Moments(function, finish) => {
+                let lift = |row| counts(row).then(|| Comoments::of(x.value(row), y.value(row)));
+                fold(frames, lift, Comoments::merged, |pairs| pairs.statistic(function).map(finish))
             }
         }))
     }
@@ -103,52 +98,5 @@ pub struct Sum {
 impl Sum {
     fn plus(self, other: Sum) -> Sum {
         Sum { count: self.count + other.count, total: self.total + other.total }
-    }
-}
-
-/// The means of some pairs, and the sums of the products of their deviations from those means.
-#[derive(Clone, Copy)]
-pub struct Moments {
-    count: f64,
-    x: f64,
-    y: f64,
-    xx: f64,
-    yy: f64,
-    xy: f64,
-}
-
-impl Moments {
-    fn of(x: f64, y: f64) -> Moments {
-        let [dx, dy] = [x, y].map(|value| if value.is_finite() { 0.0 } else { f64::NAN });
-        Moments { count: 1.0, x, y, xx: dx, yy: dy, xy: dx + dy }
-    }
-
-    /// The update of Chan, Golub and LeVeque, under which equal values have a variance of exactly 0.
-    fn merged(self, other: Moments) -> Moments {
-        let (count, dx, dy) = (self.count + other.count, other.x - self.x, other.y - self.y);
-        let share = other.count / count;
-        let weight = self.count * share;
-        Moments {
-            count,
-            x: self.x + dx * share,
-            y: self.y + dy * share,
-            xx: self.xx + other.xx + dx * dx * weight,
-            yy: self.yy + other.yy + dy * dy * weight,
-            xy: self.xy + other.xy + dx * dy * weight,
-        }
-    }
-
-    fn covariance(self, lost_degrees: f64) -> Option<f64> {
-        (self.count > lost_degrees).then(|| self.xy / (self.count - lost_degrees))
-    }
-
-    /// As in DataFusion, a NaN in only one of the two arguments gives a null.
-    fn correlation(self) -> Option<f64> {
-        let is_defined = self.xx != 0.0 && self.yy != 0.0 && self.xx.is_nan() == self.yy.is_nan();
-        is_defined.then(|| self.xy / self.xx.sqrt() / self.yy.sqrt())
-    }
-
-    fn slope(self) -> Option<f64> {
-        (self.count > 1.0 && self.xx != 0.0).then(|| self.xy / self.xx)
     }
 }

@@ -244,6 +244,27 @@ const _: () = {
         [::std::mem::offset_of!(Moments, squared_deviations) - 16usize];
 };
 #[repr(C)]
+#[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
+pub struct Comoments {
+    pub count: f64,
+    pub x: f64,
+    pub y: f64,
+    pub xx: f64,
+    pub yy: f64,
+    pub xy: f64,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of Comoments"][::std::mem::size_of::<Comoments>() - 48usize];
+    ["Alignment of Comoments"][::std::mem::align_of::<Comoments>() - 8usize];
+    ["Offset of field: Comoments::count"][::std::mem::offset_of!(Comoments, count) - 0usize];
+    ["Offset of field: Comoments::x"][::std::mem::offset_of!(Comoments, x) - 8usize];
+    ["Offset of field: Comoments::y"][::std::mem::offset_of!(Comoments, y) - 16usize];
+    ["Offset of field: Comoments::xx"][::std::mem::offset_of!(Comoments, xx) - 24usize];
+    ["Offset of field: Comoments::yy"][::std::mem::offset_of!(Comoments, yy) - 32usize];
+    ["Offset of field: Comoments::xy"][::std::mem::offset_of!(Comoments, xy) - 40usize];
+};
+#[repr(C)]
 #[derive(Clone, Copy, Debug, Immutable, IntoBytes, Default)]
 pub struct Marks {
     pub bits: Address,
@@ -287,6 +308,9 @@ pub const widen_unsigned: Kernel<fn(count: u32, values: Address, rows: Marks, st
     Kernel::named("widen_unsigned");
 pub const lift_moments: Kernel<fn(count: u32, values: Address, rows: Marks, states: Address)> =
     Kernel::named("lift_moments");
+pub const lift_comoments: Kernel<
+    fn(count: u32, ys: Address, xs: Address, rows: Marks, states: Address),
+> = Kernel::named("lift_comoments");
 pub const number_rows: Kernel<fn(count: u32, rows: Marks, numbers: Address)> =
     Kernel::named("number_rows");
 pub const replace_no_row: Kernel<fn(count: u32, numbers: Address, substitute: u32)> =
@@ -335,6 +359,24 @@ pub const finish_integer_sums: Kernel<fn(count: u32, sums: IntegerSums)> =
 pub const variances: Kernel<
     fn(count: u32, moments: Address, correction: u32, take_root: u32, out: Address),
 > = Kernel::named("variances");
+#[repr(u32)]
+#[derive(Clone, Hash, PartialEq, Eq, Copy, Debug, Immutable, IntoBytes)]
+pub enum Bivariate {
+    Correlation = 0,
+    SampleCovariance = 1,
+    PopulationCovariance = 2,
+    Slope = 3,
+    Intercept = 4,
+    RSquared = 5,
+    MeanX = 6,
+    MeanY = 7,
+    SumXX = 8,
+    SumYY = 9,
+    SumXY = 10,
+}
+pub const bivariates: Kernel<
+    fn(count: u32, states: Address, function: Bivariate, out: Address, defined: Address),
+> = Kernel::named("bivariates");
 pub type BfsLabel = u64;
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
@@ -1578,6 +1620,11 @@ pub const build_level_moments: Kernel<fn(children: Address, count: u32, key: ByK
     Kernel::named("build_level_moments");
 pub const fold_ranges_moments: Kernel<fn(queries: RangeQueries, key: ByKey)> =
     Kernel::named("fold_ranges_moments");
+pub const scan_comoments: Kernel<fn(scan: Scan, key: ByKey)> = Kernel::named("scan_comoments");
+pub const build_level_comoments: Kernel<fn(children: Address, count: u32, key: ByKey)> =
+    Kernel::named("build_level_comoments");
+pub const fold_ranges_comoments: Kernel<fn(queries: RangeQueries, key: ByKey)> =
+    Kernel::named("fold_ranges_comoments");
 pub const scan_bit_and: Kernel<fn(scan: Scan, key: ByKey)> = Kernel::named("scan_bit_and");
 pub const build_level_bit_and: Kernel<fn(children: Address, count: u32, key: ByKey)> =
     Kernel::named("build_level_bit_and");

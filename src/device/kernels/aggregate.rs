@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use arrow::datatypes::i256;
 use zerocopy::IntoBytes;
 
-use super::abi;
+use super::abi::{self, Bivariate};
 use super::{Marks, Ranges};
 use crate::device::launch::{Grid, count, for_each, launch};
 use crate::device::{Buffer, Stream};
@@ -88,6 +88,20 @@ impl Stream {
             (self.address(floats), self.raw_marks(rows, length), self.address(states));
         // SAFETY: each float has a state.
         unsafe { for_each!(self, abi::lift_moments, length, floats, rows, states) }
+    }
+
+    pub fn lift_comoments(
+        &self,
+        [ys, xs]: [&Buffer<u8>; 2],
+        rows: Option<&Marks>,
+        states: &Buffer<u8>,
+    ) -> Result<()> {
+        let length = states.len() / size_of::<abi::Comoments>();
+        assert_eq!([ys.len(), xs.len()], [length * 8; 2]);
+        let [ys, xs, states] = [ys, xs, states].map(|buffer| self.address(buffer));
+        let rows = self.raw_marks(rows, length);
+        // SAFETY: each state has a pair of floats and a mark.
+        unsafe { for_each!(self, abi::lift_comoments, length, ys, xs, rows, states) }
     }
 
     /// Fills `numbers` with 0, 1, 2, ..., but `NO_ROW` for rows that are not marked.
@@ -188,6 +202,21 @@ impl Stream {
         // SAFETY: each sum has a result, and a count if there are any.
         unsafe { for_each!(self, abi::finish_integer_sums, length, sums)? };
         Ok(self.read(&overflowed)?[0] == 0)
+    }
+
+    /// The `function` of each of `comoments`, and for each result a 0 if it is null, or else a 1.
+    pub fn bivariates(
+        &self,
+        comoments: &Buffer<u8>,
+        function: Bivariate,
+    ) -> Result<(Buffer<u8>, Buffer<u64>)> {
+        let length = comoments.len() / size_of::<abi::Comoments>();
+        let (results, defined) = (self.alloc(length * 8)?, self.alloc(length)?);
+        let (states, out, flags) =
+            (self.address(comoments), self.address(&results), self.address(&defined));
+        // SAFETY: each state has a result and a flag.
+        unsafe { for_each!(self, abi::bivariates, length, states, function, out, flags)? };
+        Ok((results, defined))
     }
 
     /// The variance of each of `moments`, or its square root.

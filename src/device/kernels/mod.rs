@@ -39,8 +39,8 @@ mod zstd;
 
 pub use abi::{
     Accumulation, Arithmetic, BIN_BIAS, Beyond, BfsReport as Report, BfsStrategy as Strategy,
-    Conversion, Encoding, Form, INFINITE_BIN, Index, KeyLayout, LevelLayout, Levels, LimbKind,
-    Literals, Outcome, PageEncoding, Section, Storage, ValueOrder,
+    Bivariate, Conversion, Encoding, Form, INFINITE_BIN, Index, KeyLayout, LevelLayout, Levels,
+    LimbKind, Literals, Outcome, PageEncoding, Section, Storage, ValueOrder,
 };
 pub use accumulate::{Accumulator, Conditions, Operand};
 pub use aggregate::Numbers;

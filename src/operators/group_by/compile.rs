@@ -153,7 +153,10 @@ struct Compiler<'a> {
 impl Compiler<'_> {
     /// Adds the states that `call` needs, unless it needs its groups' rows.
     fn call(&mut self, call: &Call) -> Option<Finish> {
-        let value = call.arguments.first().filter(|_| is_builtin(&call.callee))?;
+        let [value] = &call.arguments[..] else { return None };
+        if !is_builtin(&call.callee) {
+            return None;
+        }
         let (value_type, result_type) =
             (value.data_type(self.input).ok()?, call.result.data_type().clone());
         let Meaning::Aggregate { function, .. } = meaning(call, &value_type)? else { return None };

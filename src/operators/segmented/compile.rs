@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, Int64Array, LargeBinaryArray, new_null_array};
+use datafusion::arrow::array::{ArrayRef, LargeBinaryArray, new_null_array};
 use datafusion::arrow::datatypes::{DataType, Schema};
 use datafusion::common::ScalarValue;
 use datafusion::physical_expr::expressions::{Column, Literal, is_not_null};
@@ -222,11 +222,14 @@ impl Compiler<'_> {
                 call.callee.name()
             )));
         }
-        let key = matches!(function, Function::MinBy | Function::MaxBy).then(|| &call.arguments[1]);
+        let key = matches!(function, Function::MinBy | Function::MaxBy | Function::Bivariate(_))
+            .then(|| &call.arguments[1]);
+        // `regr_count` counts the rows in which its second argument is not null either.
+        let counted = call.arguments.get(1).filter(|_| matches!(function, Function::Count));
         // Null and non-flat types have no validity bitmap on the device, so a mask skips nulls.
         let is_masked = skips_nulls && (!is_flat || value_type == DataType::Null);
         let mut conditions = Vec::from_iter(call.filter.clone());
-        for operand in is_masked.then_some(value).into_iter().chain(key) {
+        for operand in is_masked.then_some(value).into_iter().chain(key).chain(counted) {
             conditions.push(is_not_null(Arc::clone(operand)).map_err(declined)?);
         }
         let mask = conjunction_opt(conditions);
@@ -235,7 +238,9 @@ impl Compiler<'_> {
         let counts_rows = matches!(function, Function::Count) && is_constant && !is_distinct;
 
         let otherwise: ArrayRef = match (&function, default.filter(|default| !default.is_null())) {
-            (Function::Count, _) => Arc::new(Int64Array::from(vec![0])),
+            (Function::Count, _) => ScalarValue::new_zero(result_type)
+                .and_then(|zero| zero.to_array())
+                .map_err(declined)?,
             (Function::List, _) => Arc::new(LargeBinaryArray::new_null(1)),
             (_, Some(default)) => {
                 let default = default.cast_to(result_type).and_then(|default| default.to_array());

@@ -7,6 +7,7 @@ use datafusion::physical_expr::expressions::Literal;
 
 use super::query::Call;
 use crate::algorithms::Function;
+use crate::corrections::bivariate_named;
 use crate::corrections::windows::integer_argument;
 use crate::device::kernels::{Quantile, Ranking};
 
@@ -70,6 +71,7 @@ pub fn meaning(call: &Call, value_type: &DataType) -> Option<Meaning> {
         }
 
         "count" if call.arguments.len() == 1 => Function::Count,
+        "regr_count" if !call.is_distinct => Function::Count,
         "sum" if is_summable(value_type) => Function::Sum,
         "avg"
             if is_summable(value_type)
@@ -104,7 +106,7 @@ pub fn meaning(call: &Call, value_type: &DataType) -> Option<Meaning> {
             let text = if separator.is_null() { "" } else { separator.try_as_str()?? };
             Function::Concat { separator: text.to_string() }
         }
-        _ => return None,
+        name => Function::Bivariate(bivariate_named(name)?),
     };
     aggregate(call, function, true)
 }
@@ -115,7 +117,7 @@ fn aggregate(call: &Call, function: Function, skips_nulls: bool) -> Option<Meani
     let is_distinct = match function {
         _ if !call.is_distinct => false,
         Min | Max | MinBy | MaxBy | BitAnd | BitOr => false,
-        Nth(_) | Mode { .. } => return None,
+        Nth(_) | Mode { .. } | Bivariate(_) => return None,
         // DataFusion refuses any order of distinct values but their own.
         List | Concat { .. }
             if call.order_by.len() > 1 || !call.order_by.iter().all(is_by_value) =>
