@@ -20,13 +20,10 @@ use sortie::connection::{
     Bindings, Connection as Session, StreamedTable, has_placeholders, own_metadata,
 };
 
+use crate::batch_size::{self, BATCH_ROWS};
 use crate::producer::PythonProducer;
 use crate::query::{Query, collect, count_in};
 use crate::{capsule, host, tasks, values};
-
-/// Each batch costs microseconds per column to pass to Python. With DataFusion's 8,192 rows, that
-/// would take as long as the GPU's whole query.
-const BATCH_ROWS: usize = 1 << 16;
 
 #[pyclass(frozen, module = "sortie._sortie")]
 pub struct Connection(Session);
@@ -41,10 +38,7 @@ impl Connection {
         token: Option<String>,
     ) -> PyResult<Connection> {
         tasks::run(py, async move {
-            let mut config = SessionConfig::from_env()?;
-            if std::env::var_os("DATAFUSION_EXECUTION_BATCH_SIZE").is_none() {
-                config = config.with_batch_size(BATCH_ROWS);
-            }
+            let config = batch_size::with_default(SessionConfig::from_env()?, !workers.is_empty());
             let session = Session::new(config, None)?;
             if !workers.is_empty() {
                 Cluster::new(workers, token.as_deref())?.attach(&session.context);
@@ -129,9 +123,9 @@ impl Connection {
             let bindings = Bindings::new(&mut last, parameters)?;
             for statement in statements {
                 let frame = session.prepare(statement).await?;
-                let plan = frame.create_physical_plan().await?;
+                let (plan, context) = batch_size::plan(&frame).await?;
                 progress.follow(&plan);
-                let mut batches = execute_stream(Arc::clone(&plan), Arc::new(frame.task_ctx()))?;
+                let mut batches = execute_stream(Arc::clone(&plan), context)?;
                 while batches.try_next().await?.is_some() {}
             }
             let frame = session.prepare_with(last, bindings).await?;

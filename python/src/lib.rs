@@ -3,6 +3,7 @@
 #![deny(unsafe_code)]
 #![warn(clippy::undocumented_unsafe_blocks)]
 
+mod batch_size;
 mod capsule;
 mod connection;
 mod device_column;

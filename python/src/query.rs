@@ -10,6 +10,7 @@ use datafusion::arrow::util::display::FormatOptions;
 use datafusion::arrow::util::pretty::pretty_format_batches_with_options;
 use datafusion::common::plan_err;
 use datafusion::error::Result;
+use datafusion::execution::TaskContext;
 use datafusion::physical_plan::{self, ExecutionPlan};
 use datafusion::prelude::DataFrame;
 use pyo3::prelude::*;
@@ -20,7 +21,7 @@ use crate::device_column::DeviceColumn;
 use crate::progress::Progress;
 use crate::rows::Rows;
 use crate::run::Run;
-use crate::{capsule, tasks};
+use crate::{batch_size, capsule, tasks};
 
 #[pyclass(frozen, module = "sortie._sortie")]
 pub struct Query {
@@ -35,9 +36,9 @@ impl Query {
         Query { frame: Arc::new(frame), rows_changed }
     }
 
-    fn plan(&self, py: Python) -> PyResult<Arc<dyn ExecutionPlan>> {
+    fn plan(&self, py: Python) -> PyResult<(Arc<dyn ExecutionPlan>, Arc<TaskContext>)> {
         let frame = Arc::clone(&self.frame);
-        tasks::run(py, async move { frame.create_physical_plan().await })
+        tasks::run(py, async move { batch_size::plan(&frame).await })
     }
 }
 
@@ -51,12 +52,13 @@ impl Query {
         requested_schema: Option<Bound<'py, PyAny>>,
     ) -> PyResult<Bound<'py, PyCapsule>> {
         drop(requested_schema);
-        capsule::export(py, Rows::new(self.plan(py)?, Arc::new(self.frame.task_ctx()), None))
+        let (plan, context) = self.plan(py)?;
+        capsule::export(py, Rows::new(plan, context, None))
     }
 
     /// Settles the tables' contents for one run, which starts when its stream is first pulled.
     fn start(&self, py: Python) -> PyResult<Run> {
-        Ok(Run::new(self.plan(py)?, self.frame.task_ctx()))
+        self.plan(py).map(|(plan, context)| Run::new(plan, context))
     }
 
     #[getter]
@@ -137,8 +139,8 @@ pub fn count_in(result: &RecordBatch) -> Option<u64> {
 /// A small result, as one batch.
 pub async fn collect(frame: DataFrame, progress: &Progress) -> Result<RecordBatch> {
     let planned = Arc::clone(frame.schema().inner());
-    let plan = frame.create_physical_plan().await?;
+    let (plan, context) = batch_size::plan(&frame).await?;
     progress.follow(&plan);
-    let batches = physical_plan::collect(Arc::clone(&plan), Arc::new(frame.task_ctx())).await?;
+    let batches = physical_plan::collect(Arc::clone(&plan), context).await?;
     Ok(concat_batches(&batches.first().map_or(planned, RecordBatch::schema), &batches)?)
 }

@@ -22,12 +22,8 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn new(plan: Arc<dyn ExecutionPlan>, context: TaskContext) -> Run {
-        Run {
-            plan: Mutex::new(Some(plan)),
-            context: Arc::new(context),
-            mailbox: Mailbox::default(),
-        }
+    pub fn new(plan: Arc<dyn ExecutionPlan>, context: Arc<TaskContext>) -> Run {
+        Run { plan: Mutex::new(Some(plan)), context, mailbox: Mailbox::default() }
     }
 }
 

@@ -146,6 +146,23 @@ def test_without_a_gpu_the_cpu_answers_and_the_log_says_why_once() -> None:
     assert out == "999 1000\n" and err.count("no usable GPU") == 1
 
 
+def test_the_cpu_joins_in_small_batches_until_a_gpu_is_needed() -> None:
+    script = """
+        def largest(con, sql):
+            return max(batch.num_rows for batch in con.sql(sql).to_arrow().to_batches())
+
+        join = "SELECT a.value FROM range(100000) a JOIN range(100000) b USING (value)"
+        cpu = {"gpu.placement": "never", "datafusion.execution.target_partitions": 1}
+        con = sortie.connect(cpu)
+        chosen = sortie.connect(cpu | {"datafusion.execution.batch_size": 20000})
+        print(largest(con, join), largest(con, "SELECT * FROM range(100000)"))
+        print(largest(chosen, join))
+        sortie.devices()
+        print(largest(con, join))
+    """
+    assert run(script)[0].split() == ["8192", "65536", "20000", "65536"]
+
+
 def test_requiring_a_gpu_that_is_not_there_is_an_operational_error() -> None:
     script = """
         try:

@@ -32,7 +32,7 @@ pub use self::advice::{THREAD_LIMITS, describe, describe_panic, describe_syntax}
 use self::catalogs::Catalogs;
 use self::names::ExternalTables;
 pub use self::parameters::{Bindings, Parameters, has_placeholders};
-pub use self::process::{on_warning, runtime};
+pub use self::process::{has_found_a_gpu, on_warning, runtime};
 pub use self::progress::rows_read;
 use self::stores::Stores;
 pub use self::target::copy_to_parquet;

@@ -4,7 +4,7 @@ use std::{io, panic, thread};
 
 use tokio::runtime::Runtime;
 
-use crate::device::host;
+use crate::device::{self, host};
 use crate::operators::query_threads;
 
 /// The threads that run a program's statements.
@@ -18,6 +18,11 @@ pub fn runtime() -> io::Result<Runtime> {
     }));
     host::limit_malloc_arenas();
     query_threads()
+}
+
+/// Whether the process has looked for a GPU, and found one. This does not start the driver.
+pub fn has_found_a_gpu() -> bool {
+    device::has_started() && device::device_count().is_ok_and(|count| count > 0)
 }
 
 /// Passes the library's warnings, which say why work stayed on or moved to the CPU, to `tell`, on
