@@ -144,7 +144,8 @@ impl ParquetReader {
         let stored = file.pin(store).await?;
         let contents = self.contents(&stored).await.map_err(|cause| file.blame(cause))?;
         let own = &contents.schema;
-        if columns == Columns::Inferred && own.fields() != table.fields() {
+        let differs = own.fields() != table.fields();
+        if columns == Columns::Inferred && differs {
             check_kinship(&file, &self.matching.positions(own, table))?;
             if let Some((own, index)) = self.misfit(&stored, own, table).await? {
                 return Err(file.error(outgrown(own.name(), own.data_type(), table.field(index))));
@@ -158,7 +159,8 @@ impl ParquetReader {
             )));
         }
         stored.pin(&mut listed);
-        let renames = names(self.matching.renamed(own, table).fields()) != names(own.fields());
+        let renames =
+            differs && names(self.matching.renamed(own, table).fields()) != names(own.fields());
         if state.config().collect_statistics() {
             let read = stored.statistics(table, self.options.global.metadata_size_hint).await;
             let mut statistics = read.map_err(|cause| file.blame(cause))?;

@@ -44,9 +44,11 @@ pub async fn correct(
 ) -> Option<FileScanConfig> {
     let source = config.file_source.downcast_ref::<ParquetSource>()?;
     let columns = used_columns(config, source);
+    let floats = columns.iter().filter(|(_, it)| holds(it.data_type(), DataType::is_floating));
+    let nans: Doubts = floats.map(|(index, _)| Doubt::Nans(*index)).collect();
     let files = config.file_groups.iter().flat_map(FileGroup::iter);
     let checks: Vec<_> =
-        files.map(|file| doubts_about(file, source, from_footers, &columns)).collect();
+        files.map(|file| doubts_about(file, source, from_footers, &columns, &nans)).collect();
     let doubts: Vec<_> = stream::iter(checks).buffered(concurrency).collect().await;
     if doubts.iter().all(Doubts::is_empty) && !file_order::is_in_question(config) {
         return None;
@@ -107,12 +109,12 @@ async fn doubts_about(
     source: &ParquetSource,
     from_footers: bool,
     columns: &[(usize, &Field)],
+    about_every_file: &Doubts,
 ) -> Doubts {
     if columns.is_empty() || !file.has_statistics() {
         return Doubts::new();
     }
-    let floats = columns.iter().filter(|(_, it)| holds(it.data_type(), DataType::is_floating));
-    let mut doubts: Doubts = floats.map(|(index, _)| Doubt::Nans(*index)).collect();
+    let mut doubts = about_every_file.clone();
     let Some(factory) = source.parquet_file_reader_factory().filter(|_| from_footers) else {
         return doubts;
     };
