@@ -9,6 +9,7 @@ mod parameters;
 mod process;
 mod progress;
 mod relations;
+mod reset;
 mod spills;
 mod stores;
 mod target;
@@ -31,7 +32,7 @@ pub use self::advice::{THREAD_LIMITS, describe, describe_panic, describe_syntax}
 use self::catalogs::Catalogs;
 use self::names::ExternalTables;
 pub use self::parameters::{Bindings, Parameters, has_placeholders};
-pub use self::process::{on_warning, runtime};
+pub use self::process::{has_found_a_gpu, on_warning, runtime};
 pub use self::progress::rows_read;
 use self::stores::Stores;
 pub use self::target::copy_to_parquet;
@@ -114,7 +115,7 @@ impl Connection {
         mut statement: Statement,
         bindings: Bindings,
     ) -> Result<DataFrame> {
-        target::complete(&mut statement);
+        target::complete(&mut statement)?;
         let mut state = self.context.state();
         syntax::correct(&mut statement, &state.config_options().sql_parser)?;
         bindings.apply(&mut statement, &mut state)?;
@@ -124,6 +125,7 @@ impl Connection {
     }
 
     async fn execute(&self, plan: LogicalPlan) -> Result<DataFrame> {
+        let plan = reset::as_set(plan);
         match plan {
             LogicalPlan::Ddl(ddl) => self.catalogs.define(&self.context, ddl).await,
             LogicalPlan::Statement(_) => {

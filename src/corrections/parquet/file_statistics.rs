@@ -15,7 +15,7 @@ use datafusion::datasource::physical_plan::{
     FileGroup, FileScanConfig, FileScanConfigBuilder, FileSource, ParquetSource,
 };
 use datafusion::parquet::arrow::arrow_reader::ArrowReaderOptions;
-use datafusion::parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
+use datafusion::parquet::file::metadata::{ColumnChunkMetaData, PageIndexPolicy, ParquetMetaData};
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use futures::{StreamExt, stream};
@@ -23,6 +23,7 @@ use futures::{StreamExt, stream};
 use super::file_order;
 use super::row_group_statistics::{has_false_bounds, omits_null_count};
 use crate::columns::holds;
+use crate::files::StoredFile;
 
 /// A claim about the column at some index that a file does not bear out.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,9 +44,11 @@ pub async fn correct(
 ) -> Option<FileScanConfig> {
     let source = config.file_source.downcast_ref::<ParquetSource>()?;
     let columns = used_columns(config, source);
+    let floats = columns.iter().filter(|(_, it)| holds(it.data_type(), DataType::is_floating));
+    let nans: Doubts = floats.map(|(index, _)| Doubt::Nans(*index)).collect();
     let files = config.file_groups.iter().flat_map(FileGroup::iter);
     let checks: Vec<_> =
-        files.map(|file| doubts_about(file, source, from_footers, &columns)).collect();
+        files.map(|file| doubts_about(file, source, from_footers, &columns, &nans)).collect();
     let doubts: Vec<_> = stream::iter(checks).buffered(concurrency).collect().await;
     if doubts.iter().all(Doubts::is_empty) && !file_order::is_in_question(config) {
         return None;
@@ -106,20 +109,23 @@ async fn doubts_about(
     source: &ParquetSource,
     from_footers: bool,
     columns: &[(usize, &Field)],
+    about_every_file: &Doubts,
 ) -> Doubts {
     if columns.is_empty() || !file.has_statistics() {
         return Doubts::new();
     }
-    let floats = columns.iter().filter(|(_, it)| holds(it.data_type(), DataType::is_floating));
-    let mut doubts: Doubts = floats.map(|(index, _)| Doubt::Nans(*index)).collect();
+    let mut doubts = about_every_file.clone();
     let Some(factory) = source.parquet_file_reader_factory().filter(|_| from_footers) else {
         return doubts;
     };
     let hint = source.table_parquet_options().global.metadata_size_hint;
-    let footer = match factory.create_reader(0, file.clone(), hint, &ExecutionPlanMetricsSet::new())
-    {
-        Ok(mut reader) => reader.get_metadata(Some(&ArrowReaderOptions::new())).await.ok(),
-        Err(_) => None,
+    let footer = match file.extensions.get::<StoredFile>() {
+        Some(stored) => stored.footer(hint, PageIndexPolicy::Skip).await.ok(),
+        None => match factory.create_reader(0, file.clone(), hint, &ExecutionPlanMetricsSet::new())
+        {
+            Ok(mut reader) => reader.get_metadata(Some(&ArrowReaderOptions::new())).await.ok(),
+            Err(_) => None,
+        },
     };
     for (index, field) in columns {
         // A footer that cannot be read proves nothing. The scan reports the cause.
