@@ -296,6 +296,25 @@ async fn the_join_that_leaves_fewest_rows_comes_first() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_year_of_a_long_calendar_is_a_large_part_of_recent_sales() {
+    let (session, folder) = (Session::gpu(), Folder::new());
+    for (name, rows) in [
+        ("sales", "value % 200 + 5000 AS day, value % 1000 AS item FROM range(4000)"),
+        ("calendar", "value AS day, value / 100 AS year FROM range(10000)"),
+        ("items", "value AS item, value % 20 AS brand FROM range(1000)"),
+    ] {
+        let file = format!("'{}/{name}.parquet'", folder.path());
+        Session::cpu().run(&format!("COPY (SELECT {rows}) TO {file}")).await;
+        session.run(&format!("CREATE EXTERNAL TABLE {name} STORED AS PARQUET LOCATION {file}")).await;
+    }
+    // The year keeps half of the sales, though only a hundredth of the calendar. The brand keeps a twentieth.
+    let joins = "sales JOIN calendar USING (day) JOIN items USING (item)";
+    let ran = session.run(&format!("SELECT count(*) FROM {joins} WHERE year = 50 AND brand = 3")).await;
+    assert!(ran.ids() == [100] && joined_on_the_gpu(&ran), "{}", ran.text());
+    assert!(ran.text().find("on=[(day@") < ran.text().find("on=[(item@"), "{}", ran.text());
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_filter_on_a_table_shrinks_its_join() {
     let session = Session::gpu();
     let _folder = from_parquet(&session).await;

@@ -129,9 +129,9 @@ impl Search {
         for columns in self.graph.equalities.iter().filter_map(|equality| link(*equality, a, b)) {
             let [x, y] = columns.map(|column| self.graph.columns[column]);
             let values = key_values.entry((x.0, y.0)).or_insert(1.0);
-            *values = (*values
-                * self.key_values(x).max(self.key_values(y)).max(self.range(x).min(self.range(y))))
-            .min(self.tables[x.0].0.min(self.tables[y.0].0));
+            let shared_range = self.range(x).min(self.range(y));
+            *values *= self.key_values(x).max(self.key_values(y)).max(shared_range);
+            *values = values.min(self.tables[x.0].0.min(self.tables[y.0].0));
         }
         let filters = self.graph.filters.iter().filter(|it| {
             it.relations.clone().all(|it| a.relations.contains(&it) || b.relations.contains(&it))
