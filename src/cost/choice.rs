@@ -5,6 +5,9 @@ use super::{Machine, Reading, Workload};
 /// How much faster the GPU must look, since leaving a query as it was is the smaller mistake.
 pub(super) const MARGIN: f64 = 1.1;
 
+/// A filter has a thread for each row group of its scan, which has about this many rows.
+const ROWS_PER_THREAD: f64 = 1e5;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Estimate {
     pub rows: f64,
@@ -37,6 +40,12 @@ impl Machine {
             tree.cpu += self.scan_on_cpu(reading);
         }
         tree
+    }
+
+    /// The CPU's time to test so many `rows` against a condition of so many `terms`. The GPU's is negligible.
+    pub fn filter_on_cpu(&self, rows: f64, terms: f64) -> f64 {
+        let threads = self.cores.min((rows / ROWS_PER_THREAD).max(1.0));
+        rows * terms * self.profile.units.stock_evaluated_term / threads
     }
 
     /// The estimate for about the fewest rows, up to `most`, with which the GPU wins.

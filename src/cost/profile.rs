@@ -123,6 +123,8 @@ units! {
     /// One value that the stock scan decodes, and one byte of its pages, be they Snappy or LZ4.
     stock_decoded_value = 10e-9,
     stock_decoded_byte = 1e-9,
+    /// One node of a filter's expression, for one row.
+    stock_evaluated_term = 1e-9,
     /// Starting stock operators, and each of their partitions.
     stock_start = 9.5e-6,
     stock_partition = 44e-6,

@@ -16,8 +16,8 @@ use datafusion::physical_plan::union::UnionExec;
 use super::chains::{input_of, step_of};
 use super::placement::{Choice, Placer};
 use super::size::Size;
-use super::{Plan, joins, scans};
-use crate::cost::{Kind, Reading, Step, Workload};
+use super::{Expr, Plan, joins, scans};
+use crate::cost::{Estimate, Kind, Machine, Reading, Step, Workload};
 use crate::operators::is_stock_join;
 
 /// The shares of their rows that a filter and a GROUP BY are assumed to keep.
@@ -29,6 +29,8 @@ pub const KEPT_BY_GROUPS: f64 = 0.01;
 struct Tree {
     workloads: Vec<Workload>,
     readings: Vec<Reading>,
+    /// The rows that each filter tests, and the terms of its condition.
+    filters: Vec<(f64, f64)>,
 }
 
 /// The rows that an operator would give.
@@ -50,9 +52,7 @@ pub fn judge(root: &Plan, placer: &Placer) -> Result<Option<Choice>> {
     let has_join = tree.workloads.iter().any(|workload| workload.steps[0].kind == Kind::Probe);
     let Some(top) = tree.workloads.last_mut().filter(|_| has_join) else { return Ok(None) };
     top.ends_on_device = false;
-    placer
-        .judge_whole(|machine| machine.estimate_tree(&tree.workloads, &tree.readings), root)
-        .map(Some)
+    placer.judge_whole(|machine| tree.estimate(machine), root).map(Some)
 }
 
 /// Whether a tree that holds `plan` holds its inputs too.
@@ -84,8 +84,11 @@ impl Tree {
                 .into_iter()
                 .map(|input| self.add(input, placer))
                 .collect::<Result<Vec<_>>>()?;
-            let kept = if plan.is::<FilterExec>() { KEPT_BY_A_FILTER } else { 1.0 };
-            let rows = kept * flows.iter().map(|flow| flow.rows).sum::<f64>();
+            let mut rows = flows.iter().map(|flow| flow.rows).sum();
+            if let Some(filter) = plan.downcast_ref::<FilterExec>() {
+                self.filters.push((rows, terms(filter.predicate())));
+                rows *= KEPT_BY_A_FILTER;
+            }
             return Ok(Flow { rows, is_on_device: flows.iter().any(|flow| flow.is_on_device) });
         }
         let reading = scans::reading(plan, &placer.settings())?;
@@ -96,11 +99,23 @@ impl Tree {
         })
     }
 
+    fn estimate(&self, machine: &Machine) -> Estimate {
+        let filters = self.filters.iter().map(|(rows, terms)| machine.filter_on_cpu(*rows, *terms));
+        let estimate = machine.estimate_tree(&self.workloads, &self.readings);
+        Estimate { cpu: estimate.cpu + filters.sum::<f64>(), ..estimate }
+    }
+
     fn push(&mut self, step: Step, input: Flow, placer: &Placer) -> Flow {
         let workload = placer.within_region(step, input.rows);
         self.workloads.push(Workload { starts_on_device: input.is_on_device, ..workload });
         Flow { rows: step.rows_out(input.rows), is_on_device: true }
     }
+}
+
+/// The nodes of `expr` that compute something.
+fn terms(expr: &Expr) -> f64 {
+    let operands = expr.children();
+    f64::from(!operands.is_empty()) + operands.into_iter().map(terms).sum::<f64>()
 }
 
 /// Whether `plan` only passes rows between the operators of a tree. The optimizer has added repartitions
