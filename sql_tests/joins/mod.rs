@@ -304,12 +304,15 @@ async fn a_year_of_a_long_calendar_is_a_large_part_of_recent_sales() {
         ("items", "value AS item, value % 20 AS brand FROM range(1000)"),
     ] {
         let file = format!("'{}/{name}.parquet'", folder.path());
-        Session::cpu().run(&format!("COPY (SELECT {rows}) TO {file}")).await;
-        session.run(&format!("CREATE EXTERNAL TABLE {name} STORED AS PARQUET LOCATION {file}")).await;
+        session.cpu().run(&format!("COPY (SELECT {rows}) TO {file}")).await;
+        session
+            .run(&format!("CREATE EXTERNAL TABLE {name} STORED AS PARQUET LOCATION {file}"))
+            .await;
     }
     // The year keeps half of the sales, though only a hundredth of the calendar. The brand keeps a twentieth.
     let joins = "sales JOIN calendar USING (day) JOIN items USING (item)";
-    let ran = session.run(&format!("SELECT count(*) FROM {joins} WHERE year = 50 AND brand = 3")).await;
+    let ran =
+        session.run(&format!("SELECT count(*) FROM {joins} WHERE year = 50 AND brand = 3")).await;
     assert!(ran.ids() == [100] && joined_on_the_gpu(&ran), "{}", ran.text());
     assert!(ran.text().find("on=[(day@") < ran.text().find("on=[(item@"), "{}", ran.text());
 }

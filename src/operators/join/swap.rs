@@ -1,6 +1,6 @@
 //! Lets a join's sides change places, if its build side turns out larger than its probe side was estimated to be.
 //!
-//! The partitions then hold their probe batches back, until those either have too many rows for a swap to
+//! The partitions then hold their probe batches back, until those either have too many rows or bytes for a swap to
 //! gain, or have all come. In the second case they are hashed, and the build side is their one probe batch.
 
 use std::pin::pin;
@@ -18,7 +18,7 @@ use super::on_gpu::DeviceBuild;
 use super::pass::Pass;
 use super::spec::Spec;
 use crate::algorithms::concat;
-use crate::exec::DeviceBatch;
+use crate::exec::{DeviceBatch, join_weight};
 use crate::operators::Plan;
 use crate::operators::driver::{Batch, BatchStream, Driver};
 use crate::tasks::blocking;
@@ -27,7 +27,7 @@ use crate::tasks::blocking;
 /// then costs little of either time or memory.
 const LEAST_ROWS: usize = 1 << 18;
 
-/// A swap gains if the probe side has at most this part of the build side's rows.
+/// A swap gains if the probe side has at most this part of the build side's rows, and of its weight.
 const PROBE_PART: usize = 2;
 
 pub struct Swap {
@@ -35,6 +35,7 @@ pub struct Swap {
     spec: Arc<Spec>,
     build_rows: DeviceBatch,
     probe_rows: AtomicUsize,
+    probe_bytes: AtomicUsize,
     /// The probe batches of each partition that has ended.
     ended: Mutex<Vec<Option<Vec<DeviceBatch>>>>,
     /// The pass of the swapped join, or `None` if the sides stay.
@@ -66,6 +67,7 @@ impl Swap {
             spec: Arc::new(swapped),
             build_rows: build_rows.clone(),
             probe_rows: AtomicUsize::new(0),
+            probe_bytes: AtomicUsize::new(0),
             ended: Mutex::new(vec![None; partitions]),
             verdict: SetOnce::new(),
         }))
@@ -86,10 +88,9 @@ impl Swap {
                 consumer.while_it_lasts(async { Some(self.verdict.wait().await) }).await;
                 break;
             };
-            let rows = self.probe_rows.fetch_add(batch.rows(), SeqCst) + batch.rows();
-            let is_on_host = matches!(batch, Batch::Host(_)) && batch.rows() > 0;
+            let may_gain = self.count(&batch);
             held.push(batch);
-            if is_on_host || rows > self.build_rows.rows() / PROBE_PART {
+            if !may_gain {
                 break;
             }
         }
@@ -104,6 +105,16 @@ impl Swap {
             Some(_) => Verdict::Swapped(stream::empty().boxed()),
             None => Verdict::Kept(stream::iter(held).map(Ok).chain(rest).boxed()),
         })
+    }
+
+    /// Adds `batch` to the probe side, and tells whether a swap may still gain.
+    fn count(&self, batch: &Batch) -> bool {
+        let Batch::Device(batch) = batch else { return batch.rows() == 0 };
+        let rows = self.probe_rows.fetch_add(batch.rows(), SeqCst) + batch.rows();
+        let bytes = self.probe_bytes.fetch_add(batch.bytes(), SeqCst) + batch.bytes();
+        let build_weight = join_weight(self.build_rows.rows(), self.build_rows.bytes());
+        rows <= self.build_rows.rows() / PROBE_PART
+            && join_weight(rows, bytes) <= build_weight / PROBE_PART
     }
 
     /// The last partition to end hashes the rows of all, and gives the verdict.
