@@ -30,6 +30,9 @@ use crate::query_planner::{InnerPlanner, ScanHook, with_scan_hook, wrap_planner}
 /// A smaller scan is read in the time that it takes to start a read-ahead.
 const LEAST_BYTES: u64 = 1 << 20;
 
+/// Each read-ahead has a thread, and this many keep the link busy.
+const MOST_READ_AHEADS: usize = 16;
+
 /// Planners that are installed later make their changes to a scan before this one sees it.
 pub fn install(builder: &mut SessionStateBuilder) {
     wrap_planner(builder, Planner);
@@ -115,11 +118,18 @@ impl ScanHook for Hook {
 
 impl Hook {
     fn begin(&self, stock: StockScan, filters: Vec<logical_expr::Expr>, state: &dyn Session) {
+        let mut begun = self.begun.lock();
+        if begun.values().flatten().count() >= MOST_READ_AHEADS {
+            return;
+        }
         let first = stock.files().map(PartitionedFile::path).next().expect("it has bytes").clone();
         let context = Arc::clone(self.context.get_or_init(|| state.task_ctx()));
         let stock = move || pruned_by(stock, &filters);
-        let begun = ReadAhead::begin(stock, self.settings.clone(), context);
-        self.begun.lock().entry(first).or_default().extend(begun);
+        begun.entry(first).or_default().extend(ReadAhead::begin(
+            stock,
+            self.settings.clone(),
+            context,
+        ));
     }
 }
 

@@ -1,10 +1,11 @@
-//! Uploads a scan's column chunks while its query is still being planned, and then whenever the readers have
-//! nothing else to do. The scan finds them among the [shared](super::io) uploads.
+//! Uploads a scan's column chunks while its query is still being planned. The scan finds them among
+//! the [shared](super::io) uploads.
 //!
 //! Only time depends on it: a scan prunes for itself, and reads whatever it does not find.
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{Sender, channel};
 use std::thread;
 use std::time::Duration;
@@ -27,9 +28,10 @@ use crate::tasks::blocking;
 /// A read-ahead ends after this long at the latest, so a plan that never runs holds no device memory.
 const LIFETIME: Duration = Duration::from_secs(1);
 
-/// While a clone of this lasts, the reading goes on, and the shared uploads of the scan's files are kept.
+/// While a clone of this lasts, the shared uploads of the scan's files are kept.
 #[derive(Clone, Debug)]
 pub struct ReadAhead {
+    is_stopped: Arc<AtomicBool>,
     _until_dropped: Sender<Infallible>,
 }
 
@@ -41,20 +43,31 @@ impl ReadAhead {
         context: Arc<TaskContext>,
     ) -> Option<ReadAhead> {
         let (runtime, (sender, receiver)) = (Handle::try_current().ok()?, channel());
+        let is_stopped = Arc::default();
+        let own = Arc::clone(&is_stopped);
         // The runtime may have no timer, so a thread keeps the time.
         let oversee = move || {
             let _within = runtime.enter();
             let plan = ScanPlan::new(stock(), settings, ScanPolicy::alone(true, true), None);
-            let _task = SpawnedTask::spawn(read(plan, context));
+            let _task = SpawnedTask::spawn(read(plan, context, own));
             let _ = receiver.recv_timeout(LIFETIME);
         };
         thread::Builder::new().name("sortie-read-ahead".to_string()).spawn(oversee).ok()?;
-        Some(ReadAhead { _until_dropped: sender })
+        Some(ReadAhead { is_stopped, _until_dropped: sender })
+    }
+
+    /// Begins no further transfer, since a scan that knows better what it needs has taken over.
+    pub fn stop(&self) {
+        self.is_stopped.store(true, Relaxed);
     }
 }
 
 /// Returns the row groups, whose open files keep the uploads. The scan will meet any error for itself.
-async fn read(plan: ScanPlan, context: Arc<TaskContext>) -> Result<Vec<RowGroup>> {
+async fn read(
+    plan: ScanPlan,
+    context: Arc<TaskContext>,
+    is_stopped: Arc<AtomicBool>,
+) -> Result<Vec<RowGroup>> {
     let row_groups = list_row_groups(&plan, &context).await?.concat();
     let columns = plan.all_columns();
     let size = ScanSize::of(&row_groups, &columns);
@@ -67,7 +80,7 @@ async fn read(plan: ScanPlan, context: Arc<TaskContext>) -> Result<Vec<RowGroup>
             let chunks = of_file.iter().flat_map(|row_group| row_group.chunks(&columns));
             (&of_file[0].file.chunks, chunks.collect())
         });
-        scanner.fetch_ahead(chunks.collect()).await;
+        scanner.fetch_ahead(chunks.collect(), &is_stopped).await;
     }
     Ok(row_groups)
 }

@@ -112,6 +112,7 @@ impl ScanState {
             }
             Err(error) => return Err(error.into()),
         };
+        read_aheads.iter().for_each(ReadAhead::stop);
         let (narrowed, consolidated, has_left_gpu, has_fallen_back) = Default::default();
         Ok(Some(Arc::new(ScanState {
             plan,

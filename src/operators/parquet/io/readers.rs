@@ -19,7 +19,6 @@ pub struct Rank(u64);
 
 impl Rank {
     const FIRST: Rank = Rank(0);
-    const LAST: Rank = Rank(u64::MAX);
 
     pub fn next() -> Rank {
         static LAST: AtomicU64 = AtomicU64::new(Rank::FIRST.0);
@@ -50,11 +49,6 @@ pub async fn run<T: Send + 'static>(
     enqueue(threads, rank, task);
     let outcome = receiver.await.expect("readers answer whoever still waits");
     outcome.unwrap_or_else(|panic| resume_unwind(panic))
-}
-
-/// Ends once one of `threads` readers has no other work.
-pub async fn idle(threads: usize) {
-    run(threads, Rank::LAST, || ()).await;
 }
 
 /// Drops `value` on a reader, so that the caller does not wait for the CUDA driver. The drop goes

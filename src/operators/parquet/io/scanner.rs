@@ -1,17 +1,19 @@
 //! One scan on the device, which fetches the column chunks of its batches.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use futures::future::{join_all, ready, try_join_all};
-use futures::{FutureExt, StreamExt, stream};
+use futures::future::{join_all, try_join_all};
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 
 use super::ScanShape;
 use super::chunk::ColumnChunk;
 use super::file::{Contents, File};
 use super::link::Link;
 use super::load::{Uploaded, load};
-use super::readers::{self, Rank};
+use super::readers::Rank;
 use super::sharing::{self, Begun, Member};
 use crate::device::{Resources, Stream};
 use crate::error::Result;
@@ -117,30 +119,31 @@ impl Scanner {
         Some(uploads)
     }
 
-    /// Uploads these chunks of shared, local files for the scans that will want them, a transfer whenever a
-    /// reader is idle. It ends at the first that fails or finds no room.
-    pub async fn fetch_ahead(&self, files: Vec<(&File, Vec<ColumnChunk>)>) {
-        let mut transfers = Vec::new();
-        for (file, chunks) in files {
-            transfers
-                .extend(self.transfers(&file.contents, &chunks).into_iter().map(|it| (file, it)));
+    /// Uploads these chunks of shared, local files for the scans that will want them, with a transfer for each
+    /// reader at a time. It ends at the first that fails or finds no room, or once it `is_stopped`.
+    pub async fn fetch_ahead(
+        &self,
+        files: Vec<(&File, Vec<ColumnChunk>)>,
+        is_stopped: &AtomicBool,
+    ) {
+        let mut pending = FuturesUnordered::new();
+        'files: for (file, chunks) in files {
+            let is_local = matches!(file.contents.source, Source::Local(_));
+            let Some(member) = file.sharing.as_ref().filter(|_| is_local) else { break };
+            for chunks in self.transfers(&file.contents, &chunks) {
+                let is_full = pending.len() >= self.link.shape.readers;
+                let has_failed = is_full && pending.next().await.flatten().is_none();
+                if has_failed || is_stopped.load(Relaxed) {
+                    break 'files;
+                }
+                let begin = |lacking| self.begin(&file.contents, lacking, Rank::next());
+                match member.read_ahead(self.stream().device(), &chunks, self.room(), begin) {
+                    ControlFlow::Continue(load) => pending.extend(load),
+                    ControlFlow::Break(()) => break 'files,
+                }
+            }
         }
-        let transfers =
-            Vec::from_iter(transfers.iter().map(|(file, it)| self.transfer_ahead(file, it)));
-        let outcomes = stream::iter(transfers).buffer_unordered(self.link.shape.readers);
-        outcomes.all(|outcome| ready(outcome.is_some())).await;
-    }
-
-    async fn transfer_ahead(&self, file: &File, chunks: &[ColumnChunk]) -> Option<()> {
-        let is_local = matches!(file.contents.source, Source::Local(_));
-        let member = file.sharing.as_ref().filter(|_| is_local)?;
-        readers::idle(self.link.shape.readers).await;
-        let begin = |lacking| self.begin(&file.contents, lacking, Rank::next());
-        let begun = member.read_ahead(self.stream().device(), chunks, self.room(), begin);
-        if let Some(load) = begun.continue_value()? {
-            load.await?;
-        }
-        Some(())
+        pending.count().await;
     }
 
     fn begin(&self, file: &Arc<Contents>, chunks: Vec<ColumnChunk>, rank: Rank) -> Begun {
