@@ -1,18 +1,23 @@
 //! Sorts and windows over Parquet that do not fit the device, and scan it again for each range of keys.
 //! The limit on a device is the whole process's, so each test has a process of its own.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::compute::concat_batches;
+use datafusion::physical_plan::execute_stream;
+use futures::{StreamExt, TryStreamExt};
 use tempfile::NamedTempFile;
 
 use crate::encoding::copy;
 use crate::runs::limited;
 use crate::support::emulator::{self, alone, isolated};
-use crate::support::files::{Folder, encode, row_groups_of, with_file};
+use crate::support::files::{Folder, encode, row_groups_of, until, with_file};
 use crate::support::ledger::{KEY_SHAPES, ledger_table, scattered, sorts_stably};
 use crate::support::profile::profile_of_this_gpu;
 use crate::support::random::{Random, types};
-use crate::support::{Ran, Session, agrees_with_stock};
+use crate::support::{Ran, Session, agrees_with_stock, assert_same};
 
 const CHOSEN: &str = "beyond_memory=[a scan for each key range]";
 const ROWS: usize = 12_000;
@@ -48,6 +53,30 @@ fn a_sort_is_stable_and_skips_the_row_groups_of_other_ranges() {
                 assert_eq!(scans, if is_clustered { 2 } else { 1 + ran.metric("key_ranges") });
             }
             emulator::expect_nothing_allocated().await;
+        }
+    });
+}
+
+#[test]
+fn one_range_is_scanned_ahead_and_all_are_of_one_version() {
+    alone("key_ranges::one_range_is_scanned_ahead_and_all_are_of_one_version", async {
+        let (session, (folder, _profile)) = small_device(&ledger_table(ROWS, 60, scattered)).await;
+        let sql = "SELECT * FROM t ORDER BY k, id";
+        let (expected, plan) = (session.stock().run(sql).await, session.plan(sql).await.unwrap());
+        let mut batches = execute_stream(Arc::clone(&plan), session.0.task_ctx()).unwrap();
+        let mut ran = Ran { plan, batches: vec![batches.next().await.unwrap().unwrap()] };
+        let scanned = || ran.metrics("output_rows")[1];
+        until(|| scanned() >= 3 * ROWS).await;
+        tokio::time::sleep(Duration::from_millis(300)).await;
+        assert!(scanned() == 3 * ROWS && ran.metric("key_ranges") > 2);
+
+        folder.write("t.parquet", &encode(&ledger_table(ROWS, 60, |id| id), row_groups_of(400)));
+        match batches.try_collect::<Vec<_>>().await {
+            Ok(rest) => {
+                ran.batches.extend(rest);
+                assert_same(&ran.rows(), &expected.rows(), sql);
+            }
+            Err(error) => assert!(error.to_string().contains("changed"), "{error}"),
         }
     });
 }
