@@ -311,8 +311,8 @@ fn a_scan_is_weighed_once_it_is_pruned_and_takes_a_top_k_with_it() {
 }
 
 #[test]
-fn many_small_files_are_decoded_on_the_cpu_and_sorted_on_the_gpu() {
-    isolated("cost::many_small_files_are_decoded_on_the_cpu_and_sorted_on_the_gpu", &[], async {
+fn many_small_files_are_decoded_on_the_gpu() {
+    isolated("cost::many_small_files_are_decoded_on_the_gpu", &[], async {
         let (session, folder) = (Session::with(&[]), Folder::new());
         let table = Random::new(4).table(&["Int32".parse().unwrap()], 8000);
         for file in 0..40 {
@@ -320,11 +320,10 @@ fn many_small_files_are_decoded_on_the_cpu_and_sorted_on_the_gpu() {
             folder.write(&format!("{file}.parquet"), &bytes);
         }
         session.register_files(&folder.path()).await;
-        let _file = session.use_profile(profile(&SLOW_CPU));
+        let slow_decoding = [("/units/stock_decoded_value", 1e-4)];
+        let _file = session.use_profile(profile(&[&SLOW_CPU[..], &slow_decoding].concat()));
         let ran = run_and_check(&session, SORT).await;
-        assert!(ran.used_the_gpu() && ran.text().contains("many small files"), "{}", ran.text());
-        session.set("gpu.placement", "always");
-        assert_eq!(run_and_check(&session, SORT).await.metric("gpu_columns"), 2);
+        assert!(ran.used_the_gpu() && ran.decoded_columns() == (2, 0), "{}", ran.text());
     });
 }
 

@@ -207,7 +207,7 @@ impl Region<'_> {
 
     fn scan(&self, plan: &Plan, stock: StockScan, top_k: Option<TopK>) -> Result<Plan> {
         // This is no error under `require`, which is about the sink above.
-        if let Some(reason) = scans::objection(&stock, self.policy.weighs) {
+        if let Some(reason) = scans::objection(&stock) {
             return Ok(edge(plan, reason.to_string()));
         }
         if let Some(apart) = scans::with_row_filter_above(&stock)? {

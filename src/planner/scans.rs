@@ -23,17 +23,12 @@ use crate::operators::{
 
 /// What a value usually takes in a file.
 const VALUE_BYTES: f64 = 4.0;
-/// Each file is a transfer of its own, and the driver takes those one at a time. Below this mean
-/// size, all cores together decode a file sooner.
-const SMALL_FILE_BYTES: u64 = 512 << 10;
-/// The transfers of this many files take under a millisecond.
-const FEW_FILES: u64 = 32;
 
 /// A guess at what `plan` would read, if it is a scan that the GPU takes.
 pub fn reading(plan: &Plan, settings: &Settings) -> Result<Option<Reading>> {
     let stock = StockScan::of(plan);
     let is_taken = match &stock {
-        Some(stock) => objection(stock, true).is_none(),
+        Some(stock) => objection(stock).is_none(),
         None => of_memory(plan, settings)?.is_some(),
     };
     let size = is_taken.then(|| Size::of(plan)).transpose()?;
@@ -59,11 +54,8 @@ pub fn of_memory(plan: &Plan, settings: &Settings) -> Result<Option<MemoryScan>>
     Ok((pays && settings.cached_bytes(rows, &plan.schema()).is_some()).then_some(scan))
 }
 
-/// Why the stock scan should stay. If it `weighs`, also where that is merely faster.
-pub fn objection(stock: &StockScan, weighs: bool) -> Option<&'static str> {
-    let sizes = stock.files().map(|file| file.object_meta.size);
-    let (files, bytes) = sizes.fold((0, 0), |(files, bytes), size| (files + 1, bytes + size));
-    let are_small = weighs && files > FEW_FILES && bytes / files < SMALL_FILE_BYTES;
+/// Why the stock scan should stay.
+pub fn objection(stock: &StockScan) -> Option<&'static str> {
     let can_evaluate =
         |plan: &Plan| plan.children().is_empty() || Evaluate::replacing(plan).is_some();
     let is_for_cpu = |top: Plan| top.exists(|plan| Ok(!can_evaluate(plan))).unwrap_or(true);
@@ -74,7 +66,7 @@ pub fn objection(stock: &StockScan, weighs: bool) -> Option<&'static str> {
             "the scan filters rows as it decodes them, and the GPU cannot evaluate all that it does",
         )
     } else {
-        are_small.then_some("the CPU is faster at many small files")
+        None
     }
 }
 

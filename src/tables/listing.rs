@@ -23,7 +23,9 @@ const REQUESTS_AT_ONCE: usize = 32;
 pub async fn each<T>(
     tasks: impl IntoIterator<Item = impl Future<Output = Result<T>>>,
 ) -> Result<Vec<T>> {
-    stream::iter(Vec::from_iter(tasks)).buffered(REQUESTS_AT_ONCE).try_collect().await
+    // A task may take kilobytes, and is moved several times before it runs.
+    let tasks = Vec::from_iter(tasks.into_iter().map(Box::pin));
+    stream::iter(tasks).buffered(REQUESTS_AT_ONCE).try_collect().await
 }
 
 /// What a folder holds.

@@ -47,8 +47,9 @@ pub async fn correct(
     let floats = columns.iter().filter(|(_, it)| holds(it.data_type(), DataType::is_floating));
     let nans: Doubts = floats.map(|(index, _)| Doubt::Nans(*index)).collect();
     let files = config.file_groups.iter().flat_map(FileGroup::iter);
-    let checks: Vec<_> =
-        files.map(|file| doubts_about(file, source, from_footers, &columns, &nans)).collect();
+    let checks: Vec<_> = files
+        .map(|file| Box::pin(doubts_about(file, source, from_footers, &columns, &nans)))
+        .collect();
     let doubts: Vec<_> = stream::iter(checks).buffered(concurrency).collect().await;
     if doubts.iter().all(Doubts::is_empty) && !file_order::is_in_question(config) {
         return None;

@@ -69,7 +69,7 @@ pub async fn correct(
             .is_some_and(|it| !it.is_empty()),
     };
     let listed = || config.file_groups.iter().flat_map(FileGroup::iter);
-    let settling: Vec<_> = listed().map(|file| scan.settle(file)).collect();
+    let settling: Vec<_> = listed().map(|file| Box::pin(scan.settle(file))).collect();
     let at_once = state.config_options().execution.meta_fetch_concurrency.get();
     let files: Vec<_> = stream::iter(settling).buffered(at_once).try_collect().await?;
 
