@@ -138,7 +138,7 @@ fn is_worth_it(stock: &StockScan) -> bool {
     stock.config().object_store_url.as_str().starts_with("file:")
         && stock.own_reader().is_none()
         && stock.bytes() >= LEAST_BYTES
-        && scans::objection(stock, true).is_none()
+        && scans::objection(stock).is_none()
 }
 
 /// `stock` with those of `filters` that can be evaluated by now. The optimizer has yet to push them into it.
