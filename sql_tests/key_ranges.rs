@@ -49,8 +49,9 @@ fn a_sort_is_stable_and_skips_the_row_groups_of_other_ranges() {
             for ran in [sorts_stably(&session).await, agrees_with_stock(&session, descending).await]
             {
                 expect_ranges_and_no_runs(&ran);
-                let scans = ran.metrics("output_rows")[1] / ROWS;
-                assert_eq!(scans, if is_clustered { 2 } else { 1 + ran.metric("key_ranges") });
+                let scans = ran.metric("rows_tested_by_join") / ROWS;
+                assert_eq!(scans, if is_clustered { 1 } else { ran.metric("key_ranges") });
+                assert_eq!(ran.metrics("output_rows")[1], 2 * ROWS, "for the survey and one range");
             }
             emulator::expect_nothing_allocated().await;
         }
@@ -65,10 +66,10 @@ fn one_range_is_scanned_ahead_and_all_are_of_one_version() {
         let (expected, plan) = (session.stock().run(sql).await, session.plan(sql).await.unwrap());
         let mut batches = execute_stream(Arc::clone(&plan), session.0.task_ctx()).unwrap();
         let mut ran = Ran { plan, batches: vec![batches.next().await.unwrap().unwrap()] };
-        let scanned = || ran.metrics("output_rows")[1];
-        until(|| scanned() >= 3 * ROWS).await;
+        let scanned = || ran.metric("rows_tested_by_join");
+        until(|| scanned() >= 2 * ROWS).await;
         tokio::time::sleep(Duration::from_millis(300)).await;
-        assert!(scanned() == 3 * ROWS && ran.metric("key_ranges") > 2);
+        assert!(scanned() == 2 * ROWS && ran.metric("key_ranges") > 2);
 
         folder.write("t.parquet", &encode(&ledger_table(ROWS, 60, |id| id), row_groups_of(400)));
         match batches.try_collect::<Vec<_>>().await {

@@ -10,7 +10,9 @@ use arrow::datatypes::{DataType, Int64Type};
 
 use super::sieve::marks_before;
 use super::{DeviceBatch, SinkPlan};
-use crate::algorithms::{rows_between, take};
+use crate::algorithms::{SortKey, rows_between, take};
+use crate::columns::Table;
+use crate::device::{Buffer, Stream};
 use crate::error::Result;
 
 /// The rows whose [`SinkPlan::range_keys`] sort after `lower`, and not after `upper`. A bound has one flat
@@ -29,6 +31,21 @@ impl KeyRange {
         self.lower.is_none() && self.upper.is_none()
     }
 
+    fn bounds(&self) -> [Option<&[ArrayRef]>; 2] {
+        [self.lower.as_deref(), self.upper.as_deref()]
+    }
+
+    /// A bitmap of the rows that are in the range, for a table that has just the plan's range keys. Waits
+    /// for the device.
+    pub fn mark(&self, plan: &SinkPlan, stream: &Stream, keys: &Table) -> Result<Buffer<u32>> {
+        let rows =
+            rows_between(stream, keys, &SortKey::in_turn(&plan.range_keys()), self.bounds())?;
+        match rows.is_empty() {
+            true => stream.zeros(keys.rows / 32 + 1),
+            false => stream.mark_positions(&rows, keys.rows),
+        }
+    }
+
     /// The rows of `batch` that are in the range, if any are. Those that tie keep their order. Waits for
     /// the device.
     pub fn select_on_device(
@@ -37,8 +54,8 @@ impl KeyRange {
         batch: &DeviceBatch,
     ) -> Result<Option<DeviceBatch>> {
         let stream = batch.side_stream()?;
-        let (table, bounds) = (batch.table_on(&stream)?, [&self.lower, &self.upper]);
-        let rows = rows_between(&stream, &table, &plan.range_keys(), bounds.map(Option::as_deref))?;
+        let table = batch.table_on(&stream)?;
+        let rows = rows_between(&stream, &table, &plan.range_keys(), self.bounds())?;
         if rows.is_empty() || rows.len() == table.rows {
             return Ok((!rows.is_empty()).then(|| batch.clone()));
         }

@@ -86,6 +86,11 @@ pub fn columns_read<'a>(exprs: impl IntoIterator<Item = &'a Expr>) -> Vec<usize>
     columns.collect::<BTreeSet<_>>().into_iter().collect()
 }
 
+/// The columns that `exprs` are, up to the first that is more than a column.
+fn leading_columns<'a>(exprs: impl IntoIterator<Item = &'a Expr>) -> Vec<usize> {
+    exprs.into_iter().map_while(|expr| expr.downcast_ref().map(Column::index)).collect()
+}
+
 /// `expr` with each column at the position that `new_index` gives for its own.
 pub fn renumber(expr: &Expr, new_index: impl Fn(usize) -> usize) -> Result<Expr> {
     replace_columns(expr, |column| Arc::new(Column::new(column.name(), new_index(column.index()))))

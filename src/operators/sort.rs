@@ -17,7 +17,7 @@ use super::expressions::Projection;
 use super::gpu_exec::GpuExec;
 use super::operator::{GpuOperator, Operator, Role};
 use super::top_k::{TopK, TopKFilter};
-use super::{Expr, Plan};
+use super::{Expr, Plan, leading_columns};
 use crate::corrections::correct_cpu_sorts;
 use crate::error::Error;
 use crate::exec::{KeySource, SinkPlan};
@@ -196,7 +196,7 @@ impl GpuOperator for Sort {
         };
         let collect = Collect {
             keys: self.order.keys.iter().map(|key| Expr::clone(&key.expr)).collect(),
-            first_key_column: self.order.keys.first().expr.downcast_ref().map(Column::index),
+            key_columns: leading_columns(self.order.keys.iter().map(|key| &key.expr)),
             filter: self.filter.clone(),
             prepare: self.keys_on_device().map(|keys| keys.transform(&driver, true)),
             takes_device_batches: self.takes_device_batches(),

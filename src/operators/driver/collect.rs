@@ -50,8 +50,8 @@ pub struct Collect {
     pub on_cpu: OnCpu,
     /// The values of the plan's keys, for batches on the host.
     pub keys: Vec<Expr>,
-    /// The input's column that the first of the plan's range keys is a copy of, if any.
-    pub first_key_column: Option<usize>,
+    /// The input's columns that the leading keys are copies of.
+    pub key_columns: Vec<usize>,
     pub filter: Option<Arc<TopKFilter>>,
     /// Makes the plan's columns from those of the input.
     pub prepare: Option<Arc<dyn Transform>>,
@@ -76,7 +76,7 @@ impl Collect {
             plan: Arc::clone(plan),
             on_cpu: Box::new(on_cpu),
             keys: Vec::new(),
-            first_key_column: None,
+            key_columns: Vec::new(),
             filter: None,
             prepare: None,
             partial: None,

@@ -23,6 +23,8 @@ use super::partition::{Driver, Rescannable};
 use super::runtime_filter::{BuildKeys, RuntimeFilter};
 use super::start::Admission;
 use super::transform::Transform;
+use crate::algorithms::parquet::RowTest;
+use crate::device::Stream;
 use crate::exec::{KeyRange, SinkState};
 use crate::operators::settings::Settings;
 use crate::tasks::join;
@@ -85,10 +87,11 @@ impl KeyRanges {
             earlier: earlier.clone(),
             ..whole.clone()
         });
-        let (weight, collect) = (range.weight, Arc::clone(&whole.collect));
-        let selecting =
-            Arc::new(Selecting { collect, range, rows_on_cpu: self.rows_on_cpu.clone() });
-        let output = SpawnedTask::spawn(collecting.process_range(self.input.clone(), selecting));
+        let weight = range.weight;
+        let selecting = Arc::new(Selecting::new(&whole.collect, range, self.rows_on_cpu.clone()));
+        let filter = selecting.for_scans(&self.devices);
+        let output =
+            SpawnedTask::spawn(collecting.process_range(self.input.clone(), filter, selecting));
         Some(Started { weight, earlier, output })
     }
 }
@@ -118,9 +121,10 @@ impl Collecting {
     async fn process_range(
         self: Arc<Self>,
         input: Rescannable,
+        filter: Option<RuntimeFilter>,
         selecting: Arc<Selecting>,
     ) -> Result<BatchStream> {
-        let mut inputs = self.open(&*input.open, &Vec::from_iter(selecting.pruning()))?;
+        let mut inputs = self.open(&*input.open, filter.as_slice())?;
         if !selecting.range.has_all_rows() {
             let select = |batches| self.driver.transform(batches, Arc::clone(&selecting) as _);
             inputs = inputs.into_iter().map(select).collect();
@@ -130,20 +134,34 @@ impl Collecting {
     }
 }
 
-/// Keeps the rows of one range.
+/// Keeps the rows of one range, whether or not a scan has dropped the others.
 struct Selecting {
     collect: Arc<Collect>,
     range: KeyRange,
+    /// The scans can use this for as long as it is held here.
+    test: Arc<RowTest>,
     rows_on_cpu: Count,
 }
 
 impl Selecting {
-    /// A filter by which the scans can skip the row groups that have no row in the range.
-    fn pruning(&self) -> Option<RuntimeFilter> {
-        let (column, keys) = (self.collect.first_key_column?, BuildKeys::default());
-        let extremes = self.range.integer_range(&self.collect.plan)?;
-        keys.ranges.get_or_init(|| vec![Some(extremes)]);
-        Some(RuntimeFilter { columns: vec![column], keys: Arc::new(keys) })
+    fn new(collect: &Arc<Collect>, range: KeyRange, rows_on_cpu: Count) -> Selecting {
+        let (plan, own) = (Arc::clone(&collect.plan), range.clone());
+        let test = Arc::new(move |stream: &Stream, keys| own.mark(&plan, stream, &keys).map(Some));
+        Selecting { collect: Arc::clone(collect), range, test, rows_on_cpu }
+    }
+
+    /// A filter by which the scans can skip the row groups that have no row in the range. If all keys are
+    /// columns, the scans on these `devices` also decode the other columns for the range's rows alone.
+    fn for_scans(&self, devices: &SinkState) -> Option<RuntimeFilter> {
+        let Collect { plan, key_columns, .. } = &*self.collect;
+        let (count, keys) = (plan.range_keys().len(), BuildKeys::default());
+        let columns = Vec::from_iter(key_columns.iter().copied().take(count));
+        keys.ranges.get_or_init(|| vec![self.range.integer_range(plan)]);
+        for shard in devices.shards.iter().filter(|_| columns.len() == count) {
+            keys.publish_test(shard.stream.device(), &self.test);
+        }
+        let is_of_use = !columns.is_empty() && !self.range.has_all_rows();
+        is_of_use.then(|| RuntimeFilter { columns, keys: Arc::new(keys) })
     }
 }
 

@@ -32,7 +32,7 @@ use super::expressions::Projection;
 use super::gpu_exec::{GpuExec, list};
 use super::operator::{GpuOperator, Operator, Role};
 use super::settings::Settings;
-use super::{Expr, Plan};
+use super::{Expr, Plan, leading_columns};
 use crate::error::Error;
 use crate::exec::SinkPlan;
 
@@ -231,12 +231,7 @@ impl GpuOperator for Segments {
         let ((stock, arguments), own) = (&self.arguments, self.clone());
         let config = Arc::clone(driver.context.session_config().options());
         let collect = Collect {
-            first_key_column: self
-                .query
-                .keys
-                .first()
-                .and_then(|it| it.downcast_ref())
-                .map(Column::index),
+            key_columns: leading_columns(&self.query.keys),
             prepare: Some(self.arguments(&driver, self.computes_on_device())),
             takes_device_batches: arguments.is_for_device(),
             ..Collect::new(&self.plan, stock, move |input| own.on_cpu(input, &config))
