@@ -11,6 +11,7 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterVersi
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
+use super::chunk_buffer::ChunkBuffer;
 use super::codecs::compress;
 use super::statistics::PageStatistics;
 use crate::algorithms::encode::{ColumnFormat, EncodedColumn, EncodedPage};
@@ -27,11 +28,15 @@ pub struct ChunkWriter<'a> {
 
 impl ChunkWriter<'_> {
     /// The bytes of the chunk, and its metadata, whose offsets count from their start.
-    pub fn write(&self, column: EncodedColumn) -> Result<(Bytes, ColumnCloseResult)> {
+    pub fn write(
+        &self,
+        column: EncodedColumn,
+        buffer_for: impl FnOnce(usize) -> ChunkBuffer,
+    ) -> Result<(Bytes, ColumnCloseResult)> {
         let EncodedColumn { dictionary, pages, bloom_filter } = column;
         let (properties, path) = (self.properties, self.leaf.path());
         let room = dictionary.iter().chain(&pages).map(|page| HEADER_BYTES + page.body.len()).sum();
-        let mut bytes = TrackedWrite::new(Vec::with_capacity(room));
+        let mut bytes = TrackedWrite::new(buffer_for(room));
         let (mut writer, mut offsets) =
             (SerializedPageWriter::new(&mut bytes), OffsetIndexBuilder::new());
         let first = dictionary.as_ref().map(|page| writer.write_page(self.dictionary_page(page)?));
@@ -44,7 +49,7 @@ impl ChunkWriter<'_> {
             offsets.append_offset_and_size(written.offset as i64, written.compressed_size as i32);
             offsets.append_unencoded_byte_array_data_bytes(self.text_bytes([page]));
         }
-        let bytes = Bytes::from(bytes.into_inner()?);
+        let bytes = bytes.into_inner()?.into_bytes();
 
         let rows = pages.iter().map(|page| page.rows).sum::<usize>();
         let counts = self.count_pages(dictionary.is_some(), &pages);

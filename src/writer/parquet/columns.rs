@@ -69,13 +69,14 @@ impl ColumnEncoder {
     }
 
     fn finish_field(&self, field: usize, pages: EncodedColumn) -> Result<Vec<ColumnChunk>> {
-        let format = self.gpu.as_ref().and_then(|gpu| gpu.formats[field].as_ref());
+        let encoder = self.gpu.as_ref().and_then(|gpu| Some((gpu, gpu.formats[field].as_ref()?)));
+        let (gpu, format) = encoder.expect("the device has encoded the field");
         let (bytes, close) = ChunkWriter {
             leaf: Arc::clone(&self.layout.leaves[field][0]),
-            format: format.expect("the device has encoded the field"),
+            format,
             properties: &self.layout.properties,
         }
-        .write(pages)?;
+        .write(pages, |bytes| gpu.chunk_buffer(bytes))?;
         Ok(vec![ColumnChunk::FromDevice(bytes, close)])
     }
 

@@ -1,11 +1,12 @@
 //! Has the device encode the flat columns of a row group. Whatever it cannot do is left to the host.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::physical_plan::metrics::{Count, Gauge};
 use parking_lot::{Mutex, RwLock};
 
+use super::chunk_buffer::ChunkBuffer;
 use crate::algorithms::encode::{ColumnFormat, EncodedColumn, encode_columns};
 use crate::algorithms::{concat, take_range};
 use crate::columns::{DeviceSchema, Table};
@@ -31,13 +32,24 @@ pub struct GpuEncoder {
     /// The format of each field that the device can encode.
     pub formats: Vec<Option<ColumnFormat>>,
     idle_streams: Mutex<Vec<Stream>>,
+    /// Any of the streams, through which host memory is borrowed.
+    first_stream: OnceLock<Stream>,
     /// Row groups share this lock. One that has found too little memory takes it alone.
     turn: RwLock<()>,
 }
 
 impl GpuEncoder {
     pub fn new(policy: GpuPolicy, formats: Vec<Option<ColumnFormat>>) -> GpuEncoder {
-        GpuEncoder { policy, formats, idle_streams: Mutex::default(), turn: RwLock::default() }
+        let (idle_streams, first_stream, turn) = Default::default();
+        GpuEncoder { policy, formats, idle_streams, first_stream, turn }
+    }
+
+    /// Memory for a column chunk of about so many `bytes`, from the pool if it has them at hand.
+    pub fn chunk_buffer(&self, bytes: usize) -> ChunkBuffer {
+        match self.first_stream.get().and_then(|stream| stream.pooled_buffer(bytes)) {
+            Some(memory) => ChunkBuffer::Pooled(memory, 0),
+            None => ChunkBuffer::Allocated(Vec::with_capacity(bytes)),
+        }
     }
 
     /// The pages of each field of `rows` that the device has encoded. Waits for the device.
@@ -87,6 +99,7 @@ impl GpuEncoder {
         fields: &[usize],
     ) -> Result<Vec<EncodedColumn>> {
         let stream = self.stream_on(resources.opened()?)?;
+        self.first_stream.get_or_init(|| stream.clone());
         let formats = Vec::from_iter(fields.iter().flat_map(|field| &self.formats[*field]));
         let table = one_table(&stream, resources.on(stream.device()), rows, fields);
         let columns = table.and_then(|table| encode_columns(&stream, &table, &formats));

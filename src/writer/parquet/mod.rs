@@ -6,6 +6,7 @@
 //!          `─▶ the parquet crate's column writers ────────────────────────'
 //! ```
 
+mod chunk_buffer;
 mod codecs;
 mod column_chunk;
 mod columns;
