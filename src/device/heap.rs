@@ -26,6 +26,8 @@ const LITTLE: usize = 32 << 20;
 const BLOCK_BYTES: RangeInclusive<usize> = 128 << 20..=1 << 30;
 /// No block takes more than this part of the memory limit.
 const LIMIT_PART: usize = 32;
+/// Memory is scarce once less than this part of the limit is free.
+const SCARCE_PART: usize = 4;
 /// As the driver's.
 const ALIGNMENT: usize = 256;
 /// Freed ranges get their fence once they are this part of the heap, or were used by this many streams.
@@ -77,7 +79,7 @@ impl Stream {
         let bytes = bytes.next_multiple_of(ALIGNMENT);
         if !(1..=largest).contains(&bytes)
             || self.quota().is_some()
-            || self.free_bytes() < limit / 2
+            || self.free_bytes() < limit / SCARCE_PART
         {
             return Ok(None);
         }
