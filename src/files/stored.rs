@@ -35,9 +35,6 @@ const TAG_PROBES: usize = 4;
 
 const PART_BYTES: u64 = 4 << 20;
 
-/// The page cache gives this many bytes in less time than it takes to wake another thread for them.
-const SHORT_READ_BYTES: u64 = 256 << 10;
-
 /// An object store, with the session's cache for what is learned about its files.
 #[derive(Clone)]
 pub struct Store {
@@ -256,15 +253,7 @@ impl Remote for StoredFile {
         self: Arc<Self>,
         ranges: Vec<Range<u64>>,
     ) -> BoxFuture<'static, io::Result<Vec<Bytes>>> {
-        let bytes: u64 = ranges.iter().map(|range| range.end.saturating_sub(range.start)).sum();
-        let is_short = self.store.is_file_system && bytes <= SHORT_READ_BYTES;
-        let read = async move {
-            match self.local.as_ref().filter(|_| is_short) {
-                Some(local) => local.read_ranges(&ranges),
-                None => self.read(&ranges).await,
-            }
-        };
-        read.boxed()
+        async move { self.read(&ranges).await }.boxed()
     }
 }
 

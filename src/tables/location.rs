@@ -17,6 +17,7 @@ use super::listing::{Listed, Listing};
 use super::stdin::{STDIN, copy_of_stdin};
 use super::{folder, web};
 use crate::files::names::{Format, TableFormat, is_hidden, is_sidecar};
+use crate::printed::is_file_system;
 
 pub const WILDCARDS: [char; 3] = ['*', '?', '['];
 
@@ -80,7 +81,7 @@ impl Location {
         let is_shallow = |pattern: &str| !pattern.contains('/') && pattern != "**";
         let is_shallow = self.pattern.as_ref().is_some_and(|it| is_shallow(it.as_str()));
         let prefix = self.base.prefix();
-        if self.base.scheme() == "file"
+        if is_file_system(store)
             && let Ok(path) = self.base.get_url().to_file_path()
         {
             return folder::list(path, prefix, is_shallow).await;
