@@ -37,14 +37,15 @@ fn random_rows(random: &mut Random) -> Vec<Row> {
     (0..rows).map(row).collect()
 }
 
-fn register(session: &Session, name: &str, rows: &[Row], random: &mut Random) {
+fn batch_of(rows: &[Row]) -> RecordBatch {
     let column =
         |i: usize| Arc::new(Int64Array::from_iter(rows.iter().map(|row| row[i]))) as ArrayRef;
     let columns = [("id", column(0), true), ("k", column(1), true), ("v", column(2), true)];
-    session.register(
-        name,
-        random.partitions(&RecordBatch::try_from_iter_with_nullable(columns).unwrap()),
-    );
+    RecordBatch::try_from_iter_with_nullable(columns).unwrap()
+}
+
+fn register(session: &Session, name: &str, rows: &[Row], random: &mut Random) {
+    session.register(name, random.partitions(&batch_of(rows)));
 }
 
 fn integers(ran: &Ran) -> Vec<[Option<i64>; 2]> {

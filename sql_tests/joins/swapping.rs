@@ -1,6 +1,6 @@
 //! Joins whose build side turns out larger than their probe side.
 
-use super::{CONDITIONS, Row, integers, joined_on_the_gpu, random_join, register};
+use super::{CONDITIONS, Row, batch_of, integers, joined_on_the_gpu, random_join, register};
 use crate::support::emulator::isolated;
 use crate::support::random::Random;
 use crate::support::{Session, assert_same};
@@ -24,7 +24,7 @@ async fn swaps(other_rows: usize, reorders: bool) -> Vec<(String, usize)> {
         for (names, [a, b]) in [(["a", "b"], [&large, &other]), (["b", "a"], [&other, &large])] {
             let session = Session::with(&[("gpu.placement", "always"), ("gpu.memory_limit", "1M")]);
             session.set("datafusion.optimizer.join_reordering", reorders);
-            register(&session, "large", &large, &mut random);
+            session.register("large", vec![vec![batch_of(&large)]]);
             register(&session, names[1], &other, &mut random);
             let view = "SELECT * FROM large WHERE id * id % 4 < 2";
             session.run(&format!("CREATE VIEW {} AS {view}", names[0])).await;
