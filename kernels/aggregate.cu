@@ -116,12 +116,15 @@ struct Statistic {
   bool is_defined = true;
 };
 
+// Rounding can carry a correlation past its bounds. A NaN stays one.
+DEVICE double within_one(double value) { return value > 1 ? 1 : value < -1 ? -1 : value; }
+
 DEVICE Statistic statistic_of(const Comoments& pairs, Bivariate function) {
   const auto [count, x, y, xx, yy, xy] = pairs;
   const Statistic slope{xy / xx, count > 1 && xx != 0};
   switch (function) {
     case Bivariate::Correlation:  // A NaN in only one of the two arguments gives a null.
-      return {xy / sqrt(xx) / sqrt(yy), xx != 0 && yy != 0 && (xx != xx) == (yy != yy)};
+      return {within_one(xy / sqrt(xx) / sqrt(yy)), xx != 0 && yy != 0 && (xx != xx) == (yy != yy)};
     case Bivariate::SampleCovariance:
       return {xy / (count - 1), count > 1};
     case Bivariate::PopulationCovariance:
@@ -131,7 +134,7 @@ DEVICE Statistic statistic_of(const Comoments& pairs, Bivariate function) {
     case Bivariate::Intercept:
       return {y - slope.value * x, slope.is_defined};
     case Bivariate::RSquared:
-      return {slope.value * xy / yy, slope.is_defined && yy != 0};
+      return {within_one(slope.value * xy / yy), slope.is_defined && yy != 0};
     case Bivariate::MeanX:
       return {x};
     case Bivariate::MeanY:

@@ -142,3 +142,21 @@ async fn a_group_larger_than_the_memory() {
     assert!(ran.metric("runs") > 1, "{}", ran.text());
     check(&ran, &table, &[Vec::from_iter(0..rows)]);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn results_stay_within_their_bounds() {
+    let session = Session::gpu();
+    let line = "(VALUES (0.1, 0.3), (0.2, 0.6), (0.7, 2.1)) t(x, y)";
+    let huge = "(VALUES (1e308), (1e308)) t(x)";
+    for sql in [
+        format!(
+            "SELECT (corr(x, y) = 1 AND corr(-x, y) = -1 AND regr_r2(y, x) = 1)::BIGINT FROM {line}"
+        ),
+        format!(
+            "SELECT min((m = 1e308)::BIGINT) FROM (SELECT regr_avgx(1, x) OVER (ROWS 1 PRECEDING) AS m FROM {huge})"
+        ),
+    ] {
+        assert_eq!(session.run_on_gpu(&sql).await.ids(), [1], "{sql}");
+        assert_eq!(session.cpu().run(&sql).await.ids(), [1], "{sql}");
+    }
+}

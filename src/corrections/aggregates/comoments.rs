@@ -74,12 +74,14 @@ impl Comoments {
             _ if count == 0.0 => None,
             // As in DataFusion, a NaN in only one of the two arguments gives a null.
             Bivariate::Correlation => (xx != 0.0 && yy != 0.0 && xx.is_nan() == yy.is_nan())
-                .then(|| xy / xx.sqrt() / yy.sqrt()),
+                .then(|| within_one(xy / xx.sqrt() / yy.sqrt())),
             Bivariate::SampleCovariance => (count > 1.0).then(|| xy / (count - 1.0)),
             Bivariate::PopulationCovariance => Some(xy / count),
             Bivariate::Slope => slope,
             Bivariate::Intercept => slope.map(|slope| y - slope * x),
-            Bivariate::RSquared => slope.filter(|_| yy != 0.0).map(|slope| slope * xy / yy),
+            Bivariate::RSquared => {
+                slope.filter(|_| yy != 0.0).map(|slope| within_one(slope * xy / yy))
+            }
             Bivariate::MeanX => Some(x),
             Bivariate::MeanY => Some(y),
             Bivariate::SumXX => Some(xx),
@@ -87,6 +89,11 @@ impl Comoments {
             Bivariate::SumXY => Some(xy),
         }
     }
+}
+
+/// Rounding can carry a correlation past its bounds. A NaN stays one.
+fn within_one(value: f64) -> f64 {
+    value.clamp(-1.0, 1.0)
 }
 
 /// Equal means stay exactly as they are, and an infinite one stays infinite in either order.

@@ -20,8 +20,8 @@ use crate::device::kernels::Bivariate;
 /// An aggregate of doubles. Those of two arguments call the first `y` and the second `x`.
 #[derive(Clone, Copy)]
 pub enum Fold {
-    /// Of the sum of the argument at this position.
-    Sum(usize, fn(Sum) -> f64),
+    /// Of the sum of the only argument.
+    Sum(fn(Sum) -> f64),
     /// Of a statistic of both arguments, or of the only one and itself.
     Moments(Bivariate, fn(f64) -> f64),
 }
@@ -32,9 +32,8 @@ impl Fold {
         let mean = |sum: Sum| sum.total / sum.count;
         let (sample, population) = (Bivariate::SampleCovariance, Bivariate::PopulationCovariance);
         Some(match name {
-            "sum" => Fold::Sum(0, |sum| sum.total),
-            "avg" | "regr_avgy" => Fold::Sum(0, mean),
-            "regr_avgx" => Fold::Sum(1, mean),
+            "sum" => Fold::Sum(|sum| sum.total),
+            "avg" => Fold::Sum(mean),
             "var" => Fold::Moments(sample, identity),
             "var_pop" => Fold::Moments(population, identity),
             "stddev" => Fold::Moments(sample, f64::sqrt),
@@ -50,9 +49,8 @@ impl Evaluator for Fold {
         let nulls = NullBuffer::union(y.nulls(), x.nulls());
         let counts = |row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
         Ok(Arc::new(match *self {
-            Fold::Sum(position, finish) => {
-                let values = [y, x][position];
-                let lift = |row| counts(row).then(|| Sum { count: 1.0, total: values.value(row) });
+            Fold::Sum(finish) => {
+                let lift = |row| counts(row).then(|| Sum { count: 1.0, total: y.value(row) });
                 fold(frames, lift, Sum::plus, |sum| Some(finish(sum)))
             }
             Fold::Moments(function, finish) => {
