@@ -60,7 +60,7 @@ const fn in_memory(sql: &'static str) -> Subject {
     }
 }
 
-pub const OPERATORS: [Subject; 12] = [
+pub const OPERATORS: [Subject; 13] = [
     in_memory(SORT),
     in_memory("SELECT * FROM t ORDER BY c1, id % 7, id LIMIT 20"),
     in_memory(
@@ -94,6 +94,12 @@ pub const OPERATORS: [Subject; 12] = [
     in_memory(
         "SELECT a.id, b.id AS j, b.c0 FROM t a FULL JOIN t b ON a.id / 3 = b.id / 2 AND a.c1 < b.c1 ORDER BY 1, 2",
     ),
+    Subject {
+        options: &[("datafusion.optimizer.join_reordering", "false")],
+        ..in_memory(
+            "SELECT b.id, a.c0, a.c2, a.c3, b.c1 FROM t c JOIN (t a JOIN t b ON a.id = b.id) ON c.id = b.id WHERE c.c4 ORDER BY 1",
+        )
+    },
     in_memory("SELECT id, c0 FROM t WHERE id NOT IN (SELECT id / 2 FROM t WHERE c4) ORDER BY id"),
     in_memory("SELECT id, array_sort(c3) FROM t ORDER BY id"),
     in_memory("SELECT * FROM bfs('t', 'id', 'c1', range(120), 'both')"),

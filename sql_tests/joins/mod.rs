@@ -462,3 +462,22 @@ async fn integer_keys_match_at_the_ends_of_a_dense_table_and_of_their_type() {
         }
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_join_below_another_gathers_nothing_for_the_rows_that_are_dropped() {
+    let session = Session::gpu();
+    session.set("datafusion.optimizer.join_reordering", false);
+    for table in [
+        "few AS SELECT value * 1000 + 7 AS id FROM range(3)",
+        "texts AS SELECT value AS k, repeat(value::TEXT, 4000) AS s FROM range(10)",
+        "facts AS SELECT value AS id, value % 10 AS k FROM range(5000)",
+    ] {
+        session.run(&format!("CREATE TABLE {table}")).await;
+    }
+    let joins = "few JOIN (texts JOIN facts ON texts.k = facts.k) ON few.id = facts.id";
+    let ran = session.run(&format!("SELECT count(*) FROM (SELECT s FROM {joins} ORDER BY s LIMIT 9) WHERE s = repeat('7', 4000)")).await;
+    assert!(ran.ids() == [3] && joined_on_the_gpu(&ran), "{}", ran.text());
+    // The lower join's strings would take 20 MB.
+    let peak = ran.metrics("peak_device_memory").into_iter().max().unwrap();
+    assert!(peak < 2 << 20, "{}", ran.text());
+}

@@ -22,6 +22,7 @@ mod host_buckets;
 pub mod integer_sums;
 mod join;
 mod key;
+mod late;
 mod limbs;
 mod narrow;
 #[cfg(feature = "datafusion")]
@@ -50,6 +51,7 @@ pub use holistic::takes_frame;
 #[cfg(feature = "cluster")]
 pub use host_buckets::buckets_on_host;
 pub use join::{JoinTable, Paired};
+pub use late::{LateColumn, LateTable};
 pub use narrow::{Narrowed, narrow};
 pub use scan::{Scan, ScanOperator};
 pub use sliced::{Segmented, Sliced};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 
 use super::Download;
-use crate::algorithms::{Selection, SortKey, heads_of, take, take_range};
+use crate::algorithms::{LateTable, Selection, SortKey, heads_of, take};
 use crate::columns::{Column, ColumnEncoding, DeviceSchema, Table};
 use crate::cost::{PackSizing, WRAPPERS};
 use crate::device::{Event, Stream};
@@ -21,10 +21,11 @@ const LIMIT_PART: usize = 64;
 pub type Leftover = Box<dyn Iterator<Item = Result<Vec<RecordBatch>>> + Send>;
 
 /// Rows on the device, and the event after which they are ready. The table has the columns of the
-/// schema, and after them any keys that were computed for a sort.
+/// schema, and after them any keys that were computed for a sort. Between two joins, they may still have
+/// to be gathered, which [`Self::table_on`] does.
 #[derive(Clone)]
 pub struct DeviceBatch {
-    table: Table,
+    table: LateTable,
     schema: Arc<DeviceSchema>,
     producer: Stream,
     ready: Arc<Event>,
@@ -32,14 +33,18 @@ pub struct DeviceBatch {
 
 impl DeviceBatch {
     /// The work that fills `table` is queued on `stream`.
-    pub fn new(stream: &Stream, schema: Arc<DeviceSchema>, table: Table) -> Result<DeviceBatch> {
-        Ok(Self::many(stream, &schema, [table])?.remove(0))
+    pub fn new(
+        stream: &Stream,
+        schema: Arc<DeviceSchema>,
+        table: impl Into<LateTable>,
+    ) -> Result<DeviceBatch> {
+        Ok(Self::many(stream, &schema, [table.into()])?.remove(0))
     }
 
     fn many(
         stream: &Stream,
         schema: &Arc<DeviceSchema>,
-        tables: impl IntoIterator<Item = Table>,
+        tables: impl IntoIterator<Item = LateTable>,
     ) -> Result<Vec<DeviceBatch>> {
         let ready = Arc::new(stream.record()?);
         let to_batch = |table| DeviceBatch {
@@ -58,7 +63,7 @@ impl DeviceBatch {
         tables: impl Iterator<Item = &'a Table>,
         batch_rows: usize,
     ) -> Result<Vec<Leftover>> {
-        let tables = tables.map(|table| table.project(0..schema.columns.len()));
+        let tables = tables.map(|table| table.project(0..schema.columns.len()).into());
         let device_batches = Self::many(stream, schema, tables)?.into_iter();
         Ok(device_batches.map(|rows| Box::new(rows.read_back(batch_rows)) as _).collect())
     }
@@ -119,11 +124,11 @@ impl DeviceBatch {
         &self,
         most: usize,
     ) -> Result<Option<(Vec<usize>, Vec<RecordBatch>)>> {
-        if self.table.columns.iter().any(|it| it.data_type.is_floating()) {
-            return Ok(None);
-        }
         let stream = self.side_stream()?;
         let table = self.table_on(&stream)?;
+        if table.columns.iter().any(|it| it.data_type.is_floating()) {
+            return Ok(None);
+        }
         let keys = Vec::from_iter((0..table.columns.len()).map(SortKey::ascending));
         let heads = heads_of(&stream, &table, &keys, None)?.positions;
         let heads = heads.slice(0..heads.len() - 1); // The end is marked too.
@@ -140,7 +145,7 @@ impl DeviceBatch {
     /// Some of the `rows`, at least one. Waits for the device.
     pub fn slice(&self, rows: Range<usize>) -> Result<DeviceBatch> {
         let stream = self.side_stream()?;
-        let table = take_range(&stream, self.table_on(&stream)?, rows)?;
+        let table = self.late_on(&stream)?.slice(&stream, rows)?;
         DeviceBatch::new(&stream, Arc::clone(&self.schema), table)
     }
 
@@ -155,11 +160,24 @@ impl DeviceBatch {
     }
 
     /// The table, for work queued on `consumer` from now on. The host does not wait,
-    /// unless the rows must pass through it to another device.
+    /// unless strings must be gathered, or the rows must pass through it to another device.
     pub fn table_on(&self, consumer: &Stream) -> Result<Table> {
         consumer.wait_event(&self.ready)?;
-        let is_there = consumer.device() == self.producer.device();
-        if is_there { Ok(self.table.clone()) } else { self.table.copy_to(consumer) }
+        if consumer.device() == self.device() {
+            return self.table.gather(consumer);
+        }
+        let stream = self.side_stream()?;
+        let table = self.table_on(&stream)?;
+        consumer.wait_event(&stream.record()?)?;
+        table.copy_to(consumer)
+    }
+
+    /// Like [`Self::table_on`], but on their own device the columns are left as they are.
+    pub fn late_on(&self, consumer: &Stream) -> Result<LateTable> {
+        if consumer.device() != self.device() {
+            return self.table_on(consumer).map(LateTable::from);
+        }
+        consumer.wait_event(&self.ready).map(|()| self.table.clone())
     }
 
     /// Like [`Self::table_on`], for the one column at `index`.
@@ -221,13 +239,14 @@ impl DeviceBatch {
         batch_rows: usize,
     ) -> impl Iterator<Item = Result<Vec<RecordBatch>>> + use<> {
         std::iter::from_fn(move || {
-            let rows = done..end.min(done + batch_rows);
-            (!rows.is_empty()).then(|| {
+            (done < end).then(|| {
                 // Rows after a gap must not follow an error.
-                let start = std::mem::replace(&mut done, end);
-                let (rows, columns) = self.table.read(&self.producer, rows)?;
-                let batches = self.schema.restore(rows, &columns)?;
-                done = start + rows;
+                let (mut reached, mut batches) = (std::mem::replace(&mut done, end), Vec::new());
+                for (rows, columns) in self.table.read(&self.producer, reached..end, batch_rows)? {
+                    batches.extend(self.schema.restore(rows, &columns)?);
+                    reached += rows;
+                }
+                done = reached;
                 Ok(batches)
             })
         })

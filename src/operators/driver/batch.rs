@@ -76,6 +76,8 @@ pub struct Consumer {
     pub takes_all_partitions: bool,
     /// Whether the consumer is a sink, which would only concatenate the batches of a result again.
     pub is_sink: bool,
+    /// Whether the consumer is a join's probe side, which needs only its keys for the rows that it drops.
+    pub gathers_late: bool,
     /// The filters by which the input that gets this handle may drop rows. They name its columns.
     pub filters: Vec<RuntimeFilter>,
 }
@@ -94,10 +96,10 @@ impl Consumer {
         Consumer { filters, ..self }
     }
 
-    /// A new consumer, which wants each row on the device where this one does.
-    pub fn on_its_devices(&self) -> Consumer {
+    /// The consumer that a join's probe side is. It wants each row on the device where this one does.
+    pub fn of_probe_side(&self) -> Consumer {
         let (shares, takes_all_partitions) = (Arc::clone(&self.shares), self.takes_all_partitions);
-        Consumer { shares, takes_all_partitions, ..Consumer::default() }
+        Consumer { shares, takes_all_partitions, gathers_late: true, ..Consumer::default() }
     }
 
     /// Tells the inputs which devices the consumer has chosen.

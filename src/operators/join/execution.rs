@@ -67,7 +67,7 @@ impl Execution {
         build_side: BatchStream,
         probe_side: &Plan,
     ) -> Execution {
-        let consumer = driver.consumer.as_ref().map(Consumer::on_its_devices).unwrap_or_default();
+        let consumer = driver.consumer.as_ref().map(Consumer::of_probe_side).unwrap_or_default();
         let options = &driver.context.session_config().options().optimizer;
         let filters = options.enable_join_dynamic_filter_pushdown && spec.needs_matches();
         let keys = filters.then(Arc::default);

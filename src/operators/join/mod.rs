@@ -5,6 +5,7 @@ mod execution;
 mod grace;
 mod on_cpu;
 mod on_gpu;
+mod output;
 mod pass;
 mod publisher;
 mod replicas;

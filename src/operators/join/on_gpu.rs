@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::JoinSide;
-use datafusion::physical_plan::joins::utils::ColumnIndex;
 
+use super::output::{Output, Side, columns_of};
 use super::publisher::Publisher;
 use super::spec::{Alone, Spec};
-use crate::algorithms::{Evaluated, JoinTable, Paired, Selection, take_range};
+use crate::algorithms::{Evaluated, JoinTable, LateTable, Paired};
 use crate::columns::{Column, Table};
 use crate::device::kernels::{Batches, Pairs};
 use crate::device::{Buffer, Stream};
@@ -93,10 +93,11 @@ impl DeviceBuild {
         )
     }
 
-    /// Joins these `rows` of `batch`. After an error they can be joined again. Waits for the device.
-    pub fn probe(&self, batch: &DeviceBatch, rows: Range<usize>) -> Result<Probed> {
+    /// Joins these `rows` of `batch`, and if it `is_late`, may leave the output's columns to be gathered. After an
+    /// error the rows can be joined again. Waits for the device.
+    pub fn probe(&self, batch: &DeviceBatch, rows: Range<usize>, is_late: bool) -> Result<Probed> {
         let (stream, middle) = (self.rows.side_stream()?, rows.start + rows.len() / 2);
-        match self.probe_on(&stream, batch, rows.clone()) {
+        match self.probe_on(&stream, batch, rows.clone(), is_late) {
             Err(error) if stream.should_halve(rows.len(), &error) => {
                 Ok(Probed::InParts(vec![rows.start..middle, middle..rows.end]))
             }
@@ -104,13 +105,17 @@ impl DeviceBuild {
         }
     }
 
-    fn probe_on(&self, stream: &Stream, batch: &DeviceBatch, rows: Range<usize>) -> Result<Probed> {
+    fn probe_on(
+        &self,
+        stream: &Stream,
+        batch: &DeviceBatch,
+        rows: Range<usize>,
+        is_late: bool,
+    ) -> Result<Probed> {
         let spec = &self.spec;
-        let (build, probe) = (
-            self.rows.table_on(stream)?,
-            take_range(stream, batch.table_on(stream)?, rows.clone())?,
-        );
-        let keys = probe.project(spec.keys[1].iter().copied());
+        let (build, probe) =
+            (self.rows.late_on(stream)?, batch.late_on(stream)?.slice(stream, rows.clone())?);
+        let keys = probe.project(spec.keys[1].iter().copied()).gather(stream)?;
         let matches = self.table.probe(stream, &keys, spec.nulls_match())?;
         self.publisher.iter().try_for_each(|publisher| publisher.observe(stream, &matches))?;
         let (mut build_rows, mut probe_bits, mut output) =
@@ -134,15 +139,18 @@ impl DeviceBuild {
             build_rows = pairs.build.clone();
             if spec.gives_pairs() {
                 let is_each_once = self.table.is_unique() && pairs.probe.len() == probe.rows;
-                let left = Selection { table: build, rows: Some(pairs.build) };
-                let right = Selection {
+                let left = Side { table: build, rows: Some(pairs.build) };
+                let right = Side {
                     table: probe.clone(),
                     rows: Some(pairs.probe).filter(|_| !is_each_once),
                 };
-                output.extend(self.assemble(stream, [Some(left), Some(right)], None)?);
+                output.push(Output { sides: [Some(left), Some(right)], marks: None });
             }
         }
         output.extend(self.alone(stream, JoinSide::Right, probe, &probe_bits, None)?);
+        let output =
+            output.into_iter().filter_map(|it| it.assemble(stream, spec, is_late).transpose());
+        let output = output.collect::<Result<_>>()?;
         if let Some(matched) = &self.matched {
             stream.mark_rows(&build_rows, matched)?;
             stream.synchronize()?; // Another stream will read the marks.
@@ -151,7 +159,7 @@ impl DeviceBuild {
     }
 
     /// The pairs that meet the join's filter.
-    fn filter(&self, stream: &Stream, sides: [&Table; 2], pairs: Pairs) -> Result<Pairs> {
+    fn filter(&self, stream: &Stream, sides: [&LateTable; 2], pairs: Pairs) -> Result<Pairs> {
         let Some((filter, evaluation)) =
             self.spec.filter.as_ref().filter(|_| !pairs.build.is_empty())
         else {
@@ -159,11 +167,12 @@ impl DeviceBuild {
         };
         let numbers = [pairs.build, pairs.probe];
         let selections = [0, 1].map(|side| {
-            Some(Selection { table: sides[side].clone(), rows: Some(numbers[side].clone()) })
+            Some(Side { table: sides[side].clone(), rows: Some(numbers[side].clone()) })
         });
-        let mut gathered = gather(stream, filter.column_indices(), selections)?;
+        let gathered = columns_of(stream, filter.column_indices(), selections, false)?;
         let columns =
-            filter.column_indices().iter().filter_map(|it| gathered[side_of(it)?].as_mut()?.next());
+            LateTable { rows: numbers[0].len(), columns: gathered.into_iter().flatten().collect() };
+        let columns = columns.gather(stream)?.columns.into_iter();
         let numbered = numbers.iter().map(|rows| Column::plain(DataType::UInt32, rows.cast()));
         let table = Table { rows: numbers[0].len(), columns: columns.chain(numbered).collect() };
         match evaluation.run(stream, || Ok(table))? {
@@ -193,7 +202,9 @@ impl DeviceBuild {
         }
         let key = self.spec.keys[0].first().filter(|_| without_null_keys);
         let allowed = key.and_then(|key| build.columns[*key].validity.clone());
-        self.alone(stream, JoinSide::Left, build, &matched, allowed.as_ref())
+        let output =
+            self.alone(stream, JoinSide::Left, build.into(), &matched, allowed.as_ref())?;
+        output.map_or(Ok(None), |output| output.assemble(stream, &self.spec, false))
     }
 
     /// Which build rows have matched on the device. This allocates nothing there.
@@ -213,10 +224,10 @@ impl DeviceBuild {
         &self,
         stream: &Stream,
         side: JoinSide,
-        table: Table,
+        table: LateTable,
         matched: &Buffer<u32>,
         allowed: Option<&Buffer<u32>>,
-    ) -> Result<Option<DeviceBatch>> {
+    ) -> Result<Option<Output>> {
         let bits = match self.spec.alone(side) {
             None => return Ok(None),
             Some(Alone::Matched) => Some(matched.clone()),
@@ -231,57 +242,10 @@ impl DeviceBuild {
             bits.map(|bits| stream.index_bits(&bits)).transpose()?.map(|marks| marks.positions);
         let marks =
             Column::plain(DataType::Boolean, matched.slice(0..table.rows.div_ceil(32)).cast());
-        let own = Some(Selection { rows: rows.filter(|rows| rows.len() < table.rows), table });
-        self.assemble(
-            stream,
-            if side == JoinSide::Left { [own, None] } else { [None, own] },
-            Some(marks),
-        )
+        let own = Some(Side { rows: rows.filter(|rows| rows.len() < table.rows), table });
+        let sides = if side == JoinSide::Left { [own, None] } else { [None, own] };
+        Ok(Some(Output { sides, marks: Some(marks) }))
     }
-
-    /// The output for these rows of each side, unless there are none. A side that is absent gives nulls.
-    fn assemble(
-        &self,
-        stream: &Stream,
-        sides: [Option<Selection>; 2],
-        marks: Option<Column>,
-    ) -> Result<Option<DeviceBatch>> {
-        let Spec { columns, output, .. } = self.spec.as_ref();
-        let rows = sides.iter().flatten().map(Selection::len).next().unwrap_or(0);
-        if rows == 0 {
-            return Ok(None);
-        }
-        let mut gathered = gather(stream, columns, sides)?;
-        let columns = columns.iter().zip(&output.columns).map(|(column, encoding)| {
-            let own = side_of(column).map_or(marks.clone(), |side| gathered[side].as_mut()?.next());
-            own.map_or_else(|| Column::nulls(stream, encoding.flat_type(), rows), Ok)
-        });
-        DeviceBatch::new(
-            stream,
-            Arc::clone(output),
-            Table { rows, columns: columns.collect::<Result<_>>()? },
-        )
-        .map(Some)
-    }
-}
-
-fn side_of(column: &ColumnIndex) -> Option<usize> {
-    [JoinSide::Left, JoinSide::Right].iter().position(|side| *side == column.side)
-}
-
-/// Those of `columns` that each side has, in their order, with its selected rows.
-fn gather(
-    stream: &Stream,
-    columns: &[ColumnIndex],
-    [left, right]: [Option<Selection>; 2],
-) -> Result<[Option<std::vec::IntoIter<Column>>; 2]> {
-    let of = |side: usize, Selection { table, rows }| {
-        let own = columns.iter().filter(|it| side_of(it) == Some(side)).map(|it| it.index);
-        Selection { table: table.project(own), rows }
-            .into_table(stream)
-            .map(|it| it.columns.into_iter())
-    };
-    Ok([left.map(|it| of(0, it)).transpose()?, right.map(|it| of(1, it)).transpose()?])
 }
 
 /// Whether the one column of `key` has a null. Waits for the device.

@@ -156,8 +156,11 @@ impl Partition {
         };
         let rows = parts.pop().expect("a pending batch has parts");
         let (pass, own, part) = (Arc::clone(&self.pass), batch.clone(), rows.clone());
+        let is_late =
+            self.driver.consumer.as_ref().is_some_and(|it| it.gathers_late && !it.has_ended());
         let probed =
-            blocking(move || pass.on_gpu.as_ref().expect("seen above").probe(&own, part)).await?;
+            blocking(move || pass.on_gpu.as_ref().expect("seen above").probe(&own, part, is_late))
+                .await?;
         let mut output = Vec::new();
         match probed {
             Ok(Probed::Rows(batches, has_null_key)) => {

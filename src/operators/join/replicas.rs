@@ -37,8 +37,8 @@ impl Replicas {
     }
 
     /// Like [`DeviceBuild::probe`], on the device of `batch` if the build side fits there too.
-    pub fn probe(&self, batch: &DeviceBatch, rows: Range<usize>) -> Result<Probed> {
-        self.serving(batch.device())?.probe(batch, rows)
+    pub fn probe(&self, batch: &DeviceBatch, rows: Range<usize>, is_late: bool) -> Result<Probed> {
+        self.serving(batch.device())?.probe(batch, rows, is_late)
     }
 
     fn serving(&self, device: usize) -> Result<Arc<DeviceBuild>> {
