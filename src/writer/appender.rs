@@ -9,7 +9,7 @@ use datafusion::physical_plan::metrics::Count;
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 
 use super::encoder::Encoder;
-use super::job::Job;
+use super::job::WriteJob;
 use super::target::Target;
 use super::transaction::{Output, Transaction, cancelled};
 
@@ -39,7 +39,7 @@ pub struct AppendOptions<E> {
 }
 
 struct Appender<'a, E: Encoder> {
-    job: &'a Job,
+    job: &'a WriteJob,
     options: AppendOptions<E>,
     transaction: &'a mut dyn Transaction,
     /// The file that was written to last stands last.
@@ -59,7 +59,7 @@ impl<E: Encoder> AppendOptions<E> {
     /// Writes the files of `transaction` as the `messages` say, until the last of them. This blocks.
     pub fn append_all(
         self,
-        job: &Job,
+        job: &WriteJob,
         transaction: &mut dyn Transaction,
         mut messages: mpsc::Receiver<Message<E::Encoded>>,
     ) -> Result<()> {

@@ -26,7 +26,7 @@ impl Budget {
     }
 
     /// The rows that one task groups by their folders.
-    pub fn window_bytes(&self) -> usize {
+    pub fn portion_bytes(&self) -> usize {
         (self.0.size() / 64).min(16 << 20)
     }
 

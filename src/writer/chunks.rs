@@ -9,7 +9,7 @@ use std::sync::Arc;
 use datafusion::error::Result;
 use datafusion::execution::DiskManager;
 
-use super::grouping::Window;
+use super::grouping::Portion;
 use super::piece::Piece;
 use super::spill::Spill;
 
@@ -61,11 +61,11 @@ impl Chunker {
         }
     }
 
-    /// Returns the chunks that `window` completes.
-    pub fn push(&mut self, window: Window) -> Vec<Chunk> {
+    /// Returns the chunks that `portion` completes.
+    pub fn push(&mut self, portion: Portion) -> Vec<Chunk> {
         let mut chunks = Vec::new();
-        self.finished.take_if(|_| !window.is_clustered);
-        for (folder, rows) in window.groups {
+        self.finished.take_if(|_| !portion.is_clustered);
+        for (folder, rows) in portion.groups {
             self.finished.take_if(|finished| finished.contains(&folder));
             if self.finished.is_some() && !self.waiting.contains_key(&folder) {
                 chunks.extend(self.finish());

@@ -24,15 +24,15 @@ const AS_IN_SQL: FormatOptions = FormatOptions::new()
     .with_timestamp_format(Some("%Y-%m-%d %H:%M:%S%.f"))
     .with_timestamp_tz_format(Some("%Y-%m-%d %H:%M:%S%.f%:z"));
 
-/// Consecutive rows of the input.
-pub struct Window {
+/// Consecutive rows of the input, grouped by their folders.
+pub struct Portion {
     /// The folders, in the order in which they first appear, with their rows.
     pub groups: Vec<(String, Vec<Rows>)>,
     /// Whether each folder's rows stood together.
     pub is_clustered: bool,
 }
 
-/// Both are indices of the input's columns.
+/// The input's columns that name the folders, and those that the files store.
 #[derive(Debug)]
 pub struct Columns {
     pub keys: Vec<usize>,
@@ -40,7 +40,7 @@ pub struct Columns {
 }
 
 /// Rows of one batch that stand together and go to one folder.
-struct Run {
+struct KeyRun {
     group: usize,
     batch: usize,
     start: usize,
@@ -48,7 +48,7 @@ struct Run {
 }
 
 impl Columns {
-    pub fn group(&self, batches: &[RecordBatch]) -> Result<Window> {
+    pub fn group(&self, batches: &[RecordBatch]) -> Result<Portion> {
         let keys = batches.iter().map(|batch| batch.project(&self.keys));
         let (folders, runs) = runs(&keys.collect::<Result<Vec<_>, _>>()?)?;
         let stored = batches.iter().map(|batch| batch.project(&self.stored));
@@ -56,24 +56,24 @@ impl Columns {
         let mut groups = Vec::from_iter(folders.into_iter().map(|folder| (folder, Vec::new())));
         let is_clustered = runs.is_sorted_by_key(|run| run.group);
         if is_clustered {
-            for Run { group, batch, start, rows } in runs {
+            for KeyRun { group, batch, start, rows } in runs {
                 groups[group].1.push(Rows::Host(stored[batch].slice(start, rows)));
             }
-            return Ok(Window { groups, is_clustered });
+            return Ok(Portion { groups, is_clustered });
         }
         let mut gather_maps = vec![Vec::new(); groups.len()];
-        for Run { group, batch, start, rows } in runs {
+        for KeyRun { group, batch, start, rows } in runs {
             gather_maps[group].extend((start..start + rows).map(|row| (batch, row)));
         }
         let stored = Vec::from_iter(&stored);
         for ((_, rows), gather_map) in groups.iter_mut().zip(gather_maps) {
             rows.push(Rows::Host(compact(&interleave_record_batch(&stored, &gather_map)?)?));
         }
-        Ok(Window { groups, is_clustered })
+        Ok(Portion { groups, is_clustered })
     }
 
     /// Groups `batch` where it is, if the rows of each folder stand together. Waits for the device.
-    pub fn group_on_device(&self, batch: &DeviceBatch) -> Result<Option<Window>> {
+    pub fn group_on_device(&self, batch: &DeviceBatch) -> Result<Option<Portion>> {
         let (mut starts, keys) = match batch.pick(&self.keys)?.runs_of_equal_rows(MOST_RUNS) {
             Err(reason) if !reason.allows_fallback() => return Err(reason.into()),
             Ok(Some(runs)) => runs,
@@ -86,18 +86,18 @@ impl Columns {
         starts.push(batch.rows());
         let (stored, mut done) = (batch.pick(&self.stored)?, 0);
         let mut groups = Vec::from_iter(folders.into_iter().map(|folder| (folder, Vec::new())));
-        for Run { group, rows, .. } in runs {
+        for KeyRun { group, rows, .. } in runs {
             groups[group].1.push(Rows::Device(stored.clone(), starts[done]..starts[done + rows]));
             done += rows;
         }
-        Ok(Some(Window { groups, is_clustered: true }))
+        Ok(Some(Portion { groups, is_clustered: true }))
     }
 }
 
 /// The folders that these batches of partition keys name, in the order in which they first appear, and the runs
 /// of rows that go to each.
-fn runs(batches: &[RecordBatch]) -> Result<(Vec<String>, Vec<Run>)> {
-    let (mut folders, mut runs) = (Vec::new(), Vec::<Run>::new());
+fn runs(batches: &[RecordBatch]) -> Result<(Vec<String>, Vec<KeyRun>)> {
+    let (mut folders, mut runs) = (Vec::new(), Vec::<KeyRun>::new());
     // Keys that differ can name one folder, as two NaNs do.
     let (mut by_key, mut by_folder) = (HashMap::<Box<[u8]>, usize>::new(), HashMap::new());
     for (index, batch) in batches.iter().enumerate() {
@@ -119,7 +119,7 @@ fn runs(batches: &[RecordBatch]) -> Result<(Vec<String>, Vec<Run>)> {
                     *by_key.entry(key.data().into()).or_insert(group)
                 }
             };
-            runs.push(Run { group, batch: index, start: row, rows: 1 });
+            runs.push(KeyRun { group, batch: index, start: row, rows: 1 });
         }
     }
     Ok((folders, runs))

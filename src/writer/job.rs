@@ -38,7 +38,8 @@ pub fn new_stem() -> String {
     format!("{now}-{:08x}", uuid::Uuid::new_v4().as_fields().0)
 }
 
-pub struct Job {
+/// One process's share of a write: where its files go, and how they are named.
+pub struct WriteJob {
     pub target: Target,
     pub stem: String,
     pub store: Arc<dyn ObjectStore>,
@@ -48,9 +49,9 @@ pub struct Job {
     has_committed: OnceLock<()>,
 }
 
-impl Job {
-    pub fn new(config: &SinkConfig, stem: String, context: &Arc<TaskContext>) -> Result<Job> {
-        Ok(Job {
+impl WriteJob {
+    pub fn new(config: &SinkConfig, stem: String, context: &Arc<TaskContext>) -> Result<WriteJob> {
+        Ok(WriteJob {
             target: config.target.clone(),
             stem,
             store: context.runtime_env().object_store(&config.target.url)?,
@@ -69,7 +70,7 @@ impl Job {
     /// Does the `work` on a thread of its own, which goes on if this future is dropped.
     pub async fn run<T: Send + 'static>(
         self,
-        work: impl FnOnce(&Job) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&WriteJob) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let ((report, outcome), writing) = (oneshot::channel(), WRITES.subscribe());
         std::thread::Builder::new().name("sortie-appender".into()).spawn(move || {

@@ -18,6 +18,7 @@ mod parquet;
 mod participant;
 mod piece;
 mod planner;
+mod portions;
 mod remote;
 mod rows;
 mod sink;
@@ -27,7 +28,6 @@ mod text;
 mod transaction;
 #[cfg(feature = "cluster")]
 mod two_phase;
-mod windows;
 mod write_behind;
 
 #[cfg(any(feature = "cluster", feature = "connection"))]

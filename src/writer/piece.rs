@@ -56,7 +56,7 @@ impl Piece {
         Piece { place: self.place.clone(), rows: start..start + rows, bytes }
     }
 
-    /// This may block.
+    /// The piece's rows. This may block, to read them from a temporary file.
     pub fn load(self) -> Result<Rows> {
         Ok(match self.place {
             Place::Memory(rows) => rows.slice(self.rows),

@@ -24,16 +24,16 @@ use super::budget::Budget;
 use super::chunks::{Chunk, Chunker, Size};
 use super::config::SinkConfig;
 use super::encoder::{Encoder, Encoding, IpcEncoder};
-use super::grouping::{Columns, Window};
-use super::job::{Job, new_stem};
+use super::grouping::{Columns, Portion};
+use super::job::{WriteJob, new_stem};
 use super::parquet::{ColumnEncoder, GpuEncoder, GpuPolicy, Layout};
 use super::participant::Participant;
 use super::piece::Piece;
+use super::portions::portions;
 use super::rows::Rows;
 use super::target::Target;
 use super::text::TextEncoder;
 use super::transaction::Transaction;
-use super::windows::windows;
 use crate::error::Error;
 use crate::tasks::{blocking, join};
 
@@ -137,7 +137,7 @@ impl FileSink {
         context: &Arc<TaskContext>,
     ) -> Result<u64> {
         let stem = self.participant.as_ref().map_or_else(new_stem, |it| it.stem.clone());
-        let job = Job::new(&self.config, stem, context)?;
+        let job = WriteJob::new(&self.config, stem, context)?;
         if self.participant.is_none() {
             job.replaced().await?;
         }
@@ -153,7 +153,7 @@ impl FileSink {
             bytes: wanted.bytes.min(file_share).min(budget.chunk_bytes()),
         };
         let chunks = chunks(
-            windows(rows, &self.config.schema, &self.columns, &budget),
+            portions(rows, &self.config.schema, &self.columns, &budget),
             limit,
             &budget,
             context,
@@ -192,7 +192,7 @@ impl FileSink {
 /// Commits the files, or leaves that to a participant. The old rows must not be gone from a disk before the
 /// new ones are on it.
 fn conclude(
-    job: &Job,
+    job: &WriteJob,
     mut transaction: Box<dyn Transaction>,
     participant: Option<Arc<Participant>>,
 ) -> Result<()> {
@@ -209,30 +209,30 @@ fn conclude(
 }
 
 fn chunks(
-    windows: BoxStream<'static, Result<Window>>,
+    portions: BoxStream<'static, Result<Portion>>,
     limit: Size,
     budget: &Budget,
     context: &TaskContext,
 ) -> BoxStream<'static, Result<Chunk>> {
     let (disk, most_waiting) =
         (Arc::clone(&context.runtime_env().disk_manager), budget.waiting_bytes());
-    let next = move |state: Option<(BoxStream<'static, Result<Window>>, Chunker)>| {
+    let next = move |state: Option<(BoxStream<'static, Result<Portion>>, Chunker)>| {
         let disk = Arc::clone(&disk);
         async move {
-            let Some((mut windows, mut chunker)) = state else { return Result::<_>::Ok(None) };
-            let Some(window) = windows.try_next().await? else {
+            let Some((mut portions, mut chunker)) = state else { return Result::<_>::Ok(None) };
+            let Some(portion) = portions.try_next().await? else {
                 return Ok(Some((chunker.finish(), None)));
             };
-            let chunks = chunker.push(window);
+            let chunks = chunker.push(portion);
             if chunker.lacks_room(most_waiting) {
                 chunker =
                     blocking(move || chunker.make_room(most_waiting, &disk).map(|()| chunker))
                         .await??;
             }
-            Ok(Some((chunks, Some((windows, chunker)))))
+            Ok(Some((chunks, Some((portions, chunker)))))
         }
     };
-    let lists = stream::try_unfold(Some((windows, Chunker::new(limit))), next);
+    let lists = stream::try_unfold(Some((portions, Chunker::new(limit))), next);
     lists.map_ok(|chunks| stream::iter(chunks).map(Ok)).try_flatten().boxed()
 }
 

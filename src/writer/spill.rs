@@ -25,7 +25,7 @@ struct Contents {
 }
 
 impl SpilledBatch {
-    /// This blocks.
+    /// Reads the batch back from its file. This blocks.
     pub fn read(&self) -> Result<RecordBatch> {
         let SpilledBatch(contents, range) = self;
         let mut bytes = vec![0; (range.end - range.start) as usize];
@@ -51,7 +51,7 @@ impl Spill {
         Ok(Spill { contents: Arc::new(Contents { reader, _file: file }), writer, length: 0 })
     }
 
-    /// This blocks.
+    /// Appends `batch` to the file. This blocks.
     pub fn write(&mut self, batch: &RecordBatch) -> Result<SpilledBatch> {
         let batch = compact(batch)?;
         let mut stream = StreamWriter::try_new(Vec::new(), batch.schema_ref())?;

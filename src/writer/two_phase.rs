@@ -27,7 +27,7 @@ use futures::{StreamExt, TryStreamExt};
 use tokio::sync::oneshot::{self, error::TryRecvError};
 
 use super::config::SinkConfig;
-use super::job::{Job, new_stem};
+use super::job::{WriteJob, new_stem};
 use super::local::on_disk;
 use super::participant::Participant;
 use super::transaction::cancelled;
@@ -79,11 +79,11 @@ impl JointWrite {
         mut participants: impl Participants,
         context: &Arc<TaskContext>,
     ) -> Result<Option<u64>> {
-        let job = Job::new(&self.config, self.stem.clone(), context)?;
+        let job = WriteJob::new(&self.config, self.stem.clone(), context)?;
         job.replaced().await?;
         let markers = Vec::from_iter((0..participants.count()).map(|number| self.marker(number)));
         let (_until_cancelled, mut cancellation) = oneshot::channel::<()>();
-        let coordinate = move |job: &Job| {
+        let coordinate = move |job: &WriteJob| {
             let mut leftovers = Leftovers::of(job);
             let mark = |marker| job.store.put(marker, PutPayload::new());
             if job.runtime.block_on(try_join_all(markers.iter().map(mark))).is_err() {
@@ -115,7 +115,7 @@ impl JointWrite {
 
 /// The markers and files of a write, which are removed with this unless they are wanted.
 struct Leftovers<'a> {
-    job: &'a Job,
+    job: &'a WriteJob,
     are_wanted: bool,
     on_disk: Option<PathBuf>,
     /// The target and the folders above it, as far as they did not exist.
@@ -123,7 +123,7 @@ struct Leftovers<'a> {
 }
 
 impl Leftovers<'_> {
-    fn of(job: &Job) -> Leftovers<'_> {
+    fn of(job: &WriteJob) -> Leftovers<'_> {
         let on_disk = on_disk(job.store.as_ref(), job.target.url.prefix());
         let folders = on_disk.iter().flat_map(|root| root.ancestors());
         let new_folders = folders.take_while(|it| !it.exists()).map(PathBuf::from).collect();
@@ -147,7 +147,7 @@ impl Leftovers<'_> {
     }
 
     fn remove_from_store(&self) -> Result<()> {
-        let Job { store, target, stem, runtime, .. } = self.job;
+        let WriteJob { store, target, stem, runtime, .. } = self.job;
         let (files, stem) = (store.list(Some(target.url.prefix())), stem.clone());
         let is_ours =
             move |path: &Path| ready(path.filename().is_some_and(|it| it.contains(&stem)));
