@@ -85,8 +85,6 @@ impl Placer<'_> {
     }
 
     /// Where a chain of `steps` runs over `input`, of which each of so many `sinks` takes a share.
-    /// The driver starts only for work that is sure to need it, since that takes longer than a
-    /// small query.
     pub fn judge(&self, steps: Vec<Step>, input: &Plan, sinks: usize) -> Result<Choice> {
         let size = Size::of(input)?.shared_by(sinks);
         let workload = Workload {
@@ -97,25 +95,13 @@ impl Placer<'_> {
             ..Workload::of(steps, size.estimate.or(size.most).unwrap_or(0) as f64)
         };
         let settings = Settings { expected_rows: workload.rows as usize, ..self.settings() };
-        let weigh = || -> Result<Choice> {
+        self.settle(input, || {
+            if !self.is_auto() || input.boundedness().is_unbounded() {
+                return Ok(Choice::Gpu(settings.clone()));
+            }
             let machine = settings.machine()?.alone().shared_by(sinks as f64);
             Ok(weigh(&machine, &workload, size, settings.clone()))
-        };
-        let (was_informed, is_weighed) =
-            (device::has_started(), self.is_auto() && !input.boundedness().is_unbounded());
-        let choice = if is_weighed { weigh()? } else { Choice::Gpu(settings.clone()) };
-        let Choice::Gpu(Settings { decision, .. }) = &choice else { return Ok(choice) };
-        if matches!(decision, Some(Decision::Trial { .. } | Decision::WithScan(_)))
-            && !was_informed
-            && device::is_installed()
-        {
-            return Ok(choice);
-        }
-        match self.objection(input) {
-            Some(reason) => Ok(self.against(&reason)),
-            None if is_weighed && !was_informed => weigh(),
-            None => Ok(choice),
-        }
+        })
     }
 
     /// Where work runs that has this `estimate` and no trial, and whose top operator is `root`.
@@ -124,7 +110,7 @@ impl Placer<'_> {
         estimate: impl Fn(&Machine) -> Estimate,
         root: &Plan,
     ) -> Result<Choice> {
-        let weigh = || -> Result<Choice> {
+        self.settle(root, || {
             let machine = self.settings().machine()?.alone();
             let (warm, estimate) = (|| estimate(&machine.warm()), estimate(&machine));
             if estimate.favours_gpu() {
@@ -135,15 +121,24 @@ impl Placer<'_> {
             }
             note_loss(&self.settings(), warm(), estimate.gpu, || 0.0);
             Ok(Choice::Cpu { reason: estimate.as_objection(&machine), outrun: None })
-        };
+        })
+    }
+
+    /// The choice that `weigh` makes, unless that is a GPU and none can work on `input`. The driver starts
+    /// only for work that is sure to need it, since that takes longer than a small query. The work is then
+    /// weighed again, for the GPU that was found.
+    fn settle(&self, input: &Plan, weigh: impl Fn() -> Result<Choice>) -> Result<Choice> {
         let was_informed = device::has_started();
-        match weigh()? {
-            cpu @ Choice::Cpu { .. } => Ok(cpu),
-            gpu => match self.objection(root) {
-                Some(reason) => Ok(self.against(&reason)),
-                None if was_informed => Ok(gpu),
-                None => weigh(),
-            },
+        let choice = weigh()?;
+        let Choice::Gpu(Settings { decision, .. }) = &choice else { return Ok(choice) };
+        let is_in_doubt = matches!(decision, Some(Decision::Trial { .. } | Decision::WithScan(_)));
+        if is_in_doubt && !was_informed && device::is_installed() {
+            return Ok(choice);
+        }
+        match self.objection(input) {
+            Some(reason) => Ok(self.against(&reason)),
+            None if was_informed => Ok(choice),
+            None => weigh(),
         }
     }
 
