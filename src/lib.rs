@@ -1,5 +1,5 @@
-//! Sorts, windows and ordered aggregates for Apache DataFusion and Apache Arrow on NVIDIA GPUs, with
-//! only the driver installed.
+//! Runs Apache DataFusion's queries over Parquet on NVIDIA GPUs, with only the driver installed. Scans,
+//! expressions, joins, `GROUP BY`, windows, sorts and the Parquet writer all run on the device.
 //!
 //! | To | Use | Feature |
 //! |---|---|---|
