@@ -16,7 +16,7 @@ const HEADER: &str = "sortie-options";
 /// Which of the queries that can be cut into stages run on the workers.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Spread {
-    /// Those that the cost model expects to be faster there.
+    /// A query runs on the workers if the cost model expects it to be faster there.
     Auto,
     Always,
 }

@@ -21,7 +21,7 @@ const LINE: &str = "sortie_plan_line";
 pub struct Report {
     pub task: TaskKey,
     pub worker: String,
-    /// One of them has the whole plan.
+    /// The metrics of the task's operators. One of these sets also describes the whole plan.
     pub nodes: Vec<MetricsSet>,
 }
 

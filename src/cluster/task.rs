@@ -27,7 +27,7 @@ use crate::operators::Plan;
 use crate::planner::stages;
 
 tokio::task_local! {
-    /// Of the call that is being answered.
+    /// The lease of the call that is being answered.
     pub static LEASE: Weak<Lease>;
 }
 

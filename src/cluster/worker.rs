@@ -100,7 +100,7 @@ impl Worker {
     }
 }
 
-/// Those for the network, and those that compute.
+/// A worker's two runtimes: the one for the network, and the one that computes.
 #[derive(Debug)]
 struct Threads(Option<(Runtime, Runtime)>);
 
@@ -114,7 +114,7 @@ impl Drop for Threads {
     }
 }
 
-/// Makes one for each task.
+/// Makes a session for each task.
 struct Sessions {
     state: SessionState,
     token: Option<Token>,

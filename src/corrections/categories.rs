@@ -109,7 +109,7 @@ fn inputs_of(plan: &Plan, column: usize) -> Vec<usize> {
 struct CategoriesExec {
     input: Plan,
     columns: ColumnCategories,
-    /// Whether it restores the categories, or else notes them.
+    /// Whether the operator restores the categories, or else notes them.
     restores: bool,
 }
 

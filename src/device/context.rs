@@ -22,7 +22,7 @@ struct PoolProperties {
 
 const _: () = assert!(size_of::<PoolProperties>() == size_of::<sys::CUmemPoolProps>());
 
-/// Its handles are never released.
+/// A device's context, kernels and memory pool. These handles are never released.
 pub struct Context {
     pub context: Handle<sys::CUctx_st>,
     pub module: Handle<sys::CUmod_st>,

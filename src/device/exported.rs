@@ -27,7 +27,7 @@ impl Exported {
         Ok(Exported { address: stream.address(&buffer), buffer: Some(buffer) })
     }
 
-    /// It is null if there are no bytes.
+    /// The address on the device, or 0 if there are no bytes.
     pub fn address(&self) -> u64 {
         self.address
     }

@@ -33,7 +33,7 @@ pub struct Mark {
     pub seconds: Range<f64>,
 }
 
-/// Its marks ascend.
+/// A row of the chart, whose marks are in the order of time.
 pub struct Lane {
     pub name: String,
     pub marks: Vec<Mark>,

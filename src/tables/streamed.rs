@@ -26,7 +26,7 @@ pub trait Producer: Debug + Send + Sync {
 /// A table that holds no rows itself. A scan asks only for the columns that it needs.
 #[derive(Debug)]
 pub struct StreamedTable {
-    /// It has at least one column.
+    /// The table's columns, of which there is at least one.
     pub schema: SchemaRef,
     /// A scan fails if this gives other types than the schema's.
     pub producer: Arc<dyn Producer>,

@@ -57,7 +57,7 @@ const MENDS: &[Mend] = &[
 pub fn install(builder: &mut SessionStateBuilder) {
     LogicalRule("guard_simplifications", |plan, _| mend_expressions(plan, MENDS))
         .add_to_optimizer(builder, Position::Before("simplify_expressions"));
-    // This planner must see the guards, so theirs has to wrap it.
+    // The planner of `case_nullability` must see the guards, so that of `guards` has to wrap it.
     case_nullability::install(builder);
     date_trunc::install(builder);
     filter_pushdown::install(builder);

@@ -9,7 +9,7 @@ use crate::error::Result;
 pub struct Marks {
     pub bits: Buffer<u32>,
     pub(super) ranks: Buffer<u32>,
-    /// Of the set bits, in order.
+    /// The positions of the set bits, in order.
     pub positions: Buffer<u32>,
 }
 

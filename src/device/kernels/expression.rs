@@ -58,7 +58,7 @@ impl Invocation<'_> {
             code: stream.address(&self.image.slice(self.code.clone())),
             length: (self.code.len() / size_of::<Instruction>()) as u64,
             constants: stream.address(self.image),
-            // Its sign is set on x86, and clear on Arm.
+            // The device makes the host's kind of NaN, whose sign is set on x86 and clear on Arm.
             new_nan: black_box(0.0_f64) / black_box(0.0),
             inputs: Default::default(),
         };

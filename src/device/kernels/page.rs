@@ -37,9 +37,9 @@ pub struct Cast {
 /// Where a page tells its nulls, and where they go.
 pub struct Nulls {
     pub levels: Levels,
-    /// For `Prefixed`, not read: the levels are in front of the page's values.
+    /// The levels' bytes. `Prefixed` levels do not use them, since they lie in front of the page's values.
     pub bytes: Buffer<u8>,
-    /// The column's, zero at first.
+    /// The validity bitmap of the whole column, which is zero at first.
     pub validity: Buffer<u32>,
     pub first_row: usize,
 }
@@ -47,7 +47,7 @@ pub struct Nulls {
 pub struct Page {
     /// The page as it lies in the file, and the CRC-32 that those bytes should have.
     pub checksum: Option<(Buffer<u8>, u32)>,
-    /// They fill `bytes`, unless it is filled already.
+    /// The packets that decompress into `bytes`, unless that is filled already.
     pub packets: Vec<Packet>,
     pub bytes: Buffer<u8>,
     pub nulls: Option<Nulls>,

@@ -23,7 +23,7 @@ impl Ranges {
         Ranges { rows: self.rows, pairs: self.pairs.slice(some) }
     }
 
-    /// One of them. Waits for the stream.
+    /// The range with this `number`. Waits for the stream.
     pub fn read(&self, stream: &Stream, number: usize) -> Result<Range<usize>> {
         let ends = stream.read(&self.pairs.slice(number..number + 1).cast::<u32>())?;
         Ok(ends[0] as usize..ends[1] as usize)
