@@ -105,6 +105,7 @@ impl Driver {
         let collecting = Collecting {
             driver: self,
             as_consumer: Consumer::new(collect.takes_all_partitions),
+            orders: collect.orders.clone(),
             collect: Arc::new(collect),
             partitions,
             rescannable: input.rescannable.clone(),
@@ -131,6 +132,8 @@ pub(super) struct Collecting {
     pub collect: Arc<Collect>,
     /// The input's partitions that the sink takes.
     pub partitions: Range<usize>,
+    /// Those of the input's orders that the sink's rows still have. A key range's rows have none.
+    pub orders: Vec<LexOrdering>,
     pub rescannable: Option<Rescannable>,
     /// The key range before this sink's, if its result is still on the device.
     pub earlier: Option<Arc<EarlierRange>>,
@@ -161,7 +164,7 @@ impl Collecting {
     ) -> Result<BatchStream> {
         let Driver { name, settings, context, .. } = &self.driver;
         let (keys, filter, orders) =
-            (self.collect.keys.clone(), self.collect.filter.clone(), self.collect.orders.clone());
+            (self.collect.keys.clone(), self.collect.filter.clone(), self.orders.clone());
         let memory = MemoryConsumer::new(*name).register(context.memory_pool());
         let began = Instant::now();
         let trial = hold_trial(&mut inputs, settings, self.collect.partial.as_ref(), &memory);

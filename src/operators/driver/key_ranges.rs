@@ -83,6 +83,7 @@ impl KeyRanges {
         let collecting = Arc::new(Collecting {
             driver: Driver { settings, ..whole.driver.clone() },
             as_consumer: Consumer::new(whole.collect.takes_all_partitions),
+            orders: Vec::new(),
             rescannable: None,
             earlier: earlier.clone(),
             ..whole.clone()
