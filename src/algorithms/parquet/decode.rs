@@ -7,7 +7,7 @@ use super::page_list::{Chunk, Entry, PageList};
 use super::placement::place;
 use crate::algorithms::take;
 use crate::columns::{Column, Table};
-use crate::device::kernels::{Encoding, Outcome, Page, SelectedRows};
+use crate::device::kernels::{Encoding, Outcome, SelectedRows};
 use crate::device::{MAX_ROWS, Stream};
 use crate::error::{Error, Result};
 
@@ -61,7 +61,7 @@ pub struct Decoder<'a> {
 
 struct Decoded {
     column: Column,
-    pages: Vec<Page>,
+    has_nulls: bool,
     outcomes: Vec<Outcome>,
 }
 
@@ -105,15 +105,13 @@ impl Decoder<'_> {
     }
 
     fn run(&self, lists: &[PageList]) -> Result<Result<Vec<Decoded>, BadChunk>> {
-        let (mut placed, mut pages) = (Vec::new(), Vec::new());
-        for list in lists {
-            let (column, its_pages) =
-                place(self.stream, list, self.selected.map(SelectedRows::count))?;
-            placed.push(column);
-            pages.extend(its_pages);
-        }
+        // A batch's pages take a megabyte, whose every copy would be fresh memory.
+        let mut pages = Vec::with_capacity(lists.iter().map(|list| list.entries.len()).sum());
+        let selected = self.selected.map(SelectedRows::count);
+        let placed = lists.iter().map(|list| place(self.stream, list, selected, &mut pages));
+        let placed = placed.collect::<Result<Vec<_>>>()?;
         let mut outcomes = self.stream.decode_pages(&pages, self.selected)?.into_iter();
-        let mut pages = pages.into_iter();
+        let mut pages = pages.iter();
         let decoded = placed.into_iter().zip(lists).map(|(column, list)| {
             let outcomes: Vec<_> = outcomes.by_ref().take(list.entries.len()).collect();
             let mut faults = outcomes.iter().map(Outcome::fault).zip(&list.entries);
@@ -122,8 +120,9 @@ impl Decoder<'_> {
                     Err(BadChunk { row_group, column: list.column, damage: Damage::new(fault) })
                 }
                 None => {
-                    let pages = pages.by_ref().take(outcomes.len()).collect();
-                    Ok(Decoded { column, pages, outcomes })
+                    let with_nulls =
+                        outcomes.iter().zip(&mut pages).filter(|(it, page)| it.has_nulls(page));
+                    Ok(Decoded { column, has_nulls: with_nulls.count() > 0, outcomes })
                 }
             }
         });
@@ -131,8 +130,8 @@ impl Decoder<'_> {
     }
 
     /// Drops the validity and the heap if nothing needs them, which spares later steps their work.
-    fn finish(&self, Decoded { mut column, pages, outcomes }: Decoded) -> Result<Column> {
-        if !outcomes.iter().zip(&pages).any(|(outcome, page)| outcome.has_nulls(page)) {
+    fn finish(&self, Decoded { mut column, has_nulls, outcomes }: Decoded) -> Result<Column> {
+        if !has_nulls {
             column.validity = None;
         }
         if let (Some(validity), Some(selected)) = (&mut column.validity, self.selected) {

@@ -87,13 +87,14 @@ impl Entry<'_> {
     }
 }
 
-/// Allocates the column of `list`, with a byte for each boolean, and describes the pages that fill
-/// it. If only so many rows are `selected`, it has values for those, but validity for all.
+/// Allocates the column of `list`, with a byte for each boolean, and appends the pages that fill
+/// it to `pages`. If only so many rows are `selected`, it has values for those, but validity for all.
 pub fn place(
     stream: &Stream,
     list: &PageList,
     selected: Option<usize>,
-) -> Result<(Column, Vec<Page>)> {
+    pages: &mut Vec<Page>,
+) -> Result<Column> {
     let PageList { leaf, rows, ref entries, .. } = *list;
     let (mut heap, mut scratch) = <(Cursor, Cursor)>::default();
     let rooms: Vec<_> =
@@ -108,8 +109,8 @@ pub fn place(
         heap: is_strings.then(|| stream.alloc(heap.end)).transpose()?,
     };
     // Only levels make rows valid, and they are missing in a file that requires the column.
-    let pages = entries.iter().map(|entry| entry.page);
-    let lacking = pages.filter(|page| is_nullable && !page.is_dictionary && page.levels.is_none());
+    let stored = entries.iter().map(|entry| entry.page);
+    let lacking = stored.filter(|page| is_nullable && !page.is_dictionary && page.levels.is_none());
     let ones = scratch.take(lacking.map(|page| page.count.div_ceil(8)).max().unwrap_or(0));
     let scratch = stream.alloc(scratch.end)?;
     let ones = scratch.slice(ones);
@@ -117,7 +118,7 @@ pub fn place(
     let strings = column.heap.as_ref().unwrap_or(&scratch);
 
     let mut dictionary = None;
-    let pages = entries.iter().zip(rooms).map(|(entry, room)| {
+    for (entry, room) in entries.iter().zip(rooms) {
         let Entry { page, chunk, role, first_row, .. } = *entry;
         let home = if entry.is_in_heap() { strings } else { &scratch };
         let (packets, mut bytes) = entry.unpack(stream, home.slice(room.body))?;
@@ -148,7 +149,7 @@ pub fn place(
         }
         let validity = column.validity.clone().filter(|_| !page.is_dictionary);
         let checksum = page.checksum.clone();
-        Ok(Page {
+        pages.push(Page {
             checksum: checksum.map(|it| (chunk.bytes.slice(it.stored), it.expected)),
             packets,
             nulls: validity.map(|bits| entry.nulls(&mut bytes, bits, &ones)),
@@ -161,8 +162,7 @@ pub fn place(
             selected_among: is_selected.then_some(rows),
             heap: column.heap.clone(),
             rebuilt: (encoding == Encoding::DeltaStrings).then(|| strings.slice(room.rebuilt)),
-        })
-    });
-    let pages = pages.collect::<Result<_>>()?;
-    Ok((column, pages))
+        });
+    }
+    Ok(column)
 }

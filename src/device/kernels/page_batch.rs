@@ -14,7 +14,7 @@ use crate::device::launch::{Grid, count, launch};
 use crate::device::tuning::{
     BYTE_TILE, CHECKSUM_TILE, COPY_TILE, SLICE_BYTES, THREADS, VALUE_TILE, WAYPOINT_BYTES,
 };
-use crate::device::{Buffer, Plain, Stream};
+use crate::device::{Buffer, Plain, Stream, Transfer};
 use crate::error::Result;
 
 /// What the kernels will be told, and the lengths of their temporaries.
@@ -144,13 +144,27 @@ impl Plan {
 
 /// Arrays that go up in one copy.
 #[derive(Default)]
-struct Manifest(Vec<u8>);
+struct Manifest<'a> {
+    arrays: Vec<&'a [u8]>,
+    bytes: usize,
+}
 
-impl Manifest {
-    fn add<T: Plain>(&mut self, values: &[T]) -> Range<usize> {
-        let start = self.0.len();
-        self.0.extend_from_slice(values.as_bytes());
-        start..self.0.len()
+impl<'a> Manifest<'a> {
+    fn add<T: Plain>(&mut self, values: &'a [T]) -> Range<usize> {
+        let start = self.bytes;
+        self.arrays.push(values.as_bytes());
+        self.bytes += size_of_val(values);
+        start..self.bytes
+    }
+
+    fn upload(&self, stream: &Stream) -> Result<(Buffer<u8>, Transfer)> {
+        let (mut staged, sent) = (stream.host_buffer(self.bytes)?, stream.alloc(self.bytes)?);
+        let mut end = 0;
+        for array in &self.arrays {
+            end += array.len();
+            staged[end - array.len()..end].copy_from_slice(array);
+        }
+        stream.upload(staged, &sent).map(|upload| (sent, upload))
     }
 }
 
@@ -171,24 +185,23 @@ impl Stream {
         };
         assert!(pages.iter().all(fits), "each selected row has a place");
         let selection = selected.map(|selected| selected.raw(self)).unwrap_or_default();
-        let mut plan = Plan::default();
+        let packets = Vec::with_capacity(pages.iter().map(|page| page.packets.len()).sum());
+        let mut plan = Plan { packets, pages: Vec::with_capacity(pages.len()), ..Plan::default() };
         pages.iter().for_each(|page| plan.add_page(self, page, selection));
+        let tasks = STEPS.map(|(step, _, tiles_wait)| plan.take_tasks(step, tiles_wait));
         let mut manifest = Manifest::default();
         let described = [
             manifest.add(&plan.packets),
             manifest.add(&plan.pages),
             manifest.add(&plan.zstd.blocks),
         ];
-        let launches = STEPS.map(|(step, kernel, tiles_wait)| {
-            let tasks = plan.take_tasks(step, tiles_wait);
+        let launches = STEPS.map(|(step, kernel, _)| {
+            let tasks = &tasks[step as usize];
             let kernel = selected.and(step.selecting_kernel()).unwrap_or(kernel);
-            (kernel, step.grid(&tasks), manifest.add(&tasks))
+            (kernel, step.grid(tasks), manifest.add(tasks))
         });
 
-        let (mut staged, sent) =
-            (self.host_buffer(manifest.0.len())?, self.alloc(manifest.0.len())?);
-        staged[..sent.len()].copy_from_slice(&manifest.0);
-        let upload = self.upload(staged, &sent)?;
+        let (sent, upload) = manifest.upload(self)?;
         let outcomes = self.zeros::<Outcome>(pages.len())?;
         let links = self.zeros::<u64>(STEPS.len() + plan.inputs + plan.outputs)?;
         let (waypoints, lists) = (

@@ -84,7 +84,7 @@ impl Step {
 /// Tiles that wait for each other are dealt out a page at a time, so that few of them have to.
 /// Others stay together, and keep their dictionary in the cache.
 pub fn list_tasks(mut work: Vec<(u32, u32)>, tiles_wait: bool) -> Vec<Task> {
-    let mut tasks = Vec::new();
+    let mut tasks = Vec::with_capacity(work.iter().map(|(_, tiles)| *tiles as usize).sum());
     if !tiles_wait {
         for (item, tiles) in work {
             tasks.extend((0..tiles).map(|tile| Task { item, tile }));
