@@ -75,6 +75,8 @@ impl ScanSize {
 pub struct ScanCost {
     pub machine: Machine,
     reading: Reading,
+    /// Whether the operator above is sure to run on the GPU.
+    feeds_gpu: bool,
 }
 
 impl ScanCost {
@@ -82,7 +84,8 @@ impl ScanCost {
     pub fn new(scan_size: &ScanSize, settings: &Settings) -> Result<ScanCost> {
         let mut machine = settings.machine()?;
         // If the operator above runs on the GPU, it pays for the context in any case.
-        machine.has_context |= matches!(settings.decision, Some(Decision::Gpu(_)));
+        let feeds_gpu = matches!(settings.decision, Some(Decision::Gpu(_)));
+        machine.has_context |= feeds_gpu;
         let reading = Reading {
             values: scan_size.values as f64,
             upload_bytes: scan_size.upload_bytes as f64,
@@ -91,16 +94,18 @@ impl ScanCost {
             zstd_bytes: scan_size.zstd_bytes as f64,
             cached_bytes: 0.0,
         };
-        Ok(ScanCost { machine, reading })
+        Ok(ScanCost { machine, reading, feeds_gpu })
     }
 
     /// The estimate for so many `rows`, which may take `cached_bytes` in the cache.
     pub fn estimate(&self, rows: usize, cached_bytes: Option<f64>) -> Estimate {
         let (machine, reading) = (self.machine.clone().alone(), &self.reading.cached(cached_bytes));
+        // Rows that the CPU decodes for the GPU need an upload, which takes as long to start as a scan.
+        let uploading = if self.feeds_gpu { machine.scan_on_gpu(&Reading::default()) } else { 0.0 };
         Estimate {
             rows: rows as f64,
             gpu: machine.scan_on_gpu(reading),
-            cpu: machine.scan_on_cpu(reading),
+            cpu: machine.scan_on_cpu(reading) + uploading,
         }
     }
 
