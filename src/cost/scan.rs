@@ -25,6 +25,9 @@ const COPYING_SHARE: f64 = 0.875;
 /// The share of a batch's time on the host that it spends in the driver, where the readers wait for it.
 const EXCLUSIVE_SHARE: f64 = 0.25;
 
+/// Pages are usually this many times as large once they are decompressed.
+const USUAL_COMPRESSION: f64 = 1.5;
+
 /// The column chunks that a scan has to decode.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Reading {
@@ -40,6 +43,12 @@ pub struct Reading {
 }
 
 impl Reading {
+    /// A guess at a scan of so many `values` in so many `upload_bytes`, before any footer is read.
+    pub fn guessed(values: f64, upload_bytes: f64) -> Reading {
+        let uncompressed_bytes = USUAL_COMPRESSION * upload_bytes;
+        Reading { values, upload_bytes, uncompressed_bytes, ..Reading::default() }
+    }
+
     /// The same scan with its columns in the cache, if they take so many `bytes` there.
     pub fn cached(self, bytes: Option<f64>) -> Reading {
         bytes.map_or(self, |cached_bytes| Reading { upload_bytes: 0.0, cached_bytes, ..self })

@@ -105,6 +105,11 @@ pub fn is_open(ordinal: usize) -> bool {
     find_open(ordinal).is_some()
 }
 
+/// The default memory limit on a device that has so many `total_bytes` of its own.
+pub fn usable_bytes(total_bytes: usize) -> usize {
+    total_bytes - total_bytes / SPARED_PART
+}
+
 /// How many devices have their contexts.
 pub fn open_count() -> usize {
     OPEN.lock().len()
@@ -139,7 +144,7 @@ impl Gpu {
         let Context { context, module, pool, total_bytes } = Context::create(device)?;
         // An integrated GPU's memory is the host's, which the rest of the query needs too.
         let most = if is_integrated { host::memory_bytes() / 2 } else { usize::MAX };
-        let default_limit = most.min(total_bytes - total_bytes / SPARED_PART);
+        let default_limit = most.min(usable_bytes(total_bytes));
         let (held, pinned) = (Bytes(default_limit), Bytes(pinned::default_limit()));
         log::info!(
             "GPU {ordinal} is open; the default limits are {held} on it and {pinned} pinned"

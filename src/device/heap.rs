@@ -28,7 +28,7 @@ const BLOCK_BYTES: RangeInclusive<usize> = 128 << 20..=1 << 30;
 const LIMIT_PART: usize = 32;
 /// Memory is scarce once less than this part of the limit is free.
 const SCARCE_PART: usize = 4;
-/// As the driver's.
+/// A suballocation is aligned as the driver's allocations are.
 const ALIGNMENT: usize = 256;
 /// Freed ranges get their fence once they are this part of the heap, or were used by this many streams.
 const FREED_PART: usize = 8;
@@ -55,7 +55,7 @@ pub struct Heap {
 struct Block {
     address: u64,
     bytes: usize,
-    /// It frees the block, and has no other work.
+    /// This stream frees the block, and has no other work.
     owner: Stream,
     suballocations: usize,
     free: FreeList,

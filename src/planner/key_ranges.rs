@@ -52,16 +52,14 @@ fn rescan_for(plan: &Plan) -> Result<Option<Rescan>> {
 fn size_of(scan: &StockScan) -> Result<Rescan> {
     let plan: Plan = Arc::new(scan.0.clone());
     let rows = Size::of(&plan)?.estimate.unwrap_or(0) as f64;
-    let (values, upload_bytes) = (rows * plan.schema().fields().len() as f64, scan.bytes() as f64);
-    let uncompressed_bytes = 1.5 * upload_bytes;
-    let reading = Reading { values, upload_bytes, uncompressed_bytes, ..Reading::default() };
-    Ok(Rescan { rows, reading })
+    let values = rows * plan.schema().fields().len() as f64;
+    Ok(Rescan { rows, reading: Reading::guessed(values, scan.bytes() as f64) })
 }
 
 /// The memory limit on the sink's first device, if that is known without starting the driver.
 fn memory_limit(settings: &Settings) -> Option<usize> {
     settings.resources.memory_limit.or_else(|| {
         let devices = device::has_started().then(device::devices)?.ok()?;
-        Some(devices.get(settings.resources.device)?.memory / 10 * 9)
+        Some(device::usable_bytes(devices.get(settings.resources.device)?.memory))
     })
 }

@@ -34,8 +34,7 @@ pub fn reading(plan: &Plan, settings: &Settings) -> Result<Option<Reading>> {
     let size = is_taken.then(|| Size::of(plan)).transpose()?;
     let Some(rows) = size.and_then(|size| size.estimate) else { return Ok(None) };
     let values = if stock.is_some() { (rows * plan.schema().fields().len()) as f64 } else { 0.0 };
-    let (upload_bytes, uncompressed_bytes) = (values * VALUE_BYTES, 1.5 * values * VALUE_BYTES);
-    let reading = Reading { values, upload_bytes, uncompressed_bytes, ..Reading::default() };
+    let reading = Reading::guessed(values, values * VALUE_BYTES);
     let can_cache = stock.is_none_or(|stock| stock.own_reader().is_none());
     Ok(Some(reading.cached(settings.cached_bytes(rows, &plan.schema()).filter(|_| can_cache))))
 }

@@ -45,7 +45,7 @@ struct Started {
     output: SpawnedTask<Result<BatchStream>>,
 }
 
-struct KeyRanges {
+struct RangeQueue {
     whole: Arc<Collecting>,
     input: Rescannable,
     waiting: VecDeque<KeyRange>,
@@ -56,9 +56,9 @@ struct KeyRanges {
     _admission: Admission,
 }
 
-impl KeyRanges {
+impl RangeQueue {
     /// The result of the next range. The one before it has been dropped.
-    async fn advance(mut self) -> Result<Option<(BatchStream, KeyRanges)>> {
+    async fn advance(mut self) -> Result<Option<(BatchStream, RangeQueue)>> {
         let Some(Started { weight, earlier, output }) =
             self.next.take().or_else(|| self.start(None))
         else {
@@ -107,7 +107,7 @@ impl Collecting {
         admission: Admission,
     ) -> BatchStream {
         self.driver.counter("key_ranges").add(ranges.len());
-        let ranges = KeyRanges {
+        let ranges = RangeQueue {
             rows_on_cpu: self.driver.counter("rows_evaluated_on_cpu"),
             whole: self,
             input,
@@ -116,7 +116,7 @@ impl Collecting {
             devices: sink,
             _admission: admission,
         };
-        stream::try_unfold(ranges, KeyRanges::advance).try_flatten().boxed()
+        stream::try_unfold(ranges, RangeQueue::advance).try_flatten().boxed()
     }
 
     async fn process_range(
