@@ -63,10 +63,10 @@ fn wide_probe_rows_are_not_held_back_until_they_fill_the_device() {
         async {
             let session = Session::with(&[("gpu.placement", "always"), ("gpu.memory_limit", "4M")]);
             session.set("datafusion.execution.batch_size", 100);
-            session.run("CREATE TABLE a AS SELECT value AS id FROM range(12000)").await;
+            session.run("CREATE TABLE a AS SELECT value AS id, value AS n FROM range(12000)").await;
             session.run("CREATE TABLE b AS SELECT value AS id, lpad(value::TEXT, 800, '0') AS s FROM range(5000)").await;
             let ran = session
-                .run("SELECT max(s)::BIGINT FROM a JOIN b ON a.id = b.id WHERE a.id * a.id % 4 < 2")
+                .run("SELECT max(s)::BIGINT FROM a JOIN b ON a.id = b.id WHERE a.n * a.n % 4 < 2")
                 .await;
             assert!(ran.ids() == [4999] && joined_on_the_gpu(&ran), "{}", ran.text());
             assert_eq!([ran.metric("sides_swapped"), ran.metric("passes")], [0, 0]);

@@ -46,9 +46,7 @@ pub use cache::{CachePolicy, Cached};
 pub use driver::{device_count, has_started, is_installed};
 #[cfg(feature = "connection")]
 pub use exported::Exported;
-#[cfg(feature = "datafusion")]
-pub use gpu::usable_bytes;
-pub use gpu::{is_open, on_any, open_count, preferred, probe};
+pub use gpu::{is_open, on_any, open_count, preferred, probe, usable_bytes};
 pub use inventory::{Device, devices};
 pub use janitor::release_memory;
 pub use pinned::{HostBuffer, free_pinned_bytes};
