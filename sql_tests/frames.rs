@@ -225,3 +225,14 @@ async fn the_cpu_keeps_the_rows_that_a_bound_can_move_back_to() {
         }
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_sliding_sum_of_negative_zeros_is_positive_as_any_other_sum_is() {
+    let session = Session::gpu();
+    let zeros = "(SELECT value AS id, -0.0::DOUBLE * value AS x FROM range(1, 4))";
+    let calls = "concat(x, ' ', sum(x) OVER w, ' ', avg(x) OVER w) = '-0.0 0.0 0.0'";
+    let sql =
+        format!("SELECT ({calls})::BIGINT FROM {zeros} WINDOW w AS (ORDER BY id ROWS 1 PRECEDING)");
+    assert_eq!(session.run_on_gpu(&sql).await.ids(), [1; 3]);
+    assert_eq!(session.cpu().run(&sql).await.ids(), [1; 3]);
+}

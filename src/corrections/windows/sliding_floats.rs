@@ -50,7 +50,8 @@ impl Evaluator for Fold {
         let counts = |row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
         Ok(Arc::new(match *self {
             Fold::Sum(finish) => {
-                let lift = |row| counts(row).then(|| Sum { count: 1.0, total: y.value(row) });
+                // Every other sum starts from +0, and so never gives -0.
+                let lift = |row| counts(row).then(|| Sum { count: 1.0, total: 0.0 + y.value(row) });
                 fold(frames, lift, Sum::plus, |sum| Some(finish(sum)))
             }
             Fold::Moments(function, finish) => {
