@@ -22,7 +22,6 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::driver::{Batch, BatchStream, Consumer, Driver, Input, Rescannable, Status, to_host};
 use super::operator::{GpuOperator, Operator, Role};
-use super::rescan::scans_to_repeat;
 use super::settings::Settings;
 use super::{Expr, Plan};
 use crate::cost::Rescan;
@@ -85,10 +84,6 @@ impl GpuExec {
         self.operator.role()
     }
 
-    pub(super) fn stock(&self) -> &Plan {
-        self.operator.stock()
-    }
-
     /// What the cost model says of the last partition that a sink has finished on the GPU.
     pub fn forecast(&self) -> Option<Forecast> {
         self.status.forecast.lock().clone()
@@ -107,7 +102,7 @@ impl GpuExec {
         plan.downcast_ref().map(ending).map_or(plan, |exec| exec)
     }
 
-    /// This sink, which must have [`scans_to_repeat`], with key ranges in place of runs.
+    /// This sink with key ranges in place of runs. Its input must give the same rows each time.
     pub fn with_key_ranges(&self, rescan: Rescan) -> GpuExec {
         GpuExec { rescan: Some(rescan), ..self.clone() }
     }
@@ -237,10 +232,9 @@ impl ExecutionPlan for GpuExec {
     }
 
     fn with_new_children(self: Arc<Self>, children: Vec<Plan>) -> Result<Plan> {
-        let exec = self.with_operator(self.operator.with_inputs(children)?);
-        let is_repeatable =
-            |_: &Rescan| scans_to_repeat(&(Arc::new(exec.clone()) as Plan)).is_some();
-        Ok(Arc::new(GpuExec { rescan: self.rescan.filter(is_repeatable), ..exec }))
+        // Another input might not give the same rows each time.
+        let rescan = self.rescan.filter(|_| Arc::ptr_eq(self.children()[0], &children[0]));
+        Ok(Arc::new(GpuExec { rescan, ..self.with_operator(self.operator.with_inputs(children)?) }))
     }
 
     fn reset_state(self: Arc<Self>) -> Result<Plan> {

@@ -21,7 +21,6 @@ mod operator;
 mod parquet;
 #[cfg(feature = "cluster")]
 mod partitioner;
-mod rescan;
 mod segmented;
 mod settings;
 mod sort;
@@ -62,7 +61,6 @@ pub use self::operator::{Operator, Role};
 pub use self::parquet::{ParquetScan, ReadAhead, ScanPolicy, StockScan};
 #[cfg(feature = "cluster")]
 pub use self::partitioner::{Partitioner, Pieces};
-pub use self::rescan::scans_to_repeat;
 pub use self::segmented::{Call, Callee, Query, Segments, Shape};
 pub use self::settings::{Settings, note_loss, note_lost_speedup, refusal};
 pub use self::sort::Sort;

@@ -7,10 +7,11 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
 
 use super::Plan;
+use super::rescan::scans_to_repeat;
 use super::size::Size;
 use crate::cost::{Reading, Rescan};
 use crate::device;
-use crate::operators::{GpuExec, Role, Settings, StockScan, scans_to_repeat};
+use crate::operators::{GpuExec, Role, Settings, StockScan};
 
 /// Rows that fit this much memory are taken to fit any device, which saves asking the driver.
 const LEAST_MEMORY: f64 = (4u64 << 30) as f64;

@@ -15,6 +15,7 @@ mod options;
 mod placement;
 mod read_ahead;
 mod regions;
+mod rescan;
 mod rules;
 mod scans;
 mod session;

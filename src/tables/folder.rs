@@ -12,12 +12,32 @@ use object_store::ObjectMeta;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path as StorePath;
 
-use super::listing::{Listed, Listing, each};
+use super::requests::each;
 use crate::files::Local;
 use crate::tasks::blocking;
 
 /// The system calls for this many names take about as long as it takes to wake a thread.
 const FEWEST_PER_THREAD: usize = 64;
+
+/// What a folder holds.
+#[derive(Default)]
+pub struct Listing {
+    pub files: Vec<Listed>,
+    /// The folders in it, if the listing has not looked into them.
+    pub folders: Vec<StorePath>,
+}
+
+pub struct Listed {
+    pub meta: ObjectMeta,
+    /// The version of a file on a disk, if the listing has shown it.
+    pub local: Option<Local>,
+}
+
+impl From<ObjectMeta> for Listed {
+    fn from(meta: ObjectMeta) -> Listed {
+        Listed { meta, local: None }
+    }
+}
 const MOST_THREADS: usize = 8;
 
 /// A name in a folder.

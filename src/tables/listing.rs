@@ -8,45 +8,13 @@ use datafusion::common::{plan_datafusion_err, plan_err};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::object_store::ObjectMeta;
-use datafusion::object_store::path::Path;
-use futures::{StreamExt, TryStreamExt, stream};
 
+use super::folder::Listed;
 use super::location::Location;
+use super::requests::each;
 use crate::files::hive;
 use crate::files::names::{Ending, Format};
 use crate::files::{Local, Store, StoredFile};
-
-/// How many requests for listings, versions or footers are under way at once.
-const REQUESTS_AT_ONCE: usize = 32;
-
-/// Runs `tasks`, several at once, and returns their results in order.
-pub async fn each<T>(
-    tasks: impl IntoIterator<Item = impl Future<Output = Result<T>>>,
-) -> Result<Vec<T>> {
-    // A task may take kilobytes, and is moved several times before it runs.
-    let tasks = Vec::from_iter(tasks.into_iter().map(Box::pin));
-    stream::iter(tasks).buffered(REQUESTS_AT_ONCE).try_collect().await
-}
-
-/// What a folder holds.
-#[derive(Default)]
-pub struct Listing {
-    pub files: Vec<Listed>,
-    /// The folders in it, if the listing has not looked into them.
-    pub folders: Vec<Path>,
-}
-
-pub struct Listed {
-    pub meta: ObjectMeta,
-    /// The version of a file on a disk, if the listing has shown it.
-    pub local: Option<Local>,
-}
-
-impl From<ObjectMeta> for Listed {
-    fn from(meta: ObjectMeta) -> Listed {
-        Listed { meta, local: None }
-    }
-}
 
 pub struct DataFile {
     pub meta: ObjectMeta,

@@ -13,9 +13,9 @@ use object_store::path::Path as StorePath;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 use url::Url;
 
-use super::listing::{Listed, Listing};
+use super::folder::{self, Listed, Listing};
 use super::stdin::{STDIN, copy_of_stdin};
-use super::{folder, web};
+use super::web;
 use crate::files::names::{Format, TableFormat, is_hidden, is_sidecar};
 use crate::printed::is_file_system;
 

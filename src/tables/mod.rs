@@ -11,6 +11,7 @@ mod location;
 mod parquet;
 mod partitions;
 mod reader;
+mod requests;
 mod scan;
 mod schema;
 mod stdin;

@@ -17,7 +17,8 @@ use datafusion::physical_plan::ExecutionPlan;
 
 use super::adapter::Matching;
 use super::columns::{Columns, check_kinship, outgrown};
-use super::listing::{DataFile, each};
+use super::listing::DataFile;
+use super::requests::each;
 use super::scan::Scan;
 use super::schema::{Union, conflict, may_round, names, widen};
 use crate::files::{Store, StoredFile, arrow_schema, sort_order};

@@ -22,7 +22,6 @@ use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::SetOnce;
 
 use super::batch::{Batch, BatchStream, Consumer};
-use super::key_ranges::EarlierRange;
 use super::load::Loader;
 use super::metrics::GpuMetrics;
 use super::partial_stage::{OnCpu, PartialStage};
@@ -124,6 +123,12 @@ impl Driver {
         });
         Ok(counted.boxed())
     }
+}
+
+/// A key range whose result is being output. The next range is loaded meanwhile, but sorted only after its `end`.
+pub(super) struct EarlierRange {
+    pub weight: usize,
+    pub end: SetOnce<()>,
 }
 
 #[derive(Clone)]

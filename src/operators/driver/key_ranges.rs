@@ -18,7 +18,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::SetOnce;
 
 use super::batch::{Batch, BatchStream, Consumer};
-use super::collect::{Collect, Collecting};
+use super::collect::{Collect, Collecting, EarlierRange};
 use super::partition::{Driver, Rescannable};
 use super::runtime_filter::{BuildKeys, RuntimeFilter};
 use super::start::Admission;
@@ -31,12 +31,6 @@ use crate::tasks::join;
 
 /// A range is loaded early only if that leaves this part of the memory limit to its scan.
 const SCAN_PART: usize = 4;
-
-/// A range whose result is being output. The next range is loaded meanwhile, but sorted only after its `end`.
-pub struct EarlierRange {
-    pub weight: usize,
-    pub end: SetOnce<()>,
-}
 
 /// A range that is on its way to a result.
 struct Started {

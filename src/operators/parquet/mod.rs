@@ -56,6 +56,8 @@ pub struct ParquetScan {
     /// The execution that is starting. The partitions' streams own it until each has its
     /// [`ScanState`], so a finished plan holds nothing, and a later partition starts a new scan.
     running: Arc<Mutex<Weak<Started>>>,
+    /// The first execution takes these.
+    read_aheads: Arc<Mutex<Vec<ReadAhead>>>,
 }
 
 type Started = OnceCell<Option<Arc<ScanState>>>;
@@ -70,7 +72,7 @@ impl ParquetScan {
     ) -> ParquetScan {
         let stock_plan = Arc::new(stock.0.clone());
         let plan = ScanPlan::new(stock, settings.clone(), policy, top_k);
-        ParquetScan { plan, stock_plan, running: Arc::default() }
+        ParquetScan { plan, stock_plan, running: Arc::default(), read_aheads: Arc::default() }
     }
 
     /// Returns this scan with the stock `filter` above it taken in, unless it has a filter already or
@@ -80,10 +82,14 @@ impl ParquetScan {
         Some(ParquetScan { plan, running: Arc::default(), ..self.clone() })
     }
 
+    pub fn stock_scan(&self) -> &StockScan {
+        &self.plan.stock
+    }
+
     /// Has the next execution hold the read-aheads that `of_file` gives for each file, unless it is for a top-k.
     pub fn hold<I: Iterator<Item = ReadAhead>>(&self, of_file: impl Fn(&PartitionedFile) -> I) {
         if self.plan.top_k.is_none() {
-            self.plan.read_aheads.lock().extend(self.plan.stock.files().flat_map(of_file));
+            self.read_aheads.lock().extend(self.plan.stock.files().flat_map(of_file));
         }
     }
 
@@ -112,7 +118,10 @@ impl ParquetScan {
         let started = running.upgrade().unwrap_or_default();
         *running = Arc::downgrade(&started);
         let (plan, context) = (self.plan.clone(), Arc::clone(context));
-        async move { started.get_or_try_init(|| ScanState::start(plan, context)).await.cloned() }
+        let read_aheads = Arc::clone(&self.read_aheads);
+        let start =
+            move || ScanState::start(plan, context, std::mem::take(&mut read_aheads.lock()));
+        async move { started.get_or_try_init(start).await.cloned() }
     }
 
     fn read_on_gpu(
@@ -178,7 +187,7 @@ impl GpuOperator for ParquetScan {
         let batches = match consumer {
             Some(consumer) => self.read_on_gpu(partition, &context, consumer),
             None => {
-                self.plan.read_aheads.lock().clear();
+                self.read_aheads.lock().clear();
                 self.plan.read_on_cpu(partition, &context)?.map_ok(Batch::Host).boxed()
             }
         };

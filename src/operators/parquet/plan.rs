@@ -8,12 +8,10 @@ use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::ExecutionPlan;
-use parking_lot::Mutex;
 
 use super::filter::ScanFilter;
 use super::metrics::ScanMetrics;
 use super::prune::Pruner;
-use super::read_ahead::ReadAhead;
 use super::stock::StockScan;
 use crate::files::selects_rows;
 use crate::operators::Plan;
@@ -52,8 +50,6 @@ pub struct ScanPlan {
     /// The filter that the scan has taken in. All other fields are about the rows below it.
     pub filter: Option<Arc<ScanFilter>>,
     pub metrics: Arc<ScanMetrics>,
-    /// The first execution takes these.
-    pub read_aheads: Arc<Mutex<Vec<ReadAhead>>>,
 }
 
 impl ScanPlan {
@@ -78,7 +74,6 @@ impl ScanPlan {
             stock: Arc::new(stock),
             settings,
             policy,
-            read_aheads: Arc::default(),
         }
     }
 

@@ -68,10 +68,10 @@ impl ScanState {
     pub(super) async fn start(
         plan: ScanPlan,
         context: Arc<TaskContext>,
+        read_aheads: Vec<ReadAhead>,
     ) -> Result<Option<Arc<ScanState>>> {
         let (metrics, resources) = (Arc::clone(&plan.metrics), plan.settings.resources);
-        let (started, read_aheads) =
-            (Instant::now(), std::mem::take(&mut *plan.read_aheads.lock()));
+        let started = Instant::now();
         let partitions = list_row_groups(&plan, &context).await?;
         metrics.pruning.metadata_load_time.add_elapsed(started);
 

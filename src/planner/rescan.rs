@@ -4,8 +4,9 @@ use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::ExecutionPlanProperties;
 
-use super::{Evaluate, Expr, GpuExec, ParquetScan, Plan, Role, Segments, Sort, StockScan, Union};
+use super::{Expr, Plan};
 use crate::files::StoredFile;
+use crate::operators::{Evaluate, GpuExec, ParquetScan, Role, Segments, Sort, StockScan, Union};
 
 /// The scans below `sink`, if it is a sort or a window of all its input that can be divided by its keys, and
 /// if that input gives the same rows each time.
@@ -21,9 +22,8 @@ pub fn scans_to_repeat(sink: &Plan) -> Option<Vec<StockScan>> {
 }
 
 fn scans_of(plan: &Plan) -> Option<Vec<StockScan>> {
-    if GpuExec::parts::<ParquetScan>(plan).is_some() {
-        let scan = StockScan::of(plan.downcast_ref::<GpuExec>()?.stock())?;
-        return is_repeatable(&scan).then(|| vec![scan]);
+    if let Some((scan, _)) = GpuExec::parts::<ParquetScan>(plan) {
+        return is_repeatable(scan.stock_scan()).then(|| vec![scan.stock_scan().clone()]);
     }
     let streams =
         GpuExec::parts::<Evaluate>(plan).is_some() || GpuExec::parts::<Union>(plan).is_some();
