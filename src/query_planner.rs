@@ -42,7 +42,8 @@ impl QueryPlanner for StockPlanner {
     }
 }
 
-/// Makes the scans of a plan's tables, in their place.
+/// The physical planner calls this hook in place of a table's own `scan`. The hook can change the scan's
+/// arguments, and inspect or change the plan that the table returns.
 #[async_trait]
 pub trait ScanHook: Debug + Send + Sync {
     async fn scan(

@@ -41,7 +41,7 @@ pub struct Store {
     pub url: ObjectStoreUrl,
     pub objects: Arc<dyn ObjectStore>,
     pub(super) cache: Arc<FileMetadataCache>,
-    /// Whether a file may be opened without asking the store, which takes another thread's turn.
+    /// Whether a file may be opened without asking the store, which would wait for a blocking thread.
     is_file_system: bool,
 }
 

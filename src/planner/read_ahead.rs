@@ -79,7 +79,7 @@ fn settings_for(plan: &LogicalPlan, state: &dyn Session) -> Option<Settings> {
     (can_read_ahead && runs && plan.exists(|it| Ok(takes_all_rows(it))).ok()?).then_some(settings)
 }
 
-/// Whether `plan` may become a sink. A top-k is none for this purpose, since its scan skips most row groups.
+/// Whether `plan` may become a sink. A top-k does not count, since its scan skips most row groups.
 fn takes_all_rows(plan: &LogicalPlan) -> bool {
     use LogicalPlan::{Aggregate, Join, Sort, Window};
     matches!(

@@ -105,7 +105,7 @@ impl Decoder<'_> {
     }
 
     fn run(&self, lists: &[PageList]) -> Result<Result<Vec<Decoded>, BadChunk>> {
-        // A batch's pages take a megabyte, whose every copy would be fresh memory.
+        // The descriptions of a batch's pages take about a megabyte, so the list is allocated once.
         let mut pages = Vec::with_capacity(lists.iter().map(|list| list.entries.len()).sum());
         let selected = self.selected.map(SelectedRows::count);
         let placed = lists.iter().map(|list| place(self.stream, list, selected, &mut pages));

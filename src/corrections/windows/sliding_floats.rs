@@ -20,9 +20,9 @@ use crate::device::kernels::Bivariate;
 /// An aggregate of doubles. Those of two arguments call the first `y` and the second `x`.
 #[derive(Clone, Copy)]
 pub enum Fold {
-    /// Of the sum of the only argument.
+    /// The result is a function of the sum of the only argument.
     Sum(fn(Sum) -> f64),
-    /// Of a statistic of both arguments, or of the only one and itself.
+    /// The result is a function of a statistic of both arguments. A single argument is paired with itself.
     Moments(Bivariate, fn(f64) -> f64),
 }
 

@@ -83,7 +83,7 @@ pub struct Consumer {
 }
 
 impl Consumer {
-    /// The consumer that a sink is.
+    /// Returns the consumer that a sink gives to its inputs.
     pub fn new(takes_all_partitions: bool) -> Consumer {
         Consumer { takes_all_partitions, is_sink: true, ..Consumer::default() }
     }
@@ -96,7 +96,7 @@ impl Consumer {
         Consumer { filters, ..self }
     }
 
-    /// The consumer that a join's probe side is. It wants each row on the device where this one does.
+    /// Returns the consumer that a join gives to its probe side. It wants each row on the device where this one does.
     pub fn of_probe_side(&self) -> Consumer {
         let (shares, takes_all_partitions) = (Arc::clone(&self.shares), self.takes_all_partitions);
         Consumer { shares, takes_all_partitions, gathers_late: true, ..Consumer::default() }

@@ -12,8 +12,8 @@ use crate::device::{Buffer, Stream};
 use crate::error::Result;
 use crate::exec::DeviceBatch;
 
-/// Columns that are not gathered keep their whole probe batch. So they are gathered if the output has less than
-/// this part of its rows.
+/// Probe columns that are not gathered keep their whole batch in memory. So they are gathered at once if the output
+/// has fewer rows than the batch's rows divided by this.
 const KEPT_PART: usize = 2;
 
 /// Some rows of one side of a join.

@@ -23,8 +23,8 @@ use crate::operators::Plan;
 use crate::operators::driver::{Batch, BatchStream, Driver};
 use crate::tasks::blocking;
 
-/// A build side stays if it has fewer rows than this, and than a thousandth of the memory limit. Its hash table
-/// then costs little of either time or memory.
+/// A build side is never swapped if it has fewer rows than this, and fewer than one for each KiB of the memory
+/// limit. Its hash table then costs little time and little memory.
 const LEAST_ROWS: usize = 1 << 18;
 
 /// A swap gains if the probe side has at most this part of the build side's rows, and of its weight.

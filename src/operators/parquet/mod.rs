@@ -56,7 +56,7 @@ pub struct ParquetScan {
     /// The execution that is starting. The partitions' streams own it until each has its
     /// [`ScanState`], so a finished plan holds nothing, and a later partition starts a new scan.
     running: Arc<Mutex<Weak<Started>>>,
-    /// The first execution takes these.
+    /// The read-aheads of the scan's files. Its first execution takes them, and holds them until it ends.
     read_aheads: Arc<Mutex<Vec<ReadAhead>>>,
 }
 

@@ -1,7 +1,7 @@
 //! Uploads a scan's column chunks while its query is still being planned. The scan finds them among
 //! the [shared](super::io) uploads.
 //!
-//! Only time depends on it: a scan prunes for itself, and reads whatever it does not find.
+//! No result depends on a read-ahead, since a scan prunes for itself, and reads whatever it does not find.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -36,7 +36,7 @@ pub struct ReadAhead {
 }
 
 impl ReadAhead {
-    /// Reads ahead for the scan that `stock` makes, which is called on another thread than the planner's.
+    /// Reads ahead for the scan that `stock` returns. `stock` is called on a new thread, so the planner does not wait.
     pub fn begin(
         stock: impl FnOnce() -> StockScan + Send + 'static,
         settings: Settings,

@@ -144,8 +144,8 @@ impl Member {
         (claims, ahead)
     }
 
-    /// Has `begin` make a load of those of `chunks` that the device lacks, if any. It breaks if the caches
-    /// would then keep more than `room` bytes.
+    /// Has `begin` make a load of those of `chunks` that the device lacks, if any. The result is `Break` if
+    /// the caches would then keep more than `room` bytes.
     pub fn read_ahead(
         &self,
         device: usize,
