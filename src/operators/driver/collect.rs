@@ -30,7 +30,7 @@ use super::replay::replay;
 use super::runtime_filter::RuntimeFilter;
 use super::start::{Admission, start};
 use super::survey::{Surveyed, survey};
-use super::threads::stream_steps;
+use super::threads::{step_by_step, stream_steps};
 use super::transform::Transform;
 use super::trial::{Objection, hold_trial};
 use crate::columns::batch_of;
@@ -288,8 +288,10 @@ impl Collecting {
 
     fn deliver(self: Arc<Self>, output: SinkOutputs, wrappers: usize) -> BatchStream {
         // Rows that ran ahead on the device would take the consumer's memory.
-        let tasks = if self.target.on_device { 1 } else { wrappers };
-        let outputs = stream_steps(output, tasks, SinkOutput::into_batches);
+        let outputs = match self.target.on_device {
+            true => step_by_step(output.map(|output| output?.into_batches())).boxed(),
+            false => stream_steps(output, wrappers, SinkOutput::into_batches).boxed(),
+        };
         let batches = outputs.map(move |output| match output? {
             SinkOutput::Pending => Ok(stream::empty().boxed()),
             SinkOutput::Host(batches) => Ok(stream::iter(batches).map(Batch::Host).map(Ok).boxed()),

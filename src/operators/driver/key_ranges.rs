@@ -27,7 +27,7 @@ use crate::algorithms::parquet::RowTest;
 use crate::device::Stream;
 use crate::exec::{KeyRange, SinkState};
 use crate::operators::settings::Settings;
-use crate::tasks::join;
+use crate::tasks::{join, spawn};
 
 /// A range is loaded early only if that leaves this part of the memory limit to its scan.
 const SCAN_PART: usize = 4;
@@ -85,8 +85,7 @@ impl RangeQueue {
         let weight = range.weight;
         let selecting = Arc::new(Selecting::new(&whole.collect, range, self.rows_on_cpu.clone()));
         let filter = selecting.for_scans(&self.devices);
-        let output =
-            SpawnedTask::spawn(collecting.process_range(self.input.clone(), filter, selecting));
+        let output = spawn(collecting.process_range(self.input.clone(), filter, selecting));
         Some(Started { weight, earlier, output })
     }
 }

@@ -3,7 +3,6 @@
 use std::pin::pin;
 use std::sync::Arc;
 
-use datafusion::common::runtime::SpawnedTask;
 use datafusion::error::Result;
 use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::physical_expr::PhysicalExpr;
@@ -17,7 +16,7 @@ use super::metrics::GpuMetrics;
 use crate::error::Error;
 use crate::exec::{DeviceBatch, Shard, SinkState, Uploader};
 use crate::operators::top_k::TopKFilter;
-use crate::tasks::{blocking, join};
+use crate::tasks::{blocking, join, spawn};
 
 /// What the partitions' tasks share.
 pub struct Loader {
@@ -38,7 +37,7 @@ impl Loader {
         memory: &MemoryReservation,
     ) -> Result<Vec<BatchStream>> {
         let tasks = inputs.into_iter().enumerate().map(|(source, input)| {
-            let task = SpawnedTask::spawn(Arc::clone(self).feed(source, input, memory.new_empty()));
+            let task = spawn(Arc::clone(self).feed(source, input, memory.new_empty()));
             async { join(task).await? }
         });
         try_join_all(tasks).await

@@ -3,7 +3,6 @@
 
 use std::sync::Arc;
 
-use datafusion::common::runtime::SpawnedTask;
 use datafusion::error::Result;
 use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
 use futures::future::try_join_all;
@@ -16,7 +15,7 @@ use crate::cost::weight;
 use crate::device::MAX_ROWS;
 use crate::exec::{KeyRange, KeySample, SampledBatch, SinkPlan};
 use crate::operators::Expr;
-use crate::tasks::{blocking, join};
+use crate::tasks::{blocking, join, spawn};
 
 /// Batches on the host are kept up to this weight. With more, and more than the device has decoded, the
 /// scan is the CPU's, and too slow to be repeated for each range.
@@ -60,7 +59,7 @@ pub async fn survey(
         seen: Mutex::new(Seen { kept: Some(vec![Vec::new(); inputs.len()]), ..Seen::default() }),
     });
     let tasks = inputs.into_iter().enumerate().map(|(source, input)| {
-        let task = SpawnedTask::spawn(Arc::clone(&survey).read(source, input));
+        let task = spawn(Arc::clone(&survey).read(source, input));
         async { join(task).await? }
     });
     try_join_all(tasks).await?;

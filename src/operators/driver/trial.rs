@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use datafusion::arrow::array::RecordBatch;
-use datafusion::common::runtime::SpawnedTask;
 use datafusion::error::Result;
 use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::physical_plan::spill::get_record_batch_memory_size;
@@ -19,7 +18,7 @@ use super::batch::{Batch, BatchStream};
 use super::partial_stage::{PartialStage, SAMPLED_ROWS};
 use crate::operators::decision::Decision;
 use crate::operators::settings::{Settings, note_lost_speedup};
-use crate::tasks::join;
+use crate::tasks::{join, spawn};
 
 /// How a trial has ended.
 #[derive(Clone)]
@@ -92,7 +91,7 @@ async fn buffer_all(
     let (rows, sample, early_end) = Default::default();
     let trial = Arc::new(Trial { enough, rows, sample, early_end });
     let tasks = std::mem::take(inputs).into_iter().map(|input| {
-        let task = SpawnedTask::spawn(Arc::clone(&trial).buffer(input, memory.new_empty()));
+        let task = spawn(Arc::clone(&trial).buffer(input, memory.new_empty()));
         async { join(task).await? }
     });
     *inputs = try_join_all(tasks).await?;

@@ -14,7 +14,6 @@ use std::pin::{Pin, pin};
 use std::sync::Arc;
 
 use datafusion::common::JoinSide;
-use datafusion::common::runtime::SpawnedTask;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::physical_plan::ExecutionPlanProperties;
 use futures::future::{BoxFuture, Shared, ready, select};
@@ -31,7 +30,7 @@ use crate::device::Stream;
 use crate::exec::DeviceBatch;
 use crate::operators::Plan;
 use crate::operators::driver::{Batch, BatchStream, BuildKeys, Consumer, Driver};
-use crate::tasks::{blocking, join};
+use crate::tasks::{blocking, join, spawn};
 
 #[derive(Clone)]
 pub struct Execution {
@@ -56,7 +55,7 @@ type Building = Shared<BoxFuture<'static, Result<Built, Arc<DataFusionError>>>>;
 
 /// The first partition that polls the future starts `work`, on a task of its own.
 fn building(work: BoxFuture<'static, Result<Built>>) -> Building {
-    async { join(SpawnedTask::spawn(work)).await.flatten().map_err(Arc::new) }.boxed().shared()
+    async { join(spawn(work)).await.flatten().map_err(Arc::new) }.boxed().shared()
 }
 
 impl Execution {

@@ -13,7 +13,6 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use datafusion::common::runtime::SpawnedTask;
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::ExecutionPlan;
@@ -189,7 +188,7 @@ impl ScanState {
             }
         });
         let all_scanned = permitted.map_ok(|(scan, batch, permit, request, consumer)| {
-            let task = SpawnedTask::spawn(scan.read_batch(batch, permit, request, consumer));
+            let task = tasks::spawn(scan.read_batch(batch, permit, request, consumer));
             async { tasks::join(task).await? }
         });
         let busy = partitions.iter().filter(|row_groups| !row_groups.is_empty()).count();
