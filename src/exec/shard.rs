@@ -139,10 +139,11 @@ impl Shard {
     }
 
     /// As [`Self::compact`], after a device batch. A top-k's compactions follow one another, and each costs a
-    /// dozen waits for the device, so after the first bound several device batches share one.
+    /// dozen waits for the device, so after the first bound several device batches share one. The first batch
+    /// may be the only one, and waits for a second.
     pub fn compact_when_due(&self) -> Result<()> {
-        let is_due =
-            self.bound().is_none() || self.buffered.lock().parts().len() > BATCHES_PER_COMPACTION;
+        let waiting = if self.bound().is_some() { BATCHES_PER_COMPACTION } else { 1 };
+        let is_due = self.buffered.lock().parts().len() > waiting;
         if is_due { self.compact() } else { self.spill_if_needed() }
     }
 
