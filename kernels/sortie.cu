@@ -25,6 +25,7 @@
 #include "runs.cu"
 #include "segmented_sort.cu"
 #include "select.cu"
+#include "split.cu"
 #include "texts.cu"
 #include "threshold.cu"
 #include "wavelet.cu"

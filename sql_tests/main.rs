@@ -42,5 +42,6 @@ mod sorts;
 mod support;
 mod tables;
 mod top_k;
+mod unnest;
 mod windows;
 mod writing;

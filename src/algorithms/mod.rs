@@ -32,6 +32,8 @@ mod scan;
 mod segmented_sort;
 mod sliced;
 mod sort;
+#[cfg(feature = "datafusion")]
+mod split;
 mod threshold;
 #[cfg(feature = "datafusion")]
 mod top_keys;
@@ -56,6 +58,8 @@ pub use narrow::{Narrowed, narrow};
 pub use scan::{Scan, ScanOperator};
 pub use sliced::{Segmented, Sliced};
 pub use sort::{SortKey, heads_of, in_order, sorted_rows, sorted_segments};
+#[cfg(feature = "datafusion")]
+pub use split::split;
 #[cfg(feature = "datafusion")]
 pub use top_keys::{KeySelection, TopKeys};
 pub use window::{Window, WindowFunction, WindowOutput};

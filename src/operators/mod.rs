@@ -28,6 +28,7 @@ mod stock_plans;
 mod timeline;
 mod top_k;
 mod union;
+mod unnest;
 mod write;
 
 use std::collections::BTreeSet;
@@ -67,6 +68,7 @@ pub use self::sort::Sort;
 pub use self::timeline::Timeline;
 pub use self::top_k::TopK;
 pub use self::union::Union;
+pub use self::unnest::Unnest;
 pub use self::write::Write;
 
 pub type Expr = Arc<dyn PhysicalExpr>;

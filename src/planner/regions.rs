@@ -26,7 +26,7 @@ use crate::columns::DeviceSchema;
 use crate::cost::Reading;
 use crate::operators::{
     Decision, Evaluate, GpuExec, Join, Limit, OnCpuExec, Operator, ParquetScan, Role, ScanPolicy,
-    Segments, Settings, Sort, StockScan, TopK, Union,
+    Segments, Settings, Sort, StockScan, TopK, Union, Unnest,
 };
 
 /// The streaming GPU operator that can stand for `stock`.
@@ -167,6 +167,9 @@ impl Region<'_> {
         if let Some((window, settings)) = Segments::under_projections(plan) {
             return Ok(GpuExec::plan(window, settings.clone()));
         }
+        if let Some(unnest) = self.unnest(plan)? {
+            return Ok(GpuExec::plan(unnest, self.settings.clone()));
+        }
         if !can_stream(plan) {
             let is_expression = plan.is::<FilterExec>() || plan.is::<ProjectionExec>();
             let lack = if is_expression { "cannot evaluate this" } else { "has no" };
@@ -190,6 +193,31 @@ impl Region<'_> {
         }
         let on_gpu = streaming(&stock).filter(|_| is_on_device || may_begin);
         Ok(on_gpu.map_or(stock, |operator| GpuExec::of(operator, self.settings.clone())))
+    }
+
+    /// The GPU's operator for `plan`, if that unnests the parts of strings that are on the device.
+    fn unnest(&self, plan: &Plan) -> Result<Option<Unnest>> {
+        let Some(column) = Unnest::column_of(plan) else { return Ok(None) };
+        let below = past(plan.children()[0], is_round_robin);
+        let (projection, scan) = (below.downcast_ref::<ProjectionExec>(), StockScan::of(&below));
+        let mut columns = match (projection, &scan) {
+            (Some(projection), _) => projection.expr().to_vec(),
+            (_, Some(scan)) => scan.projection().to_vec(),
+            _ => return Ok(None),
+        };
+        let lists = Arc::clone(&columns[column].expr);
+        let Some((text, _)) = Unnest::arguments_of(&lists) else { return Ok(None) };
+        columns[column].expr = Arc::clone(text);
+        let with_text: Plan = match scan {
+            Some(scan) => Arc::new(scan.with_projection(columns)?.0),
+            None => Arc::new(ProjectionExec::try_new(columns, Arc::clone(below.children()[0]))?),
+        };
+        match self.extend(&with_text, None)? {
+            input if GpuExec::gives_device_batches(&input) => {
+                Unnest::replacing(plan, &lists, input)
+            }
+            _ => Ok(None),
+        }
     }
 
     /// Whether `plan` is a projection with more columns than its input, all of whose columns are

@@ -2193,6 +2193,33 @@ pub const select_rows: Kernel<
         positions: Address,
     ),
 > = Kernel::named("select_rows");
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
+pub struct Splitting {
+    pub views: Address,
+    pub heap: Address,
+    pub validity: Address,
+    pub delimiter: Address,
+    pub delimiter_bytes: u32,
+    pub rows: u32,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of Splitting"][::std::mem::size_of::<Splitting>() - 40usize];
+    ["Alignment of Splitting"][::std::mem::align_of::<Splitting>() - 8usize];
+    ["Offset of field: Splitting::views"][::std::mem::offset_of!(Splitting, views) - 0usize];
+    ["Offset of field: Splitting::heap"][::std::mem::offset_of!(Splitting, heap) - 8usize];
+    ["Offset of field: Splitting::validity"][::std::mem::offset_of!(Splitting, validity) - 16usize];
+    ["Offset of field: Splitting::delimiter"]
+        [::std::mem::offset_of!(Splitting, delimiter) - 24usize];
+    ["Offset of field: Splitting::delimiter_bytes"]
+        [::std::mem::offset_of!(Splitting, delimiter_bytes) - 32usize];
+    ["Offset of field: Splitting::rows"][::std::mem::offset_of!(Splitting, rows) - 36usize];
+};
+pub const count_parts: Kernel<fn(input: Splitting, counts: Address)> = Kernel::named("count_parts");
+pub const write_parts: Kernel<
+    fn(input: Splitting, starts: Address, views: Address, rows: Address),
+> = Kernel::named("write_parts");
 #[repr(u32)]
 #[derive(Clone, Hash, PartialEq, Eq, Copy, Debug, Immutable, IntoBytes)]
 pub enum TextBuilder {

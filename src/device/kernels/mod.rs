@@ -31,6 +31,7 @@ mod partition;
 mod radix_sort;
 mod segmented_sort;
 mod select;
+mod split;
 mod threshold;
 mod wavelet;
 mod window;
