@@ -1,6 +1,6 @@
 //! Chooses between the GPU and the CPU.
 
-use super::{Machine, Reading, Workload};
+use super::{Kind, Machine, Reading, Workload};
 
 /// How much faster the GPU must look, since leaving a query as it was is the smaller mistake.
 pub(super) const MARGIN: f64 = 1.1;
@@ -26,20 +26,30 @@ impl Machine {
         Estimate { rows: workload.rows, gpu: self.on_gpu(workload), cpu: self.on_cpu(workload) }
     }
 
-    /// The estimate for a tree of operators, one workload for each, over these Parquet scans. Each scan
-    /// is decoded wherever that is faster.
-    pub fn estimate_tree(&self, workloads: &[Workload], readings: &[Reading]) -> Estimate {
+    /// The estimate for a tree of operators, one workload for each, over these Parquet scans, which share the
+    /// upload of so many bytes. On the GPU the scans run as one, and the probes run meanwhile.
+    pub fn estimate_tree(
+        &self,
+        workloads: &[Workload],
+        readings: &[Reading],
+        shared_bytes: f64,
+    ) -> Estimate {
         let open = Machine { has_context: true, ..self.clone() };
         let mut tree = Estimate { rows: 0.0, gpu: self.context(), cpu: 0.0 };
-        for Estimate { rows, gpu, cpu } in workloads.iter().map(|workload| open.estimate(workload))
-        {
-            tree = Estimate { rows: tree.rows.max(rows), gpu: tree.gpu + gpu, cpu: tree.cpu + cpu };
+        let mut probing = 0.0;
+        for workload in workloads {
+            let Estimate { rows, gpu, cpu } = open.estimate(workload);
+            (tree.rows, tree.cpu) = (tree.rows.max(rows), tree.cpu + cpu);
+            match workload.steps[0].kind {
+                Kind::Probe => probing += gpu,
+                _ => tree.gpu += gpu,
+            }
         }
-        for reading in readings {
-            tree.gpu += open.scan_on_gpu(reading).min(self.scan_on_cpu(reading));
-            tree.cpu += self.scan_on_cpu(reading);
-        }
-        tree
+        let all: Reading = readings.iter().copied().sum();
+        let once = Reading { upload_bytes: (all.upload_bytes - shared_bytes).max(0.0), ..all };
+        let scanning: f64 = readings.iter().map(|reading| self.scan_on_cpu(reading)).sum();
+        tree.gpu += open.scan_on_gpu(&once).min(scanning).max(probing);
+        Estimate { cpu: tree.cpu + scanning, ..tree }
     }
 
     /// The CPU's time to test so many `rows` against a condition of so many `terms`. The GPU's is negligible.

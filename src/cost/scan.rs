@@ -27,6 +27,8 @@ const EXCLUSIVE_SHARE: f64 = 0.25;
 
 /// Pages are usually this many times as large once they are decompressed.
 const USUAL_COMPRESSION: f64 = 1.5;
+/// A value usually takes this many bytes in a file.
+const USUAL_VALUE_BYTES: f64 = 4.0;
 
 /// The column chunks that a scan has to decode.
 #[derive(Clone, Copy, Debug, Default)]
@@ -43,10 +45,22 @@ pub struct Reading {
 }
 
 impl Reading {
-    /// A guess at a scan of so many `values` in so many `upload_bytes`, before any footer is read.
-    pub fn guessed(values: f64, upload_bytes: f64) -> Reading {
-        let uncompressed_bytes = USUAL_COMPRESSION * upload_bytes;
+    /// A guess at a scan of so many `upload_bytes`, before any footer is read.
+    pub fn guessed(upload_bytes: f64) -> Reading {
+        let (values, uncompressed_bytes) =
+            (upload_bytes / USUAL_VALUE_BYTES, USUAL_COMPRESSION * upload_bytes);
         Reading { values, upload_bytes, uncompressed_bytes, ..Reading::default() }
+    }
+
+    pub fn times(self, factor: f64) -> Reading {
+        Reading {
+            values: factor * self.values,
+            upload_bytes: factor * self.upload_bytes,
+            uncompressed_bytes: factor * self.uncompressed_bytes,
+            cpu_codec_bytes: factor * self.cpu_codec_bytes,
+            zstd_bytes: factor * self.zstd_bytes,
+            cached_bytes: factor * self.cached_bytes,
+        }
     }
 
     /// The same scan with its columns in the cache, if they take so many `bytes` there.

@@ -24,10 +24,17 @@ use parquet::DecodeResult;
 use parquet::arrow::parquet_to_arrow_schema;
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder};
 
-use super::StoredFile;
+use super::{ColumnSizes, StoredFile};
+use crate::cost::Reading;
 
 /// A disk answers a second request quickly, so the first asks for no more than most footers have.
 const LOCAL_HINT_BYTES: usize = 16 << 10;
+
+/// What a footer says about the columns of a table.
+pub struct Summary {
+    pub statistics: Arc<Statistics>,
+    pub sizes: Arc<ColumnSizes>,
+}
 
 impl StoredFile {
     /// The footer. `size_hint` says how many of the file's last bytes to ask for at first.
@@ -81,20 +88,22 @@ impl StoredFile {
     }
 
     /// What the footer says about the columns of a table's `schema`.
-    pub async fn statistics(
+    pub async fn summary(
         &self,
         schema: &SchemaRef,
         size_hint: Option<usize>,
-    ) -> Result<Arc<Statistics>> {
+    ) -> Result<Arc<Summary>> {
         let summarize = async {
             let footer = self.footer(size_hint, PageIndexPolicy::Skip).await?;
             let mut all = DFParquetMetadata::statistics_from_parquet_metadata(&footer, schema)?;
             all.column_statistics.iter_mut().for_each(drop_null_bounds);
-            Ok((all, schema.fields().len() * size_of::<ColumnStatistics>()))
+            let sizes = Arc::new(ColumnSizes::of(&footer, schema));
+            let column_bytes = size_of::<ColumnStatistics>() + size_of::<Reading>();
+            Ok((Summary { statistics: Arc::new(all), sizes }, schema.fields().len() * column_bytes))
         };
         let mut columns = DefaultHasher::new();
         schema.fields().hash(&mut columns);
-        self.cached(&format!("statistics {}", columns.finish()), summarize).await
+        self.cached(&format!("summary {}", columns.finish()), summarize).await
     }
 }
 

@@ -1,6 +1,7 @@
 //! Files in object stores, as readers and writers both see them: their versions, their names, and
 //! what a Parquet footer proves.
 
+mod column_sizes;
 mod footer;
 pub mod hive;
 pub mod names;
@@ -10,6 +11,7 @@ pub mod sort_order;
 mod source;
 mod stored;
 
+pub use self::column_sizes::ColumnSizes;
 #[cfg(feature = "connection")]
 pub use self::footer::arrow_schema;
 pub use self::footer::{with_int96_unit, with_statistics};

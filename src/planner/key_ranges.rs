@@ -9,7 +9,7 @@ use datafusion::error::Result;
 use super::Plan;
 use super::rescan::scans_to_repeat;
 use super::size::Size;
-use crate::cost::{Reading, Rescan};
+use crate::cost::Rescan;
 use crate::device;
 use crate::operators::{GpuExec, Role, Settings, StockScan};
 
@@ -49,12 +49,10 @@ fn rescan_for(plan: &Plan) -> Result<Option<Rescan>> {
     Ok(is_chosen.then_some(rescan))
 }
 
-/// A guess at one scan, before any footer is read.
 fn size_of(scan: &StockScan) -> Result<Rescan> {
     let plan: Plan = Arc::new(scan.0.clone());
     let rows = Size::of(&plan)?.estimate.unwrap_or(0) as f64;
-    let values = rows * plan.schema().fields().len() as f64;
-    Ok(Rescan { rows, reading: Reading::guessed(values, scan.bytes() as f64) })
+    Ok(Rescan { rows, reading: scan.reading_of(&scan.stored_columns()) })
 }
 
 /// The memory limit on the sink's first device, if that is known without starting the driver.

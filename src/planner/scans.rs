@@ -21,10 +21,7 @@ use crate::operators::{
     Decision, Evaluate, Expr, MemoryScan, Settings, StockScan, columns_read, renumber,
 };
 
-/// What a value usually takes in a file.
-const VALUE_BYTES: f64 = 4.0;
-
-/// A guess at what `plan` would read, if it is a scan that the GPU takes.
+/// What `plan` would read without pruning, if it is a scan that the GPU takes.
 pub fn reading(plan: &Plan, settings: &Settings) -> Result<Option<Reading>> {
     let stock = StockScan::of(plan);
     let is_taken = match &stock {
@@ -33,8 +30,14 @@ pub fn reading(plan: &Plan, settings: &Settings) -> Result<Option<Reading>> {
     };
     let size = is_taken.then(|| Size::of(plan)).transpose()?;
     let Some(rows) = size.and_then(|size| size.estimate) else { return Ok(None) };
-    let values = if stock.is_some() { (rows * plan.schema().fields().len()) as f64 } else { 0.0 };
-    let reading = Reading::guessed(values, values * VALUE_BYTES);
+    let reading = stock.as_ref().map_or_else(Reading::default, |stock| {
+        let columns = stock.stored_columns();
+        let all = stock.reading_of(&columns);
+        // The rows are fewer than the files have under a limit, and a guess at the values may be far off.
+        let values = (rows * columns.len()) as f64;
+        let is_limited = stock.config().limit.is_some() && values < all.values;
+        if is_limited { all.times(values / all.values) } else { Reading { values, ..all } }
+    });
     let can_cache = stock.is_none_or(|stock| stock.own_reader().is_none());
     Ok(Some(reading.cached(settings.cached_bytes(rows, &plan.schema()).filter(|_| can_cache))))
 }

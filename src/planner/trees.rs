@@ -4,11 +4,16 @@
 //! The sizes of its scans are known, and decoding them is most of the work on either processor. So rough
 //! guesses serve for the rows between its operators.
 
+use std::collections::HashSet;
+
+use datafusion::common::JoinType;
 use datafusion::error::Result;
+use datafusion::object_store::path::Path;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::union::UnionExec;
@@ -18,7 +23,7 @@ use super::placement::{Choice, Placer};
 use super::size::Size;
 use super::{Expr, Plan, joins, scans};
 use crate::cost::{Estimate, Kind, Machine, Reading, Step, Workload};
-use crate::operators::is_stock_join;
+use crate::operators::{StockScan, is_stock_join};
 
 /// The shares of their rows that a filter and a GROUP BY are assumed to keep.
 pub const KEPT_BY_A_FILTER: f64 = 0.3;
@@ -29,6 +34,10 @@ pub const KEPT_BY_GROUPS: f64 = 0.01;
 struct Tree {
     workloads: Vec<Workload>,
     readings: Vec<Reading>,
+    /// The columns that are scanned, each with its scan's first file.
+    scanned: HashSet<(Path, usize)>,
+    /// The bytes of the columns that an earlier scan reads too.
+    shared_bytes: f64,
     /// The rows that each filter tests, and the terms of its condition.
     filters: Vec<(f64, f64)>,
 }
@@ -37,6 +46,8 @@ struct Tree {
 #[derive(Clone, Copy)]
 struct Flow {
     rows: f64,
+    /// The share of their table that filters have left.
+    share: f64,
     is_on_device: bool,
 }
 
@@ -67,10 +78,10 @@ impl Tree {
         {
             let ([build, probe], inputs) = (join.steps(), plan.children());
             let (left, right) = (self.add(inputs[0], placer)?, self.add(inputs[1], placer)?);
-            let probes = if probe.keys.count > 0.0 { right.rows } else { left.rows * right.rows };
+            let (rows, share) = joined(plan, left, right);
             self.push(build, left, placer);
-            let kept = probes.max(left.rows) / right.rows.max(1.0);
-            return Ok(self.push(Step { kept, ..probe }, right, placer));
+            let probe = Step { kept: rows / right.rows.max(1.0), ..probe };
+            return Ok(Flow { share, ..self.push(probe, right, placer) });
         }
         if let (Some(input), Some(step)) = (input_of(plan), step_of(plan)?) {
             let kept =
@@ -85,31 +96,66 @@ impl Tree {
                 .map(|input| self.add(input, placer))
                 .collect::<Result<Vec<_>>>()?;
             let mut rows = flows.iter().map(|flow| flow.rows).sum();
+            let mut share = flows.iter().map(|flow| flow.share).fold(0.0, f64::max);
             if let Some(filter) = plan.downcast_ref::<FilterExec>() {
                 self.filters.push((rows, terms(filter.predicate())));
-                rows *= KEPT_BY_A_FILTER;
+                (rows, share) = (rows * KEPT_BY_A_FILTER, share * KEPT_BY_A_FILTER);
             }
-            return Ok(Flow { rows, is_on_device: flows.iter().any(|flow| flow.is_on_device) });
+            return Ok(Flow {
+                rows,
+                share,
+                is_on_device: flows.iter().any(|flow| flow.is_on_device),
+            });
         }
         let reading = scans::reading(plan, &placer.settings())?;
         self.readings.extend(reading);
+        if let Some(scan) =
+            StockScan::of(plan).filter(|_| reading.is_some() && placer.options.share_scans)
+        {
+            self.note_columns(&scan);
+        }
         Ok(Flow {
             rows: Size::of(plan)?.estimate.unwrap_or(0) as f64,
+            share: 1.0,
             is_on_device: reading.is_some(),
         })
     }
 
+    fn note_columns(&mut self, scan: &StockScan) {
+        let Some(first) = scan.files().next() else { return };
+        let mut repeated = scan.stored_columns();
+        repeated.retain(|column| !self.scanned.insert((first.path().clone(), *column)));
+        self.shared_bytes += scan.reading_of(&repeated).upload_bytes;
+    }
+
     fn estimate(&self, machine: &Machine) -> Estimate {
         let filters = self.filters.iter().map(|(rows, terms)| machine.filter_on_cpu(*rows, *terms));
-        let estimate = machine.estimate_tree(&self.workloads, &self.readings);
+        let estimate = machine.estimate_tree(&self.workloads, &self.readings, self.shared_bytes);
         Estimate { cpu: estimate.cpu + filters.sum::<f64>(), ..estimate }
     }
 
     fn push(&mut self, step: Step, input: Flow, placer: &Placer) -> Flow {
         let workload = placer.within_region(step, input.rows);
         self.workloads.push(Workload { starts_on_device: input.is_on_device, ..workload });
-        Flow { rows: step.rows_out(input.rows), is_on_device: true }
+        Flow { rows: step.rows_out(input.rows), is_on_device: true, ..input }
     }
+}
+
+/// The rows that the join `plan` gives, and their share. Each row of the larger table is taken to match one
+/// row of the smaller, which filters may have dropped.
+fn joined(plan: &Plan, left: Flow, right: Flow) -> (f64, f64) {
+    let Some(join) = plan.downcast_ref::<HashJoinExec>() else {
+        return ((left.rows * right.rows).max(left.rows), left.share * right.share);
+    };
+    let larger = if left.rows / left.share > right.rows / right.share { left } else { right };
+    let whole = match join.join_type() {
+        JoinType::Inner => larger,
+        JoinType::LeftSemi => left,
+        JoinType::RightSemi => right,
+        _ => return (left.rows.max(right.rows), larger.share),
+    };
+    let share = left.share * right.share;
+    (whole.rows / whole.share * share, share)
 }
 
 /// The nodes of `expr` that compute something.

@@ -88,9 +88,8 @@ impl ParquetReader {
             let gains_nulls = field.is_nullable() && !wanted.is_nullable();
             let gets_finer = matches!((from, to), (DataType::Timestamp(own, _), DataType::Timestamp(unit, _)) if own < unit);
             if fits && (may_round(from, to) || gains_nulls || gets_finer) {
-                let statistics =
-                    file.statistics(own, self.options.global.metadata_size_hint).await?;
-                let statistics = &statistics.column_statistics[column];
+                let summary = file.summary(own, self.options.global.metadata_size_hint).await?;
+                let statistics = &summary.statistics.column_statistics[column];
                 fits = (!gains_nulls || statistics.null_count.get_value() == Some(&0))
                     && (!may_round(from, to) || is_exact_in_a_double(statistics))
                     && (!gets_finer
@@ -163,11 +162,14 @@ impl ParquetReader {
         let renames =
             differs && names(self.matching.renamed(own, table).fields()) != names(own.fields());
         if state.config().collect_statistics() {
-            let read = stored.statistics(table, self.options.global.metadata_size_hint).await;
-            let mut statistics = read.map_err(|cause| file.blame(cause))?;
+            let read = stored.summary(table, self.options.global.metadata_size_hint).await;
+            let summary = read.map_err(|cause| file.blame(cause))?;
+            let mut statistics = Arc::clone(&summary.statistics);
             if renames {
                 statistics =
                     Arc::new(Statistics::new_unknown(table).with_num_rows(statistics.num_rows));
+            } else {
+                listed.extensions.insert_arc(Arc::clone(&summary.sizes));
             }
             listed = listed.with_statistics(statistics);
             let in_table = |key: &PhysicalSortExpr| {

@@ -143,9 +143,14 @@ impl Scan<'_> {
         }
         let has_counts = file.statistics.as_ref().and_then(|it| it.num_rows.get_value()).is_some();
         if has_counts && self.trusts_footers && !selects_rows(&file) && file.range.is_none() {
-            let statistics = stored.statistics(schema, self.size_hint).await;
-            let unknown = |_| Arc::new(Statistics::new_unknown(schema));
-            file = file.with_statistics(statistics.unwrap_or_else(unknown));
+            let statistics = match stored.summary(schema, self.size_hint).await {
+                Ok(summary) => {
+                    file.extensions.insert_arc(Arc::clone(&summary.sizes));
+                    Arc::clone(&summary.statistics)
+                }
+                Err(_) => Arc::new(Statistics::new_unknown(schema)),
+            };
+            file = file.with_statistics(statistics);
         }
         Ok(file)
     }

@@ -120,6 +120,7 @@ impl ScanCost {
             batch_bytes: pace.batch_bytes as usize,
             streams: pace.streams,
         };
-        (shape, self.machine.scanning(&self.reading, &pace))
+        // The machine's neighbours include the sinks of the scan's own query, which do not use the link.
+        (shape, self.machine.clone().alone().scanning(&self.reading, &pace))
     }
 }

@@ -14,7 +14,8 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::projection::{ProjectionExpr, ProjectionExprs};
 use datafusion::physical_expr::{DynamicFilterTracking, conjunction_opt, split_conjunction};
 
-use crate::files::{FooterReader, is_encrypted};
+use crate::cost::Reading;
+use crate::files::{ColumnSizes, FooterReader, is_encrypted};
 use crate::operators::{Expr, Plan, columns_read};
 use crate::printed::reads_from_store;
 
@@ -45,13 +46,34 @@ impl StockScan {
         self.source().projection().expect("a Parquet source always has one").as_ref()
     }
 
-    /// A guess at the bytes that the scan reads, before any footer is known.
-    pub fn bytes(&self) -> u64 {
-        let all: u64 = self.files().map(PartitionedFile::effective_size).sum();
-        let columns = self.source().table_schema().table_schema().fields().len().max(1);
+    /// The columns of the files that the scan reads.
+    pub fn stored_columns(&self) -> Vec<usize> {
         let read = self.projection().iter().map(|item| &item.expr);
-        let read = columns_read(read.chain(&self.row_filter())).len();
-        all / columns as u64 * read.min(columns) as u64
+        let mut columns = columns_read(read.chain(&self.row_filter()));
+        columns.retain(|column| *column < self.config().file_schema().fields().len());
+        columns
+    }
+
+    /// What the scan reads of these stored `columns`, unless it prunes. It is a guess for a file whose footer
+    /// the planner has not seen.
+    pub fn reading_of(&self, columns: &[usize]) -> Reading {
+        let all_columns = self.config().file_schema().fields().len();
+        let of_file = |file: &PartitionedFile| {
+            let bytes = file.effective_size() as f64;
+            match file.extensions.get::<ColumnSizes>().filter(|it| it.0.len() == all_columns) {
+                Some(ColumnSizes(sizes)) => {
+                    let whole: Reading = columns.iter().map(|column| sizes[*column]).sum();
+                    whole.times(bytes / file.object_meta.size.max(1) as f64)
+                }
+                None => Reading::guessed(bytes * columns.len() as f64 / all_columns.max(1) as f64),
+            }
+        };
+        self.files().map(of_file).sum()
+    }
+
+    /// The bytes that the scan uploads, unless it prunes.
+    pub fn bytes(&self) -> u64 {
+        self.reading_of(&self.stored_columns()).upload_bytes as u64
     }
 
     pub fn files(&self) -> impl Iterator<Item = &PartitionedFile> {

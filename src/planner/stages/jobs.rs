@@ -62,12 +62,8 @@ impl Weigher<'_> {
         let rows = limited(plan, all_rows.min(wanted));
         let (values, share) =
             (rows * plan.schema().fields().len() as f64, rows / all_rows.max(1.0));
-        let on_gpu = scans::reading(plan, &self.0.settings())?.map(|all| Reading {
-            values,
-            upload_bytes: share * all.upload_bytes,
-            uncompressed_bytes: share * all.uncompressed_bytes,
-            ..all
-        });
+        let on_gpu = scans::reading(plan, &self.0.settings())?
+            .map(|all| Reading { values, ..all.times(share) });
         if !files.object_store_url.as_str().starts_with("file:") {
             jobs.push(Job::Fetch(on_gpu.map_or(share * bytes, |it| it.upload_bytes.min(bytes))));
         }
