@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from check import Digest, digest_files, may_cut_a_tie, with_total_order, without_ties
-from placement import is_wholly_on_the_gpu
+from placement import estimated_seconds, is_wholly_on_the_gpu
 from results import Measurement, Query, fastest_peer, is_right
 from suite import compressed_bytes, files_of
 from variants import PEERS, variant_of
@@ -80,6 +80,8 @@ class Trial:
             timeout = self.effort.timeout
             self.plan = self.worker.call(Runner.analyze, self.sql, self.target, timeout=timeout)
             found.on_gpu = is_wholly_on_the_gpu(self.plan)
+            if self.label == "sortie" and not self.target:
+                found.estimate = estimated_seconds(self.plan)
         return found
 
     def is_reference(self) -> bool:

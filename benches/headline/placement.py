@@ -1,4 +1,4 @@
-"""Reads from the text of an analyzed plan where its work was done."""
+"""Reads from the text of an analyzed plan where its work was done, and how long it was to take."""
 
 import re
 
@@ -20,3 +20,10 @@ def work_on_the_cpu(plan: str) -> set[str]:
 
 def is_wholly_on_the_gpu(plan: str) -> bool:
     return bool(re.search(r"Gpu\w+Exec", plan)) and not work_on_the_cpu(plan)
+
+
+def estimated_seconds(plan: str) -> float | None:
+    """The planner's estimate for the topmost operators that it placed on the GPU by their size."""
+    pattern = r"(?:estimate|on_gpu_with_its_scan)=\[[^]]* rows: ([\d.]+) (m?)s on the GPU"
+    found = re.search(pattern, plan)
+    return float(f"{found[1]}e-3" if found[2] else found[1]) if found else None

@@ -5,6 +5,7 @@ With no page, it prints every table between the marks that stand for it in a pag
 
 import argparse
 import re
+import statistics
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -100,6 +101,21 @@ def variants_table(results: Results) -> str:
     return table(header, rows, (0, 1, 2, 6))
 
 
+def estimates_table(results: Results) -> str:
+    """Compares the planner's estimates with whole queries, whose times include the planning."""
+
+    def row(suite: Figures) -> list[str]:
+        ours = (query["sortie"] for query in suite.queries.values() if "sortie" in query)
+        ratios = [it.estimate / it.seconds for it in ours if it.estimate and it.seconds]
+        if not ratios:
+            return []
+        error = statistics.median(abs(ratio - 1) for ratio in ratios)
+        return [suite.title, str(len(ratios)), f"{error:.0%}", times(statistics.median(ratios))]
+
+    header = ["Suite", "Queries with an estimate", "Median error", "Median estimate / time"]
+    return table(header, filter(None, map(row, suites_of(results))))
+
+
 def files_table(suite: Figures) -> str:
     rows = (
         [f"`{name}`", variant_of(label).title, f"{size / 1e6:,.0f}", f"{peak / 1e9:.1f}"]
@@ -145,7 +161,7 @@ def hardware_table(results: Results) -> str:
 
 def all_tables(results: Results) -> dict[str, str]:
     tables = {"hardware": hardware_table(results), "summary": summary_table(results)}
-    tables["variants"] = variants_table(results)
+    tables |= {"variants": variants_table(results), "estimates": estimates_table(results)}
     for suite in suites_of(results):
         tables[suite.key] = queries_table(suite)
         tables[f"{suite.key}-files"] = files_table(suite)

@@ -22,6 +22,8 @@ class Measurement:
     digest: Digest | None = None
     on_gpu: bool | None = None
     """Whether all scans, filters, joins, groups, windows, sorts and writes ran on the GPU."""
+    estimate: float | None = None
+    """The seconds that the planner expected on the GPU."""
     bytes_read: int | None = None
     """The compressed size of the columns that the query names."""
     result_bytes: int | None = None
