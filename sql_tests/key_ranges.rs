@@ -1,10 +1,10 @@
-//! Sorts and windows over Parquet that do not fit the device, and scan it again for each range of keys.
+//! Sorts and windows over Parquet that do not fit the device, and are worked on a range of keys at a time.
 //! The limit on a device is the whole process's, so each test has a process of its own.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::array::{ArrayRef, FixedSizeBinaryArray, RecordBatch};
 use datafusion::arrow::compute::concat_batches;
 use datafusion::physical_plan::execute_stream;
 use futures::{StreamExt, TryStreamExt};
@@ -19,7 +19,7 @@ use crate::support::profile::profile_of_this_gpu;
 use crate::support::random::{Random, types};
 use crate::support::{Ran, Session, agrees_with_stock, assert_same};
 
-const CHOSEN: &str = "beyond_memory=[a scan for each key range]";
+const CHOSEN: &str = "beyond_memory=[key ranges]";
 const ROWS: usize = 12_000;
 
 /// Makes spilling dear, since a scan of a test's few rows is all overhead.
@@ -34,6 +34,20 @@ async fn small_device(table: &RecordBatch) -> (Session, (Folder, NamedTempFile))
     (limited(session, 1024), (folder, profile))
 }
 
+/// `table` with a column that cannot be packed, so that each range needs a scan.
+fn padded(table: &RecordBatch) -> RecordBatch {
+    let padding = FixedSizeBinaryArray::new(24, vec![7u8; 24 * table.num_rows()].into(), None);
+    let (schema, padding) = (table.schema(), Arc::new(padding) as ArrayRef);
+    let fields = schema.fields().iter().zip(table.columns());
+    let columns = fields.map(|(it, column)| (&it.name()[..], Arc::clone(column), it.is_nullable()));
+    RecordBatch::try_from_iter_with_nullable(columns.chain([("padding", padding, false)])).unwrap()
+}
+
+/// `table` as it is and padded, each with whether its rows fit the device packed.
+fn packed_and_scanned(table: RecordBatch) -> [(RecordBatch, bool); 2] {
+    [(padded(&table), false), (table, true)]
+}
+
 fn expect_ranges_and_no_runs(ran: &Ran) {
     let (plan, counts) = (ran.text(), ["key_ranges", "runs"].map(|name| ran.metric(name)));
     assert!(plan.contains(CHOSEN) && ran.used_the_gpu(), "{plan}");
@@ -44,7 +58,7 @@ fn expect_ranges_and_no_runs(ran: &Ran) {
 fn a_sort_is_stable_and_skips_the_row_groups_of_other_ranges() {
     alone("key_ranges::a_sort_is_stable_and_skips_the_row_groups_of_other_ranges", async {
         for (key, is_clustered) in [(KEY_SHAPES[0], false), (KEY_SHAPES[3], true)] {
-            let (session, _files) = small_device(&ledger_table(ROWS, 60, key)).await;
+            let (session, _files) = small_device(&padded(&ledger_table(ROWS, 60, key))).await;
             let descending = "SELECT * FROM t ORDER BY k DESC, id";
             for ran in [sorts_stably(&session).await, agrees_with_stock(&session, descending).await]
             {
@@ -59,9 +73,25 @@ fn a_sort_is_stable_and_skips_the_row_groups_of_other_ranges() {
 }
 
 #[test]
+fn rows_that_fit_once_they_are_packed_are_scanned_once() {
+    alone("key_ranges::rows_that_fit_once_they_are_packed_are_scanned_once", async {
+        for key in [KEY_SHAPES[0], KEY_SHAPES[3]] {
+            let (session, _files) = small_device(&ledger_table(ROWS, 60, key)).await;
+            let ran = sorts_stably(&session).await;
+            expect_ranges_and_no_runs(&ran);
+            assert!(ran.metric("packed_bytes") > 0, "{}", ran.text());
+            assert_eq!(ran.metrics("output_rows"), [ROWS, ROWS]);
+            drop(ran);
+            emulator::expect_nothing_allocated().await;
+        }
+    });
+}
+
+#[test]
 fn one_range_is_scanned_ahead_and_all_are_of_one_version() {
     alone("key_ranges::one_range_is_scanned_ahead_and_all_are_of_one_version", async {
-        let (session, (folder, _profile)) = small_device(&ledger_table(ROWS, 60, scattered)).await;
+        let table = padded(&ledger_table(ROWS, 60, scattered));
+        let (session, (folder, _profile)) = small_device(&table).await;
         let sql = "SELECT * FROM t ORDER BY k, id";
         let (expected, plan) = (session.stock().run(sql).await, session.plan(sql).await.unwrap());
         let mut batches = execute_stream(Arc::clone(&plan), session.0.task_ctx()).unwrap();
@@ -71,7 +101,8 @@ fn one_range_is_scanned_ahead_and_all_are_of_one_version() {
         tokio::time::sleep(Duration::from_millis(300)).await;
         assert!(scanned() == 2 * ROWS && ran.metric("key_ranges") > 2);
 
-        folder.write("t.parquet", &encode(&ledger_table(ROWS, 60, |id| id), row_groups_of(400)));
+        let changed = padded(&ledger_table(ROWS, 60, |id| id));
+        folder.write("t.parquet", &encode(&changed, row_groups_of(400)));
         match batches.try_collect::<Vec<_>>().await {
             Ok(rest) => {
                 ran.batches.extend(rest);
@@ -86,10 +117,13 @@ fn one_range_is_scanned_ahead_and_all_are_of_one_version() {
 fn the_range_of_a_frequent_key_spills() {
     alone("key_ranges::the_range_of_a_frequent_key_spills", async {
         for (key, ranges) in [(KEY_SHAPES[1], 1), (KEY_SHAPES[4], 3)] {
-            let (session, _files) = small_device(&ledger_table(ROWS, 60, key)).await;
-            let ran = sorts_stably(&session).await;
-            assert_eq!(ran.metric("key_ranges"), ranges);
-            assert!(ran.metric("runs") > 1);
+            for (table, is_packed) in packed_and_scanned(ledger_table(ROWS, 60, key)) {
+                let (session, _files) = small_device(&table).await;
+                let ran = sorts_stably(&session).await;
+                assert_eq!(ran.metric("packed_bytes") > 0, is_packed);
+                assert_eq!(ran.metric("key_ranges"), ranges);
+                assert!(ran.metric("runs") > 1);
+            }
         }
     });
 }
@@ -97,7 +131,7 @@ fn the_range_of_a_frequent_key_spills() {
 #[test]
 fn bounds_fall_among_nulls_nans_and_ties_in_any_direction() {
     alone("key_ranges::bounds_fall_among_nulls_nans_and_ties_in_any_direction", async {
-        let mut random = Random::new(1);
+        let (mut random, mut packed) = (Random::new(1), 0);
         for pair in [
             ["Float64", "Int8"],
             ["Boolean", "Float32"],
@@ -106,11 +140,16 @@ fn bounds_fall_among_nulls_nans_and_ties_in_any_direction() {
             ["Int8", "Decimal128(38, 10)"],
             ["FixedSizeBinary(3)", "Timestamp(ms)"],
         ] {
-            let (session, _files) = small_device(&random.table(&types(&pair), 30_000)).await;
-            let (first, second) = (random.direction(), random.direction());
-            let sql = format!("SELECT * FROM t ORDER BY c0 {first}, c1 {second}, id DESC");
-            expect_ranges_and_no_runs(&agrees_with_stock(&session, &sql).await);
+            for (table, _) in packed_and_scanned(random.table(&types(&pair), 30_000)) {
+                let (session, _files) = small_device(&table).await;
+                let (first, second) = (random.direction(), random.direction());
+                let sql = format!("SELECT * FROM t ORDER BY c0 {first}, c1 {second}, id DESC");
+                let ran = agrees_with_stock(&session, &sql).await;
+                expect_ranges_and_no_runs(&ran);
+                packed += usize::from(ran.metric("packed_bytes") > 0);
+            }
         }
+        assert!((3..=6).contains(&packed), "{packed} of 12 were packed");
     });
 }
 
@@ -121,7 +160,7 @@ fn no_row_group_is_skipped_for_the_range_that_has_its_nulls() {
             "SELECT value AS id, CASE WHEN value % 9 > 0 THEN value END AS k FROM range(30000)";
         let ran = Session::plain().run(&format!("{rows} ORDER BY id")).await;
         let (session, _files) =
-            small_device(&concat_batches(&ran.plan.schema(), &ran.batches).unwrap()).await;
+            small_device(&padded(&concat_batches(&ran.plan.schema(), &ran.batches).unwrap())).await;
         for order in ["ASC NULLS FIRST", "ASC NULLS LAST", "DESC NULLS FIRST", "DESC NULLS LAST"] {
             let sql = format!("SELECT * FROM t ORDER BY k {order}, id");
             let ran = agrees_with_stock(&session, &sql).await;
@@ -134,16 +173,20 @@ fn no_row_group_is_skipped_for_the_range_that_has_its_nulls() {
 #[test]
 fn windows_groups_filters_and_computed_keys_go_by_ranges() {
     alone("key_ranges::windows_groups_filters_and_computed_keys_go_by_ranges", async {
-        let (session, _files) = small_device(&ledger_table(ROWS, 60, scattered)).await;
+        let tables = packed_and_scanned(ledger_table(ROWS, 60, scattered));
+        let (scanned, packed) =
+            (small_device(&tables[0].0).await, small_device(&tables[1].0).await);
         for sql in [
             "SELECT * FROM t ORDER BY s DESC, id",
             "SELECT * FROM t WHERE id % 7 > 0 ORDER BY k % 10, -id",
-            "SELECT * FROM (SELECT * FROM t WHERE k < 500 UNION ALL SELECT -id - 1, k, s FROM t) ORDER BY k, id",
+            "SELECT * FROM (SELECT * FROM t WHERE k < 500 UNION ALL SELECT * REPLACE (-id - 1 AS id) FROM t) ORDER BY k, id",
             "SELECT *, sum(id) OVER (PARTITION BY k ORDER BY id) FROM t ORDER BY k, id",
             "SELECT * FROM t QUALIFY row_number() OVER (PARTITION BY s, k ORDER BY id DESC) = 1 ORDER BY s, k",
             "SELECT k, median(id), max(s) FROM t GROUP BY k ORDER BY k",
         ] {
-            expect_ranges_and_no_runs(&agrees_with_stock(&session, sql).await);
+            for (session, _) in [&scanned, &packed] {
+                expect_ranges_and_no_runs(&agrees_with_stock(session, sql).await);
+            }
         }
     });
 }

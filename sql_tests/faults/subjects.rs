@@ -31,8 +31,8 @@ enum Source {
     Ledger,
     /// Too many for the memory pool too.
     SpilledLedger,
-    /// Too many for the device, in a file that is scanned again for each key range.
-    LargeParquet,
+    /// Too many for the device, in a file, with strings of up to so many bytes.
+    LargeParquet(usize),
 }
 
 pub struct Subject {
@@ -149,11 +149,17 @@ const fn in_runs(sql: &'static str) -> Subject {
     Subject { source: Source::Ledger, options, proof: "runs", ..in_memory(sql) }
 }
 
-pub const IN_RUNS: [Subject; 6] = [
+pub const IN_RUNS: [Subject; 7] = [
     Subject {
-        source: Source::LargeParquet,
+        source: Source::LargeParquet(30),
         options: &[("gpu.memory_limit", "512K")],
-        proof: "key_ranges",
+        proof: "packed_bytes",
+        ..in_memory("SELECT * FROM t ORDER BY k, id")
+    },
+    Subject {
+        source: Source::LargeParquet(80),
+        options: &[("gpu.memory_limit", "512K")],
+        proof: "rows_tested_by_join",
         ..in_memory("SELECT * FROM t ORDER BY k, id")
     },
     Subject {
@@ -242,7 +248,7 @@ impl Trial {
             runtime = runtime.with_memory_pool(Arc::new(FairSpillPool::new(256 << 10)));
         }
         let roomy = match subject.source {
-            Source::Memory | Source::Parquet | Source::LargeParquet => session("always"),
+            Source::Memory | Source::Parquet | Source::LargeParquet(_) => session("always"),
             Source::Ledger => ledger(1000, 2, 60, |id| id % 9 / 8 * id % 50),
             Source::SpilledLedger => ledger(600, 2, 600, scattered),
         };
@@ -250,9 +256,9 @@ impl Trial {
         let session = roomy.with_runtime(runtime);
         let (file, profile) = match subject.source {
             Source::Parquet => (Some(encode(&table(), row_groups_of(20))), None),
-            Source::LargeParquet => {
+            Source::LargeParquet(text_bytes) => {
                 session.set("gpu.chunk_rows", 0);
-                let file = encode(&ledger_table(6000, 60, scattered), row_groups_of(250));
+                let file = encode(&ledger_table(6000, text_bytes, scattered), row_groups_of(250));
                 (Some(file), Some(with_slow_pinning(&session)))
             }
             _ => (None, None),

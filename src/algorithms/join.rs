@@ -79,13 +79,7 @@ impl JoinTable {
             if probe.len() == matches.leaders.len() {
                 return Ok(Paired::Pairs(Pairs { build: matches.leaders.clone(), probe }));
             }
-            let build = stream.alloc::<u32>(probe.len())?;
-            stream.gather_values(
-                &matches.leaders.cast(),
-                size_of::<u32>(),
-                &probe,
-                &build.cast(),
-            )?;
+            let build = stream.gather_numbers(&matches.leaders, &probe)?;
             return Ok(Paired::Pairs(Pairs { build, probe }));
         };
         let (offsets, pairs) = stream.count_pairs(matches, &self.grouping, ranges)?;

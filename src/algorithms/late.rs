@@ -68,9 +68,7 @@ impl LateTable {
     pub fn select(&self, stream: &Stream, rows: &Buffer<u32>) -> Result<LateTable> {
         self.map_sources(rows.len(), |source, map| {
             let Some(map) = map else { return Ok((source, Some(rows.clone()))) };
-            let composed = stream.alloc::<u32>(rows.len())?;
-            stream.gather_values(&map.cast(), size_of::<u32>(), rows, &composed.cast())?;
-            Ok((source, Some(composed)))
+            Ok((source, Some(stream.gather_numbers(map, rows)?)))
         })
     }
 

@@ -25,6 +25,7 @@ mod key;
 mod late;
 mod limbs;
 mod narrow;
+mod packed;
 #[cfg(feature = "datafusion")]
 pub mod parquet;
 mod radix_sort;
@@ -40,7 +41,7 @@ mod top_keys;
 mod window;
 
 pub use aggregate::{Aggregate, Function};
-pub use between::rows_between;
+pub use between::{rows_between, rows_by_range};
 pub use bfs::{Direction, Search};
 pub use concat::{concat, concat_column};
 #[cfg(feature = "datafusion")]
@@ -55,6 +56,7 @@ pub use host_buckets::buckets_on_host;
 pub use join::{JoinTable, Paired};
 pub use late::{LateColumn, LateTable};
 pub use narrow::{Narrowed, narrow};
+pub use packed::PackedTable;
 pub use scan::{Scan, ScanOperator};
 pub use sliced::{Segmented, Sliced};
 pub use sort::{SortKey, heads_of, in_order, sorted_rows, sorted_segments};

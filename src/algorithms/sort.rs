@@ -16,7 +16,9 @@ use super::radix_sort::radix_sort;
 use super::segmented_sort::segmented_sort;
 use super::threshold::candidates;
 use crate::columns::{Column, Table};
-use crate::device::kernels::{Entries, Field, Limb, LimbKind, Marks, Order, Partitions, Words};
+use crate::device::kernels::{
+    Entries, Field, Limb, LimbKind, Marks, Order, PackedField, Partitions, Words,
+};
 use crate::device::{Buffer, Stream};
 use crate::error::Result;
 
@@ -115,7 +117,7 @@ pub fn sorted_columns(
     let whole_fields = &fields[..fields.len() - usize::from(key.is_mid_limb())];
     let unpack = |column: &Column| {
         let number = whole_fields.iter().position(|field| is_all_of(&field.limb, column))?;
-        let values = stream.unpack_field(&fields, number, &sorted.words);
+        let values = stream.unpack_field(&PackedField::of(&fields, number), &sorted.words);
         Some(values.map(|values| Column { values, ..column.clone() }))
     };
     // Refining moves only rows whose words tie, and those are equal in these columns.

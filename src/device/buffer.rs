@@ -103,6 +103,12 @@ impl Stream {
         self.alloc_in(suballocation, len, self)
     }
 
+    /// Like [`Self::alloc`], for memory that is kept while many other buffers come and go, and would crowd
+    /// them out of the heap.
+    pub fn alloc_lasting<T: Plain>(&self, len: usize) -> Result<Buffer<T>> {
+        self.alloc_in(None, len, self)
+    }
+
     /// Like [`Self::alloc`], for memory that outlasts this piece of work. It holds no block of the heap, and
     /// `owner` frees it. Neither stream has a reservation.
     pub(super) fn alloc_apart<T: Plain>(&self, len: usize, owner: &Stream) -> Result<Buffer<T>> {

@@ -27,7 +27,7 @@ const BLOCK_BYTES: RangeInclusive<usize> = 128 << 20..=1 << 30;
 /// No block takes more than this part of the memory limit.
 const LIMIT_PART: usize = 32;
 /// Memory is scarce once less than this part of the limit is free.
-const SCARCE_PART: usize = 4;
+const SCARCE_PART: usize = 8;
 /// A suballocation is aligned as the driver's allocations are.
 const ALIGNMENT: usize = 256;
 /// Freed ranges get their fence once they are this part of the heap, or were used by this many streams.

@@ -92,9 +92,7 @@ impl<'a> Share<'a> {
 
         let spans = Span::divide(0..share.table.rows, share.table.rows, SPANS);
         let places = stream.write(spans.iter().map(|span| span.rows.end as u32 - 1).collect())?;
-        let lasts = stream.alloc::<u32>(spans.len())?;
-        stream.gather_values(&share.order.cast(), size_of::<u32>(), &places, &lasts.cast())?;
-        let keys = share.read_keys(&lasts)?;
+        let keys = share.read_keys(&stream.gather_numbers(&share.order, &places)?)?;
         Ok((share, MarkedSpans { spans, keys }))
     }
 

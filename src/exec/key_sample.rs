@@ -22,7 +22,7 @@ const SPANS_PER_RANGE: usize = 1024;
 pub struct KeySample {
     plan: Arc<SinkPlan>,
     keys: Vec<SortKey>,
-    /// The weight that a range should not exceed.
+    /// The weight of the heaviest ranges that will be asked for.
     heaviest: usize,
     marks: Mutex<Vec<MarkedSpans>>,
 }
@@ -87,9 +87,9 @@ impl KeySample {
         (spans, picked)
     }
 
-    /// Ranges that hold every row once, in their order. Rows with equal keys are never divided, so a
-    /// frequent key makes a heavier range, which then has no other sampled key.
-    pub fn ranges(&self) -> Result<Vec<KeyRange>> {
+    /// Ranges that hold every row once, in their order, and weigh about `heaviest` at most. Rows with equal
+    /// keys are never divided, so a frequent key makes a heavier range, which then has no other sampled key.
+    pub fn ranges(&self, heaviest: usize) -> Result<Vec<KeyRange>> {
         let marks = self.marks.lock();
         let mut ranges = vec![KeyRange::default()];
         if marks.is_empty() {
@@ -99,12 +99,11 @@ impl KeySample {
         let ties = splitters.ties()?;
         let (rows, weight) =
             ties.iter().fold((0, 0), |(rows, weight), it| (rows + it.rows, weight + it.weight));
-        let count = weight.div_ceil(self.heaviest).max(rows.div_ceil(MAX_ROWS / 2));
+        let count = weight.div_ceil(heaviest.max(1)).max(rows.div_ceil(MAX_ROWS / 2));
         let even = weight.div_ceil(count);
         for (before, tie) in std::iter::once(None).chain(ties.iter().map(Some)).zip(&ties) {
             let last = ranges.last_mut().expect("there is one from the start");
-            let is_full =
-                last.weight >= even || last.weight + tie.weight > self.heaviest + self.heaviest / 8;
+            let is_full = last.weight >= even || last.weight + tie.weight > heaviest + heaviest / 8;
             if let Some(before) = before.filter(|_| is_full) {
                 last.upper = Some(splitters.keys_of(before));
                 let lower = last.upper.clone();

@@ -180,8 +180,7 @@ impl fmt::Debug for GpuExec {
 impl DisplayAs for GpuExec {
     fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
         let mut details = self.operator.details(format);
-        details
-            .extend(self.rescan.map(|_| "beyond_memory=[a scan for each key range]".to_string()));
+        details.extend(self.rescan.map(|_| "beyond_memory=[key ranges]".to_string()));
         let decision = self.settings.decision.as_ref().filter(|_| self.is_sink());
         details.extend(decision.map(ToString::to_string));
         details.extend(

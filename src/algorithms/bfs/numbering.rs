@@ -23,9 +23,7 @@ pub fn number_together(stream: &Stream, tables: [Table; 3]) -> Result<(Table, [B
     let [a, b, c] = parts.map(|(own_ids, own)| -> Result<Buffer<u32>> {
         let common = common.slice(first..first + own_ids.rows);
         first += own_ids.rows;
-        let numbers = stream.alloc::<u32>(own.len())?;
-        stream.gather_values(&common.cast(), size_of::<u32>(), &own, &numbers.cast())?;
-        Ok(numbers)
+        stream.gather_numbers(&common, &own)
     });
     Ok((ids, [a?, b?, c?]))
 }

@@ -188,12 +188,10 @@ impl FilteredBatch<'_> {
 
     /// The values of the `selected` rows of `coded`, or of all.
     fn look_up(&self, coded: &Coded, selected: Option<&SelectedRows>) -> Result<Column> {
-        let mut codes = coded.codes.clone();
-        if let Some(selected) = selected {
-            codes = self.stream.alloc(selected.count())?;
-            let (all, width) = (coded.codes.cast(), size_of::<u32>());
-            self.stream.gather_values(&all, width, selected.positions(), &codes.cast())?;
-        }
+        let codes = match selected {
+            Some(selected) => self.stream.gather_numbers(&coded.codes, selected.positions())?,
+            None => coded.codes.clone(),
+        };
         let mut entries = coded.entries.columns[0].clone();
         entries.validity.take_if(|_| !coded.has_nulls);
         self.gather(entries, coded.entries.rows, &codes, selected)

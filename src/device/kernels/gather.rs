@@ -56,6 +56,12 @@ impl Strings<'_> {
 }
 
 impl Stream {
+    /// The listed `rows` of `numbers`.
+    pub fn gather_numbers(&self, numbers: &Buffer<u32>, rows: &Buffer<u32>) -> Result<Buffer<u32>> {
+        let out = self.alloc(rows.len())?;
+        self.gather_values(&numbers.cast(), size_of::<u32>(), rows, &out.cast()).map(|()| out)
+    }
+
     pub fn gather_values(
         &self,
         values: &Buffer<u8>,

@@ -69,6 +69,27 @@ impl Field {
     }
 }
 
+/// Where a field lies in the words that it was packed into. It holds no device memory.
+pub struct PackedField(abi::Field);
+
+impl PackedField {
+    /// The one of a word's `fields` that has this number. It holds all of an integer, or of a wider one that
+    /// fits 64 bits.
+    pub fn of(fields: &[Field], number: usize) -> PackedField {
+        let Limb { flip, stride, .. } = fields[number].limb;
+        assert!(stride.is_power_of_two(), "an integer is whole units");
+        let limb = abi::Limb { flip, stride: count(stride), ..FromZeros::new_zeroed() };
+        PackedField(placed(fields, number, limb))
+    }
+}
+
+/// One of a word's `fields` as kernels see it. The first is in the highest bits.
+fn placed(fields: &[Field], number: usize, limb: abi::Limb) -> abi::Field {
+    let Field { lowest, shift, bits, .. } = fields[number];
+    let place = fields[number + 1..].iter().map(|later| later.bits).sum();
+    abi::Field { limb, lowest, mask: u64::MAX >> (64 - bits), shift, place }
+}
+
 impl Stream {
     /// The range of `limb` over the first `rows` rows, or `None` if all are null.
     pub fn measure_limb(&self, limb: &Limb, rows: usize) -> Result<Option<LimbRange>> {
@@ -135,17 +156,14 @@ impl Stream {
         unsafe { launch!(self, abi::gather_field, grid, field, rows, length, count(width), out) }
     }
 
-    /// The values that `words` were packed from, for the one of their `fields` that has this number.
-    /// It holds all of an integer, or of a wider one that fits 64 bits.
+    /// The values that one `field` of `words` was packed from.
     pub fn unpack_field(
         &self,
-        fields: &[Field],
-        number: usize,
+        &PackedField(field): &PackedField,
         words: &Words,
     ) -> Result<Buffer<u8>> {
-        let (rows, width) = (words.len(), fields[number].limb.stride);
-        assert!(width.is_power_of_two(), "an integer is whole units");
-        let (field, unit) = (self.word_layout(fields, rows).fields[number], width.min(8));
+        let (rows, width) = (words.len(), field.limb.stride as usize);
+        let unit = width.min(8);
         let (out, grid) = (self.alloc(rows * width)?, Grid::threads(rows * width / unit));
         let (words, to) = (words.raw(self), self.address(&out));
         // SAFETY: there are `rows` words, and `out` has a value for each.
@@ -157,11 +175,8 @@ impl Stream {
 
     fn word_layout(&self, fields: &[Field], rows: usize) -> abi::WordLayout {
         let mut layout = abi::WordLayout { count: fields.len() as u64, ..FromZeros::new_zeroed() };
-        let mut place = 0;
-        for (i, Field { limb, lowest, shift, bits }) in fields.iter().enumerate().rev() {
-            let (limb, mask) = (limb.raw(self, rows), u64::MAX >> (64 - bits));
-            layout.fields[i] = abi::Field { limb, lowest: *lowest, mask, shift: *shift, place };
-            place += bits;
+        for (number, field) in fields.iter().enumerate() {
+            layout.fields[number] = placed(fields, number, field.limb.raw(self, rows));
         }
         layout
     }

@@ -58,7 +58,7 @@ pub use graph::Lists;
 pub use hash_groups::{Grouping, KeyColumn, KeyColumns};
 pub use holistic::{Quantile, RankedRanges, discrete_rank};
 pub use join::{KeyRanges, Matches, Pairs};
-pub use keys::{Field, Limb, LimbRange};
+pub use keys::{Field, Limb, LimbRange, PackedField};
 pub use order::Order;
 pub use page::{Cast, Codec, Fault, Nulls, Packet, Page};
 pub use partition::Moves;

@@ -64,6 +64,10 @@ impl Batch {
 
 pub type BatchStream = BoxStream<'static, Result<Batch>>;
 
+pub fn replayed(batches: Vec<Batch>) -> BatchStream {
+    stream::iter(batches).map(Ok).boxed()
+}
+
 /// The sink or download atop a region, as the operators below it see it. It stops wanting device batches
 /// if it moves to the CPU, though it still takes them, the slow way.
 #[derive(Clone, Default)]

@@ -2,7 +2,7 @@
 //!
 //! 1. Buffer the input if its size is in doubt; open the devices; wait for admission.
 //! 2. Load all input partitions at once, while they are still being produced. Rows that do not
-//!    fit are spilled as sorted runs meanwhile, unless the input is scanned again for each range of keys.
+//!    fit are spilled as sorted runs meanwhile, unless the sink takes one range of keys at a time.
 //! 3. Do the work, and reserve all that the output needs.
 //! 4. Download the rows, or pass them to the next GPU operator.
 //!
@@ -191,10 +191,10 @@ impl Collecting {
         if let Some(input) = self.rescannable.clone()
             && sink.sizing.machine.prefers_key_ranges(&input.size, &plan.step(), limit)
         {
-            inputs = match survey(inputs, plan, &keys, limit).await? {
+            inputs = match survey(inputs, plan, &keys, limit, self.target.on_device).await? {
                 Surveyed::Kept(inputs) => inputs,
-                Surveyed::Ranges(ranges) => {
-                    return Ok(self.by_key_ranges(input, ranges, sink, admission));
+                Surveyed::Ranges(ranges, packed) => {
+                    return Ok(self.by_key_ranges(input, ranges, packed, sink, admission));
                 }
             };
         }

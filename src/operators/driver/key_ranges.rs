@@ -1,9 +1,10 @@
 //! Drives a sink whose rows do not fit the device, but can be scanned again. It does its whole work on one
-//! range of keys after another, so no row goes to the host.
+//! range of keys after another, so no row goes to the host. A range's rows are unpacked if the survey could keep
+//! all rows packed, and are scanned again otherwise.
 //!
 //! ```text
-//! link     survey | scan for range 1 | scan for range 2 | scan for range 3 |
-//! output                             | range 1          | range 2          | range 3
+//! input    survey | range 1 | range 2 | range 3 |
+//! output                    | range 1 | range 2 | range 3
 //! ```
 
 use std::collections::VecDeque;
@@ -15,10 +16,12 @@ use datafusion::error::Result;
 use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
 use datafusion::physical_plan::metrics::Count;
 use futures::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 
 use super::batch::{Batch, BatchStream, Consumer};
 use super::collect::{Collect, Collecting, EarlierRange};
+use super::packed_input::PackedInput;
 use super::partition::{Driver, Rescannable};
 use super::runtime_filter::{BuildKeys, RuntimeFilter};
 use super::start::Admission;
@@ -29,8 +32,8 @@ use crate::exec::{KeyRange, SinkState};
 use crate::operators::settings::Settings;
 use crate::tasks::{join, spawn};
 
-/// A range is loaded early only if that leaves this part of the memory limit to its scan.
-const SCAN_PART: usize = 4;
+/// A range is loaded early only if that leaves this part of the memory that no packed rows take.
+const SPARE_PART: usize = 4;
 
 /// A range that is on its way to a result.
 struct Started {
@@ -39,10 +42,18 @@ struct Started {
     output: SpawnedTask<Result<BatchStream>>,
 }
 
+/// Where the rows of the ranges come from.
+struct RangeInput {
+    scans: Rescannable,
+    /// These rows are given up if a range does not fit beside them.
+    packed: Mutex<Option<Arc<PackedInput>>>,
+}
+
 struct RangeQueue {
     whole: Arc<Collecting>,
-    input: Rescannable,
-    waiting: VecDeque<KeyRange>,
+    input: Arc<RangeInput>,
+    /// The ranges that have not been started, each with its number.
+    waiting: VecDeque<(usize, KeyRange)>,
     next: Option<Started>,
     /// This sink has no rows, and tells what memory the devices have.
     devices: Arc<SinkState>,
@@ -60,16 +71,17 @@ impl RangeQueue {
         };
         earlier.inspect(|earlier| _ = earlier.end.set(()));
         let output = join(output).await??;
-        let room =
-            self.devices.free_bytes().saturating_sub(self.devices.memory_limit() / SCAN_PART);
-        if self.waiting.front().is_some_and(|next| next.weight <= room) {
+        let packed = self.input.packed.lock().as_deref().map_or(0, PackedInput::bytes);
+        let spare = self.devices.memory_limit().saturating_sub(packed) / SPARE_PART;
+        let room = self.devices.free_bytes().saturating_sub(spare);
+        if self.waiting.front().is_some_and(|(_, next)| next.weight <= room) {
             self.next = self.start(Some(Arc::new(EarlierRange { weight, end: SetOnce::new() })));
         }
         Ok(Some((output, self)))
     }
 
     fn start(&mut self, earlier: Option<Arc<EarlierRange>>) -> Option<Started> {
-        let (range, whole) = (self.waiting.pop_front()?, &*self.whole);
+        let ((number, range), whole) = (self.waiting.pop_front()?, &*self.whole);
         let all = &whole.driver.settings;
         let expected_rows = if range.rows > 0 { range.rows } else { all.expected_rows };
         // A range needs no trial.
@@ -85,7 +97,8 @@ impl RangeQueue {
         let weight = range.weight;
         let selecting = Arc::new(Selecting::new(&whole.collect, range, self.rows_on_cpu.clone()));
         let filter = selecting.for_scans(&self.devices);
-        let output = spawn(collecting.process_range(self.input.clone(), filter, selecting));
+        let output =
+            spawn(collecting.process_range(Arc::clone(&self.input), number, filter, selecting));
         Some(Started { weight, earlier, output })
     }
 }
@@ -94,17 +107,19 @@ impl Collecting {
     /// The results of all `ranges` in turn. The `sink` that was started for the whole input has no rows.
     pub(super) fn by_key_ranges(
         self: Arc<Self>,
-        input: Rescannable,
+        scans: Rescannable,
         ranges: Vec<KeyRange>,
+        packed: Option<PackedInput>,
         sink: Arc<SinkState>,
         admission: Admission,
     ) -> BatchStream {
         self.driver.counter("key_ranges").add(ranges.len());
+        self.driver.size("packed_bytes").set(packed.as_ref().map_or(0, PackedInput::bytes));
         let ranges = RangeQueue {
             rows_on_cpu: self.driver.counter("rows_evaluated_on_cpu"),
             whole: self,
-            input,
-            waiting: ranges.into(),
+            input: Arc::new(RangeInput { scans, packed: Mutex::new(packed.map(Arc::new)) }),
+            waiting: ranges.into_iter().enumerate().collect(),
             next: None,
             devices: sink,
             _admission: admission,
@@ -112,18 +127,26 @@ impl Collecting {
         stream::try_unfold(ranges, RangeQueue::advance).try_flatten().boxed()
     }
 
+    /// The query has been admitted already, so the range does not wait for its turn.
     async fn process_range(
         self: Arc<Self>,
-        input: Rescannable,
+        input: Arc<RangeInput>,
+        number: usize,
         filter: Option<RuntimeFilter>,
         selecting: Arc<Selecting>,
     ) -> Result<BatchStream> {
-        let mut inputs = self.open(&*input.open, filter.as_slice())?;
+        let packed = input.packed.lock().clone();
+        if let Some(packed) = packed
+            && let Some(inputs) = packed.unpack(&self.collect.plan, number).await?
+        {
+            return self.process(inputs, true).await;
+        }
+        input.packed.lock().take();
+        let mut inputs = self.open(&*input.scans.open, filter.as_slice())?;
         if !selecting.range.has_all_rows() {
             let select = |batches| self.driver.transform(batches, Arc::clone(&selecting) as _);
             inputs = inputs.into_iter().map(select).collect();
         }
-        // The query has been admitted already.
         self.process(inputs, true).await
     }
 }

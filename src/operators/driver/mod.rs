@@ -14,6 +14,7 @@ mod host;
 mod key_ranges;
 mod load;
 mod metrics;
+mod packed_input;
 mod partial_stage;
 mod partition;
 mod replay;

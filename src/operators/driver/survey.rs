@@ -1,19 +1,22 @@
 //! The first scan of an input that may not fit the device. It keeps the batches for as long as they fit,
-//! and samples their keys in case they do not.
+//! whole at first and then packed, and samples their keys in case they do not fit whole.
 
+use std::collections::BTreeMap;
+use std::mem::take;
 use std::sync::Arc;
 
 use datafusion::error::Result;
 use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
+use futures::TryStreamExt;
 use futures::future::try_join_all;
-use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
-use super::batch::{Batch, BatchStream};
+use super::batch::{Batch, BatchStream, replayed};
+use super::packed_input::{PackedInput, unless_short_of_memory};
 use crate::columns::bytes_of_rows;
 use crate::cost::weight;
 use crate::device::MAX_ROWS;
-use crate::exec::{KeyRange, KeySample, SampledBatch, SinkPlan};
+use crate::exec::{KeyRange, KeySample, PackedBatch, SampledBatch, SinkPlan};
 use crate::operators::Expr;
 use crate::tasks::{blocking, join, spawn};
 
@@ -21,55 +24,89 @@ use crate::tasks::{blocking, join, spawn};
 /// scan is the CPU's, and too slow to be repeated for each range.
 const MOST_ON_HOST: usize = 64 << 20;
 
+/// The packed batches may take this share of the memory limit. The key ranges are worked on in the rest.
+const PACKED_SHARE: f64 = 2.0 / 3.0;
+/// They also leave this much if the result stays on the device. A writer needs a few gigabytes beside the
+/// ranges, whatever the limit, and losing those to packed rows would cost more than the scans do.
+const LEFT_FOR_A_CONSUMER: f64 = (10u64 << 30) as f64;
+
 pub enum Surveyed {
     /// All rows fit, and these inputs give them again.
     Kept(Vec<BatchStream>),
-    /// The rows are gone, and each of these ranges needs a scan.
-    Ranges(Vec<KeyRange>),
+    /// Each of these ranges needs a scan, unless the rows are packed.
+    Ranges(Vec<KeyRange>, Option<PackedInput>),
 }
 
 struct Survey {
     sample: KeySample,
     keys: Vec<Expr>,
     heaviest_whole: usize,
+    most_packed_bytes: usize,
     seen: Mutex<Seen>,
 }
 
+/// Batches by their source, and their number there.
+type Placed<T> = BTreeMap<(usize, usize), T>;
+
 #[derive(Default)]
 struct Seen {
-    /// Each source's batches, until they no longer fit.
-    kept: Option<Vec<Vec<Batch>>>,
+    whole: Placed<Batch>,
+    has_overflowed: bool,
+    /// This is `None` once a batch has been dropped.
+    packed: Option<Placed<PackedBatch>>,
+    packed_bytes: usize,
     rows: usize,
     weight: usize,
     weight_on_host: usize,
     is_abandoned: bool,
 }
 
-/// Reads all `inputs` of a sink with this `plan` and these `keys`, which has `limit` bytes of device memory.
+/// Reads all `inputs` of a sink with this `plan` and these `keys`, which has `limit` bytes of device memory,
+/// and whose result `stays_on_device` or is downloaded.
 pub async fn survey(
     inputs: Vec<BatchStream>,
     plan: &Arc<SinkPlan>,
     keys: &[Expr],
     limit: f64,
+    stays_on_device: bool,
 ) -> Result<Surveyed> {
+    let unneeded = if stays_on_device { limit - LEFT_FOR_A_CONSUMER } else { limit };
+    let (step, sources) = (plan.step(), inputs.len());
     let survey = Arc::new(Survey {
-        sample: KeySample::new(plan, plan.step().heaviest_range(limit) as usize),
+        sample: KeySample::new(plan, step.heaviest_range(limit) as usize),
         keys: keys.to_vec(),
-        heaviest_whole: plan.step().heaviest_whole(limit) as usize,
-        seen: Mutex::new(Seen { kept: Some(vec![Vec::new(); inputs.len()]), ..Seen::default() }),
+        heaviest_whole: step.heaviest_whole(limit) as usize,
+        most_packed_bytes: (PACKED_SHARE * limit).min(unneeded) as usize,
+        seen: Mutex::new(Seen { packed: Some(Placed::new()), ..Seen::default() }),
     });
     let tasks = inputs.into_iter().enumerate().map(|(source, input)| {
         let task = spawn(Arc::clone(&survey).read(source, input));
         async { join(task).await? }
     });
     try_join_all(tasks).await?;
-    let seen = std::mem::take(&mut *survey.seen.lock());
-    let replay = |batches: Vec<Batch>| stream::iter(batches).map(Ok).boxed();
-    Ok(match seen.kept {
-        Some(kept) => Surveyed::Kept(kept.into_iter().map(replay).collect()),
-        None if seen.is_abandoned => Surveyed::Ranges(vec![KeyRange::default()]),
-        None => Surveyed::Ranges(blocking(move || survey.sample.ranges()).await??),
-    })
+    let seen = take(&mut *survey.seen.lock());
+    if !seen.has_overflowed {
+        return Ok(Surveyed::Kept(
+            by_source(seen.whole, sources).into_iter().map(replayed).collect(),
+        ));
+    } else if seen.is_abandoned {
+        return Ok(Surveyed::Ranges(vec![KeyRange::default()], None));
+    }
+    let packed = seen.packed.map(|batches| PackedInput(by_source(batches, sources)));
+    let heaviest =
+        step.heaviest_range(limit - packed.as_ref().map_or(0, PackedInput::bytes) as f64);
+    let ranges = blocking(move || survey.sample.ranges(heaviest as usize)).await??;
+    let packed = match packed {
+        Some(packed) => packed.divide(plan, &ranges).await?,
+        None => None,
+    };
+    Ok(Surveyed::Ranges(ranges, packed))
+}
+
+fn by_source<T>(batches: Placed<T>, sources: usize) -> Vec<Vec<T>> {
+    let mut lists: Vec<_> = (0..sources).map(|_| Vec::new()).collect();
+    batches.into_iter().for_each(|((source, _), batch)| lists[source].push(batch));
+    lists
 }
 
 impl Survey {
@@ -99,24 +136,48 @@ impl Survey {
                 let keys = evaluate_expressions_to_arrays(&self.keys, rows)?;
                 self.sample.add_on_host(sampled, rows, &keys)?;
             }
-            Batch::Device(rows) => match self.sample.add_on_device(sampled, rows) {
-                // A batch that is missing from the sample makes the ranges less even, but no less right.
-                Err(reason) if reason.allows_fallback() => {}
-                outcome => outcome?,
-            },
+            // A batch that is missing from the sample makes the ranges less even, but no less right.
+            Batch::Device(rows) => {
+                _ = unless_short_of_memory(self.sample.add_on_device(sampled, rows))?
+            }
         }
         let mut seen = self.seen.lock();
         seen.rows += batch.rows();
         seen.weight += sampled.weight;
         seen.weight_on_host += if is_on_host { sampled.weight } else { 0 };
-        let fits = seen.rows <= MAX_ROWS
-            && seen.weight <= self.heaviest_whole
-            && seen.weight_on_host <= MOST_ON_HOST;
-        seen.kept.take_if(|_| !fits);
-        seen.is_abandoned |= !fits && seen.weight_on_host > seen.weight / 2;
-        if let Some(kept) = &mut seen.kept {
-            kept[source].push(batch);
+        seen.has_overflowed = seen.rows > MAX_ROWS
+            || seen.weight > self.heaviest_whole
+            || seen.weight_on_host > MOST_ON_HOST;
+        seen.is_abandoned |= seen.has_overflowed && seen.weight_on_host > seen.weight / 2;
+        seen.whole.insert((source, number), batch);
+        drop(seen);
+        self.pack_overflow()
+    }
+
+    /// Packs or drops the whole batches, once they do not fit. All sources share that work.
+    fn pack_overflow(&self) -> Result<()> {
+        loop {
+            let mut seen = self.seen.lock();
+            let Some((place, batch)) =
+                seen.has_overflowed.then(|| seen.whole.pop_first()).flatten()
+            else {
+                return Ok(());
+            };
+            let is_wanted = seen.packed.is_some();
+            drop(seen);
+            let packed = match batch {
+                Batch::Device(rows) if is_wanted => {
+                    unless_short_of_memory(PackedBatch::new(&rows))?
+                }
+                _ => None,
+            };
+            let seen = &mut *self.seen.lock();
+            seen.packed_bytes += packed.as_ref().map_or(0, |batch| batch.bytes);
+            match (&mut seen.packed, packed.filter(|_| seen.packed_bytes <= self.most_packed_bytes))
+            {
+                (Some(all), Some(batch)) => _ = all.insert(place, batch),
+                _ => seen.packed = None,
+            }
         }
-        Ok(())
     }
 }

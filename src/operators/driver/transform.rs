@@ -6,7 +6,7 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::error::Result;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::batch::{Batch, BatchStream};
+use super::batch::{Batch, BatchStream, replayed};
 use super::partition::Driver;
 use crate::tasks::blocking;
 
@@ -55,13 +55,13 @@ impl Driver {
         let attempt = move || (on_gpu.on_gpu(&input), input);
         let (outcome, input) = if waits { blocking(attempt).await? } else { attempt() };
         match outcome {
-            Ok(Some(output)) => return Ok(stream::iter(output).map(Ok).boxed()),
+            Ok(Some(output)) => return Ok(replayed(output)),
             Ok(None) => {}
             // A lack of memory passes with this batch, and is no reason to leave the GPU.
             Err(reason) if reason.allows_fallback() => {}
             Err(error) => return Err(error.into()),
         }
-        let on_host = self.download(stream::iter(input).map(Ok).boxed());
+        let on_host = self.download(replayed(input));
         Ok(on_host.map(move |batch| transform.on_cpu(batch?).map(Batch::Host)).boxed())
     }
 }
