@@ -9,8 +9,6 @@ use super::{Machine, Narrowable, PackSizing, Profile, Workload};
 pub const WRAPPERS: usize = 4;
 /// More wrapping threads than this would only wait for the host's memory.
 const MOST_WRAPPERS: usize = 32;
-/// The host memory's bandwidth for the link and for widening, as a multiple of its copy bandwidth.
-const MOVED_PER_COPIED: f64 = 2.5;
 /// Widening takes cores that the consumer might have used, so it must save more than a little.
 const NARROWING_MARGIN: f64 = 0.9;
 
@@ -79,7 +77,8 @@ impl Machine {
     /// bytes, each narrowed byte is written by the link and read by a core.
     fn by_memory(&self, workload: &Workload) -> f64 {
         let ((rows, width), narrow) = (workload.result(), workload.narrowable.narrow);
-        let bandwidth = MOVED_PER_COPIED * self.profile.host.total_copy_bandwidth;
+        let host = &self.profile.host;
+        let bandwidth = host.assumed.moved_per_copied * host.total_copy_bandwidth;
         if narrow > 0.0 { rows * (width.bytes + 2.0 * narrow) / bandwidth } else { 0.0 }
     }
 

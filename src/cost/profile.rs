@@ -21,6 +21,29 @@ pub struct Host {
     /// The bytes per second that are copied to pinned memory, by one thread and by all threads.
     pub copy_bandwidth: f64,
     pub total_copy_bandwidth: f64,
+    #[serde(default)]
+    pub assumed: Assumed,
+}
+
+/// What calibration does not measure of a host. The defaults are those of 16 Xeon cores.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Assumed {
+    /// The share of the cores that read for a scan. The others launch its batches.
+    pub reading_share: f64,
+    /// The most bytes in one of a scan's transfers.
+    pub largest_transfer: f64,
+    /// The share of its `copy_bandwidth` that a reader keeps if it writes past its cache.
+    pub bypass_rate: f64,
+    /// The memory's bandwidth for the link and for widening, as a multiple of `total_copy_bandwidth`.
+    pub moved_per_copied: f64,
+}
+
+impl Default for Assumed {
+    fn default() -> Assumed {
+        let largest_transfer = (4 << 20) as f64;
+        Assumed { reading_share: 0.75, largest_transfer, bypass_rate: 0.75, moved_per_copied: 2.5 }
+    }
 }
 
 macro_rules! units {
@@ -177,6 +200,7 @@ impl Default for Profile {
                 pin_bandwidth: 15e9,
                 copy_bandwidth: 6e9,
                 total_copy_bandwidth: 38e9,
+                assumed: Assumed::default(),
             },
             units: Units::default(),
         }

@@ -15,12 +15,13 @@ const BLOCK_BYTES: f64 = 65_536.0;
 /// practice, fewer batches than this leave readers without work.
 const STREAMS: Range<usize> = 12..16;
 
-/// The slabs of larger transfers outgrow the host's cache between them, which costs the readers a
-/// third of their rate.
-const LARGEST_TRANSFER: f64 = 2.1e6;
+/// Large transfers use the link best, but the first and last of a scan overlap nothing. So each reader has
+/// this many, unless they would be smaller than the least.
+const TRANSFERS_PER_READER: f64 = 4.0;
+const LEAST_TRANSFER: f64 = (256 << 10) as f64;
 
-/// The share of the cores that copy. The others launch batches, or the link would wait for those.
-const COPYING_SHARE: f64 = 0.875;
+/// The last batch is decoded after the link has finished, so none is larger than this.
+const LARGEST_BATCH: f64 = (64 << 20) as f64;
 
 /// The share of a batch's time on the host that it spends in the driver, where the readers wait for it.
 const EXCLUSIVE_SHARE: f64 = 0.25;
@@ -101,12 +102,12 @@ impl Machine {
     /// The fastest sizes for a scan whose batches have at most `most_bytes`.
     pub fn scan_pace(&self, reading: &Reading, most_bytes: f64) -> ScanPace {
         let readers = self.readers(reading) as usize;
-        let sizes =
-            self.chunk_sizes(&self.profile.link.up).filter(|size| *size <= LARGEST_TRANSFER);
-        let transfer_bytes = fastest(sizes, |bytes| self.fetching(reading, *bytes));
+        let even = reading.upload_bytes / (readers as f64 * TRANSFERS_PER_READER);
+        let largest = self.profile.host.assumed.largest_transfer.min(most_bytes);
+        let transfer_bytes = even.min(largest).max(LEAST_TRANSFER);
         let batches = (0..6).map(|power| transfer_bytes * f64::from(1 << power));
         let paces = batches.map(|batch_bytes| {
-            let batch_bytes = batch_bytes.min(most_bytes);
+            let batch_bytes = batch_bytes.min(most_bytes).min(LARGEST_BATCH);
             let alone = ScanPace { readers, transfer_bytes, batch_bytes, streams: 1 };
             let streams = enough_in_flight(&self.batch(reading, &alone).1);
             ScanPace {
@@ -151,8 +152,14 @@ impl Machine {
     }
 
     fn readers(&self, reading: &Reading) -> f64 {
-        let share = if reading.cpu_codec_bytes > 0.0 { 1.0 } else { COPYING_SHARE };
-        (self.cores * share).ceil()
+        let share = self.profile.host.assumed.reading_share.min(1.0);
+        if reading.cpu_codec_bytes > 0.0 { self.cores } else { self.cores * share }.ceil()
+    }
+
+    /// Whether the readers would still keep up with the link if they wrote past their caches.
+    pub fn bypasses_cache(&self, reading: &Reading) -> bool {
+        let Profile { link, host, .. } = &*self.profile;
+        self.readers(reading) * host.copy_bandwidth * host.assumed.bypass_rate >= link.up.bandwidth
     }
 
     /// The time to read and upload all transfers. The readers move in step, like an upload's

@@ -52,7 +52,7 @@ pub use janitor::release_memory;
 pub use pinned::{HostBuffer, free_pinned_bytes};
 pub use reservation::Reservation;
 pub use stream::{Event, Resources, Stream};
-pub use streaming::write_past_cache;
+pub use streaming::{copy_past_cache, write_past_cache};
 pub use trace::{Activity, Span, Trace};
 pub use transfer::Transfer;
 

@@ -54,7 +54,13 @@ fn measure_host(stream: &Stream, context: f64) -> Result<Host> {
     };
     let copy_bandwidth = copy_on(1)?;
     let total = copy_on(thread::available_parallelism().map_or(1, usize::from))?;
-    Ok(Host { context, pin_bandwidth, copy_bandwidth, total_copy_bandwidth: total })
+    Ok(Host {
+        context,
+        pin_bandwidth,
+        copy_bandwidth,
+        total_copy_bandwidth: total,
+        assumed: Default::default(),
+    })
 }
 
 /// Times a series of copies in one direction, on a stream of its own.

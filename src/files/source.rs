@@ -1,5 +1,6 @@
 //! Where the bytes of one version of a file come from, for readers that need no async runtime.
 
+use std::cell::RefCell;
 use std::fs::{self, Metadata};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
@@ -9,6 +10,15 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
+
+use crate::device::copy_past_cache;
+
+/// A buffer of this size stays in a core's own cache.
+const BOUNCE_BYTES: usize = 256 << 10;
+
+thread_local! {
+    static BOUNCE: RefCell<Vec<u8>> = RefCell::new(vec![0; BOUNCE_BYTES]);
+}
 
 /// One version of a file that is not on a local disk.
 pub trait Remote: Send + Sync {
@@ -75,6 +85,19 @@ impl Local {
     pub fn read(&self, offset: u64, to: &mut [u8]) -> io::Result<()> {
         let file = fs::File::open(&self.path)?;
         let outcome = file.read_exact_at(to, offset);
+        self.check(&file).and(outcome)
+    }
+
+    /// Like [`Self::read`], but it leaves none of `to` in the core's cache, from which the link reads slowly.
+    pub fn read_past_cache(&self, offset: u64, to: &mut [u8]) -> io::Result<()> {
+        let file = fs::File::open(&self.path)?;
+        let outcome = BOUNCE.with_borrow_mut(|bounce| {
+            let mut parts = to.chunks_mut(BOUNCE_BYTES).zip((offset..).step_by(BOUNCE_BYTES));
+            parts.try_for_each(|(part, offset)| {
+                let bounce = &mut bounce[..part.len()];
+                file.read_exact_at(bounce, offset).map(|()| copy_past_cache(part, bounce))
+            })
+        });
         self.check(&file).and(outcome)
     }
 

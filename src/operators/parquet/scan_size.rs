@@ -12,7 +12,7 @@ use crate::operators::parquet::io::{ScanShape, size, upload_bytes};
 use crate::operators::{Decision, Settings};
 
 /// This many queued transfers bridge a reader's delay. More would delay the decoder's own uploads.
-const TRANSFERS_QUEUED: usize = 6;
+const TRANSFERS_QUEUED: usize = 4;
 
 /// A batch's upload takes at most the memory limit divided by this. Half a dozen batches must fit
 /// the budget, and each needs several times its upload.
@@ -115,6 +115,7 @@ impl ScanCost {
         let pace = self.machine.scan_pace(&self.reading, affordable.max(1) as f64);
         let shape = ScanShape {
             readers: pace.readers,
+            bypasses_cache: self.machine.bypasses_cache(&self.reading),
             transfer_bytes: pace.transfer_bytes as usize,
             transfers: TRANSFERS_QUEUED,
             batch_bytes: pace.batch_bytes as usize,

@@ -130,8 +130,10 @@ impl<'a> Reader<'a> {
 
     fn copy(&self, chunk: ColumnChunk, raw: Raw, to: &mut [u8]) -> Result<()> {
         let (threads, step) = (self.threads_for(to.len()), self.link.shape.transfer_bytes);
+        let read =
+            if self.link.shape.bypasses_cache { Local::read_past_cache } else { Local::read };
         let copy_part = |(i, part): (usize, &mut [u8])| match &raw {
-            Raw::OnDisk(local, range) => local.read(range.start + (i * step) as u64, part),
+            Raw::OnDisk(local, range) => read(local, range.start + (i * step) as u64, part),
             Raw::InMemory(bytes) => {
                 part.copy_from_slice(&bytes[i * step..][..part.len()]);
                 Ok(())

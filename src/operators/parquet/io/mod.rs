@@ -31,6 +31,8 @@ pub struct ScanShape {
     /// How many threads read, and decompress what the GPU cannot. All scans draw on one pool, which
     /// grows to the largest number asked for.
     pub readers: usize,
+    /// Whether the readers write past their caches, which is slower for them and faster for the link.
+    pub bypasses_cache: bool,
     /// Column chunks share a transfer until it has this many bytes.
     pub transfer_bytes: usize,
     /// How many transfers may be queued on the link. The decoder's small uploads wait behind them.
