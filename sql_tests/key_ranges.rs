@@ -43,11 +43,6 @@ fn padded(table: &RecordBatch) -> RecordBatch {
     RecordBatch::try_from_iter_with_nullable(columns.chain([("padding", padding, false)])).unwrap()
 }
 
-/// `table` as it is and padded, each with whether its rows fit the device packed.
-fn packed_and_scanned(table: RecordBatch) -> [(RecordBatch, bool); 2] {
-    [(padded(&table), false), (table, true)]
-}
-
 fn expect_ranges_and_no_runs(ran: &Ran) {
     let (plan, counts) = (ran.text(), ["key_ranges", "runs"].map(|name| ran.metric(name)));
     assert!(plan.contains(CHOSEN) && ran.used_the_gpu(), "{plan}");
@@ -81,8 +76,21 @@ fn rows_that_fit_once_they_are_packed_are_scanned_once() {
             expect_ranges_and_no_runs(&ran);
             assert!(ran.metric("packed_bytes") > 0, "{}", ran.text());
             assert_eq!(ran.metrics("output_rows"), [ROWS, ROWS]);
-            drop(ran);
             emulator::expect_nothing_allocated().await;
+        }
+        // No sort may stand above these, since a consumer on the device would need the memory.
+        let (session, _files) = small_device(&ledger_table(ROWS, 60, scattered)).await;
+        for sql in [
+            "SELECT *, sum(id) OVER (PARTITION BY k ORDER BY id) FROM t",
+            "SELECT k, median(id), max(s) FROM t GROUP BY k",
+        ] {
+            let (ran, expected) = (session.run(sql).await, session.stock().run(sql).await);
+            expect_ranges_and_no_runs(&ran);
+            assert!(ran.metric("packed_bytes") > 0, "{}", ran.text());
+            let [mut found, mut expected] = [ran.rows(), expected.rows()];
+            found.sort();
+            expected.sort();
+            assert_same(&found, &expected, sql);
         }
     });
 }
@@ -117,13 +125,10 @@ fn one_range_is_scanned_ahead_and_all_are_of_one_version() {
 fn the_range_of_a_frequent_key_spills() {
     alone("key_ranges::the_range_of_a_frequent_key_spills", async {
         for (key, ranges) in [(KEY_SHAPES[1], 1), (KEY_SHAPES[4], 3)] {
-            for (table, is_packed) in packed_and_scanned(ledger_table(ROWS, 60, key)) {
-                let (session, _files) = small_device(&table).await;
-                let ran = sorts_stably(&session).await;
-                assert_eq!(ran.metric("packed_bytes") > 0, is_packed);
-                assert_eq!(ran.metric("key_ranges"), ranges);
-                assert!(ran.metric("runs") > 1);
-            }
+            let (session, _files) = small_device(&ledger_table(ROWS, 60, key)).await;
+            let ran = sorts_stably(&session).await;
+            assert_eq!((ran.metric("key_ranges"), ran.metric("packed_bytes")), (ranges, 0));
+            assert!(ran.metric("runs") > 1);
         }
     });
 }
@@ -140,7 +145,8 @@ fn bounds_fall_among_nulls_nans_and_ties_in_any_direction() {
             ["Int8", "Decimal128(38, 10)"],
             ["FixedSizeBinary(3)", "Timestamp(ms)"],
         ] {
-            for (table, _) in packed_and_scanned(random.table(&types(&pair), 30_000)) {
+            let table = random.table(&types(&pair), 30_000);
+            for table in [padded(&table), table] {
                 let (session, _files) = small_device(&table).await;
                 let (first, second) = (random.direction(), random.direction());
                 let sql = format!("SELECT * FROM t ORDER BY c0 {first}, c1 {second}, id DESC");
@@ -173,20 +179,16 @@ fn no_row_group_is_skipped_for_the_range_that_has_its_nulls() {
 #[test]
 fn windows_groups_filters_and_computed_keys_go_by_ranges() {
     alone("key_ranges::windows_groups_filters_and_computed_keys_go_by_ranges", async {
-        let tables = packed_and_scanned(ledger_table(ROWS, 60, scattered));
-        let (scanned, packed) =
-            (small_device(&tables[0].0).await, small_device(&tables[1].0).await);
+        let (session, _files) = small_device(&ledger_table(ROWS, 60, scattered)).await;
         for sql in [
             "SELECT * FROM t ORDER BY s DESC, id",
             "SELECT * FROM t WHERE id % 7 > 0 ORDER BY k % 10, -id",
-            "SELECT * FROM (SELECT * FROM t WHERE k < 500 UNION ALL SELECT * REPLACE (-id - 1 AS id) FROM t) ORDER BY k, id",
+            "SELECT * FROM (SELECT * FROM t WHERE k < 500 UNION ALL SELECT -id - 1, k, s FROM t) ORDER BY k, id",
             "SELECT *, sum(id) OVER (PARTITION BY k ORDER BY id) FROM t ORDER BY k, id",
             "SELECT * FROM t QUALIFY row_number() OVER (PARTITION BY s, k ORDER BY id DESC) = 1 ORDER BY s, k",
             "SELECT k, median(id), max(s) FROM t GROUP BY k ORDER BY k",
         ] {
-            for (session, _) in [&scanned, &packed] {
-                expect_ranges_and_no_runs(&agrees_with_stock(session, sql).await);
-            }
+            expect_ranges_and_no_runs(&agrees_with_stock(&session, sql).await);
         }
     });
 }

@@ -7,9 +7,9 @@ use datafusion::arrow::compute::{cast, concat_batches};
 use datafusion::arrow::datatypes::DataType;
 use rand::prelude::*;
 
-use crate::support::emulator::{self, OUT_OF_MEMORY, isolated};
+use crate::support::emulator::{self, OUT_OF_MEMORY, alone, isolated};
 use crate::support::files::{row_groups_of, with_file};
-use crate::support::{Ran, assert_same};
+use crate::support::{Ran, agrees_with_stock, assert_same};
 
 const DELIMITERS: [&str; 5] = [" ", "aa", "é", ", ", "a delimiter of over 16 bytes"];
 
@@ -54,7 +54,7 @@ fn query(text: &str, delimiter: &str, filter: &str) -> String {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn strings_are_cut_as_rust_cuts_them() {
+async fn strings_are_split_as_rust_splits_them() {
     let texts = texts(700);
     let (session, _folder) = with_file(&table_of(&texts), row_groups_of(300)).await;
     for (delimiter, layout) in
@@ -88,6 +88,20 @@ async fn the_parts_feed_filters_groups_and_joins() {
     }
 }
 
+#[test]
+fn the_parts_share_the_text_that_is_passed_along() {
+    alone("unnest::the_parts_share_the_text_that_is_passed_along", async {
+        let texts = vec![Some("word ".repeat(1000) + "end"); 4];
+        let (session, _folder) = with_file(&table_of(&texts), row_groups_of(300)).await;
+        // A copy of its text for each part would take 20 MB.
+        session.set("gpu.memory_limit", "4M");
+        let words = "(SELECT id, s, unnest(string_to_array(s, ' ')) AS word FROM t)";
+        let sql = format!("SELECT id, s FROM {words} WHERE word = 'end' ORDER BY id");
+        let ran = agrees_with_stock(&session, &sql).await;
+        assert!(ran.text().contains("GpuUnnestExec") && ran.ids() == [0, 1, 2, 3]);
+    });
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn other_calls_stay_on_the_cpu() {
     let (session, _folder) = with_file(&table_of(&texts(100)), row_groups_of(300)).await;
@@ -99,13 +113,14 @@ async fn other_calls_stay_on_the_cpu() {
 }
 
 #[test]
-fn the_cpu_cuts_a_batch_that_the_device_has_no_memory_for() {
-    isolated("unnest::the_cpu_cuts_a_batch_that_the_device_has_no_memory_for", &[], async {
+fn the_cpu_splits_a_batch_that_the_device_has_no_memory_for() {
+    isolated("unnest::the_cpu_splits_a_batch_that_the_device_has_no_memory_for", &[], async {
         const ALLOCATE: &str = "cuMemAllocFromPoolAsync";
         let texts = texts(200);
         let (session, _folder) = with_file(&table_of(&texts), row_groups_of(300)).await;
         session.set("gpu.placement", "always");
         session.set("gpu.memory_limit", "4M");
+        session.set("datafusion.execution.batch_size", 150);
         let (sql, mut expected) = (query("s", " ", ""), parts_of(&texts, " "));
         expected.sort();
         let before = emulator::calls(ALLOCATE);

@@ -18,7 +18,7 @@ tokio::task_local! {
     static BLOCKED_IN_PLACE: Cell<Duration>;
 }
 
-/// Spawns a task within which [`blocking`] may hold up the task's other futures.
+/// Spawns a task that may block [`in_place`].
 pub fn spawn<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> SpawnedTask<T> {
     SpawnedTask::spawn(BLOCKED_IN_PLACE.scope(Cell::default(), work))
 }
@@ -28,8 +28,14 @@ pub async fn join<T: Send + 'static>(task: SpawnedTask<T>) -> Result<T> {
     task.join_unwind().await.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))
 }
 
-/// Runs `work` where it holds up no other task. Once begun it runs to its end, so keep it short.
+/// Runs `work` on a thread that may block. Once begun it runs to its end, so keep it short.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+    join(SpawnedTask::spawn_blocking(work)).await
+}
+
+/// As [`blocking`], but a task from [`spawn`] may run `work` on its own thread. The task's other futures then
+/// wait, so this is not for work that is to run beside them.
+pub async fn in_place<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
     let has_workers = Handle::current().runtime_flavor() == RuntimeFlavor::MultiThread;
     match BLOCKED_IN_PLACE.try_with(Cell::take) {
         Ok(before) if has_workers && before < LONGEST_IN_PLACE => {
@@ -37,6 +43,6 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
             BLOCKED_IN_PLACE.with(|blocked| blocked.set(before + began.elapsed()));
             Ok(outcome)
         }
-        _ => join(SpawnedTask::spawn_blocking(work)).await,
+        _ => blocking(work).await,
     }
 }

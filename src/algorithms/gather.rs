@@ -57,10 +57,30 @@ pub fn pick(
 
 /// The listed rows of `table`, as a table of their own. `rows` is not empty.
 pub fn take(stream: &Stream, table: &Table, rows: &Buffer<u32>) -> Result<Table> {
+    take_into(stream, table, rows, Stream::alloc)
+}
+
+/// Like [`take`], into memory from `allocate`.
+pub fn take_into(
+    stream: &Stream,
+    table: &Table,
+    rows: &Buffer<u32>,
+    allocate: fn(&Stream, usize) -> Result<Buffer<u8>>,
+) -> Result<Table> {
     let gather = Gather::into_tables(stream, table, rows, rows.len())?;
     let pack = gather.pack(0..1);
-    let block = stream.alloc(pack.bytes)?;
+    let block = allocate(stream, pack.bytes)?;
     Ok(Table { rows: rows.len(), columns: gather.fill(stream, 0..1, &pack, &block)? })
+}
+
+/// Like [`take`], but the strings stay in their heaps, which the result shares.
+pub fn take_views(stream: &Stream, table: &Table, rows: &Buffer<u32>) -> Result<Table> {
+    // A gather moves the views of a column with an empty heap as they are.
+    let mut views = table.clone();
+    views.columns.iter_mut().flat_map(|it| &mut it.heap).for_each(|heap| *heap = heap.slice(0..0));
+    let mut taken = take(stream, &views, rows)?;
+    taken.columns.iter_mut().zip(&table.columns).for_each(|(to, from)| to.heap = from.heap.clone());
+    Ok(taken)
 }
 
 /// Some consecutive `rows` of `table`, of which there is at least one. They are copied unless they are all.

@@ -47,7 +47,7 @@ pub use concat::{concat, concat_column};
 #[cfg(feature = "datafusion")]
 pub use expressions::{Clock, Evaluated, Evaluation, Overflow, Period, Term};
 pub use frame::Edge;
-pub use gather::{Gather, Selection, take, take_range};
+pub use gather::{Gather, Selection, take, take_range, take_views};
 pub use groups::Groups;
 pub use hashing::{BUCKET_DIGITS, BUCKETS, CACHED_ROWS, one_row_of_each, order_by_bucket};
 pub use holistic::takes_frame;

@@ -5,10 +5,10 @@
 
 use arrow::datatypes::DataType;
 
-use super::gather::{Gather, Selection, take};
+use super::gather::{Selection, take, take_into, take_views};
 use super::hashing::key_of;
 use super::narrow::{Narrowed, narrow};
-use crate::columns::{Column, Table, VIEW_BYTES, is_text};
+use crate::columns::{Column, Table, is_text};
 use crate::device::kernels::{PackedField, Words};
 use crate::device::tuning::WORD_FIELDS;
 use crate::device::{Buffer, Stream};
@@ -55,7 +55,8 @@ impl PackedTable {
             stream.pack_words(&fields, &words)?;
             stored.columns.push(Column::plain(DataType::UInt64, words.bytes));
         }
-        Ok(PackedTable { stored: lasting_copy(stream, stored)?, columns })
+        let all = Selection { table: stored, rows: None };
+        Ok(PackedTable { stored: take_lasting(stream, &all.table, &all.rows(stream)?)?, columns })
     }
 
     pub fn bytes(&self) -> usize {
@@ -87,18 +88,15 @@ impl PackedTable {
                 let words = Words::wide(stored.columns[*word].values.clone());
                 column.values = stream.unpack_field(field, &words)?;
             }
-            dictionary.as_ref().map_or(Ok(column.clone()), |it| decode(stream, it, &column))
+            let Some(dictionary) = dictionary else { return Ok(column) };
+            Ok(take_views(stream, dictionary, &column.values.cast())?.columns.remove(0))
         });
         Ok(Table { rows: stored.rows, columns: columns.collect::<Result<_>>()? })
     }
 }
 
-fn lasting_copy(stream: &Stream, table: Table) -> Result<Table> {
-    let all = Selection { table, rows: None };
-    let gather = Gather::into_tables(stream, &all.table, &all.rows(stream)?, all.len())?;
-    let pack = gather.pack(0..1);
-    let block = stream.alloc_lasting(pack.bytes)?;
-    Ok(Table { rows: all.len(), columns: gather.fill(stream, 0..1, &pack, &block)? })
+fn take_lasting(stream: &Stream, table: &Table, rows: &Buffer<u32>) -> Result<Table> {
+    take_into(stream, table, rows, Stream::alloc_lasting)
 }
 
 /// The codes and the dictionary of the only column of `table`, if that has few distinct strings. A null
@@ -111,20 +109,9 @@ fn encode(stream: &Stream, table: &Table) -> Result<Option<(Column, Table)>> {
     if grouping.leaders.positions.len() > table.rows / ROWS_PER_ENTRY {
         return Ok(None);
     }
-    let dictionary = take(stream, table, &grouping.leaders.positions)?;
+    let dictionary = take_lasting(stream, table, &grouping.leaders.positions)?;
     let codes = Column::plain(DataType::UInt32, stream.number_groups(grouping)?.cast());
     Ok(Some((codes, dictionary)))
-}
-
-/// The strings stay in the dictionary's heap.
-fn decode(stream: &Stream, dictionary: &Table, codes: &Column) -> Result<Column> {
-    let entries = &dictionary.columns[0];
-    let data_type = DataType::FixedSizeBinary(VIEW_BYTES as i32);
-    let views =
-        Table { columns: vec![Column { data_type, heap: None, ..entries.clone() }], ..*dictionary };
-    let Column { values, validity, .. } =
-        take(stream, &views, &codes.values.cast())?.columns.remove(0);
-    Ok(Column { values, validity, ..entries.clone() })
 }
 
 /// Puts each column, from the widest on, in the first word that has room for it.

@@ -1,6 +1,6 @@
-//! Cuts the strings of one column into parts, and makes a row of each part.
+//! Splits the strings of one column into parts, and makes a row of each part.
 
-use super::gather::take;
+use super::gather::take_views;
 use crate::columns::{Column, Table};
 use crate::device::Stream;
 use crate::error::Result;
@@ -21,7 +21,7 @@ pub fn split(
         return Ok(None);
     }
     let others = table.project((0..table.columns.len()).filter(|other| *other != column));
-    let mut split = take(stream, &others, &parts.rows)?;
+    let mut split = take_views(stream, &others, &parts.rows)?;
     split.columns.insert(column, Column { values: parts.views, validity: None, ..whole.clone() });
     Ok(Some(split))
 }

@@ -14,7 +14,7 @@ use datafusion::physical_plan::DisplayFormatType;
 use datafusion::physical_plan::projection::ProjectionExec;
 use futures::{StreamExt, TryStreamExt};
 
-use super::driver::{Batch, BatchStream, Driver, GpuMetrics, Input, Transform};
+use super::driver::{Batch, BatchStream, Driver, GpuMetrics, HostBatches, Input, Transform, just};
 use super::operator::{GpuOperator, Operator, Role};
 use super::settings::Settings;
 use super::{Expr, Plan, column_at};
@@ -175,9 +175,9 @@ impl Transform for Sorting {
         output.collect::<crate::Result<_>>().map(Some)
     }
 
-    fn on_cpu(&self, batch: RecordBatch) -> Result<RecordBatch> {
-        Ok(self
-            .with_result(&batch, self.sort.call.evaluate(&batch)?.into_array(batch.num_rows())?)?)
+    fn on_cpu(&self, batch: RecordBatch) -> Result<HostBatches> {
+        let sorted = self.sort.call.evaluate(&batch)?.into_array(batch.num_rows())?;
+        Ok(just(self.with_result(&batch, sorted)?))
     }
 }
 

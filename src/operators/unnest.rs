@@ -20,21 +20,21 @@ use datafusion::physical_plan::{
     DisplayFormatType, PlanProperties, StatisticsArgs, replace_children_if_necessary,
 };
 
-use super::driver::{Batch, BatchStream, Driver, Input, Transform};
+use super::driver::{Batch, BatchStream, Driver, HostBatches, Input, Transform};
 use super::operator::{GpuOperator, Operator, Role};
 use super::{Expr, Plan, column_at};
-use crate::algorithms::split;
+use crate::algorithms;
 use crate::columns::{DeviceSchema, batch_of};
 use crate::exec::DeviceBatch;
 
 pub struct Unnest {
     /// The stock `UnnestExec`, over a projection that makes the lists.
     unnest: Plan,
-    cut: Arc<Cut>,
+    split: Arc<Split>,
 }
 
-/// How the strings of one column are cut.
-struct Cut {
+/// How the strings of one column are split.
+struct Split {
     column: usize,
     delimiter: String,
     /// The call of `string_to_array` on the column.
@@ -78,8 +78,8 @@ impl Unnest {
         });
         let projection = Arc::new(ProjectionExec::try_new(columns, input)?);
         let unnest = replace_children_if_necessary(Arc::clone(stock), vec![projection])?;
-        let cut = Arc::new(Cut { column, delimiter, lists, output: Arc::new(output) });
-        Ok(Some(Unnest { unnest, cut }))
+        let split = Arc::new(Split { column, delimiter, lists, output: Arc::new(output) });
+        Ok(Some(Unnest { unnest, split }))
     }
 }
 
@@ -99,22 +99,23 @@ impl GpuOperator for Unnest {
     fn with_inputs(&self, inputs: Vec<Plan>) -> Result<Operator> {
         let projection = replace_children_if_necessary(Arc::clone(self.stock()), inputs)?;
         let unnest = replace_children_if_necessary(Arc::clone(&self.unnest), vec![projection])?;
-        Ok(Arc::new(Unnest { unnest, cut: Arc::clone(&self.cut) }))
+        Ok(Arc::new(Unnest { unnest, split: Arc::clone(&self.split) }))
     }
 
     fn details(&self, _: DisplayFormatType) -> Vec<String> {
-        vec![self.cut.lists.to_string()]
+        vec![self.split.lists.to_string()]
     }
 
     fn execute(&self, driver: Driver, inputs: &[Input]) -> Result<BatchStream> {
-        let is_copied = |column| (column != self.cut.column).then_some(column);
+        let is_copied = |column| (column != self.split.column).then_some(column);
         let input = (inputs[0].open)(driver.partition, driver.consumer_through(is_copied))?;
-        let cutting = Cutting {
-            cut: Arc::clone(&self.cut),
+        let splitting = Splitting {
+            split: Arc::clone(&self.split),
+            batch_rows: driver.batch_rows(),
             rows_on_gpu: driver.counter("rows_evaluated_on_gpu"),
             rows_on_cpu: driver.counter("rows_evaluated_on_cpu"),
         };
-        Ok(driver.count_rows(driver.transform(input, Arc::new(cutting))))
+        Ok(driver.count_rows(driver.transform(input, Arc::new(splitting))))
     }
 
     fn properties(&self) -> &Arc<PlanProperties> {
@@ -130,33 +131,41 @@ impl GpuOperator for Unnest {
     }
 }
 
-struct Cutting {
-    cut: Arc<Cut>,
+struct Splitting {
+    split: Arc<Split>,
+    batch_rows: usize,
     rows_on_gpu: Count,
     rows_on_cpu: Count,
 }
 
-impl Transform for Cutting {
+impl Transform for Splitting {
     fn on_gpu(&self, input: &[Batch]) -> crate::Result<Option<Vec<Batch>>> {
         let [Batch::Device(rows)] = input else { return Ok(None) };
-        let (Cut { column, delimiter, output, .. }, stream) = (&*self.cut, rows.side_stream()?);
-        let parts = split(&stream, &rows.table_on(&stream)?, *column, delimiter)?;
+        let (Split { column, delimiter, output, .. }, stream) = (&*self.split, rows.side_stream()?);
+        let parts = algorithms::split(&stream, &rows.table_on(&stream)?, *column, delimiter)?;
         let batch =
             parts.map(|it| DeviceBatch::new(&stream, Arc::clone(output), it)).transpose()?;
         self.rows_on_gpu.add(rows.rows());
         Ok(Some(Vec::from_iter(batch.map(Batch::Device))))
     }
 
-    fn on_cpu(&self, batch: RecordBatch) -> Result<RecordBatch> {
+    /// Each part repeats the other columns, so the parts come a batch at a time.
+    fn on_cpu(&self, batch: RecordBatch) -> Result<HostBatches> {
         self.rows_on_cpu.add(batch.num_rows());
-        let lists = self.cut.lists.evaluate(&batch)?.into_array(batch.num_rows())?;
-        let lists = lists.as_list::<i32>();
-        let lengths = lists.offsets().lengths().zip(0..);
-        let rows = UInt64Array::from_iter_values(lengths.flat_map(|(n, row)| repeat_n(row, n)));
-        let columns = batch.columns().iter().enumerate().map(|(index, column)| {
-            let is_cut = index == self.cut.column;
-            if is_cut { Ok(Arc::clone(lists.values())) } else { take(column, &rows, None) }
-        });
-        Ok(batch_of(&self.cut.output.schema, rows.len(), columns.collect::<Result<_, _>>()?)?)
+        let (split, batch_rows) = (Arc::clone(&self.split), self.batch_rows);
+        let lists = split.lists.evaluate(&batch)?.into_array(batch.num_rows())?;
+        let (_, offsets, parts, _) = lists.as_list::<i32>().clone().into_parts();
+        let rows = offsets.lengths().zip(0..).flat_map(|(length, row)| repeat_n(row, length));
+        let rows = UInt64Array::from_iter_values(rows);
+        Ok(Box::new((0..rows.len()).step_by(batch_rows).map(move |start| {
+            let length = batch_rows.min(rows.len() - start);
+            let columns = batch.columns().iter().enumerate().map(|(index, column)| {
+                match index == split.column {
+                    true => Ok(parts.slice(start, length)),
+                    false => take(column, &rows.slice(start, length), None),
+                }
+            });
+            Ok(batch_of(&split.output.schema, length, columns.collect::<Result<_, _>>()?)?)
+        })))
     }
 }

@@ -138,7 +138,7 @@ fn has_narrower_rows(plan: &Plan, below: &Plan) -> bool {
     bytes(plan).zip(bytes(below)).is_some_and(|(above, below)| above < below)
 }
 
-/// A guess at what the GPU would decode for a sink over `input`, before any footer is read. `None`
+/// What the GPU would decode for a sink over `input`, before any pruning. `None`
 /// unless its region would reach only the GPU's scans.
 pub fn reading_below(input: &Plan, settings: &Settings) -> Result<Option<Reading>> {
     match can_stream(input) {

@@ -47,7 +47,7 @@ struct Tree {
 struct Flow {
     rows: f64,
     /// The share of their table that filters have left.
-    share: f64,
+    selectivity: f64,
     is_on_device: bool,
 }
 
@@ -78,10 +78,10 @@ impl Tree {
         {
             let ([build, probe], inputs) = (join.steps(), plan.children());
             let (left, right) = (self.add(inputs[0], placer)?, self.add(inputs[1], placer)?);
-            let (rows, share) = joined(plan, left, right);
+            let (rows, selectivity) = joined(plan, left, right);
             self.push(build, left, placer);
             let probe = Step { kept: rows / right.rows.max(1.0), ..probe };
-            return Ok(Flow { share, ..self.push(probe, right, placer) });
+            return Ok(Flow { selectivity, ..self.push(probe, right, placer) });
         }
         if let (Some(input), Some(step)) = (input_of(plan), step_of(plan)?) {
             let kept =
@@ -96,33 +96,33 @@ impl Tree {
                 .map(|input| self.add(input, placer))
                 .collect::<Result<Vec<_>>>()?;
             let mut rows = flows.iter().map(|flow| flow.rows).sum();
-            let mut share = flows.iter().map(|flow| flow.share).fold(0.0, f64::max);
+            let mut selectivity = flows.iter().map(|flow| flow.selectivity).fold(0.0, f64::max);
             if let Some(filter) = plan.downcast_ref::<FilterExec>() {
                 self.filters.push((rows, terms(filter.predicate())));
-                (rows, share) = (rows * KEPT_BY_A_FILTER, share * KEPT_BY_A_FILTER);
+                (rows, selectivity) = (rows * KEPT_BY_A_FILTER, selectivity * KEPT_BY_A_FILTER);
             }
             return Ok(Flow {
                 rows,
-                share,
+                selectivity,
                 is_on_device: flows.iter().any(|flow| flow.is_on_device),
             });
         }
         let reading = scans::reading(plan, &placer.settings())?;
         self.readings.extend(reading);
-        if let Some(scan) =
-            StockScan::of(plan).filter(|_| reading.is_some() && placer.options.share_scans)
-        {
-            self.note_columns(&scan);
+        if placer.options.share_scans && reading.is_some_and(|it| it.cached_bytes == 0.0) {
+            StockScan::of(plan).inspect(|scan| self.note_columns(scan));
         }
         Ok(Flow {
             rows: Size::of(plan)?.estimate.unwrap_or(0) as f64,
-            share: 1.0,
+            selectivity: 1.0,
             is_on_device: reading.is_some(),
         })
     }
 
     fn note_columns(&mut self, scan: &StockScan) {
-        let Some(first) = scan.files().next() else { return };
+        let Some(first) = scan.files().next().filter(|_| scan.config().limit.is_none()) else {
+            return;
+        };
         let mut repeated = scan.stored_columns();
         repeated.retain(|column| !self.scanned.insert((first.path().clone(), *column)));
         self.shared_bytes += scan.reading_of(&repeated).upload_bytes;
@@ -141,21 +141,22 @@ impl Tree {
     }
 }
 
-/// The rows that the join `plan` gives, and their share. Each row of the larger table is taken to match one
-/// row of the smaller, which filters may have dropped.
+/// The rows that the join `plan` gives, and their selectivity. Each row of the larger table is taken to match
+/// one row of the smaller, which filters may have dropped.
 fn joined(plan: &Plan, left: Flow, right: Flow) -> (f64, f64) {
     let Some(join) = plan.downcast_ref::<HashJoinExec>() else {
-        return ((left.rows * right.rows).max(left.rows), left.share * right.share);
+        return ((left.rows * right.rows).max(left.rows), left.selectivity * right.selectivity);
     };
-    let larger = if left.rows / left.share > right.rows / right.share { left } else { right };
+    let larger =
+        if left.rows / left.selectivity > right.rows / right.selectivity { left } else { right };
     let whole = match join.join_type() {
         JoinType::Inner => larger,
         JoinType::LeftSemi => left,
         JoinType::RightSemi => right,
-        _ => return (left.rows.max(right.rows), larger.share),
+        _ => return (left.rows.max(right.rows), larger.selectivity),
     };
-    let share = left.share * right.share;
-    (whole.rows / whole.share * share, share)
+    let selectivity = left.selectivity * right.selectivity;
+    (whole.rows / whole.selectivity * selectivity, selectivity)
 }
 
 /// The nodes of `expr` that compute something.

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use super::decode::{BadChunk, Decoder, count_rows};
 use super::page_list::{Chunk, PageList};
-use crate::algorithms::{Selection, take};
+use crate::algorithms::{Selection, take, take_views};
 use crate::columns::{Column, Table, VIEW_BYTES};
 use crate::device::kernels::{SelectedRows, Verdicts};
 use crate::device::{Buffer, Stream};
@@ -201,18 +201,14 @@ impl FilteredBatch<'_> {
     /// waste.
     fn gather(
         &self,
-        mut column: Column,
+        column: Column,
         length: usize,
         rows: &Buffer<u32>,
         selected: Option<&SelectedRows>,
     ) -> Result<Column> {
-        let kept = column.heap.clone().filter(|_| !wastes_heap(&column, selected));
-        if let Some(heap) = &kept {
-            column.heap = Some(heap.slice(0..0)); // The gather then moves views as they are.
-        }
+        let gather = if wastes_heap(&column, selected) { take } else { take_views };
         let source = Table { rows: length, columns: vec![column] };
-        let gathered = take(self.stream, &source, rows)?.columns.remove(0);
-        Ok(Column { heap: kept.or(gathered.heap), ..gathered })
+        Ok(gather(self.stream, &source, rows)?.columns.remove(0))
     }
 
     /// Copies the strings of `column`, which has only the `selected` rows, if that frees much.

@@ -12,7 +12,7 @@ pub struct Parts {
 }
 
 impl Stream {
-    /// Cuts each valid string at a `delimiter` that is not empty. Waits for the device.
+    /// Splits each valid string at a `delimiter` that is not empty. Waits for the device.
     pub fn split_strings(
         &self,
         (views, heap): (&Buffer<u8>, &Buffer<u8>),

@@ -40,7 +40,7 @@ use crate::operators::decision::Decision;
 use crate::operators::settings::Settings;
 use crate::operators::top_k::TopKFilter;
 use crate::operators::{Expr, Plan};
-use crate::tasks::blocking;
+use crate::tasks::{blocking, in_place};
 
 /// What an operator asks of [`Driver::collect`].
 pub struct Collect {
@@ -218,7 +218,7 @@ impl Collecting {
             }
             let (collecting, sink) = (Arc::clone(&self), Arc::clone(&loader.sink));
             if let Some(output) =
-                loader.note(blocking(move || collecting.finish(sink, admission, began)).await?)?
+                loader.note(in_place(move || collecting.finish(sink, admission, began)).await?)?
             {
                 loader.filter.as_ref().inspect(|filter| filter.shared.mark_complete());
                 let forecast = loader.sink.forecast.get();

@@ -25,7 +25,7 @@ use super::packed_input::PackedInput;
 use super::partition::{Driver, Rescannable};
 use super::runtime_filter::{BuildKeys, RuntimeFilter};
 use super::start::Admission;
-use super::transform::Transform;
+use super::transform::{HostBatches, Transform, just};
 use crate::algorithms::parquet::RowTest;
 use crate::device::Stream;
 use crate::exec::{KeyRange, SinkState};
@@ -45,7 +45,7 @@ struct Started {
 /// Where the rows of the ranges come from.
 struct RangeInput {
     scans: Rescannable,
-    /// These rows are given up if a range does not fit beside them.
+    /// These rows are given up if the device has no room to unpack a range.
     packed: Mutex<Option<Arc<PackedInput>>>,
 }
 
@@ -189,9 +189,9 @@ impl Transform for Selecting {
         Ok(Some(Vec::from_iter(selected.map(Batch::Device))))
     }
 
-    fn on_cpu(&self, batch: RecordBatch) -> Result<RecordBatch> {
+    fn on_cpu(&self, batch: RecordBatch) -> Result<HostBatches> {
         self.rows_on_cpu.add(batch.num_rows());
         let keys = evaluate_expressions_to_arrays(&self.collect.keys, &batch)?;
-        Ok(self.range.select_on_host(&self.collect.plan, &batch, &keys)?)
+        Ok(just(self.range.select_on_host(&self.collect.plan, &batch, &keys)?))
     }
 }

@@ -16,7 +16,7 @@ use super::metrics::GpuMetrics;
 use crate::error::Error;
 use crate::exec::{DeviceBatch, Shard, SinkState, Uploader};
 use crate::operators::top_k::TopKFilter;
-use crate::tasks::{blocking, join, spawn};
+use crate::tasks::{blocking, in_place, join, spawn};
 
 /// What the partitions' tasks share.
 pub struct Loader {
@@ -73,7 +73,7 @@ impl Loader {
                     uploader =
                         self.advance_while(uploader, |uploader| !uploader.is_empty()).await?;
                     let (loader, shard) = (Arc::clone(&self), Arc::clone(&uploader.shard));
-                    stranded = blocking(move || loader.receive(&shard, source, rows)).await??;
+                    stranded = in_place(move || loader.receive(&shard, source, rows)).await??;
                 }
                 None if uploader.is_empty() => break,
                 None => uploader = self.advance(uploader).await?,

@@ -38,4 +38,4 @@ pub use self::runtime_filter::{BuildKeys, RuntimeFilter};
 pub use self::threads::query_threads;
 #[cfg(feature = "cluster")]
 pub use self::threads::stream_batches;
-pub use self::transform::Transform;
+pub use self::transform::{HostBatches, Transform, just};

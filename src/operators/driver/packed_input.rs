@@ -7,7 +7,7 @@ use futures::future::try_join_all;
 
 use super::batch::{Batch, BatchStream, replayed};
 use crate::exec::{KeyRange, PackedBatch, SinkPlan};
-use crate::tasks::{blocking, join, spawn};
+use crate::tasks::blocking;
 
 /// The batches of each source, in their order.
 pub struct PackedInput(pub Vec<Vec<PackedBatch>>);
@@ -26,7 +26,7 @@ impl PackedInput {
         let tasks = self.0.into_iter().map(|batches| {
             let (plan, ranges) = (Arc::clone(plan), ranges.to_vec());
             let divide = move || batches.into_iter().map(|it| it.divide(&plan, &ranges)).collect();
-            async { join(spawn(blocking(divide))).await? }
+            blocking(divide)
         });
         let sources: crate::Result<_> = try_join_all(tasks).await?.into_iter().collect();
         unless_short_of_memory(sources.map(PackedInput))

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::mem::take;
 use std::sync::Arc;
 
+use datafusion::common::runtime::SpawnedTask;
 use datafusion::error::Result;
 use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
 use futures::TryStreamExt;
@@ -18,7 +19,7 @@ use crate::cost::weight;
 use crate::device::MAX_ROWS;
 use crate::exec::{KeyRange, KeySample, PackedBatch, SampledBatch, SinkPlan};
 use crate::operators::Expr;
-use crate::tasks::{blocking, join, spawn};
+use crate::tasks::{blocking, join};
 
 /// Batches on the host are kept up to this weight. With more, and more than the device has decoded, the
 /// scan is the CPU's, and too slow to be repeated for each range.
@@ -70,17 +71,17 @@ pub async fn survey(
     limit: f64,
     stays_on_device: bool,
 ) -> Result<Surveyed> {
-    let unneeded = if stays_on_device { limit - LEFT_FOR_A_CONSUMER } else { limit };
+    let left = if stays_on_device { LEFT_FOR_A_CONSUMER } else { 0.0 };
     let (step, sources) = (plan.step(), inputs.len());
     let survey = Arc::new(Survey {
         sample: KeySample::new(plan, step.heaviest_range(limit) as usize),
         keys: keys.to_vec(),
         heaviest_whole: step.heaviest_whole(limit) as usize,
-        most_packed_bytes: (PACKED_SHARE * limit).min(unneeded) as usize,
+        most_packed_bytes: (PACKED_SHARE * limit).min(limit - left) as usize,
         seen: Mutex::new(Seen { packed: Some(Placed::new()), ..Seen::default() }),
     });
     let tasks = inputs.into_iter().enumerate().map(|(source, input)| {
-        let task = spawn(Arc::clone(&survey).read(source, input));
+        let task = SpawnedTask::spawn(Arc::clone(&survey).read(source, input));
         async { join(task).await? }
     });
     try_join_all(tasks).await?;
@@ -92,15 +93,20 @@ pub async fn survey(
     } else if seen.is_abandoned {
         return Ok(Surveyed::Ranges(vec![KeyRange::default()], None));
     }
-    let packed = seen.packed.map(|batches| PackedInput(by_source(batches, sources)));
-    let heaviest =
-        step.heaviest_range(limit - packed.as_ref().map_or(0, PackedInput::bytes) as f64);
-    let ranges = blocking(move || survey.sample.ranges(heaviest as usize)).await??;
-    let packed = match packed {
-        Some(packed) => packed.divide(plan, &ranges).await?,
-        None => None,
+    let ranges_within = async |room: f64| {
+        let (survey, heaviest) = (Arc::clone(&survey), step.heaviest_range(room) as usize);
+        Result::<_>::Ok(blocking(move || survey.sample.ranges(heaviest)).await??)
     };
-    Ok(Surveyed::Ranges(ranges, packed))
+    if let Some(packed) = seen.packed.map(|batches| PackedInput(by_source(batches, sources))) {
+        let room = limit - packed.bytes() as f64;
+        let ranges = ranges_within(room).await?;
+        // The range of a frequent key may need the memory that the packed rows take.
+        let do_fit = ranges.iter().all(|range| range.weight as f64 <= step.heaviest_whole(room));
+        if do_fit && let Some(packed) = packed.divide(plan, &ranges).await? {
+            return Ok(Surveyed::Ranges(ranges, Some(packed)));
+        }
+    }
+    Ok(Surveyed::Ranges(ranges_within(limit).await?, None))
 }
 
 fn by_source<T>(batches: Placed<T>, sources: usize) -> Vec<Vec<T>> {

@@ -11,7 +11,7 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use crate::cost::WRAPPERS;
 use crate::exec::IntoBatches;
-use crate::tasks::{blocking, join, spawn};
+use crate::tasks::{blocking, in_place, join};
 
 /// A runtime to plan and run queries on.
 #[cfg(any(feature = "cluster", feature = "connection"))]
@@ -37,7 +37,7 @@ pub fn stream_steps<Item: Send + 'static, Finished: Send + 'static>(
         let (sender, receiver) = unbounded_channel();
         let steps = steps
             .map(move |item| item.map(|item| SpawnedTask::spawn_blocking(move || finish(item))));
-        let taker = spawn(take_steps(steps, Arc::clone(&wanted), sender));
+        let taker = SpawnedTask::spawn(take_steps(steps, Arc::clone(&wanted), sender));
         stream::try_unfold((wanted, receiver, taker), |(wanted, mut receiver, taker)| async {
             wanted.add_permits(1);
             match receiver.recv().await {
@@ -55,7 +55,7 @@ pub fn step_by_step<Item: Send + 'static>(
 ) -> impl Stream<Item = Result<Item>> + Send {
     stream::try_unfold(steps, |mut steps| async {
         let step = move || steps.next().map(|item| item.map(|item| (item, steps))).transpose();
-        Ok(blocking(step).await??)
+        Ok(in_place(step).await??)
     })
 }
 

@@ -8,7 +8,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::batch::{Batch, BatchStream, replayed};
 use super::partition::Driver;
-use crate::tasks::blocking;
+use crate::tasks::in_place;
 
 pub trait Transform: Send + Sync + 'static {
     /// The part of one call of [`Self::on_gpu`] that `batch` fills. Small batches share a call.
@@ -25,7 +25,14 @@ pub trait Transform: Send + Sync + 'static {
     /// over after an error that allows it.
     fn on_gpu(&self, input: &[Batch]) -> crate::Result<Option<Vec<Batch>>>;
 
-    fn on_cpu(&self, input: RecordBatch) -> Result<RecordBatch>;
+    fn on_cpu(&self, input: RecordBatch) -> Result<HostBatches>;
+}
+
+/// What the CPU makes of one batch. Each is made only when it is wanted.
+pub type HostBatches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
+
+pub fn just(batch: RecordBatch) -> HostBatches {
+    Box::new(std::iter::once(Ok(batch)))
 }
 
 impl Driver {
@@ -53,7 +60,7 @@ impl Driver {
     async fn apply(&self, transform: Arc<dyn Transform>, input: Vec<Batch>) -> Result<BatchStream> {
         let (waits, on_gpu) = (transform.waits(&input), Arc::clone(&transform));
         let attempt = move || (on_gpu.on_gpu(&input), input);
-        let (outcome, input) = if waits { blocking(attempt).await? } else { attempt() };
+        let (outcome, input) = if waits { in_place(attempt).await? } else { attempt() };
         match outcome {
             Ok(Some(output)) => return Ok(replayed(output)),
             Ok(None) => {}
@@ -62,6 +69,7 @@ impl Driver {
             Err(error) => return Err(error.into()),
         }
         let on_host = self.download(replayed(input));
-        Ok(on_host.map(move |batch| transform.on_cpu(batch?).map(Batch::Host)).boxed())
+        let outputs = on_host.map(move |batch| transform.on_cpu(batch?).map(stream::iter));
+        Ok(outputs.try_flatten().map_ok(Batch::Host).boxed())
     }
 }

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use super::batch::{Batch, BatchStream, Consumer};
 use super::host::pool_limit;
 use super::partition::Driver;
-use super::transform::Transform;
+use super::transform::{HostBatches, Transform, just};
 use crate::columns::{DeviceSchema, bytes_of_rows};
 use crate::device::Resources;
 use crate::exec::BatchUploader;
@@ -99,7 +99,7 @@ impl Transform for Upload {
         Ok(Some(uploaded.into_iter().chain(input[on_host.len()..].iter().cloned()).collect()))
     }
 
-    fn on_cpu(&self, input: RecordBatch) -> Result<RecordBatch> {
-        Ok(input)
+    fn on_cpu(&self, input: RecordBatch) -> Result<HostBatches> {
+        Ok(just(input))
     }
 }

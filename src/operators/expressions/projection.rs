@@ -17,7 +17,7 @@ use super::compile::{compile_filter, compile_projection};
 use crate::algorithms::{Evaluated, Evaluation};
 use crate::columns::{DeviceSchema, batch_of};
 use crate::exec::DeviceBatch;
-use crate::operators::driver::{Batch, Driver, Transform};
+use crate::operators::driver::{Batch, Driver, HostBatches, Transform, just};
 use crate::operators::{Expr, Plan, column_at};
 
 pub struct Projection {
@@ -149,13 +149,13 @@ impl Transform for Projecting {
         self.evaluate(evaluation, rows)
     }
 
-    fn on_cpu(&self, mut batch: RecordBatch) -> Result<RecordBatch> {
+    fn on_cpu(&self, mut batch: RecordBatch) -> Result<HostBatches> {
         let Projection { predicate, columns, output, .. } = self.projection.as_ref();
         self.rows_on_cpu.add(batch.num_rows());
         if let Some(predicate) = predicate {
             batch = batch_filter(&batch, predicate)?;
         }
         let columns = evaluate_expressions_to_arrays(columns, &batch)?;
-        Ok(batch_of(&output.schema, batch.num_rows(), columns)?)
+        Ok(just(batch_of(&output.schema, batch.num_rows(), columns)?))
     }
 }

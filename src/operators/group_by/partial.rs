@@ -13,7 +13,7 @@ use crate::algorithms::CACHED_ROWS;
 use crate::columns::{Table, batch_of};
 use crate::device::Stream;
 use crate::exec::DeviceBatch;
-use crate::operators::driver::{Batch, Driver, Transform};
+use crate::operators::driver::{Batch, Driver, HostBatches, Transform, just};
 
 /// A batch that does not fit the device's memory is not halved below this many rows.
 const FEWEST_ROWS: usize = 256;
@@ -74,13 +74,13 @@ impl Transform for Partial {
     }
 
     /// Each row becomes a group of its own, which the sink then merges with the others.
-    fn on_cpu(&self, rows: RecordBatch) -> Result<RecordBatch> {
+    fn on_cpu(&self, rows: RecordBatch) -> Result<HostBatches> {
         let Hashed { partial, states, .. } = self.hashed.as_ref();
         self.rows_on_cpu.add(rows.num_rows());
         let mut columns = rows.columns()[..partial.keys].to_vec();
         for accumulator in &partial.accumulators {
             columns.extend(states_of_rows(accumulator, &rows)?);
         }
-        Ok(batch_of(&states.schema, rows.num_rows(), columns)?)
+        Ok(just(batch_of(&states.schema, rows.num_rows(), columns)?))
     }
 }

@@ -30,7 +30,7 @@ use crate::device::Stream;
 use crate::exec::DeviceBatch;
 use crate::operators::Plan;
 use crate::operators::driver::{Batch, BatchStream, BuildKeys, Consumer, Driver};
-use crate::tasks::{blocking, join, spawn};
+use crate::tasks::{blocking, in_place, join, spawn};
 
 #[derive(Clone)]
 pub struct Execution {
@@ -158,6 +158,6 @@ impl Builder {
     /// The inner error is the device's.
     async fn hash(&self, rows: DeviceBatch) -> Result<crate::Result<DeviceBuild>> {
         let (spec, keys) = (Arc::clone(&self.spec), self.keys.clone());
-        blocking(move || DeviceBuild::leaving_room(&spec, &rows, keys)).await
+        in_place(move || DeviceBuild::leaving_room(&spec, &rows, keys)).await
     }
 }

@@ -23,7 +23,7 @@ use super::spec::Spec;
 use crate::error::Error;
 use crate::exec::DeviceBatch;
 use crate::operators::driver::{Batch, BatchStream, Driver};
-use crate::tasks::blocking;
+use crate::tasks::{blocking, in_place};
 
 pub struct Pass {
     spec: Arc<Spec>,
@@ -109,7 +109,7 @@ impl Pass {
             let finish = move || {
                 own.on_gpu.as_ref().expect("the rows are somewhere").first.finish(without_null_keys)
             };
-            if let Some(rows) = driver.unless_for_cpu(blocking(finish).await?)? {
+            if let Some(rows) = driver.unless_for_cpu(in_place(finish).await?)? {
                 return Ok(stream::iter(rows).map(Batch::Device).map(Ok).boxed());
             }
         }
@@ -159,7 +159,7 @@ impl Partition {
         let is_late =
             self.driver.consumer.as_ref().is_some_and(|it| it.gathers_late && !it.has_ended());
         let probed =
-            blocking(move || pass.on_gpu.as_ref().expect("seen above").probe(&own, part, is_late))
+            in_place(move || pass.on_gpu.as_ref().expect("seen above").probe(&own, part, is_late))
                 .await?;
         let mut output = Vec::new();
         match probed {

@@ -15,7 +15,7 @@ use crate::device::Resources;
 use crate::operators::Timeline;
 use crate::operators::driver::reserve;
 use crate::operators::parquet::io::{ScanShape, Scanner};
-use crate::tasks::blocking;
+use crate::tasks::{blocking, in_place};
 
 pub struct DeviceScan {
     pub scanner: Scanner,
@@ -69,7 +69,7 @@ impl DeviceScans {
     /// Opens the scan on the operator's own device. The inner error is the GPU's.
     pub async fn open(config: ScanConfig) -> Result<crate::Result<DeviceScans>> {
         let (copy, resources) = (config.clone(), config.resources);
-        let first = blocking(move || copy.open(resources)).await?;
+        let first = in_place(move || copy.open(resources)).await?;
         Ok(first.map(|first| {
             let memory_limit = first.scanner.stream().memory_limit();
             DeviceScans { config, memory_limit, first, others: Mutex::default() }

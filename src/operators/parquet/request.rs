@@ -24,7 +24,7 @@ use crate::columns::{DeviceSchema, Layout};
 use crate::device::tuning::MOST_CONJUNCTS;
 use crate::exec::{DeviceBatch, Lookup};
 use crate::operators::driver::RuntimeFilter;
-use crate::tasks::blocking;
+use crate::tasks::in_place;
 
 /// Some of the scan's columns, and the filters that the device applies to them.
 pub struct Projection {
@@ -103,7 +103,7 @@ impl ReadRequest {
             let decode = || request.decode(&batch, &fetched?, lookup, from_host, &counts);
             counts.gpu.measure(&counts.gpu.device_time, scanner.stream(), decode)
         };
-        Ok(blocking(decode).await?.inspect(|_| {
+        Ok(in_place(decode).await?.inspect(|_| {
             metrics.on_gpu.add(&on_gpu);
             metrics.on_cpu.add(&on_cpu);
         }))
