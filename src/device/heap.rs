@@ -26,8 +26,9 @@ const LITTLE: usize = 32 << 20;
 const BLOCK_BYTES: RangeInclusive<usize> = 128 << 20..=1 << 30;
 /// No block takes more than this part of the memory limit.
 const LIMIT_PART: usize = 32;
-/// Memory is scarce once less than this part of the limit is free.
-const SCARCE_PART: usize = 8;
+/// Memory is scarce once less than this part of the limit is free. With a smaller part, the gaps in the blocks
+/// would leave a key range no room to concatenate its rows, and it would spill.
+const SCARCE_PART: usize = 4;
 /// A suballocation is aligned as the driver's allocations are.
 const ALIGNMENT: usize = 256;
 /// Freed ranges get their fence once they are this part of the heap, or were used by this many streams.
