@@ -26,8 +26,8 @@ impl Machine {
         Estimate { rows: workload.rows, gpu: self.on_gpu(workload), cpu: self.on_cpu(workload) }
     }
 
-    /// The estimate for a tree of operators, one workload for each, over these Parquet scans, which share the
-    /// upload of so many bytes. On the GPU the scans run as one, and the probes run meanwhile.
+    /// The estimate for a tree of operators, one workload for each, over these Parquet scans. Of their
+    /// uploads, `shared_bytes` repeat an earlier scan's. On the GPU the scans run as one, and joins probe meanwhile.
     pub fn estimate_tree(
         &self,
         workloads: &[Workload],

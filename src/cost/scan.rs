@@ -15,12 +15,12 @@ const BLOCK_BYTES: f64 = 65_536.0;
 /// practice, fewer batches than this leave readers without work.
 const STREAMS: Range<usize> = 12..16;
 
-/// Large transfers use the link best, but the first and last of a scan overlap nothing. So each reader has
-/// this many, unless they would be smaller than the least.
+/// Large transfers use the link best, but the first and last of a scan overlap nothing. So each reader gets
+/// this many transfers, unless those would be smaller than [`LEAST_TRANSFER`].
 const TRANSFERS_PER_READER: f64 = 4.0;
 const LEAST_TRANSFER: f64 = (256 << 10) as f64;
 
-/// The last batch is decoded after the link has finished, so none is larger than this.
+/// The last batch is decoded after the link has finished, so no batch uploads more bytes than this.
 const LARGEST_BATCH: f64 = (64 << 20) as f64;
 
 /// The share of a batch's time on the host that it spends in the driver, where the readers wait for it.

@@ -103,8 +103,8 @@ impl Stream {
         self.alloc_in(suballocation, len, self)
     }
 
-    /// Like [`Self::alloc`], for memory that is kept while many other buffers come and go, and would crowd
-    /// them out of the heap.
+    /// Like [`Self::alloc`], but from the driver. Memory that is kept for long would otherwise fill the heap,
+    /// which short-lived buffers need.
     pub fn alloc_lasting<T: Plain>(&self, len: usize) -> Result<Buffer<T>> {
         self.alloc_in(None, len, self)
     }

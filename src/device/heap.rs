@@ -26,8 +26,8 @@ const LITTLE: usize = 32 << 20;
 const BLOCK_BYTES: RangeInclusive<usize> = 128 << 20..=1 << 30;
 /// No block takes more than this part of the memory limit.
 const LIMIT_PART: usize = 32;
-/// Memory is scarce once less than this part of the limit is free. With a smaller part, the gaps in the blocks
-/// would leave a key range no room to concatenate its rows, and it would spill.
+/// Memory is scarce once less than this part of the limit is free. With a lower threshold, the gaps in the
+/// blocks would leave a key range no room to concatenate its rows, and it would spill.
 const SCARCE_PART: usize = 4;
 /// A suballocation is aligned as the driver's allocations are.
 const ALIGNMENT: usize = 256;

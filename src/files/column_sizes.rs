@@ -9,7 +9,7 @@ use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use crate::algorithms::parquet::needs_staging;
 use crate::cost::Reading;
 
-/// A file's reading for each column of a table. The planner finds it among the file's extensions.
+/// The sizes that each column of a table has in one file. The planner finds them among the file's extensions.
 pub struct ColumnSizes(pub Vec<Reading>);
 
 impl ColumnSizes {

@@ -33,7 +33,8 @@ pub fn reading(plan: &Plan, settings: &Settings) -> Result<Option<Reading>> {
     let reading = stock.as_ref().map_or_else(Reading::default, |stock| {
         let columns = stock.stored_columns();
         let all = stock.reading_of(&columns);
-        // The rows are fewer than the files have under a limit, and a guess at the values may be far off.
+        // Under a limit, the scan reads only a share of its files. Otherwise the row count corrects the
+        // number of values, which is a guess for a file whose footer the planner has not seen.
         let values = (rows * columns.len()) as f64;
         let is_limited = stock.config().limit.is_some() && values < all.values;
         if is_limited { all.times(values / all.values) } else { Reading { values, ..all } }

@@ -46,7 +46,7 @@ struct Tree {
 #[derive(Clone, Copy)]
 struct Flow {
     rows: f64,
-    /// The share of their table that filters have left.
+    /// The share of the source table's rows that filters have left.
     selectivity: f64,
     is_on_device: bool,
 }

@@ -32,7 +32,8 @@ use crate::exec::{KeyRange, SinkState};
 use crate::operators::settings::Settings;
 use crate::tasks::{join, spawn};
 
-/// A range is loaded early only if that leaves this part of the memory that no packed rows take.
+/// A range is loaded during the output of the one before only if some memory stays free: the limit less the
+/// packed rows, divided by this.
 const SPARE_PART: usize = 4;
 
 /// A range that is on its way to a result.

@@ -47,7 +47,8 @@ impl PackedInput {
     }
 }
 
-/// The input can still be scanned again after an error that would allow the CPU to take over.
+/// Turns an error that allows a fallback into `None`. The caller then does without the result, since it can
+/// still scan its input again.
 pub fn unless_short_of_memory<T>(outcome: crate::Result<T>) -> Result<Option<T>> {
     match outcome {
         Err(reason) if reason.allows_fallback() => Ok(None),

@@ -27,8 +27,8 @@ const MOST_ON_HOST: usize = 64 << 20;
 
 /// The packed batches may take this share of the memory limit. The key ranges are worked on in the rest.
 const PACKED_SHARE: f64 = 2.0 / 3.0;
-/// They also leave this much if the result stays on the device. A writer needs a few gigabytes beside the
-/// ranges, whatever the limit, and losing those to packed rows would cost more than the scans do.
+/// The packed batches must leave this many bytes of the limit if the result stays on the device. A writer needs
+/// a few gigabytes beside the ranges, and without those it would encode on the CPU.
 const LEFT_FOR_A_CONSUMER: f64 = (10u64 << 30) as f64;
 
 pub enum Surveyed {
@@ -53,7 +53,7 @@ type Placed<T> = BTreeMap<(usize, usize), T>;
 struct Seen {
     whole: Placed<Batch>,
     has_overflowed: bool,
-    /// This is `None` once a batch has been dropped.
+    /// The packed batches, or `None` once any batch has been dropped. Each range then needs a scan.
     packed: Option<Placed<PackedBatch>>,
     packed_bytes: usize,
     rows: usize,

@@ -28,7 +28,7 @@ pub trait Transform: Send + Sync + 'static {
     fn on_cpu(&self, input: RecordBatch) -> Result<HostBatches>;
 }
 
-/// What the CPU makes of one batch. Each is made only when it is wanted.
+/// The batches that the CPU makes of one input batch. Each is made only when it is wanted.
 pub type HostBatches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
 pub fn just(batch: RecordBatch) -> HostBatches {
