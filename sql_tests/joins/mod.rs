@@ -1,6 +1,7 @@
 //! Joins of every type.
 
 mod runtime_filters;
+mod semi_joins;
 mod spilling;
 mod swapping;
 

@@ -6,6 +6,7 @@
 //! calendar's does from that of some sales, the rows that a filter keeps are taken to lie within the narrower.
 
 mod graph;
+mod semi_joins;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -34,6 +35,7 @@ const KEPT_BY_A_FILTER: f64 = 0.5;
 pub fn reorder(plan: Plan) -> Result<Plan> {
     let reorder_inputs =
         |plan: Plan| plan.map_children(|input| reorder(input).map(Transformed::yes)).data();
+    let plan = semi_joins::push_down(&plan)?.unwrap_or(plan);
     let Some((joins, results)) = joins_of(&plan) else { return reorder_inputs(plan) };
     let mut graph = Graph::default();
     let joined = graph.add(joins)?;

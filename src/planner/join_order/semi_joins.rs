@@ -1,0 +1,76 @@
+//! Moves a semi join, as `IN` and `EXISTS` make one, below the inner joins whose rows it filters.
+//!
+//! Nothing tells how many rows a semi join keeps. So it moves only to a relation that a larger one would probe,
+//! where it costs little and shrinks a build side. The largest relation is still filtered last.
+
+use std::sync::Arc;
+
+use datafusion::common::JoinType;
+use datafusion::error::Result;
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::projection::ProjectionExprs;
+use datafusion::physical_plan::joins::HashJoinExec;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::{ExecutionPlan, replace_children_if_necessary};
+
+use super::graph::{Graph, is_joins};
+use crate::operators::{Expr, Plan, column_at};
+use crate::planner::size::Size;
+
+/// The joins below `plan` with `plan` among them, if that is a semi join which can move.
+pub fn push_down(plan: &Plan) -> Result<Option<Plan>> {
+    let Some(join) = plan.downcast_ref::<HashJoinExec>() else { return Ok(None) };
+    let filtered_side = match join.join_type() {
+        JoinType::LeftSemi => 0,
+        JoinType::RightSemi => 1,
+        _ => return Ok(None),
+    };
+    let joins = plan.children()[filtered_side];
+    if join.filter().is_some() || join.fetch().is_some() || !is_joins(joins) {
+        return Ok(None);
+    }
+    let mut graph = Graph::default();
+    let columns = graph.add(joins)?;
+    let mut keys: Vec<[Expr; 2]> = join.on().iter().cloned().map(Into::into).collect();
+    let origin = |pair: &[Expr; 2]| {
+        Some(graph.columns[columns[pair[filtered_side].downcast_ref::<Column>()?.index()]])
+    };
+    let Some(origins) = keys.iter().map(origin).collect::<Option<Vec<_>>>() else {
+        return Ok(None);
+    };
+    let target = origins[0].0;
+    if origins.iter().any(|(relation, _)| *relation != target) || !has_larger(&graph, target)? {
+        return Ok(None);
+    }
+
+    let relation = &mut graph.relations[target];
+    for (pair, (_, column)) in keys.iter_mut().zip(origins) {
+        pair[filtered_side] = column_at(&relation.schema(), column);
+    }
+    let mut inputs = Vec::from_iter(plan.children().into_iter().cloned());
+    inputs[filtered_side] = Arc::clone(relation);
+    let moved = join.builder().reset_state().with_new_children(inputs)?;
+    let moved = moved.with_on(keys.into_iter().map(Into::into).collect()).with_projection(None);
+    *relation = moved.recompute_properties().build_exec()?;
+
+    let joins = with_relations(joins, &mut graph.relations.into_iter())?;
+    let Some(picks) = &join.projection else { return Ok(Some(joins)) };
+    let picks = ProjectionExprs::from_indices(picks, &joins.schema());
+    Ok(Some(Arc::new(ProjectionExec::try_new(picks.as_ref().to_vec(), joins)?)))
+}
+
+/// Whether some relation of `graph` is estimated to have more rows than this `relation`.
+fn has_larger(graph: &Graph, relation: usize) -> Result<bool> {
+    let rows = graph.relations.iter().map(|it| Ok(Size::of(it)?.estimate));
+    let rows = rows.collect::<Result<Vec<_>>>()?;
+    Ok(rows[relation].is_some_and(|own| rows.iter().flatten().any(|other| *other > own)))
+}
+
+/// The joins of `plan` over other `relations`, which come in the order of its graph's.
+fn with_relations(plan: &Plan, relations: &mut impl Iterator<Item = Plan>) -> Result<Plan> {
+    if !is_joins(plan) {
+        return Ok(relations.next().expect("the graph has each relation"));
+    }
+    let inputs = plan.children().into_iter().map(|input| with_relations(input, relations));
+    replace_children_if_necessary(Arc::clone(plan), inputs.collect::<Result<_>>()?)
+}
