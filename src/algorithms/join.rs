@@ -33,9 +33,9 @@ pub struct JoinTable {
 /// The outcome of listing the pairs of a batch of probe rows.
 pub enum Paired {
     Pairs(Pairs),
-    /// The pairs are too many. The rows up to each of these ends, in turn, have few enough, or are one.
+    /// The pairs are too many. If the rows have about as many each, so many even parts of them have few enough.
     TooMany {
-        ends: Vec<usize>,
+        parts: usize,
     },
 }
 
@@ -88,13 +88,8 @@ impl JoinTable {
                 .list_pairs(matches, &self.grouping, ranges, (&offsets, pairs))
                 .map(Paired::Pairs);
         }
-        let offsets = stream.read(&offsets)?;
-        let end_after = |start: &usize| {
-            let fitting =
-                offsets.partition_point(|offset| *offset <= offsets[*start] + most as u64) - 1;
-            (start + 1 < offsets.len()).then_some(fitting.max(start + 1))
-        };
-        Ok(Paired::TooMany { ends: std::iter::successors(end_after(&0), end_after).collect() })
+        // The parts have a quarter to spare, since some will have more pairs than others.
+        Ok(Paired::TooMany { parts: (pairs + pairs / 4).div_ceil(most.max(1)) })
     }
 }
 

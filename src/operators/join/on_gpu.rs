@@ -44,6 +44,14 @@ pub enum Probed {
     InParts(Vec<Range<usize>>),
 }
 
+impl Probed {
+    /// Cuts `rows` into at most `count` parts of about one length.
+    fn in_parts(rows: Range<usize>, count: usize) -> Probed {
+        let (length, end) = (rows.len().div_ceil(count), rows.end);
+        Probed::InParts(rows.step_by(length).map(|start| start..end.min(start + length)).collect())
+    }
+}
+
 impl DeviceBuild {
     /// Scans learn of the keys through any `filter`. Waits for the device, so that any stream can then use
     /// the table.
@@ -96,11 +104,9 @@ impl DeviceBuild {
     /// Joins these `rows` of `batch`, and if it `is_late`, may leave the output's columns to be gathered. After an
     /// error the rows can be joined again. Waits for the device.
     pub fn probe(&self, batch: &DeviceBatch, rows: Range<usize>, is_late: bool) -> Result<Probed> {
-        let (stream, middle) = (self.rows.side_stream()?, rows.start + rows.len() / 2);
+        let stream = self.rows.side_stream()?;
         match self.probe_on(&stream, batch, rows.clone(), is_late) {
-            Err(error) if stream.should_halve(rows.len(), &error) => {
-                Ok(Probed::InParts(vec![rows.start..middle, middle..rows.end]))
-            }
+            Err(error) if stream.should_halve(rows.len(), &error) => Ok(Probed::in_parts(rows, 2)),
             probed => probed,
         }
     }
@@ -125,12 +131,7 @@ impl DeviceBuild {
             let most = MOST_PAIRS.min(stream.memory_limit() >> 10);
             let pairs = match self.table.pairs(stream, &matches, most)? {
                 Paired::Pairs(pairs) => self.filter(stream, [&build, &probe], pairs)?,
-                Paired::TooMany { ends } => {
-                    let starts = [0].into_iter().chain(ends.clone());
-                    let parts =
-                        starts.zip(ends).map(|(start, end)| rows.start + start..rows.start + end);
-                    return Ok(Probed::InParts(parts.collect()));
-                }
+                Paired::TooMany { parts } => return Ok(Probed::in_parts(rows, parts)),
             };
             if spec.filter.is_some() && spec.alone(JoinSide::Right).is_some() {
                 probe_bits = stream.zeros(probe.rows / 32 + 1)?;
