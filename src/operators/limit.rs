@@ -12,7 +12,7 @@ use datafusion::physical_plan::{
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::Plan;
-use super::driver::{Batch, BatchStream, Driver, Input};
+use super::driver::{Batch, BatchStream, Driver, Input, replayed};
 use super::operator::{GpuOperator, Operator, Role};
 use crate::printed::details_of;
 use crate::tasks::blocking;
@@ -100,5 +100,5 @@ async fn slice(batch: Batch, rows: Range<usize>, batch_rows: usize) -> Result<Ba
             blocking(slice).await??
         }
     };
-    Ok(stream::iter(batches).map(Ok).boxed())
+    Ok(replayed(batches))
 }

@@ -48,6 +48,9 @@ struct RangeInput {
     scans: Rescannable,
     /// These rows are given up if the device has no room to unpack a range.
     packed: Mutex<Option<Arc<PackedInput>>>,
+    /// This sink has no rows, and tells what memory the devices have.
+    devices: Arc<SinkState>,
+    rows_on_cpu: Count,
 }
 
 struct RangeQueue {
@@ -56,9 +59,6 @@ struct RangeQueue {
     /// The ranges that have not been started, each with its number.
     waiting: VecDeque<(usize, KeyRange)>,
     next: Option<Started>,
-    /// This sink has no rows, and tells what memory the devices have.
-    devices: Arc<SinkState>,
-    rows_on_cpu: Count,
     _admission: Admission,
 }
 
@@ -73,8 +73,8 @@ impl RangeQueue {
         earlier.inspect(|earlier| _ = earlier.end.set(()));
         let output = join(output).await??;
         let packed = self.input.packed.lock().as_deref().map_or(0, PackedInput::bytes);
-        let spare = self.devices.memory_limit().saturating_sub(packed) / SPARE_PART;
-        let room = self.devices.free_bytes().saturating_sub(spare);
+        let spare = self.input.devices.memory_limit().saturating_sub(packed) / SPARE_PART;
+        let room = self.input.devices.free_bytes().saturating_sub(spare);
         if self.waiting.front().is_some_and(|(_, next)| next.weight <= room) {
             self.next = self.start(Some(Arc::new(EarlierRange { weight, end: SetOnce::new() })));
         }
@@ -96,10 +96,7 @@ impl RangeQueue {
             ..whole.clone()
         });
         let weight = range.weight;
-        let selecting = Arc::new(Selecting::new(&whole.collect, range, self.rows_on_cpu.clone()));
-        let filter = selecting.for_scans(&self.devices);
-        let output =
-            spawn(collecting.process_range(Arc::clone(&self.input), number, filter, selecting));
+        let output = spawn(collecting.process_range(Arc::clone(&self.input), number, range));
         Some(Started { weight, earlier, output })
     }
 }
@@ -116,13 +113,17 @@ impl Collecting {
     ) -> BatchStream {
         self.driver.counter("key_ranges").add(ranges.len());
         self.driver.size("packed_bytes").set(packed.as_ref().map_or(0, PackedInput::bytes));
-        let ranges = RangeQueue {
+        let input = RangeInput {
+            scans,
+            packed: Mutex::new(packed.map(Arc::new)),
+            devices: sink,
             rows_on_cpu: self.driver.counter("rows_evaluated_on_cpu"),
+        };
+        let ranges = RangeQueue {
             whole: self,
-            input: Arc::new(RangeInput { scans, packed: Mutex::new(packed.map(Arc::new)) }),
+            input: Arc::new(input),
             waiting: ranges.into_iter().enumerate().collect(),
             next: None,
-            devices: sink,
             _admission: admission,
         };
         stream::try_unfold(ranges, RangeQueue::advance).try_flatten().boxed()
@@ -133,8 +134,7 @@ impl Collecting {
         self: Arc<Self>,
         input: Arc<RangeInput>,
         number: usize,
-        filter: Option<RuntimeFilter>,
-        selecting: Arc<Selecting>,
+        range: KeyRange,
     ) -> Result<BatchStream> {
         let packed = input.packed.lock().clone();
         if let Some(packed) = packed
@@ -143,6 +143,8 @@ impl Collecting {
             return self.process(inputs, true).await;
         }
         input.packed.lock().take();
+        let selecting = Arc::new(Selecting::new(&self.collect, range, input.rows_on_cpu.clone()));
+        let filter = selecting.for_scans(&input.devices);
         let mut inputs = self.open(&*input.scans.open, filter.as_slice())?;
         if !selecting.range.has_all_rows() {
             let select = |batches| self.driver.transform(batches, Arc::clone(&selecting) as _);

@@ -26,7 +26,7 @@ mod transform;
 mod trial;
 mod upload;
 
-pub use self::batch::{Batch, BatchStream, Consumer, to_host};
+pub use self::batch::{Batch, BatchStream, Consumer, replayed, to_host};
 pub use self::collect::Collect;
 pub use self::host::reserve;
 pub use self::metrics::{CacheMetrics, GpuMetrics};

@@ -73,12 +73,14 @@ pub async fn survey(
 ) -> Result<Surveyed> {
     let left = if stays_on_device { LEFT_FOR_A_CONSUMER } else { 0.0 };
     let (step, sources) = (plan.step(), inputs.len());
+    let most_packed_bytes = (PACKED_SHARE * limit).min(limit - left) as usize;
+    let packed = (most_packed_bytes > 0).then(Placed::new);
     let survey = Arc::new(Survey {
         sample: KeySample::new(plan, step.heaviest_range(limit) as usize),
         keys: keys.to_vec(),
         heaviest_whole: step.heaviest_whole(limit) as usize,
-        most_packed_bytes: (PACKED_SHARE * limit).min(limit - left) as usize,
-        seen: Mutex::new(Seen { packed: Some(Placed::new()), ..Seen::default() }),
+        most_packed_bytes,
+        seen: Mutex::new(Seen { packed, ..Seen::default() }),
     });
     let tasks = inputs.into_iter().enumerate().map(|(source, input)| {
         let task = SpawnedTask::spawn(Arc::clone(&survey).read(source, input));

@@ -29,7 +29,7 @@ use super::swap::{Swap, Verdict};
 use crate::device::Stream;
 use crate::exec::DeviceBatch;
 use crate::operators::Plan;
-use crate::operators::driver::{Batch, BatchStream, BuildKeys, Consumer, Driver};
+use crate::operators::driver::{Batch, BatchStream, BuildKeys, Consumer, Driver, replayed};
 use crate::tasks::{blocking, in_place, join, spawn};
 
 #[derive(Clone)]
@@ -141,7 +141,7 @@ impl Builder {
             },
             _ => {}
         }
-        let build_side = stream::iter(first).map(Ok).chain(rest).boxed();
+        let build_side = replayed(first).chain(rest).boxed();
         let resources = self.driver.resources();
         if !is_for_cpu
             && let Some(stream) =

@@ -20,7 +20,7 @@ use super::spec::Spec;
 use crate::algorithms::concat;
 use crate::exec::{DeviceBatch, join_weight};
 use crate::operators::Plan;
-use crate::operators::driver::{Batch, BatchStream, Driver};
+use crate::operators::driver::{Batch, BatchStream, Driver, replayed};
 use crate::tasks::blocking;
 
 /// A build side is never swapped if it has fewer rows than this, and fewer than one for each KiB of the memory
@@ -99,11 +99,11 @@ impl Swap {
         Ok(match self.verdict.wait().await.clone() {
             Some(pass) if driver.partition == 0 => {
                 driver.counter("sides_swapped").add(1);
-                let rows = stream::iter([Ok(Batch::Device(self.build_rows.clone()))]);
-                Verdict::Swapped(pass.probe(driver.clone(), rows.boxed()))
+                let rows = replayed(vec![Batch::Device(self.build_rows.clone())]);
+                Verdict::Swapped(pass.probe(driver.clone(), rows))
             }
             Some(_) => Verdict::Swapped(stream::empty().boxed()),
-            None => Verdict::Kept(stream::iter(held).map(Ok).chain(rest).boxed()),
+            None => Verdict::Kept(replayed(held).chain(rest).boxed()),
         })
     }
 
