@@ -30,10 +30,11 @@ impl ColumnSizes {
     }
 }
 
-fn reading_of(chunk: &ColumnChunkMetaData) -> Reading {
+/// What a scan on the GPU reads of `chunk`, by the footer's word.
+pub fn reading_of(chunk: &ColumnChunkMetaData) -> Reading {
     let [values, compressed, uncompressed] =
         [chunk.num_values(), chunk.compressed_size(), chunk.uncompressed_size()]
-            .map(|claimed| claimed.max(0) as f64);
+            .map(|claimed| size(claimed) as f64);
     let plain = Reading {
         values,
         upload_bytes: compressed,
@@ -47,4 +48,9 @@ fn reading_of(chunk: &ColumnChunkMetaData) -> Reading {
         Compression::ZSTD(_) => Reading { zstd_bytes: uncompressed, ..plain },
         _ => plain,
     }
+}
+
+/// Clamps a size or count from a footer, so that no sum of them overflows.
+pub fn size(claimed: i64) -> usize {
+    claimed.clamp(0, 1 << 36) as usize
 }

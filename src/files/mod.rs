@@ -11,7 +11,7 @@ pub mod sort_order;
 mod source;
 mod stored;
 
-pub use self::column_sizes::ColumnSizes;
+pub use self::column_sizes::{ColumnSizes, reading_of, size};
 #[cfg(feature = "connection")]
 pub use self::footer::arrow_schema;
 pub use self::footer::{with_int96_unit, with_statistics};

@@ -1,24 +1,14 @@
 //! Where the bytes of one version of a file come from, for readers that need no async runtime.
 
-use std::cell::RefCell;
 use std::fs::{self, Metadata};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
-
-use crate::device::copy_past_cache;
-
-/// A buffer of this size stays in a core's own cache.
-const BOUNCE_BYTES: usize = 256 << 10;
-
-thread_local! {
-    static BOUNCE: RefCell<Vec<u8>> = RefCell::new(vec![0; BOUNCE_BYTES]);
-}
 
 /// One version of a file that is not on a local disk.
 pub trait Remote: Send + Sync {
@@ -36,7 +26,7 @@ pub enum Source {
     Remote(Arc<dyn Remote>),
 }
 
-/// A scan may have more files than a process can keep open, so each read opens its own.
+/// A scan may have more files than a process can keep open, so a file is open only while it is read.
 #[derive(Clone)]
 pub struct Local {
     path: PathBuf,
@@ -77,41 +67,22 @@ impl Local {
         format!("{} {}.{}", self.tag(), self.seen.ctime(), self.seen.ctime_nsec())
     }
 
-    /// Fails unless what was just read from `file` is of this version.
-    fn check(&self, file: &fs::File) -> io::Result<()> {
-        if stamp(&file.metadata()?) == stamp(&self.seen) { Ok(()) } else { Err(changed()) }
-    }
-
-    pub fn read(&self, offset: u64, to: &mut [u8]) -> io::Result<()> {
+    /// Has `read` read the open file, and fails unless what it has read is of this version.
+    pub fn with_file<T>(&self, read: impl FnOnce(&fs::File) -> T) -> io::Result<T> {
         let file = fs::File::open(&self.path)?;
-        let outcome = file.read_exact_at(to, offset);
-        self.check(&file).and(outcome)
-    }
-
-    /// Like [`Self::read`], but it leaves none of `to` in the core's cache, from which the link reads slowly.
-    pub fn read_past_cache(&self, offset: u64, to: &mut [u8]) -> io::Result<()> {
-        let file = fs::File::open(&self.path)?;
-        let outcome = BOUNCE.with_borrow_mut(|bounce| {
-            let mut parts = to.chunks_mut(BOUNCE_BYTES).zip((offset..).step_by(BOUNCE_BYTES));
-            parts.try_for_each(|(part, offset)| {
-                let bounce = &mut bounce[..part.len()];
-                file.read_exact_at(bounce, offset).map(|()| copy_past_cache(part, bounce))
-            })
-        });
-        self.check(&file).and(outcome)
+        let outcome = read(&file);
+        if stamp(&file.metadata()?) == stamp(&self.seen) { Ok(outcome) } else { Err(changed()) }
     }
 
     pub fn read_ranges(&self, ranges: &[Range<u64>]) -> io::Result<Vec<Bytes>> {
-        let mut file = &fs::File::open(&self.path)?;
-        let read = |range: &Range<u64>| {
+        let read = |mut file: &fs::File, range: &Range<u64>| {
             let start = file.seek(SeekFrom::Start(range.start))?;
             let length = range.end.min(self.seen.size()).saturating_sub(start);
             let mut bytes = Vec::with_capacity(length as usize);
             file.take(length).read_to_end(&mut bytes)?;
             whole(bytes.into(), range)
         };
-        let parts = ranges.iter().map(read).collect();
-        self.check(file).and(parts)
+        self.with_file(|file| ranges.iter().map(|range| read(file, range)).collect())?
     }
 }
 

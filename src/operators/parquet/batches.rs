@@ -20,13 +20,11 @@ pub struct BatchSize {
 impl BatchSize {
     /// The share of a batch that these `columns` of `row_group` fill.
     fn share(self, row_group: &RowGroup, columns: &[usize]) -> f64 {
-        let scan_size = ScanSize::of([row_group], columns);
-        let bytes = (scan_size.upload_bytes.max(scan_size.uncompressed_bytes / 4)
-            + scan_size.cpu_column_bytes * CPU_BYTE_WEIGHT)
-            .max(scan_size.rows * columns.len() * LEAST_BYTES_PER_VALUE);
-        (bytes as f64 / self.bytes.max(1) as f64)
-            .max(scan_size.rows as f64 / self.rows as f64)
-            .min(1.0)
+        let ScanSize { rows, on_gpu, cpu_column_bytes } = ScanSize::of([row_group], columns);
+        let gpu_bytes = on_gpu.upload_bytes.max(on_gpu.uncompressed_bytes / 4.0) as usize;
+        let bytes = (gpu_bytes + cpu_column_bytes * CPU_BYTE_WEIGHT)
+            .max(rows * columns.len() * LEAST_BYTES_PER_VALUE);
+        (bytes as f64 / self.bytes.max(1) as f64).max(rows as f64 / self.rows as f64).min(1.0)
     }
 }
 

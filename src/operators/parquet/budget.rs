@@ -15,7 +15,7 @@ const PART: usize = 3;
 /// A permit stands for a KiB, since a semaphore grants fewer than 2^32 permits at once.
 const UNIT: usize = 1 << 10;
 /// Zstandard's scratch bytes for each uncompressed byte. A dictionary of integers takes 2.3.
-const ZSTD_ROOM: usize = 3;
+const ZSTD_ROOM: f64 = 3.0;
 
 pub struct ScanBudget {
     left: Arc<Semaphore>,
@@ -49,24 +49,25 @@ impl ScanBudget {
         encodings: &DeviceSchema,
         scratch: usize,
     ) -> Option<BudgetPermit> {
-        let scan_size = ScanSize::of(&batch.row_groups, columns);
-        let pages = scan_size.uncompressed_bytes + scan_size.cpu_column_bytes;
+        let ScanSize { rows, on_gpu, cpu_column_bytes } = ScanSize::of(&batch.row_groups, columns);
+        let (rows, pages) =
+            (rows.min(MAX_ROWS), on_gpu.uncompressed_bytes as usize + cpu_column_bytes);
         let (mut values, mut heaps) = (0, 0);
         for encoding in &encodings.columns {
             let flat_type = encoding.flat_type();
-            values += scan_size.rows.min(MAX_ROWS) * Layout::of_flat(&flat_type).decoded_width();
+            values += rows * Layout::of_flat(&flat_type).decoded_width();
             if is_text(&flat_type) {
                 heaps = pages;
             }
         }
         let decoded = (values + heaps) / UNIT;
-        let all =
-            decoded + (scan_size.upload_bytes + pages + ZSTD_ROOM * scan_size.zstd_bytes) / UNIT;
+        let compressed = (on_gpu.upload_bytes + ZSTD_ROOM * on_gpu.zstd_bytes) as usize;
+        let all = decoded + (compressed + pages) / UNIT;
         if all > self.largest {
             return None;
         }
         // The filter's share is an upper bound, so it keeps no batch off the device.
-        let all = self.all.min(all + scan_size.rows.min(MAX_ROWS) * scratch / UNIT);
+        let all = self.all.min(all + rows * scratch / UNIT);
         let mut permit = Arc::clone(&self.left).acquire_many_owned(all as u32).await.ok()?;
         Some(BudgetPermit { decoded: permit.split(decoded.min(all))?, _decoding: permit })
     }

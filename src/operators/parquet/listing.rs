@@ -20,8 +20,8 @@ use super::file::{OpenFile, Origin, Reuse};
 use super::plan::ScanPlan;
 use super::selection::mask_of;
 use super::stock::panicked;
-use crate::files::selects_rows;
-use crate::operators::parquet::io::{ColumnChunk, size};
+use crate::files::{selects_rows, size};
+use crate::operators::parquet::io::ColumnChunk;
 use crate::tasks::join;
 
 #[derive(Clone)]

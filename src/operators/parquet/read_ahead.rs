@@ -72,7 +72,7 @@ async fn read(
     let columns = plan.all_columns();
     let size = ScanSize::of(&row_groups, &columns);
     let cost = ScanCost::new(&size, &plan.settings)?;
-    if size.values > 0 && cost.estimate(size.rows, None).favours_gpu() {
+    if size.on_gpu.values > 0.0 && cost.estimate(size.rows, None).favours_gpu() {
         let resources = Resources { name: NAME, ..plan.settings.resources };
         let (shape, _) = cost.shape(&resources);
         let scanner = blocking(move || Scanner::open(resources, shape)).await??;

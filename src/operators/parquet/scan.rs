@@ -82,7 +82,7 @@ impl ScanState {
             scan_cost.estimate(scan_size.rows, cached_bytes.filter(|_| can_cache))
         });
         let objection = match estimate.filter(|estimate| !estimate.favours_gpu()) {
-            _ if scan_size.values == 0 => {
+            _ if scan_size.on_gpu.values == 0.0 => {
                 Some("there is nothing that the GPU could decode".to_string())
             }
             estimate => estimate.map(|estimate| estimate.as_objection(&scan_cost.machine)),
@@ -98,7 +98,7 @@ impl ScanState {
             memory_share: plan.memory_share(),
             resources,
             shape,
-            upload_bytes: scan_size.upload_bytes,
+            upload_bytes: scan_size.on_gpu.upload_bytes as usize,
             context: Arc::clone(&context),
             began: started,
             predicted_seconds,

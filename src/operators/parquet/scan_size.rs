@@ -1,14 +1,12 @@
 //! What a scan has to read once it is pruned, and whether and how the GPU should do that.
 
-use parquet::basic::Compression;
-
 use super::file::Origin;
 use super::listing::RowGroup;
-use crate::algorithms::parquet::needs_staging;
 use crate::cost::{Estimate, Machine, Reading};
 use crate::device::Resources;
 use crate::error::Result;
-use crate::operators::parquet::io::{ScanShape, size, upload_bytes};
+use crate::files::{reading_of, size};
+use crate::operators::parquet::io::ScanShape;
 use crate::operators::{Decision, Settings};
 
 /// This many queued transfers bridge a reader's delay. More would delay the decoder's own uploads.
@@ -18,18 +16,11 @@ const TRANSFERS_QUEUED: usize = 4;
 /// the budget, and each needs several times its upload.
 pub const BATCH_PART: usize = 160;
 
-/// The size of a scan. The values and bytes are those that the GPU decodes, but for the last field.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ScanSize {
     pub rows: usize,
-    pub values: usize,
-    pub uncompressed_bytes: usize,
-    /// The part of the uncompressed bytes that the CPU must decompress.
-    pub cpu_codec_bytes: usize,
-    /// The uncompressed bytes of Zstandard chunks, for which the GPU needs more time and memory.
-    pub zstd_bytes: usize,
-    /// The bytes to upload: compressed, unless the CPU must decompress them first.
-    pub upload_bytes: usize,
+    /// The column chunks that the GPU decodes.
+    pub on_gpu: Reading,
     /// The uncompressed bytes of the other column chunks, which the parquet crate decodes.
     pub cpu_column_bytes: usize,
 }
@@ -52,15 +43,7 @@ impl ScanSize {
         let chunk = |leaf: &usize| row_group.metadata().column(*leaf);
         match &row_group.file.columns[column] {
             Origin::Gpu(leaf) if row_group.is_whole() => {
-                let chunk = chunk(leaf);
-                self.values += row_group.rows;
-                self.uncompressed_bytes += size(chunk.uncompressed_size());
-                self.upload_bytes += upload_bytes(chunk);
-                if needs_staging(chunk) {
-                    self.cpu_codec_bytes += size(chunk.uncompressed_size());
-                } else if let Compression::ZSTD(_) = chunk.compression() {
-                    self.zstd_bytes += size(chunk.uncompressed_size());
-                }
+                self.on_gpu = [self.on_gpu, reading_of(chunk(leaf))].into_iter().sum();
             }
             Origin::Gpu(leaf) => self.cpu_column_bytes += size(chunk(leaf).uncompressed_size()),
             Origin::Cpu(leaves) => {
@@ -86,15 +69,7 @@ impl ScanCost {
         // If the operator above runs on the GPU, it pays for the context in any case.
         let feeds_gpu = matches!(settings.decision, Some(Decision::Gpu(_)));
         machine.has_context |= feeds_gpu;
-        let reading = Reading {
-            values: scan_size.values as f64,
-            upload_bytes: scan_size.upload_bytes as f64,
-            uncompressed_bytes: scan_size.uncompressed_bytes as f64,
-            cpu_codec_bytes: scan_size.cpu_codec_bytes as f64,
-            zstd_bytes: scan_size.zstd_bytes as f64,
-            cached_bytes: 0.0,
-        };
-        Ok(ScanCost { machine, reading, feeds_gpu })
+        Ok(ScanCost { machine, reading: scan_size.on_gpu, feeds_gpu })
     }
 
     /// The estimate for so many `rows`, which may take `cached_bytes` in the cache.

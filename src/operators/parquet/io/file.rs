@@ -5,10 +5,16 @@ use std::sync::Arc;
 
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 
-use super::chunk::{ColumnChunk, upload_bytes};
 use super::sharing::Member;
 use crate::error::{Error, Result};
-use crate::files::Source;
+use crate::files::{Source, reading_of};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ColumnChunk {
+    pub row_group: usize,
+    /// The column's index among the file's leaf columns.
+    pub leaf: usize,
+}
 
 /// A file being scanned. If shared, it keeps other scans' uploads of its version on the device.
 pub struct File {
@@ -56,7 +62,7 @@ impl Contents {
     }
 
     pub fn upload_bytes(&self, chunk: ColumnChunk) -> usize {
-        upload_bytes(self.metadata(chunk))
+        reading_of(self.metadata(chunk)).upload_bytes as usize
     }
 
     pub fn bytes_of(&self, chunks: &[ColumnChunk]) -> usize {

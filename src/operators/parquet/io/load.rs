@@ -1,19 +1,28 @@
 //! Reads the column chunks of one transfer into pinned memory, and uploads them.
 
+use std::cell::RefCell;
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::sync::Arc;
+use std::{fs, io};
 
 use bytes::Bytes;
 
-use super::chunk::{ColumnChunk, size};
-use super::file::Contents;
+use super::file::{ColumnChunk, Contents};
 use super::link::Link;
 use super::readers::{self, Rank, spread};
 use crate::algorithms::parquet::{Pages, Staging, needs_staging};
 use crate::columns::Cursor;
-use crate::device::{Buffer, Event};
+use crate::device::{Buffer, Event, copy_past_cache};
 use crate::error::{Error, Result};
-use crate::files::{Local, Source};
+use crate::files::{Source, size};
+
+/// A buffer of this size stays in a core's own cache.
+const BOUNCE_BYTES: usize = 256 << 10;
+
+thread_local! {
+    static BOUNCE: RefCell<Vec<u8>> = RefCell::new(vec![0; BOUNCE_BYTES]);
+}
 
 /// Read-only column chunks of one file, which are on the device once `done` has fired.
 pub struct Uploaded {
@@ -38,18 +47,24 @@ pub async fn load(
     };
     let threads = link.shape.readers;
     let upload = move || {
-        let raw = ranges.into_iter().enumerate().map(|(i, range)| match &file.source {
-            Source::Local(local) => Raw::OnDisk(local, range),
-            Source::Remote(_) => Raw::InMemory(fetched[i].clone()),
-        });
-        Reader { link: &link, file: &file }.upload(chunks.into_iter().zip(raw)).map(Arc::new)
+        let reader = Reader { link: &link, file: &file };
+        let from_disk = |open: &fs::File| {
+            reader.upload(&chunks, ranges.into_iter().map(|range| Raw::OnDisk(open, range)))
+        };
+        let uploaded = match &file.source {
+            Source::Local(local) => {
+                local.with_file(from_disk).map_err(|cause| file.error(chunks[0], cause))?
+            }
+            Source::Remote(_) => reader.upload(&chunks, fetched.into_iter().map(Raw::InMemory)),
+        };
+        uploaded.map(Arc::new)
     };
     readers::run(threads, rank, upload).await
 }
 
 /// A column chunk as it lies in the file.
 enum Raw<'a> {
-    OnDisk(&'a Local, Range<u64>),
+    OnDisk(&'a fs::File, Range<u64>),
     InMemory(Bytes),
 }
 
@@ -73,10 +88,14 @@ struct Reader<'a> {
     file: &'a Contents,
 }
 
-impl<'a> Reader<'a> {
-    fn upload(&self, chunks: impl Iterator<Item = (ColumnChunk, Raw<'a>)>) -> Result<Uploaded> {
+impl Reader<'_> {
+    fn upload<'a>(
+        &self,
+        chunks: &[ColumnChunk],
+        raw: impl Iterator<Item = Raw<'a>>,
+    ) -> Result<Uploaded> {
         let (mut planned, mut cursor) = (Vec::new(), Cursor::default());
-        for (chunk, raw) in chunks {
+        for (&chunk, raw) in chunks.iter().zip(raw) {
             let (filling, bytes) = self.prepare(chunk, raw)?;
             planned.push((chunk, filling, cursor.take(bytes)));
         }
@@ -92,7 +111,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Decides how a chunk fills the slab, and returns the bytes that it takes there.
-    fn prepare(&self, chunk: ColumnChunk, raw: Raw<'a>) -> Result<(Filling<'a>, usize)> {
+    fn prepare<'a>(&self, chunk: ColumnChunk, raw: Raw<'a>) -> Result<(Filling<'a>, usize)> {
         let (metadata, len) = (self.file.metadata(chunk), raw.len());
         if !needs_staging(metadata) {
             return Ok((Filling::AsItIs(raw), len));
@@ -131,9 +150,9 @@ impl<'a> Reader<'a> {
     fn copy(&self, chunk: ColumnChunk, raw: Raw, to: &mut [u8]) -> Result<()> {
         let (threads, step) = (self.threads_for(to.len()), self.link.shape.transfer_bytes);
         let read =
-            if self.link.shape.bypasses_cache { Local::read_past_cache } else { Local::read };
+            if self.link.shape.bypasses_cache { read_past_cache } else { fs::File::read_exact_at };
         let copy_part = |(i, part): (usize, &mut [u8])| match &raw {
-            Raw::OnDisk(local, range) => read(local, range.start + (i * step) as u64, part),
+            Raw::OnDisk(file, range) => read(file, part, range.start + (i * step) as u64),
             Raw::InMemory(bytes) => {
                 part.copy_from_slice(&bytes[i * step..][..part.len()]);
                 Ok(())
@@ -151,4 +170,15 @@ impl<'a> Reader<'a> {
     fn threads_for(&self, bytes: usize) -> usize {
         (bytes / (4 * self.link.shape.transfer_bytes)).min(self.link.shape.readers)
     }
+}
+
+/// Fills `to` from `file`, and leaves none of it in the core's cache, from which the link reads slowly.
+fn read_past_cache(file: &fs::File, to: &mut [u8], offset: u64) -> io::Result<()> {
+    BOUNCE.with_borrow_mut(|bounce| {
+        let mut parts = to.chunks_mut(BOUNCE_BYTES).zip((offset..).step_by(BOUNCE_BYTES));
+        parts.try_for_each(|(part, offset)| {
+            let bounce = &mut bounce[..part.len()];
+            file.read_exact_at(bounce, offset).map(|()| copy_past_cache(part, bounce))
+        })
+    })
 }

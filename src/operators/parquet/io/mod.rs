@@ -11,7 +11,6 @@
 //! The caller keeps several batches going, so the link is busy with later ones while earlier ones
 //! are decoded. Fetching is a future that needs no runtime, and dropping it cancels it.
 
-mod chunk;
 mod decoding;
 mod file;
 mod link;
@@ -20,9 +19,8 @@ mod readers;
 mod scanner;
 mod sharing;
 
-pub use chunk::{ColumnChunk, size, upload_bytes};
 pub use decoding::Decoding;
-pub use file::File;
+pub use file::{ColumnChunk, File};
 pub use scanner::{Fetched, Scanner};
 
 /// How a scan cuts and overlaps its work.

@@ -9,8 +9,7 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 
 use super::ScanShape;
-use super::chunk::ColumnChunk;
-use super::file::{Contents, File};
+use super::file::{ColumnChunk, Contents, File};
 use super::link::Link;
 use super::load::{Uploaded, load};
 use super::readers::Rank;

@@ -12,7 +12,7 @@ use std::sync::{Arc, LazyLock};
 use futures::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
 
-use super::chunk::ColumnChunk;
+use super::file::ColumnChunk;
 use super::load::Uploaded;
 use super::readers::discard;
 

@@ -56,7 +56,7 @@ impl TopK {
             let Some(key_pass) = KeyPass::new(self, key_count, &schema) else { break };
             let [some, all] = [&key_pass.columns, &all].map(|columns| {
                 let scan_size = ScanSize::of(partitions.iter().flatten(), columns);
-                (scan_size.upload_bytes + scan_size.cpu_column_bytes) as f64
+                scan_size.on_gpu.upload_bytes + scan_size.cpu_column_bytes as f64
             });
             // `hit` is the share of row groups that hold one of k rows scattered at random.
             let hit = 1.0 - (-(self.k as f64) / partitions.iter().flatten().count() as f64).exp();
