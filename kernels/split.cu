@@ -1,4 +1,4 @@
-// Cuts strings at a delimiter, with a thread for each row: one pass counts the parts, and one
+// Splits strings at a delimiter, with a thread for each row: one pass counts the parts, and one
 // writes their views. A long part stays where it lies in the heap.
 #include "tuning.h"
 #include "utf8.cuh"
@@ -15,7 +15,7 @@ struct Splitting {
 // A null or an empty string has no parts. Matches do not overlap, and are found from the left.
 template <class Visit>
 DEVICE void for_each_part(const Splitting& input, u32 row, Visit visit) {
-  if (input.validity && !(input.validity[row / 32] >> row % 32 & 1)) return;
+  if (input.validity && !bit_at(input.validity, row)) return;
   const Text text = text_at(input.views, input.heap, row);
   if (text.length == 0) return;
   const Text delimiter = {input.delimiter, input.delimiter_bytes};
