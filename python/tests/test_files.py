@@ -41,6 +41,13 @@ def test_folders_and_patterns_find_just_their_files(con: sortie.Connection) -> N
     assert read(con, "data") == [{"n": 4}]
 
 
+def test_a_folder_with_a_plain_name_says_why_it_cannot_be_read(con: sortie.Connection) -> None:
+    write("trips/cut.parquet", "PAR1")
+    with pytest.raises(sortie.Error, match="cut.parquet"):
+        read(con, "trips")
+    assert values(con, 'WITH "trips" AS (SELECT 7) SELECT * FROM "trips"') == [7]
+
+
 def test_bfs_takes_a_file_or_a_table_by_its_name(con: sortie.Connection) -> None:
     edges = pa.table({"a": [1, 2, 7], "b": [2, 3, 8]})
     pq.write_table(edges, "Edges.parquet")

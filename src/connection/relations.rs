@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::ops::ControlFlow;
+use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -32,7 +33,7 @@ pub async fn resolve(statement: &mut Statement, state: &mut SessionState) -> Res
         defined: Vec::new(),
     };
     finder.statement(statement).break_value().map_or(Ok(()), Err)?;
-    let Finder { names, calls, .. } = finder;
+    let Finder { names, calls, own_names, .. } = finder;
 
     let mut files = HashMap::new();
     for Call { name, format, locations, options } in calls {
@@ -55,8 +56,10 @@ pub async fn resolve(statement: &mut Statement, state: &mut SessionState) -> Res
                 Definition { locations: std::slice::from_ref(&path), ..Definition::default() },
             )
             .await;
-            // A plain word may also be the name of a new table.
-            let opened = if looks_like_path(&path) { Some(opened?) } else { opened.ok() };
+            // A plain word may also be a mistyped table, or a quoted name that the statement defines.
+            let is_file = looks_like_path(&path)
+                || (Path::new(&path).exists() && !own_names.contains(&path.to_lowercase()));
+            let opened = if is_file { Some(opened?) } else { opened.ok() };
             files.extend(opened.clone().map(|table| (path, table)));
             opened
         };
@@ -235,7 +238,7 @@ impl VisitorMut for Finder<'_> {
                 return Flow::Continue(());
             }
             // A folder's name keeps its case.
-            ident.quote_style = std::path::Path::new(&ident.value).exists().then_some('"');
+            ident.quote_style = Path::new(&ident.value).exists().then_some('"');
         }
         self.names.push(name.clone());
         Flow::Continue(())
