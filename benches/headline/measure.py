@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from check import Digest, digest_files, may_cut_a_tie, with_total_order, without_ties
-from placement import estimated_seconds, is_wholly_on_the_gpu
+from placement import estimated_seconds, is_wholly_on_the_gpu, predicted_seconds
 from results import Measurement, Query, fastest_peer, is_right
 from suite import compressed_bytes, files_of
 from variants import PEERS, variant_of
@@ -82,6 +82,7 @@ class Trial:
             found.on_gpu = is_wholly_on_the_gpu(self.plan)
             if self.label == "sortie" and not self.target:
                 found.estimate = estimated_seconds(self.plan)
+                found.prediction = predicted_seconds(self.plan)
         return found
 
     def is_reference(self) -> bool:

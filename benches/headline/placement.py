@@ -22,6 +22,13 @@ def is_wholly_on_the_gpu(plan: str) -> bool:
     return bool(re.search(r"Gpu\w+Exec", plan)) and not work_on_the_cpu(plan)
 
 
+def predicted_seconds(plan: str) -> float | None:
+    """The sum of what the GPU's operators predicted for themselves, once they knew their inputs."""
+    exponents = {"s": 0, "ms": -3, "µs": -6, "ns": -9}
+    times = re.findall(r"predicted_time=([\d.]+)(\w+)", plan)
+    return round(sum(float(f"{number}e{exponents[unit]}") for number, unit in times), 5) or None
+
+
 def estimated_seconds(plan: str) -> float | None:
     """The planner's estimate for the topmost operators that it placed on the GPU by their size."""
     pattern = r"(?:estimate|on_gpu_with_its_scan)=\[[^]]* rows: ([\d.]+) (m?)s on the GPU"

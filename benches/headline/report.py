@@ -102,17 +102,23 @@ def variants_table(results: Results) -> str:
 
 
 def estimates_table(results: Results) -> str:
-    """Compares the planner's estimates with whole queries, whose times include the planning."""
+    """Compares the cost model's times with whole queries, whose times include the planning."""
+
+    def errors(pairs: list[tuple[float | None, float | None]]) -> list[str]:
+        ratios = [expected / taken for expected, taken in pairs if expected and taken]
+        if not ratios:
+            return ["", ""]
+        error = statistics.median(abs(ratio - 1) for ratio in ratios)
+        return [f"{error:.0%}", times(statistics.median(ratios))]
 
     def row(suite: Figures) -> list[str]:
-        ours = (query["sortie"] for query in suite.queries.values() if "sortie" in query)
-        ratios = [it.estimate / it.seconds for it in ours if it.estimate and it.seconds]
-        if not ratios:
-            return []
-        error = statistics.median(abs(ratio - 1) for ratio in ratios)
-        return [suite.title, str(len(ratios)), f"{error:.0%}", times(statistics.median(ratios))]
+        ours = [query["sortie"] for query in suite.queries.values() if "sortie" in query]
+        cells = errors([(it.prediction, it.seconds) for it in ours])
+        cells += errors([(it.estimate, it.seconds) for it in ours])
+        return [suite.title, *cells] if any(cells) else []
 
-    header = ["Suite", "Queries with an estimate", "Median error", "Median estimate / time"]
+    header = ["Suite", "Error of the prediction", "Prediction / time"]
+    header += ["Error of the estimate", "Estimate / time"]
     return table(header, filter(None, map(row, suites_of(results))))
 
 

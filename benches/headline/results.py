@@ -24,6 +24,8 @@ class Measurement:
     """Whether all scans, filters, joins, groups, windows, sorts and writes ran on the GPU."""
     estimate: float | None = None
     """The seconds that the planner expected on the GPU."""
+    prediction: float | None = None
+    """The sum of the operators' `predicted_time`."""
     bytes_read: int | None = None
     """The compressed size of the columns that the query names."""
     result_bytes: int | None = None
