@@ -1,6 +1,8 @@
 //! Semi joins that move below the inner joins whose rows they filter.
 
-use super::{Row, integers, joined_on_the_gpu, random_rows, register};
+use std::sync::Arc;
+
+use super::{Row, batch_of, integers, joined_on_the_gpu, random_rows, register};
 use crate::support::random::Random;
 use crate::support::{Ran, Session, assert_same};
 
@@ -59,10 +61,30 @@ async fn the_largest_relation_is_filtered_last() {
         let columns = format!("value % 100 AS item, value AS own FROM range({rows})");
         session.run(&format!("CREATE TABLE {name} AS SELECT {columns}")).await;
     }
-    for (table, rows, moves) in [("items", 30, true), ("sales", 3, false)] {
-        let test = format!("{table}.own IN (SELECT own FROM wanted)");
+    let items = "items.own IN (SELECT own FROM wanted)";
+    for (test, rows, moves) in [
+        (items.to_string(), 30, true),
+        (format!("{items} AND items.item IN (SELECT own + 1 FROM wanted)"), 20, true),
+        ("sales.own IN (SELECT own FROM wanted)".to_string(), 3, false),
+    ] {
         let sql = format!("SELECT count(*) FROM sales JOIN items USING (item) WHERE {test}");
         let ran = session.run_on_gpu(&sql).await;
         assert!(ran.ids() == [rows] && has_moved(&ran) == moves, "{}", ran.text());
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn only_the_subquery_may_have_metadata() {
+    let session = Session::gpu();
+    for (name, rows) in [("a", 50), ("b", 10), ("c", 3)] {
+        let batch = batch_of(&Vec::from_iter((0..rows).map(|id| [id, id % 10, 7].map(Some))));
+        let metadata = (name == "c").then(|| ("pandas".to_string(), "{}".to_string()));
+        let schema = batch.schema().as_ref().clone().with_metadata(metadata.into_iter().collect());
+        session.register(name, vec![vec![batch.with_schema(Arc::new(schema)).unwrap()]]);
+    }
+    for columns in ["a.id, b.id AS j", "b.id, a.id AS j", "a.id, a.v"] {
+        let joins = "a JOIN b ON a.k = b.k WHERE b.id IN (SELECT id FROM c)";
+        let ran = session.run_on_gpu(&format!("SELECT {columns} FROM {joins}")).await;
+        assert!(integers(&ran).len() == 15 && has_moved(&ran), "{}", ran.text());
     }
 }

@@ -33,7 +33,7 @@ pub struct JoinTable {
 /// The outcome of listing the pairs of a batch of probe rows.
 pub enum Paired {
     Pairs(Pairs),
-    /// The pairs are too many. If the rows have about as many each, so many even parts of them have few enough.
+    /// The batch has too many pairs, and must be probed again in this many parts of equal length.
     TooMany {
         parts: usize,
     },

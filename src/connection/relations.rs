@@ -56,7 +56,7 @@ pub async fn resolve(statement: &mut Statement, state: &mut SessionState) -> Res
                 Definition { locations: std::slice::from_ref(&path), ..Definition::default() },
             )
             .await;
-            // A plain word may also be a mistyped table, or a quoted name that the statement defines.
+            // A path or an existing folder must open. Any other word may be a mistyped table, or a CTE.
             let is_file = looks_like_path(&path)
                 || (Path::new(&path).exists() && !own_names.contains(&path.to_lowercase()));
             let opened = if is_file { Some(opened?) } else { opened.ok() };

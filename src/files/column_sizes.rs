@@ -30,11 +30,11 @@ impl ColumnSizes {
     }
 }
 
-/// What a scan on the GPU reads of `chunk`, by the footer's word.
+/// What a scan on the GPU reads of `chunk`, according to the footer.
 pub fn reading_of(chunk: &ColumnChunkMetaData) -> Reading {
     let [values, compressed, uncompressed] =
         [chunk.num_values(), chunk.compressed_size(), chunk.uncompressed_size()]
-            .map(|claimed| size(claimed) as f64);
+            .map(|claimed| claimed_size(claimed) as f64);
     let plain = Reading {
         values,
         upload_bytes: compressed,
@@ -51,6 +51,6 @@ pub fn reading_of(chunk: &ColumnChunkMetaData) -> Reading {
 }
 
 /// Clamps a size or count from a footer, so that no sum of them overflows.
-pub fn size(claimed: i64) -> usize {
+pub fn claimed_size(claimed: i64) -> usize {
     claimed.clamp(0, 1 << 36) as usize
 }

@@ -11,11 +11,13 @@ pub mod sort_order;
 mod source;
 mod stored;
 
-pub use self::column_sizes::{ColumnSizes, reading_of, size};
+pub use self::column_sizes::{ColumnSizes, claimed_size, reading_of};
 #[cfg(feature = "connection")]
 pub use self::footer::arrow_schema;
 pub use self::footer::{with_int96_unit, with_statistics};
 pub use self::own_reader::OwnReaderFile;
 pub use self::reader::{CheckedReaders, FooterReader, is_encrypted, selects_rows};
-pub use self::source::{Local, Remote, Source};
+#[cfg(feature = "connection")]
+pub use self::source::Local;
+pub use self::source::{Remote, Source};
 pub use self::stored::{Store, StoredFile};

@@ -67,7 +67,7 @@ impl Local {
         format!("{} {}.{}", self.tag(), self.seen.ctime(), self.seen.ctime_nsec())
     }
 
-    /// Has `read` read the open file, and fails unless what it has read is of this version.
+    /// Opens the file for `read`, and fails unless the file is still of this version when `read` returns.
     pub fn with_file<T>(&self, read: impl FnOnce(&fs::File) -> T) -> io::Result<T> {
         let file = fs::File::open(&self.path)?;
         let outcome = read(&file);

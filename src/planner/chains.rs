@@ -21,7 +21,7 @@ impl Chain {
     /// The longest chain that holds the last node of `path`, which leads there from the root.
     pub fn through(path: &[Plan]) -> Chain {
         let from = |top: &Plan| {
-            let below = |member: &Plan| input_of(member).map(|input| past(&input, is_link));
+            let below = |member: &Plan| input_of(member).map(|input| past_links(&input));
             let members = successors(Some(Arc::clone(top)), below);
             Chain(members.take_while(|member| input_of(member).is_some()).collect())
         };
@@ -46,9 +46,9 @@ impl Chain {
     }
 }
 
-/// Whether `plan` may stand between two members of a chain.
-pub fn is_link(plan: &Plan) -> bool {
-    plan.is::<ProjectionExec>() || plan.is::<FilterExec>()
+/// The first node from `plan` down that is neither a projection nor a filter.
+fn past_links(plan: &Plan) -> Plan {
+    past(plan, |plan| plan.is::<ProjectionExec>() || plan.is::<FilterExec>())
 }
 
 /// The rows that `plan` reads, if it is a stock sort, window or GROUP BY.

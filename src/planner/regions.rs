@@ -41,6 +41,11 @@ fn can_stream(plan: &Plan) -> bool {
     is_round_robin(plan) || streaming(plan).is_some() || apart()
 }
 
+/// Whether a region would reach through `plan`, and would not branch there.
+pub fn streams_one_input(plan: &Plan) -> bool {
+    plan.children().len() == 1 && can_stream(plan)
+}
+
 /// How many branches a region would have from `plan` down.
 fn branches(plan: &Plan) -> usize {
     if can_stream(plan) { plan.children().into_iter().map(branches).sum() } else { 1 }
@@ -104,7 +109,6 @@ pub fn grow_from(plan: &Plan, settings: &Settings, policy: ScanPolicy) -> Result
 fn grow_upward(plan: Plan, policy: ScanPolicy) -> Result<Transformed<Plan>> {
     let merges = plan.is::<SortPreservingMergeExec>() || plan.is::<CoalescePartitionsExec>();
     let top = if merges { plan.children()[0] } else { &plan };
-    let streams_one_input = |plan: &Plan| plan.children().len() == 1 && can_stream(plan);
     let filter = past(top, |plan| merges && plan.is::<ProjectionExec>() && streams_one_input(plan));
     if !filter.is::<FilterExec>() && !computes_a_column(top) {
         return Ok(Transformed::no(plan));

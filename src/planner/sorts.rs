@@ -12,9 +12,8 @@ use datafusion::physical_plan::{
     ExecutionPlan, ExecutionPlanProperties, replace_children_if_necessary,
 };
 
-use super::chains::is_link;
 use super::placement::{Choice, Placer};
-use super::regions::is_round_robin;
+use super::regions::streams_one_input;
 use super::{Plan, only_coalesces, past};
 use crate::operators::{GpuExec, Settings, Sort};
 
@@ -38,8 +37,7 @@ pub fn place(plan: &Plan, sort: &SortExec, path: &[Plan], placer: &Placer) -> Re
     let is_merged = parent.is_some_and(|parent| parent.is::<SortPreservingMergeExec>());
     let sinks = if is_merged { 1 } else { plan.output_partitioning().partition_count() };
     // Rows that are on the device already are sorted there, however few they are thought to be.
-    let source = past(uncoalesced, |plan| is_link(plan) || is_round_robin(plan));
-    let choice = match GpuExec::sink(&source) {
+    let choice = match GpuExec::sink(&past(uncoalesced, streams_one_input)) {
         Some(below) => {
             Choice::Gpu(Settings { required: placer.settings().required, ..below.settings.clone() })
         }

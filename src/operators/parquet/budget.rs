@@ -61,8 +61,8 @@ impl ScanBudget {
             }
         }
         let decoded = (values + heaps) / UNIT;
-        let compressed = (on_gpu.upload_bytes + ZSTD_ROOM * on_gpu.zstd_bytes) as usize;
-        let all = decoded + (compressed + pages) / UNIT;
+        let upload_and_scratch = (on_gpu.upload_bytes + ZSTD_ROOM * on_gpu.zstd_bytes) as usize;
+        let all = decoded + (upload_and_scratch + pages) / UNIT;
         if all > self.largest {
             return None;
         }

@@ -20,7 +20,7 @@ use super::file::{OpenFile, Origin, Reuse};
 use super::plan::ScanPlan;
 use super::selection::mask_of;
 use super::stock::panicked;
-use crate::files::{selects_rows, size};
+use crate::files::{claimed_size, selects_rows};
 use crate::operators::parquet::io::ColumnChunk;
 use crate::tasks::join;
 
@@ -45,7 +45,7 @@ impl RowGroup {
     }
 
     pub(super) fn is_whole(&self) -> bool {
-        self.rows == size(self.metadata().num_rows())
+        self.rows == claimed_size(self.metadata().num_rows())
     }
 
     /// The extremes of a `column` of the scan, if the file has it as signed integers with statistics.
@@ -139,7 +139,7 @@ fn in_range(
         kept.prune_by_range(file.footer().row_groups(), range);
     }
     let row_group = |index| {
-        let rows = size(file.footer().row_group(index).num_rows());
+        let rows = claimed_size(file.footer().row_group(index).num_rows());
         RowGroup { file: Arc::clone(file), index, rows, mask: mask_of(&file.access.inner()[index]) }
     };
     let selected = kept.row_group_indexes().filter(|index| file.access.should_scan(*index));

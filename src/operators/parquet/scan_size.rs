@@ -5,7 +5,7 @@ use super::listing::RowGroup;
 use crate::cost::{Estimate, Machine, Reading};
 use crate::device::Resources;
 use crate::error::Result;
-use crate::files::{reading_of, size};
+use crate::files::{claimed_size, reading_of};
 use crate::operators::parquet::io::ScanShape;
 use crate::operators::{Decision, Settings};
 
@@ -16,6 +16,7 @@ const TRANSFERS_QUEUED: usize = 4;
 /// the budget, and each needs several times its upload.
 pub const BATCH_PART: usize = 160;
 
+/// The size of some columns of some row groups.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ScanSize {
     pub rows: usize,
@@ -45,9 +46,11 @@ impl ScanSize {
             Origin::Gpu(leaf) if row_group.is_whole() => {
                 self.on_gpu = [self.on_gpu, reading_of(chunk(leaf))].into_iter().sum();
             }
-            Origin::Gpu(leaf) => self.cpu_column_bytes += size(chunk(leaf).uncompressed_size()),
+            Origin::Gpu(leaf) => {
+                self.cpu_column_bytes += claimed_size(chunk(leaf).uncompressed_size())
+            }
             Origin::Cpu(leaves) => {
-                let sizes = leaves.iter().map(|leaf| size(chunk(leaf).uncompressed_size()));
+                let sizes = leaves.iter().map(|leaf| claimed_size(chunk(leaf).uncompressed_size()));
                 self.cpu_column_bytes += sizes.sum::<usize>();
             }
         }

@@ -31,11 +31,15 @@ use crate::operators::{column_at, columns_read, replace_columns};
 /// The share of the pairs that a join's filter is assumed to keep.
 const KEPT_BY_A_FILTER: f64 = 0.5;
 
-/// `plan` with its inner joins in a good order, wherever the sizes of their inputs can be estimated.
+/// `plan` with its inner and semi joins in a good order, wherever the sizes of their inputs can be estimated.
 pub fn reorder(plan: Plan) -> Result<Plan> {
-    let reorder_inputs =
-        |plan: Plan| plan.map_children(|input| reorder(input).map(Transformed::yes)).data();
-    let plan = semi_joins::push_down(&plan)?.unwrap_or(plan);
+    reorder_inner_joins(semi_joins::push_down(plan)?)
+}
+
+fn reorder_inner_joins(plan: Plan) -> Result<Plan> {
+    let reorder_inputs = |plan: Plan| {
+        plan.map_children(|input| reorder_inner_joins(input).map(Transformed::yes)).data()
+    };
     let Some((joins, results)) = joins_of(&plan) else { return reorder_inputs(plan) };
     let mut graph = Graph::default();
     let joined = graph.add(joins)?;
@@ -46,14 +50,14 @@ pub fn reorder(plan: Plan) -> Result<Plan> {
             StatisticsContext::new().compute(relation.as_ref(), &StatisticsArgs::new())?;
         let Some(&rows) = statistics.num_rows.get_value() else { return reorder_inputs(plan) };
         let columns = (0..graph.columns.len()).filter(|column| graph.columns[*column].0 == number);
-        let plan = reorder(Arc::clone(relation))?;
+        let plan = reorder_inner_joins(Arc::clone(relation))?;
         parts.push(Part {
             plan,
             relations: vec![number],
             columns: columns.collect(),
             rows: rows.max(1) as f64,
         });
-        let table = past(relation, |plan| plan.is::<FilterExec>() || plan.is::<ProjectionExec>());
+        let table = unfiltered(relation);
         tables.push((Size::of(&table)?.estimate.unwrap_or(rows).max(1) as f64, statistics));
     }
     let mut search = Search { graph, tables, output };
@@ -81,6 +85,14 @@ pub fn reorder(plan: Plan) -> Result<Plan> {
         Arc::clone(&whole.plan),
         &schema,
     )?))
+}
+
+/// The table below the filters, semi joins and projections of `relation`.
+fn unfiltered(relation: &Plan) -> Plan {
+    let below = past(relation, |plan| plan.is::<FilterExec>() || plan.is::<ProjectionExec>());
+    semi_joins::filtered_side(&below)
+        .map(|side| unfiltered(below.children()[side]))
+        .unwrap_or(below)
 }
 
 /// If `plan` is a movable join or a projection of some: those joins, and `plan`'s columns as expressions over them.

@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use datafusion::common::JoinType;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::projection::ProjectionExprs;
@@ -17,15 +18,29 @@ use super::graph::{Graph, is_joins};
 use crate::operators::{Expr, Plan, column_at};
 use crate::planner::size::Size;
 
-/// The joins below `plan` with `plan` among them, if that is a semi join which can move.
-pub fn push_down(plan: &Plan) -> Result<Option<Plan>> {
-    let Some(join) = plan.downcast_ref::<HashJoinExec>() else { return Ok(None) };
-    let filtered_side = match join.join_type() {
-        JoinType::LeftSemi => 0,
-        JoinType::RightSemi => 1,
-        _ => return Ok(None),
+/// If `plan` is a semi join, this is the number of the input whose rows it gives.
+pub fn filtered_side(plan: &Plan) -> Option<usize> {
+    match plan.downcast_ref::<HashJoinExec>()?.join_type() {
+        JoinType::LeftSemi => Some(0),
+        JoinType::RightSemi => Some(1),
+        _ => None,
+    }
+}
+
+/// Moves each semi join of `plan` that can move. The lowest moves first, which clears the way for the next.
+pub fn push_down(plan: Plan) -> Result<Plan> {
+    plan.transform_up(|node| Ok(moved(&node)?.map_or(Transformed::no(node), Transformed::yes)))
+        .data()
+}
+
+/// If `plan` is a semi join that can move, returns the inner joins below it, with the semi join on the
+/// relation that it filters.
+fn moved(plan: &Plan) -> Result<Option<Plan>> {
+    let (Some(join), Some(side)) = (plan.downcast_ref::<HashJoinExec>(), filtered_side(plan))
+    else {
+        return Ok(None);
     };
-    let joins = plan.children()[filtered_side];
+    let joins = plan.children()[side];
     if join.filter().is_some() || join.fetch().is_some() || !is_joins(joins) {
         return Ok(None);
     }
@@ -33,7 +48,7 @@ pub fn push_down(plan: &Plan) -> Result<Option<Plan>> {
     let columns = graph.add(joins)?;
     let mut keys: Vec<[Expr; 2]> = join.on().iter().cloned().map(Into::into).collect();
     let origin = |pair: &[Expr; 2]| {
-        Some(graph.columns[columns[pair[filtered_side].downcast_ref::<Column>()?.index()]])
+        Some(graph.columns[columns[pair[side].downcast_ref::<Column>()?.index()]])
     };
     let Some(origins) = keys.iter().map(origin).collect::<Option<Vec<_>>>() else {
         return Ok(None);
@@ -45,18 +60,25 @@ pub fn push_down(plan: &Plan) -> Result<Option<Plan>> {
 
     let relation = &mut graph.relations[target];
     for (pair, (_, column)) in keys.iter_mut().zip(origins) {
-        pair[filtered_side] = column_at(&relation.schema(), column);
+        pair[side] = column_at(&relation.schema(), column);
     }
     let mut inputs = Vec::from_iter(plan.children().into_iter().cloned());
-    inputs[filtered_side] = Arc::clone(relation);
-    let moved = join.builder().reset_state().with_new_children(inputs)?;
-    let moved = moved.with_on(keys.into_iter().map(Into::into).collect()).with_projection(None);
-    *relation = moved.recompute_properties().build_exec()?;
+    inputs[side] = Arc::clone(relation);
+    let semi = join.builder().reset_state().with_new_children(inputs)?;
+    let semi = semi.with_on(keys.into_iter().map(Into::into).collect()).with_projection(None);
+    *relation = semi.recompute_properties().build_exec()?;
 
     let joins = with_relations(joins, &mut graph.relations.into_iter())?;
-    let Some(picks) = &join.projection else { return Ok(Some(joins)) };
-    let picks = ProjectionExprs::from_indices(picks, &joins.schema());
-    Ok(Some(Arc::new(ProjectionExec::try_new(picks.as_ref().to_vec(), joins)?)))
+    let all = Vec::from_iter(0..columns.len());
+    let picks =
+        ProjectionExprs::from_indices(join.projection.as_deref().unwrap_or(&all), &joins.schema());
+    // A semi join's schema has the metadata of both its inputs.
+    let picked = ProjectionExec::try_new_with_schema_metadata(
+        picks.as_ref().to_vec(),
+        joins,
+        &plan.schema(),
+    );
+    Ok(Some(Arc::new(picked?)))
 }
 
 /// Whether some relation of `graph` is estimated to have more rows than this `relation`.
@@ -66,7 +88,7 @@ fn has_larger(graph: &Graph, relation: usize) -> Result<bool> {
     Ok(rows[relation].is_some_and(|own| rows.iter().flatten().any(|other| *other > own)))
 }
 
-/// The joins of `plan` over other `relations`, which come in the order of its graph's.
+/// Rebuilds the joins of `plan` over other `relations`, which are in the order of [`Graph::relations`].
 fn with_relations(plan: &Plan, relations: &mut impl Iterator<Item = Plan>) -> Result<Plan> {
     if !is_joins(plan) {
         return Ok(relations.next().expect("the graph has each relation"));

@@ -15,7 +15,7 @@ use crate::algorithms::parquet::{Pages, Staging, needs_staging};
 use crate::columns::Cursor;
 use crate::device::{Buffer, Event, copy_past_cache};
 use crate::error::{Error, Result};
-use crate::files::{Source, size};
+use crate::files::{Source, claimed_size};
 
 /// A buffer of this size stays in a core's own cache.
 const BOUNCE_BYTES: usize = 256 << 10;
@@ -127,7 +127,7 @@ impl Reader<'_> {
         let pages = self.parse(chunk, &bytes)?;
         // Leave an unlikely size to the parquet crate, which checks it page by page, unpinned.
         let staged = pages.staged_bytes();
-        if staged > (2 * size(metadata.uncompressed_size())).min(1024 * len) + (1 << 20) {
+        if staged > (2 * claimed_size(metadata.uncompressed_size())).min(1024 * len) + (1 << 20) {
             return Err(Error::Unsupported("its pages claim an unlikely size".to_string()));
         }
         Ok((Filling::Decompressed(bytes, pages), staged))
