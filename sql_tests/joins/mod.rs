@@ -375,13 +375,14 @@ fn a_tree_with_joins_is_placed_as_a_whole() {
         assert!(!session.check(WHOLE_QUERY).await.text().contains("GpuHashJoinExec"));
         let slow_cpu = [("/units/stock_probed_key", 1.0), ("/units/stock_decoded_value", 1e-4)];
         let _file = session.use_profile(profile(&slow_cpu));
-        // DataFusion deals the groups out to all cores, for the projection between them and the sort.
+        // DataFusion puts a round-robin repartition below this query's projection, and so below its sort.
         let computed = "SELECT a.k, max(b.id) * 2 - count(*) AS n FROM t a JOIN t b ON a.k = b.id
             GROUP BY a.k ORDER BY n, a.k LIMIT 9";
         for sql in [WHOLE_QUERY, computed] {
             let ran = session.check(sql).await;
-            let is_weighed_apart = ["OnCpuExec", "on_gpu_from"].map(|it| ran.text().contains(it));
-            assert!(joined_on_the_gpu(&ran) && is_weighed_apart == [false; 2], "{}", ran.text());
+            let text = ran.text();
+            assert!(joined_on_the_gpu(&ran) && !text.contains("OnCpuExec"), "{text}");
+            assert!(!text.contains("on_gpu_from"), "an operator was placed by itself: {text}");
         }
     });
 }

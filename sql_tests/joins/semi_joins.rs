@@ -74,7 +74,7 @@ async fn the_largest_relation_is_filtered_last() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn only_the_subquery_may_have_metadata() {
+async fn a_semi_join_moves_though_only_its_subquery_has_schema_metadata() {
     let session = Session::gpu();
     for (name, rows) in [("a", 50), ("b", 10), ("c", 3)] {
         let batch = batch_of(&Vec::from_iter((0..rows).map(|id| [id, id % 10, 7].map(Some))));

@@ -88,7 +88,7 @@ impl JoinTable {
                 .list_pairs(matches, &self.grouping, ranges, (&offsets, pairs))
                 .map(Paired::Pairs);
         }
-        // The parts have a quarter to spare, since some will have more pairs than others.
+        // The batch is cut into a quarter more parts than its pairs would fill, since some rows match more than others.
         Ok(Paired::TooMany { parts: (pairs + pairs / 4).div_ceil(most.max(1)) })
     }
 }

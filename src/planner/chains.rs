@@ -47,7 +47,7 @@ impl Chain {
 }
 
 /// The first node from `plan` down that is neither a projection nor a filter.
-fn past_links(plan: &Plan) -> Plan {
+pub fn past_links(plan: &Plan) -> Plan {
     past(plan, |plan| plan.is::<ProjectionExec>() || plan.is::<FilterExec>())
 }
 

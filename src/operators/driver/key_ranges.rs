@@ -48,7 +48,7 @@ struct RangeInput {
     scans: Rescannable,
     /// These rows are given up if the device has no room to unpack a range.
     packed: Mutex<Option<Arc<PackedInput>>>,
-    /// This sink has no rows, and tells what memory the devices have.
+    /// The sink that was started for the whole input. It holds no rows, and only gives the devices and their memory.
     devices: Arc<SinkState>,
     rows_on_cpu: Count,
 }

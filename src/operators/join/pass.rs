@@ -22,7 +22,7 @@ use super::replicas::Replicas;
 use super::spec::Spec;
 use crate::error::Error;
 use crate::exec::DeviceBatch;
-use crate::operators::driver::{Batch, BatchStream, Driver};
+use crate::operators::driver::{Batch, BatchStream, Driver, replayed};
 use crate::tasks::{blocking, in_place};
 
 pub struct Pass {
@@ -116,7 +116,7 @@ impl Pass {
         let on_cpu = Arc::clone(self.host_build(&driver, stream::empty().boxed()).await?);
         let read = move || self.on_gpu.as_ref().map(|it| it.first.read_matched()).transpose();
         let matched = blocking(read).await??.unwrap_or_default();
-        Ok(stream::iter(on_cpu.finish(&matched, without_null_keys)?).map(Ok).boxed())
+        Ok(replayed(on_cpu.finish(&matched, without_null_keys)?))
     }
 }
 

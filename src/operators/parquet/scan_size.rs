@@ -16,7 +16,7 @@ const TRANSFERS_QUEUED: usize = 4;
 /// the budget, and each needs several times its upload.
 pub const BATCH_PART: usize = 160;
 
-/// The size of some columns of some row groups.
+/// The rows and bytes that a scan, or one batch of it, has to read.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ScanSize {
     pub rows: usize,

@@ -17,15 +17,15 @@ use datafusion::common::{JoinSide, JoinType, Statistics};
 use datafusion::error::Result;
 use datafusion::physical_expr::expressions::{Column, case, lit};
 use datafusion::physical_expr::utils::collect_columns;
-use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
 use datafusion::physical_plan::joins::{HashJoinExecBuilder, NestedLoopJoinExec, PartitionMode};
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::{StatisticsArgs, StatisticsContext};
 
 use self::graph::{Graph, can_move, is_joins, is_movable};
+use super::chains::past_links;
 use super::size::Size;
-use super::{Expr, Plan, columns_of, past};
+use super::{Expr, Plan, columns_of};
 use crate::operators::{column_at, columns_read, replace_columns};
 
 /// The share of the pairs that a join's filter is assumed to keep.
@@ -89,7 +89,7 @@ fn reorder_inner_joins(plan: Plan) -> Result<Plan> {
 
 /// The table below the filters, semi joins and projections of `relation`.
 fn unfiltered(relation: &Plan) -> Plan {
-    let below = past(relation, |plan| plan.is::<FilterExec>() || plan.is::<ProjectionExec>());
+    let below = past_links(relation);
     semi_joins::filtered_side(&below)
         .map(|side| unfiltered(below.children()[side]))
         .unwrap_or(below)

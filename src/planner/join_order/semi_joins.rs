@@ -1,7 +1,7 @@
 //! Moves a semi join, as `IN` and `EXISTS` make one, below the inner joins whose rows it filters.
 //!
-//! Nothing tells how many rows a semi join keeps. So it moves only to a relation that a larger one would probe,
-//! where it costs little and shrinks a build side. The largest relation is still filtered last.
+//! The planner cannot estimate a semi join's selectivity. So the join moves only to a relation that is not the
+//! largest, where it tests few rows and shrinks a build side. A semi join on the largest relation stays on top.
 
 use std::sync::Arc;
 
@@ -27,7 +27,7 @@ pub fn filtered_side(plan: &Plan) -> Option<usize> {
     }
 }
 
-/// Moves each semi join of `plan` that can move. The lowest moves first, which clears the way for the next.
+/// Moves each semi join of `plan` that can move. It works from the leaves up, so that stacked ones all move.
 pub fn push_down(plan: Plan) -> Result<Plan> {
     plan.transform_up(|node| Ok(moved(&node)?.map_or(Transformed::no(node), Transformed::yes)))
         .data()
