@@ -33,7 +33,7 @@ from ._dbapi import (
     paramstyle,
     threadsafety,
 )
-from ._devices import Device, devices, release_memory
+from ._devices import Device, calibrate, devices, release_memory
 from ._parameters import Parameters
 from ._reader import Reader, Row
 from ._sortie import (
@@ -88,6 +88,7 @@ __all__ = [
     "__version__",
     "accelerate",
     "apilevel",
+    "calibrate",
     "connect",
     "devices",
     "paramstyle",

@@ -1,6 +1,9 @@
 //! The GPUs of this process, whichever connection uses them.
 
+use std::path::PathBuf;
+
 use pyo3::prelude::*;
+use sortie::Calibration;
 
 use crate::errors::Failure;
 use crate::tasks;
@@ -17,6 +20,14 @@ pub fn devices(py: Python) -> PyResult<Vec<Device>> {
 #[pyfunction]
 pub fn release_memory(py: Python) -> PyResult<()> {
     call_driver(py, sortie::release_memory)
+}
+
+#[pyfunction]
+pub fn calibrate(py: Python, path: Option<PathBuf>, device: usize) -> PyResult<PathBuf> {
+    let calibration = tasks::run(py, Calibration::run(device, |_| ()))?;
+    Ok(calibration
+        .save(path.as_deref())
+        .map_err(|error| Failure::operational(error.to_string()))?)
 }
 
 fn call_driver<T: Send>(py: Python, call: fn() -> Result<T, sortie::Error>) -> PyResult<T> {

@@ -45,6 +45,7 @@ fn _sortie(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("Error", module.py().get_type::<Error>())?;
     errors::add_to(module)?;
     module.add_function(wrap_pyfunction!(progress::listen, module)?)?;
+    module.add_function(wrap_pyfunction!(devices::calibrate, module)?)?;
     module.add_function(wrap_pyfunction!(devices::devices, module)?)?;
     module.add_function(wrap_pyfunction!(devices::release_memory, module)?)?;
     module.add_function(wrap_pyfunction!(host::call_with_a_deep_stack, module)?)?;

@@ -186,6 +186,22 @@ def test_the_devices_are_listed_or_an_error_says_why_there_is_none() -> None:
     assert "no usable GPU" in run(script, LD_LIBRARY_PATH="", CUDA_VISIBLE_DEVICES="")[0]
 
 
+def test_calibration_saves_a_profile_that_queries_accept(tmp_path) -> None:
+    script = """
+        profile = sortie.calibrate()
+        print(profile, flush=True)
+        con.sql(f"SET gpu.profile = '{profile}'")
+        assert sort.to_arrow()["value"][0].as_py() == 999
+        try:
+            sortie.calibrate(device=99)
+        except sortie.OperationalError as error:
+            print(error)
+    """
+    saved, refusal = run(script, XDG_CACHE_HOME=str(tmp_path))[0].splitlines()
+    assert [str(file) for file in (tmp_path / "sortie").iterdir()] == [saved]
+    assert "99" in refusal
+
+
 def test_results_and_the_connection_outlast_a_release_of_memory(con) -> None:
     sort = con.sql("SELECT value FROM range(100000) ORDER BY -value")
     earlier = sort.to_arrow()
