@@ -22,7 +22,8 @@ use crate::error::Result;
 
 /// Work that has asked for no more than this in all is not worth a new block.
 const LITTLE: usize = 32 << 20;
-/// Each block is as large as all before it, within these bounds, unless one suballocation needs more.
+/// A new peak grows the heap by this part, within the bounds of a block, unless one suballocation needs more.
+const GROWTH_PART: usize = 8;
 const BLOCK_BYTES: RangeInclusive<usize> = 128 << 20..=1 << 30;
 /// No block takes more than this part of the memory limit.
 const LIMIT_PART: usize = 32;
@@ -127,8 +128,8 @@ impl Heap {
         largest: usize,
     ) -> Result<Option<SubAllocation>> {
         let step = *BLOCK_BYTES.start();
-        let size = self.bytes().clamp(step, *BLOCK_BYTES.end()).max(bytes.next_multiple_of(step));
-        let size = size.min(largest);
+        let growth = (self.bytes() / GROWTH_PART).clamp(step, *BLOCK_BYTES.end());
+        let size = (growth / step * step).max(bytes.next_multiple_of(step)).min(largest);
         // The heap stops at half the limit, or it would keep growing while freed ranges wait for their fences.
         if self.bytes() + size > stream.memory_limit() / 2
             || self.spare_bytes() + size > stream.unused_bytes()
