@@ -343,6 +343,11 @@ Status cuMemHostRegister_v2(char* begin, size_t bytes, unsigned) {
   return SUCCESS;
 }
 
+Status cuMemHostGetDevicePointer_v2(char** mapped, char* address, unsigned) {
+  ENTER();
+  return is_pinned(address) ? answer(mapped, address) : INVALID_VALUE;
+}
+
 Status cuMemHostUnregister(char* begin) {
   ENTER_TO_RELEASE();
   pinned.erase(begin);

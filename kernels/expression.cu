@@ -4,16 +4,6 @@
 #include "program.cuh"
 #include "text.cuh"
 
-// As many bytes as fit a kernel's parameters.
-struct Parameters {
-  u64 words[504];
-};
-
-// Copies the first `count` words. Unlike an upload, this does not queue behind those of a scan.
-KERNEL(THREADS) copy_parameters(const __grid_constant__ Parameters from, u32 count, u64* to) {
-  if (thread_in_grid() < count) to[thread_in_grid()] = from.words[thread_in_grid()];
-}
-
 // The place of a string's bytes in the span that lists it. The bytes follow the list.
 struct ListedText {
   u32 start, length;

@@ -6,6 +6,7 @@
 #include "checksum.cu"
 #include "compress.cu"
 #include "concat.cu"
+#include "copy.cu"
 #include "decompress.cu"
 #include "deltas.cu"
 #include "elements.cu"

@@ -31,6 +31,7 @@ mod parquet;
 mod parquet_faults;
 mod parquet_filters;
 mod parquet_sharing;
+mod pipelines;
 mod plans;
 mod read_ahead;
 mod regions;

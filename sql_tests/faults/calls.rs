@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use parking_lot::Mutex;
 
 use super::subjects::{
-    HEAP, IN_RUNS, ON_DEVICES, OPERATORS, SCANS, Subject, TRACED, Trial, WRITES,
+    HEAP, IN_RUNS, ON_DEVICES, OPERATORS, PIPELINES, SCANS, Subject, TRACED, Trial, WRITES,
     expect_nothing_pinned,
 };
 use crate::support::assert_same;
@@ -110,6 +110,17 @@ fn every_event_of_a_timeline() {
 #[test]
 fn of_a_scan() {
     isolated("faults::calls::of_a_scan", &[], sweep_all_functions(&SCANS, 23));
+}
+
+#[test]
+fn every_allocation_of_a_pipeline() {
+    let test = "faults::calls::every_allocation_of_a_pipeline";
+    isolated(test, &[], sweep(&PIPELINES, ALLOCATE, 1));
+}
+
+#[test]
+fn of_a_pipeline() {
+    isolated("faults::calls::of_a_pipeline", &[], sweep_all_functions(&PIPELINES, 23));
 }
 
 #[test]

@@ -11,6 +11,7 @@ use tempfile::NamedTempFile;
 
 use crate::encoding::File;
 use crate::key_ranges::with_slow_pinning;
+use crate::pipelines::with_slow_sorting;
 use crate::support::files::{Folder, encode, row_groups_of, until};
 use crate::support::ledger::{ledger, ledger_table, scattered};
 use crate::support::random::Random;
@@ -27,6 +28,8 @@ pub const HEAP: &str = "SORTIE_TEST_HEAP";
 enum Source {
     Memory,
     Parquet,
+    /// The same file, under a profile by which its sort is worth a pipeline.
+    PipelinedParquet,
     /// Too many for the device.
     Ledger,
     /// Too many for the memory pool too.
@@ -144,6 +147,11 @@ pub const SCANS: [Subject; 5] = [
     ),
 ];
 
+pub const PIPELINES: [Subject; 1] = [Subject {
+    source: Source::PipelinedParquet,
+    ..from_parquet("SELECT id, c0 FROM t ORDER BY id * 7 % 120", "pipelined_ranges")
+}];
+
 const fn in_runs(sql: &'static str) -> Subject {
     let options = &[("gpu.memory_limit", "64K")];
     Subject { source: Source::Ledger, options, proof: "runs", ..in_memory(sql) }
@@ -248,14 +256,17 @@ impl Trial {
             runtime = runtime.with_memory_pool(Arc::new(FairSpillPool::new(256 << 10)));
         }
         let roomy = match subject.source {
-            Source::Memory | Source::Parquet | Source::LargeParquet(_) => session("always"),
             Source::Ledger => ledger(1000, 2, 60, |id| id % 9 / 8 * id % 50),
             Source::SpilledLedger => ledger(600, 2, 600, scattered),
+            _ => session("always"),
         };
         roomy.set("gpu.placement", "always");
         let session = roomy.with_runtime(runtime);
         let (file, profile) = match subject.source {
             Source::Parquet => (Some(encode(&table(), row_groups_of(20))), None),
+            Source::PipelinedParquet => {
+                (Some(encode(&table(), row_groups_of(20))), Some(with_slow_sorting(&session)))
+            }
             Source::LargeParquet(text_bytes) => {
                 session.set("gpu.chunk_rows", 0);
                 let file = encode(&ledger_table(6000, text_bytes, scattered), row_groups_of(250));

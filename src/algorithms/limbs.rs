@@ -30,11 +30,11 @@ pub fn limbs(
     options: SortOptions,
 ) -> Result<Vec<Limb>> {
     let mut limbs = value_limbs(column, options.descending);
-    if let DataType::Decimal128(..) | DataType::Decimal256(..) = column.data_type {
-        let saturated = Limb { kind: LimbKind::Saturated, ..limbs[0].clone() };
-        if stream.measure_limb(&saturated, rows)?.as_ref().is_none_or(fits_64_bits) {
-            limbs = vec![saturated];
-        }
+    if let Some(leading) = leading_limb(column, options.descending)
+        && leading.kind == LimbKind::Saturated
+        && stream.measure_limb(&leading, rows)?.as_ref().is_none_or(fits_64_bits)
+    {
+        limbs = vec![leading];
     }
     if let Some(validity) = &column.validity {
         let (values, flip) = (validity.cast(), u64::from(!options.nulls_first));
@@ -45,6 +45,14 @@ pub fn limbs(
         );
     }
     Ok(limbs)
+}
+
+/// One limb that never contradicts the order of a column's values, and mostly tells them apart. It depends on
+/// the column's type alone, and there is none if all values of that type are equal.
+pub fn leading_limb(column: &Column, descending: bool) -> Option<Limb> {
+    let top = value_limbs(column, descending).into_iter().next()?;
+    let is_wide = matches!(column.data_type, DataType::Decimal128(..) | DataType::Decimal256(..));
+    Some(if is_wide { Limb { kind: LimbKind::Saturated, ..top } } else { top })
 }
 
 /// The extremes of the `rows` of a `column` of signed integers or of days. There are none for any other

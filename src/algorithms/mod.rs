@@ -29,6 +29,7 @@ mod packed;
 #[cfg(feature = "datafusion")]
 pub mod parquet;
 mod radix_sort;
+mod range_partition;
 mod scan;
 mod segmented_sort;
 mod sliced;
@@ -57,6 +58,7 @@ pub use join::{JoinTable, Paired};
 pub use late::{LateColumn, LateTable};
 pub use narrow::{Narrowed, narrow};
 pub use packed::PackedTable;
+pub use range_partition::RangePartitioning;
 pub use scan::{Scan, ScanOperator};
 pub use sliced::{Segmented, Sliced};
 pub use sort::{SortKey, heads_of, in_order, sorted_rows, sorted_segments};

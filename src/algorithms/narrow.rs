@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 
 use arrow::datatypes::DataType;
 
-use super::limbs::{fits_64_bits, value_limbs};
+use super::limbs::{fits_64_bits, leading_limb};
 use crate::columns::{Column, Layout, Narrowing, Table, VIEW_BYTES};
 use crate::device::Stream;
 use crate::device::kernels::{Field, Limb, LimbKind};
@@ -55,6 +55,5 @@ fn as_integer(column: &Column) -> Option<Limb> {
         }
         _ => return None,
     };
-    let top = value_limbs(&Column { data_type, heap: None, ..column.clone() }, false).remove(0);
-    Some(if top.stride > 8 { Limb { kind: LimbKind::Saturated, ..top } } else { top })
+    leading_limb(&Column { data_type, heap: None, ..column.clone() }, false)
 }

@@ -113,7 +113,7 @@ impl Gpu {
             batch_rows: BATCH_ROWS,
             expands_views: false,
         };
-        let outputs = sink.finish(target)?;
+        let outputs = Arc::new(sink).finish(target)?;
         let batches =
             outputs.flat_map(|portion| match portion.and_then(SinkOutput::into_batches) {
                 Ok(SinkOutput::Pending) => Vec::new(),

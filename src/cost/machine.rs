@@ -1,5 +1,5 @@
 //! A workload on the GPU, stage by stage. A sort is a barrier: the last row up may be the first one
-//! down, so chunks overlap within the upload and within the download, and the stages add up.
+//! down, so the stages add up. The work's stage counts only what the download does not hide.
 
 use std::iter::successors;
 use std::sync::Arc;
@@ -77,9 +77,10 @@ impl Machine {
         if let Some(reading) = &workload.reading {
             upload = (upload + self.scan_on_cpu(reading)).min(self.warm().scan_on_gpu(reading));
         }
+        let work = self.work(workload) - self.pipelining(workload).saved;
         [
             self.context() + self.pinning(workload, pace) + upload,
-            self.work(workload) + slabs * self.profile.units.freed_slab,
+            work + slabs * self.profile.units.freed_slab,
             self.download(workload, &pace.packs),
         ]
     }

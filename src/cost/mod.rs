@@ -3,6 +3,7 @@
 //! ```text
 //! link, kernels, overlap   formulas for one transfer, some kernels, a pipeline of chunks
 //! upload, work, download   a workload's three stages on the GPU, and the chunks that suit them
+//! pipelining               the same workload with its work hidden behind its transfers
 //! runs, devices            the same workload beyond a device's memory, and over several devices
 //! key_ranges               the same workload with a scan for each range of its keys
 //! aggregate                a GROUP BY by hashing, on the GPU or the CPU
@@ -28,6 +29,7 @@ mod key_ranges;
 mod link;
 mod machine;
 mod overlap;
+mod pipelining;
 mod profile;
 mod runs;
 mod scan;

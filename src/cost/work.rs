@@ -162,7 +162,7 @@ impl Machine {
 
     /// The time of a kernel that streams through `bytes` of memory while the host launches the
     /// next.
-    fn sweep(&self, bytes: f64) -> f64 {
+    pub(super) fn sweep(&self, bytes: f64) -> f64 {
         self.profile.units.launch.max(bytes / self.profile.device.bandwidth)
     }
 }

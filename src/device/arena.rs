@@ -59,9 +59,10 @@ impl Arena {
                 libc::madvise(self.base.cast(), self.len, libc::MADV_DONTFORK);
             }
         }
+        let flags = sys::CU_MEMHOSTREGISTER_PORTABLE | sys::CU_MEMHOSTREGISTER_DEVICEMAP;
         // SAFETY: the range stays mapped until `drop` has unregistered it.
         gpu.call("cuMemHostRegister", || unsafe {
-            sys::cuMemHostRegister_v2(self.base.cast(), self.len, sys::CU_MEMHOSTREGISTER_PORTABLE)
+            sys::cuMemHostRegister_v2(self.base.cast(), self.len, flags)
         })?;
         self.pinned_by = Some(gpu);
         *self.free.get_mut() = FreeList::whole(self.len);

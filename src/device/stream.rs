@@ -86,6 +86,7 @@ struct Queue {
     raw: Arc<RawStream>,
     account: Arc<Account>,
     quota: Option<Arc<Mutex<Quota>>>,
+    is_beside_downloads: bool,
 }
 
 /// The driver's stream. Holding it keeps nothing of the work that it served.
@@ -131,7 +132,7 @@ impl Stream {
         accounts.retain(|account| account.strong_count() > 0);
         accounts.push(Arc::downgrade(&account));
         drop(accounts);
-        Self::create(account, None)
+        Ok(Stream(Arc::new(Queue::create(account, None)?)))
     }
 
     /// Another stream of the same piece of work, which runs beside this one.
@@ -140,18 +141,17 @@ impl Stream {
     }
 
     pub(super) fn sibling_with(&self, quota: Option<Arc<Mutex<Quota>>>) -> Result<Stream> {
-        Self::create(Arc::clone(&self.0.account), quota)
+        Ok(Stream(Arc::new(Queue::create(Arc::clone(&self.0.account), quota)?)))
     }
 
-    fn create(account: Arc<Account>, quota: Option<Arc<Mutex<Quota>>>) -> Result<Stream> {
-        let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
-        // SAFETY: the call writes one handle.
-        let create = |out| unsafe { sys::cuStreamCreateWithPriority(out, flags, account.priority) };
-        let (gpu, is_urgent) = (account.gpu, account.priority != 0);
-        let spare = if is_urgent { None } else { gpu.spare_streams.lock().pop() };
-        let handle = spare.map_or_else(|| gpu.create_handle("cuStreamCreate", create), Ok)?;
-        let raw = Arc::new(RawStream { gpu, handle, is_urgent });
-        Ok(Stream(Arc::new(Queue { raw, account, quota })))
+    /// A sibling for work that runs while a result is downloaded. Its reads do not wait for those transfers.
+    pub fn sibling_beside_downloads(&self) -> Result<Stream> {
+        let queue = Queue::create(Arc::clone(&self.0.account), self.0.quota.clone())?;
+        Ok(Stream(Arc::new(Queue { is_beside_downloads: true, ..queue })))
+    }
+
+    pub(super) fn is_beside_downloads(&self) -> bool {
+        self.0.is_beside_downloads
     }
 
     pub fn usage(&self) -> &Usage {
@@ -233,6 +233,19 @@ impl Stream {
 
     pub(super) fn raw_stream(&self) -> &Arc<RawStream> {
         &self.0.raw
+    }
+}
+
+impl Queue {
+    fn create(account: Arc<Account>, quota: Option<Arc<Mutex<Quota>>>) -> Result<Queue> {
+        let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+        // SAFETY: the call writes one handle.
+        let create = |out| unsafe { sys::cuStreamCreateWithPriority(out, flags, account.priority) };
+        let (gpu, is_urgent) = (account.gpu, account.priority != 0);
+        let spare = if is_urgent { None } else { gpu.spare_streams.lock().pop() };
+        let handle = spare.map_or_else(|| gpu.create_handle("cuStreamCreate", create), Ok)?;
+        let raw = Arc::new(RawStream { gpu, handle, is_urgent });
+        Ok(Queue { raw, account, quota, is_beside_downloads: false })
     }
 }
 

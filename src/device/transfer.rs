@@ -16,6 +16,8 @@ use crate::error::Result;
 
 /// A read of up to this many bytes passes through pinned memory, which saves it one of two waits.
 const SHORT_READ: usize = 64 << 10;
+/// Beside downloads, a kernel stores up to this many bytes there, since a copy would wait for its turn.
+const LONGEST_STORE: usize = 4 << 20;
 
 /// A copy in flight. It owns the host memory, so nothing can touch that before the copy ends.
 /// Dropping it does not block: the janitor waits instead.
@@ -100,10 +102,16 @@ impl Stream {
     /// Waits for the stream and copies a buffer to ordinary host memory. Allocates nothing on the
     /// device.
     pub fn read<T: Plain + FromBytes>(&self, buffer: &Buffer<T>) -> Result<Vec<T>> {
-        let is_short = (1..=SHORT_READ).contains(&buffer.bytes());
+        let longest = if self.is_beside_downloads() { LONGEST_STORE } else { SHORT_READ };
+        let is_short = (1..=longest).contains(&buffer.bytes());
         if let Some(mut pinned) = is_short.then(|| self.pooled_buffer(buffer.bytes())).flatten() {
             // SAFETY: there is room, and the stream is waited for before `pinned` is used.
-            let queued = unsafe { self.copy_down(buffer, pinned.as_mut_ptr().cast()) };
+            let queued = unsafe {
+                match self.is_beside_downloads() {
+                    true => self.store_to_host(&buffer.cast(), pinned.as_mut_ptr()),
+                    false => self.copy_down(buffer, pinned.as_mut_ptr().cast()),
+                }
+            };
             return queued.and(self.outwait(pinned)).map(|pinned| values_in(&pinned, buffer));
         }
         let mut values = Vec::with_capacity(buffer.len());

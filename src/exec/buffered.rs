@@ -1,6 +1,6 @@
 //! The rows that a shard has on its device.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use crate::columns::Table;
 use crate::cost::weight;
@@ -14,13 +14,15 @@ pub struct BufferedTable {
     pub bytes: usize,
     /// Whether the table must not be concatenated: it shares its heaps, or is already tagged.
     pub is_apart: bool,
+    /// The range of keys that its rows are in, if they have been partitioned.
+    pub range: Option<usize>,
 }
 
 impl BufferedTable {
     pub fn new(source: usize, table: Table) -> BufferedTable {
         // A small batch is mostly padding.
         let bytes = table.bytes() + table.columns.len() * PADDING;
-        BufferedTable { source, bytes, table, is_apart: false }
+        BufferedTable { source, bytes, table, is_apart: false, range: None }
     }
 
     pub fn weight(&self) -> usize {
@@ -79,6 +81,15 @@ impl Buffered {
         let mut parts: Vec<_> = self.parts.iter().collect();
         parts.sort_by_key(|part| part.source);
         parts
+    }
+
+    /// The tables of each range in turn, as [`Self::by_source`] orders them, unless some are in no range.
+    pub fn by_range(&self) -> Option<Vec<Vec<Table>>> {
+        let mut ranges = BTreeMap::<_, Vec<_>>::new();
+        for part in self.by_source() {
+            ranges.entry(part.range?).or_default().push(part.table.clone());
+        }
+        Some(ranges.into_values().collect())
     }
 
     pub fn push(&mut self, part: BufferedTable) {

@@ -77,7 +77,8 @@ pub fn exchange<T: Send>(
 
     let busy = consignments.into_iter().enumerate().filter(|(_, pieces)| !pieces.is_empty());
     let results = side_by_side(busy, |(device, pieces)| {
-        let result = shards[device].work(&receive(device, &shards[device].stream, pieces)?)?;
+        let stream = &shards[device].stream;
+        let result = shards[device].work(stream, &receive(device, stream, pieces)?)?;
         (result.len() > 0).then(|| then(device, result)).transpose()
     })?;
     Ok(results.into_iter().flatten().collect())

@@ -25,6 +25,7 @@ mod key_sample;
 mod measure;
 mod output;
 mod packed_batch;
+mod pipeline;
 pub mod plan;
 mod profiles;
 mod runs;

@@ -1,7 +1,7 @@
 //! One operator's work in progress on one device: the rows there, and what becomes of them.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::concat_batches;
@@ -11,7 +11,7 @@ use super::buffered::{Buffered, BufferedTable};
 use super::runs::RunStore;
 use super::spill_state::Spilling;
 use super::{DeviceBatch, Download, Leftover, Permit, SinkInput, SinkPlan, Sizing};
-use crate::algorithms::{Selection, concat, sorted_rows};
+use crate::algorithms::{RangePartitioning, Selection, concat, sorted_rows};
 use crate::columns::Table;
 use crate::cost::Workload;
 use crate::device::{MAX_ROWS, Resources, Stream};
@@ -45,6 +45,8 @@ pub struct Shard {
     /// The bytes that other work holds now, and will have freed before this shard does its own.
     pub(super) promised_bytes: AtomicUsize,
     bound: Mutex<Option<Arc<[ArrayRef]>>>,
+    /// How device batches are partitioned for a pipeline, once the first has shown whether that pays.
+    pub(super) partitioning: OnceLock<Option<RangePartitioning>>,
 }
 
 impl Shard {
@@ -63,7 +65,7 @@ impl Shard {
 
     fn new(plan: Arc<SinkPlan>, stream: Stream, sizing: Sizing) -> Shard {
         let (buffered, spilling, arrived, took_device_batches, bound) = Default::default();
-        let promised_bytes = AtomicUsize::new(0);
+        let (promised_bytes, partitioning) = Default::default();
         Shard {
             plan,
             stream,
@@ -74,6 +76,7 @@ impl Shard {
             took_device_batches,
             promised_bytes,
             bound,
+            partitioning,
         }
     }
 
@@ -109,25 +112,25 @@ impl Shard {
     pub fn receive(&self, source: usize, device_batch: &DeviceBatch) -> Result<()> {
         self.count_arrival(device_batch.rows());
         self.took_device_batches.store(true, Relaxed);
-        self.add(source, vec![self.with_room(|| device_batch.table_on(&self.stream))?], || Ok(()))
+        let table = self.with_room(|| device_batch.table_on(&self.stream))?;
+        self.add(self.partition(source, table)?, || Ok(()))
     }
 
-    /// Holds `tables` from now on, if there is room. `fill` then queues the work that writes them.
+    /// Holds `parts` from now on, if there is room. `fill` then queues the work that writes them.
     pub(super) fn add<T>(
         &self,
-        source: usize,
-        tables: Vec<Table>,
+        parts: Vec<BufferedTable>,
         fill: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
         let mut buffered = self.buffered.lock();
-        let rows = buffered.rows + tables.iter().map(|table| table.rows).sum::<usize>();
+        let rows = buffered.rows + parts.iter().map(|part| part.table.rows).sum::<usize>();
         if rows > MAX_ROWS && self.spilling.is_none() {
             return Err(Error::Unsupported(format!(
                 "a GPU operator takes at most {MAX_ROWS} rows"
             )));
         }
         let filling = fill()?;
-        tables.into_iter().for_each(|table| buffered.push(BufferedTable::new(source, table)));
+        parts.into_iter().for_each(|part| buffered.push(part));
         Ok(filling)
     }
 
@@ -190,8 +193,8 @@ impl Shard {
         Ok(table)
     }
 
-    pub(super) fn work(&self, table: &Table) -> Result<Selection> {
-        let (stream, plan, machine) = (&self.stream, self.plan.as_ref(), &self.sizing.machine);
+    pub(super) fn work(&self, stream: &Stream, table: &Table) -> Result<Selection> {
+        let (plan, machine) = (self.plan.as_ref(), &self.sizing.machine);
         plan.sink.finish(SinkInput {
             stream,
             table,
@@ -217,7 +220,7 @@ impl Shard {
             return Ok(None);
         }
         let table = self.concatenate(&mut buffered)?;
-        let (result, mut workload) = (self.work(&table)?, self.workload_over(&table));
+        let (result, mut workload) = (self.work(&self.stream, &table)?, self.workload_over(&table));
         workload.steps[0].kept = result.len() as f64 / table.rows as f64;
         let result = (result.len() > 0).then(|| then(result, workload)).transpose()?;
         *buffered = Buffered::default();

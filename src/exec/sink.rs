@@ -2,7 +2,7 @@
 //!
 //! | The rows | One device | Several |
 //! |---|---|---|
-//! | fit | [`Shard`] alone | `exchange.rs` |
+//! | fit | [`Shard`] alone, or `pipeline.rs` | `exchange.rs` |
 //! | do not | `runs/` | `runs/`, with the slices dealt out |
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use super::download::as_downloaded;
 use super::exchange::exchange;
 use super::gathering::Gathering;
+use super::pipeline::Pipeline;
 use super::runs::{Host, Merge, MergeStreams, Run, RunStore};
 use super::{
     DeviceBatch, Download, Forecast, HostRows, Leftover, OutputTarget, Shard, Shares, SinkOutput,
@@ -31,6 +32,8 @@ pub struct SinkState {
     pub forecast: OnceLock<Forecast>,
     /// How many runs were formed.
     pub run_count: AtomicUsize,
+    /// How many ranges of keys were pipelined.
+    pub range_count: AtomicUsize,
     pub shares: Shares,
     store: Arc<RunStore>,
     /// The runs that the shards have given up.
@@ -54,8 +57,12 @@ impl SinkState {
             let sizing = sizing.for_share(shares.part(share), on_its_device.count());
             Shard::with_runs(Arc::clone(&store), stream.clone(), sizing)
         });
-        let (shards, (forecast, run_count, runs)) = (shards.collect(), Default::default());
-        Ok(SinkState { shards, sizing, forecast, run_count, shares, store, runs })
+        let shards: Vec<_> = shards.collect();
+        if shards.len() > 1 || store.plan.range_keys().is_empty() {
+            shards.iter().for_each(|shard| _ = shard.partitioning.set(None));
+        }
+        let (forecast, run_count, range_count, runs) = Default::default();
+        Ok(SinkState { shards, sizing, forecast, run_count, range_count, shares, store, runs })
     }
 
     /// The shard that takes the rows of `source` from the offset `rows` on.
@@ -88,7 +95,7 @@ impl SinkState {
 
     /// Does the work, or begins it. After an error that allows it, [`Self::drain_to_host`] still has
     /// every row that can be in the result. Waits for the devices.
-    pub fn finish(&self, target: OutputTarget) -> Result<SinkOutputs> {
+    pub fn finish(self: &Arc<Self>, target: OutputTarget) -> Result<SinkOutputs> {
         self.shards.iter().try_for_each(|shard| shard.refuse_requests())?;
         if !self.has_rows() {
             return Ok(Box::new(std::iter::empty()));
@@ -123,32 +130,46 @@ impl SinkState {
         Ok(Box::new(Merge::start(&self.store, &mut runs, streams, target)?))
     }
 
-    fn finish_alone(&self, shard: &Shard, target: OutputTarget) -> Result<SinkOutputs> {
+    fn finish_alone(self: &Arc<Self>, shard: &Shard, target: OutputTarget) -> Result<SinkOutputs> {
+        if let Some(pipeline) = Pipeline::start(self, target)? {
+            return Ok(Box::new(pipeline));
+        }
         let outputs = shard.finish(|result, workload| {
-            let (narrowed, narrowable) = self.narrow(shard, &result, target, &workload)?;
-            let forecast = shard.sizing.forecast(Workload { narrowable, ..workload });
-            let outputs = self.send(shard, result, target, forecast.pace.packs, narrowed)?;
-            self.forecast.get_or_init(|| forecast);
-            Ok(outputs)
+            self.narrow_and_send(&shard.stream, result, workload, target)
         })?;
         Ok(outputs.unwrap_or_else(|| Box::new(std::iter::empty())))
+    }
+
+    /// Starts to deliver a `result` of the only shard, as suits its whole `workload`.
+    pub(super) fn narrow_and_send(
+        &self,
+        stream: &Stream,
+        result: Selection,
+        workload: Workload,
+        target: OutputTarget,
+    ) -> Result<SinkOutputs> {
+        let (narrowed, narrowable) = self.narrow(stream, &result, target, &workload)?;
+        let forecast = self.shards[0].sizing.forecast(Workload { narrowable, ..workload });
+        let outputs = self.send(stream, result, target, forecast.pace.packs, narrowed)?;
+        self.forecast.get_or_init(|| forecast);
+        Ok(outputs)
     }
 
     /// The columns of `result` that come down faster if they are narrowed, and their sum.
     fn narrow(
         &self,
-        shard: &Shard,
+        stream: &Stream,
         result: &Selection,
         target: OutputTarget,
         workload: &Workload,
     ) -> Result<(Vec<Narrowed>, Narrowable)> {
-        let machine = &shard.sizing.machine;
+        let machine = &self.sizing.machine;
         let room = machine.room_to_narrow(workload);
         if room.and_then(|bytes| self.store.host.lease_if_spare(bytes as usize)).is_none() {
             return Ok(Default::default());
         }
-        let output = target.on_host(Arc::clone(&shard.plan.output));
-        let ranking = narrow(&shard.stream, &as_downloaded(&result.table, &output))?;
+        let output = target.on_host(Arc::clone(&self.store.plan.output));
+        let ranking = narrow(stream, &as_downloaded(&result.table, &output))?;
         let bytes = ranking.iter().map(|Narrowed { narrowing, .. }| Narrowable {
             wide: narrowing.wide as f64,
             narrow: narrowing.narrow as f64,
@@ -168,7 +189,7 @@ impl SinkState {
             let packs = forecast.pace.packs;
             let in_flight = if device > 0 && has_room() { usize::MAX } else { packs.in_flight };
             let packs = PackSizing { in_flight, ..packs };
-            self.send(&self.shards[device], result, target, packs, Vec::new())
+            self.send(&self.shards[device].stream, result, target, packs, Vec::new())
         })?;
         self.shards.iter().for_each(|shard| *shard.buffered.lock() = Default::default());
         self.forecast.get_or_init(|| forecast);
@@ -178,13 +199,13 @@ impl SinkState {
     /// Reserves all the memory that it takes to deliver `result`.
     fn send(
         &self,
-        shard: &Shard,
+        stream: &Stream,
         result: Selection,
         target: OutputTarget,
         packs: PackSizing,
         narrowed: Vec<Narrowed>,
     ) -> Result<SinkOutputs> {
-        let (stream, output) = (&shard.stream, Arc::clone(&shard.plan.output));
+        let output = Arc::clone(&self.store.plan.output);
         if target.on_device {
             if target.is_streamed
                 && let Some(batches) = Gathering::of(stream, &output, &result, target.batch_rows)?

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch};
 
 use super::Shard;
+use super::buffered::BufferedTable;
 use super::sieve::rows_before;
 use crate::columns::{Footprint, Slab};
 use crate::device::Transfer;
@@ -110,9 +111,10 @@ impl Uploader {
         let stream = &self.shard.stream;
         if let Some(slab) = &self.slab {
             let block = self.shard.with_room(|| stream.alloc(slab.bytes))?;
-            let tables = slab.tables_in(&block);
+            let tables = slab.tables_in(&block).into_iter();
+            let parts = tables.map(|table| BufferedTable::new(self.source, table)).collect();
             let upload = || self.slab.take().expect("seen above").upload(stream, &block);
-            let transfer = self.shard.add(self.source, tables, upload)?;
+            let transfer = self.shard.add(parts, upload)?;
             self.in_flight.replace(transfer).map(Transfer::wait).transpose()?;
             if self.shard.sizing.chunk_rows.is_none() {
                 self.chunk_rows = self.chunk_rows.saturating_mul(TOP_K_GROWTH);

@@ -1052,6 +1052,21 @@ pub const concat_values: Kernel<fn(pieces: Address, unit_bytes: u32, out: Addres
     Kernel::named("concat_values");
 pub const concat_views: Kernel<fn(pieces: Address, out: Address)> = Kernel::named("concat_views");
 pub const concat_bits: Kernel<fn(pieces: Address, out: Address)> = Kernel::named("concat_bits");
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
+pub struct Parameters {
+    pub words: [u64; 504usize],
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of Parameters"][::std::mem::size_of::<Parameters>() - 4032usize];
+    ["Alignment of Parameters"][::std::mem::align_of::<Parameters>() - 8usize];
+    ["Offset of field: Parameters::words"][::std::mem::offset_of!(Parameters, words) - 0usize];
+};
+pub const copy_parameters: Kernel<fn(from: Parameters, count: u32, to: Address)> =
+    Kernel::named("copy_parameters");
+pub const copy_bytes: Kernel<fn(from: Address, count: u32, to: Address)> =
+    Kernel::named("copy_bytes");
 pub const index_snappy: Kernel<fn(batch: PageBatch)> = Kernel::named("index_snappy");
 pub const index_lz4: Kernel<fn(batch: PageBatch)> = Kernel::named("index_lz4");
 pub const expand_snappy: Kernel<fn(batch: PageBatch)> = Kernel::named("expand_snappy");
@@ -1504,19 +1519,6 @@ pub enum TextFunction {
     Right = 13,
     Substring = 14,
 }
-#[repr(C)]
-#[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
-pub struct Parameters {
-    pub words: [u64; 504usize],
-}
-#[allow(clippy::unnecessary_operation, clippy::identity_op)]
-const _: () = {
-    ["Size of Parameters"][::std::mem::size_of::<Parameters>() - 4032usize];
-    ["Alignment of Parameters"][::std::mem::align_of::<Parameters>() - 8usize];
-    ["Offset of field: Parameters::words"][::std::mem::offset_of!(Parameters, words) - 0usize];
-};
-pub const copy_parameters: Kernel<fn(from: Parameters, count: u32, to: Address)> =
-    Kernel::named("copy_parameters");
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Immutable, IntoBytes)]
 pub struct ListedText {

@@ -11,6 +11,7 @@ mod bitmap;
 #[cfg(feature = "datafusion")]
 pub mod compress;
 mod concat;
+mod copy;
 mod elements;
 mod encode_pages;
 mod encode_values;
@@ -26,7 +27,6 @@ mod order;
 mod page;
 mod page_batch;
 mod page_steps;
-mod parameters;
 mod partition;
 mod radix_sort;
 mod segmented_sort;

@@ -76,7 +76,7 @@ impl RunGenerator {
         // The table is buffered in place of its parts, so that their memory serves the sort.
         self.arrivals.wait_event(&stream.record()?)?;
         *rows = Buffered::default();
-        rows.push(BufferedTable { source: 0, table: table.clone(), bytes, is_apart: true });
+        rows.push(BufferedTable { bytes, is_apart: true, ..BufferedTable::new(0, table.clone()) });
 
         let sorted = in_order(&stream, table, &store.plan.order(), store.plan.limit)?;
         self.settle()?;

@@ -26,6 +26,8 @@ pub struct GpuMetrics {
     output_bytes: Count,
     /// The sorted runs that waited on the host; none if the rows fitted.
     runs: Count,
+    /// The ranges of keys that were worked on and downloaded in turn; none if all rows were at once.
+    pipelined_ranges: Count,
     devices: Gauge,
     /// The bytes that went from one device to another.
     bytes_swapped: Gauge,
@@ -48,6 +50,7 @@ impl GpuMetrics {
             cpu_fallbacks: metric().counter("cpu_fallbacks", partition),
             output_bytes: metric().output_bytes(partition),
             runs: metric().counter("runs", partition),
+            pipelined_ranges: metric().counter("pipelined_ranges", partition),
             devices: metric().gauge("devices", partition),
             bytes_swapped: size("bytes_swapped"),
             bytes_uploaded: size("bytes_uploaded"),
@@ -84,6 +87,7 @@ impl GpuMetrics {
 
     pub fn count_sink(&self, sink: &SinkState) {
         self.runs.add(sink.run_count.load(Relaxed));
+        self.pipelined_ranges.add(sink.range_count.load(Relaxed));
         self.devices.set_max(sink.shards.len());
     }
 

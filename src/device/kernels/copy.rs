@@ -1,5 +1,8 @@
-//! Brings a few values to the device as the parameters of a kernel, which needs no pinned memory and no wait.
+//! Moves a few values over the link with a kernel, so that they do not queue behind large transfers.
 
+use std::sync::atomic::Ordering::Relaxed;
+
+use cudarc::driver::sys;
 use zerocopy::{FromZeros, IntoBytes};
 
 use super::abi;
@@ -11,7 +14,7 @@ use crate::error::Result;
 const MOST_LAUNCHES: usize = 16;
 
 impl Stream {
-    /// Like [`Self::write`], but it waits only if the `values` are many.
+    /// Like [`Self::write`], but it waits only if the `values` are many. They go up as a kernel's parameters.
     pub fn write_async<T: Plain>(&self, values: &[T]) -> Result<Buffer<T>> {
         let parts = values.as_bytes().chunks(size_of::<abi::Parameters>());
         if parts.len() > MOST_LAUNCHES {
@@ -28,5 +31,23 @@ impl Stream {
             };
         }
         Ok(buffer)
+    }
+
+    /// # Safety
+    ///
+    /// `to` must be pinned, writable for the bytes of `from`, and otherwise unused until the kernel ends.
+    pub(in crate::device) unsafe fn store_to_host(
+        &self,
+        from: &Buffer<u8>,
+        to: *mut u8,
+    ) -> Result<()> {
+        let mut mapped = 0;
+        // SAFETY: the call writes one address.
+        let map = || unsafe { sys::cuMemHostGetDevicePointer_v2(&mut mapped, to.cast(), 0) };
+        self.gpu().call("cuMemHostGetDevicePointer", map)?;
+        self.usage().downloaded.fetch_add(from.len(), Relaxed);
+        let (grid, bytes) = (Grid::threads(from.len()), count(from.len()));
+        // SAFETY: the device range is the buffer's own, and the caller vouches for the other.
+        unsafe { launch!(self, abi::copy_bytes, grid, self.address(from), bytes, mapped) }
     }
 }

@@ -1,0 +1,85 @@
+//! Partitions rows into ranges of a sort key, so that each range can be sorted by itself.
+//!
+//! Only the key's first limb counts, which depends on its type alone. So the bounds that one table's
+//! sample gives hold for every other table, and rows with equal keys are always in one range.
+
+use super::gather::take;
+use super::limbs::leading_limb;
+use super::sort::SortKey;
+use crate::columns::Table;
+use crate::device::Stream;
+use crate::device::kernels::{Field, Words};
+use crate::error::Result;
+
+/// With this many rows in the sample, a range's share is known to within a few percent.
+const SAMPLED_ROWS: usize = 1024;
+
+pub struct RangePartitioning {
+    key: SortKey,
+    /// The highest word of each range, in ascending order.
+    ends: Vec<u64>,
+}
+
+impl RangePartitioning {
+    /// Finds ranges that have about these `shares` of the rows of `table`, in the order of `key`. Frequent
+    /// keys make for fewer ranges, and it gives `None` in place of a single one. Waits for the device.
+    pub fn sample(
+        stream: &Stream,
+        table: &Table,
+        key: SortKey,
+        shares: &[f64],
+    ) -> Result<Option<RangePartitioning>> {
+        let Some(field) = field_of(table, key) else { return Ok(None) };
+        let rows = (0..table.rows as u32).step_by(table.rows.div_ceil(SAMPLED_ROWS));
+        let rows = stream.write_async(&Vec::from_iter(rows))?;
+        let words = stream.alloc::<u64>(rows.len())?;
+        stream.gather_field(&field, size_of::<u64>(), &rows, &words.cast())?;
+        let mut words = stream.read(&words)?;
+        words.sort_unstable();
+
+        let (mut ends, mut passed) = (Vec::new(), 0.0);
+        for share in in_key_order(key, shares.to_vec()) {
+            passed += share * words.len() as f64;
+            ends.push(words[(passed as usize).min(words.len() - 1)]);
+        }
+        ends.retain(|end| Some(end) < words.last());
+        ends.dedup();
+        ends.push(u64::MAX);
+        Ok((ends.len() > 1).then_some(RangePartitioning { key, ends }))
+    }
+
+    /// The rows of `table` in each range that has any, with the range's number. They keep their order.
+    /// Waits for the device.
+    pub fn partition(&self, stream: &Stream, table: &Table) -> Result<Vec<(usize, Table)>> {
+        let field = field_of(table, self.key).expect("the sample's key had a limb");
+        let words = Words::alloc(stream, table.rows, field.bits)?;
+        stream.pack_words(&[field], &words)?;
+        let starts = self.ends.iter().take(self.ends.len() - 1).map(|end| end + 1);
+        let ranges = [0].into_iter().chain(starts).zip(&self.ends).map(|(start, end)| start..=*end);
+
+        let mut parts = Vec::new();
+        for (number, range) in in_key_order(self.key, ranges.collect()).into_iter().enumerate() {
+            let rows = stream.index_bits(&stream.mark_between(&words, range)?)?.positions;
+            if rows.len() == table.rows {
+                return Ok(vec![(number, table.clone())]);
+            } else if !rows.is_empty() {
+                parts.push((number, take(stream, table, &rows)?));
+            }
+        }
+        Ok(parts)
+    }
+}
+
+/// Each row's word. That of a null is zero, so the words run against the key if its nulls come last.
+fn field_of(table: &Table, SortKey { column, options }: SortKey) -> Option<Field> {
+    let limb = leading_limb(&table.columns[column], options.descending == options.nulls_first)?;
+    Some(Field { limb, lowest: 0, shift: 0, bits: u64::BITS })
+}
+
+/// Turns the order of the words into that of `key`, or back.
+fn in_key_order<T>(key: SortKey, mut ranges: Vec<T>) -> Vec<T> {
+    if !key.options.nulls_first {
+        ranges.reverse();
+    }
+    ranges
+}
