@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch};
+use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::physical_plan::execute_stream;
 use futures::{StreamExt, TryStreamExt};
 use tempfile::NamedTempFile;
@@ -108,6 +109,31 @@ async fn work_that_needs_all_rows_together_has_no_ranges() {
 }
 
 #[tokio::test]
+async fn strings_that_rows_share_are_not_copied_for_each() {
+    let id: ArrayRef = Arc::new(Int64Array::from_iter_values((0..3000).map(scattered)));
+    let text =
+        StringArray::from_iter_values((0..3000).map(|row| (row % 3).to_string().repeat(500)));
+    let table = RecordBatch::try_from_iter([("id", id), ("s", Arc::new(text))]).unwrap();
+    let (session, _folder) = with_file(&table, row_groups_of(500)).await;
+    let _profile = with_slow_sorting(&session);
+    assert!(agrees_with_stock(&session, "SELECT id FROM t ORDER BY id").await.metric(RANGES) > 1);
+    assert_eq!(
+        agrees_with_stock(&session, "SELECT * FROM t ORDER BY id, s").await.metric(RANGES),
+        0
+    );
+}
+
+#[tokio::test]
+async fn a_memory_pool_with_no_room_for_two_downloads_has_one() {
+    let (session, _files) = scanned_ledger(scattered).await;
+    let tight = session.with_runtime(RuntimeEnvBuilder::new().with_memory_limit(1 << 20, 1.0));
+    let sql = "SELECT * FROM t ORDER BY k, id";
+    let (roomy, tight) = (agrees_with_stock(&session, sql).await, tight.run_on_gpu(sql).await);
+    assert!(roomy.metric(RANGES) > 1 && tight.metric(RANGES) == 0);
+    assert_same(&tight.rows(), &roomy.rows(), sql);
+}
+
+#[tokio::test]
 async fn a_small_sort_is_done_all_at_once() {
     let (session, _folder) =
         with_file(&ledger_table(3000, 30, scattered), row_groups_of(250)).await;
@@ -117,8 +143,11 @@ async fn a_small_sort_is_done_all_at_once() {
 
 #[test]
 fn the_cpu_sorts_the_last_ranges_if_the_device_fills_up() {
-    isolated("pipelines::the_cpu_sorts_the_last_ranges_if_the_device_fills_up", &[], async {
-        let (session, _files) = scanned_ledger(scattered).await;
+    let test = "pipelines::the_cpu_sorts_the_last_ranges_if_the_device_fills_up";
+    isolated(test, &[], async {
+        // With ascending keys the last range has most rows, and needs more than the others free.
+        let (session, _files) = scanned_ledger(|id| id / 3).await;
+        session.set("datafusion.execution.target_partitions", 1);
         session.set("gpu.placement", "always");
         session.set("datafusion.execution.batch_size", 10);
         session.set("gpu.chunk_rows", 10);

@@ -3,7 +3,7 @@
 //! Only the key's first limb counts, which depends on its type alone. So the bounds that one table's
 //! sample gives hold for every other table, and rows with equal keys are always in one range.
 
-use super::gather::take;
+use super::gather::{Gather, take};
 use super::limbs::leading_limb;
 use super::sort::SortKey;
 use crate::columns::Table;
@@ -13,6 +13,8 @@ use crate::error::Result;
 
 /// With this many rows in the sample, a range's share is known to within a few percent.
 const SAMPLED_ROWS: usize = 1024;
+/// Partitioning copies each row's strings. Rows that share theirs may grow to this many times their size.
+const MOST_GROWTH: usize = 2;
 
 pub struct RangePartitioning {
     key: SortKey,
@@ -22,18 +24,23 @@ pub struct RangePartitioning {
 
 impl RangePartitioning {
     /// Finds ranges that have about these `shares` of the rows of `table`, in the order of `key`. Frequent
-    /// keys make for fewer ranges, and it gives `None` in place of a single one. Waits for the device.
+    /// keys make for fewer ranges. It gives `None` in place of a single one, and for rows that would grow too
+    /// much. Waits for the device.
     pub fn sample(
         stream: &Stream,
         table: &Table,
         key: SortKey,
         shares: &[f64],
     ) -> Result<Option<RangePartitioning>> {
-        let Some(field) = field_of(table, key) else { return Ok(None) };
+        let Some(all) = words_of(stream, table, key)? else { return Ok(None) };
         let rows = (0..table.rows as u32).step_by(table.rows.div_ceil(SAMPLED_ROWS));
         let rows = stream.write_async(&Vec::from_iter(rows))?;
+        let copied = Gather::into_tables(stream, table, &rows, rows.len())?.bytes(0..1);
+        if copied / rows.len() > MOST_GROWTH * table.bytes().div_ceil(table.rows) {
+            return Ok(None);
+        }
         let words = stream.alloc::<u64>(rows.len())?;
-        stream.gather_field(&field, size_of::<u64>(), &rows, &words.cast())?;
+        stream.gather_values(&all.bytes, all.width(), &rows, &words.cast())?;
         let mut words = stream.read(&words)?;
         words.sort_unstable();
 
@@ -51,9 +58,7 @@ impl RangePartitioning {
     /// The rows of `table` in each range that has any, with the range's number. They keep their order.
     /// Waits for the device.
     pub fn partition(&self, stream: &Stream, table: &Table) -> Result<Vec<(usize, Table)>> {
-        let field = field_of(table, self.key).expect("the sample's key had a limb");
-        let words = Words::alloc(stream, table.rows, field.bits)?;
-        stream.pack_words(&[field], &words)?;
+        let words = words_of(stream, table, self.key)?.expect("the sample's key had a limb");
         let starts = self.ends.iter().take(self.ends.len() - 1).map(|end| end + 1);
         let ranges = [0].into_iter().chain(starts).zip(&self.ends).map(|(start, end)| start..=*end);
 
@@ -71,9 +76,12 @@ impl RangePartitioning {
 }
 
 /// Each row's word. That of a null is zero, so the words run against the key if its nulls come last.
-fn field_of(table: &Table, SortKey { column, options }: SortKey) -> Option<Field> {
-    let limb = leading_limb(&table.columns[column], options.descending == options.nulls_first)?;
-    Some(Field { limb, lowest: 0, shift: 0, bits: u64::BITS })
+fn words_of(stream: &Stream, table: &Table, key: SortKey) -> Result<Option<Words>> {
+    let descending = key.options.descending == key.options.nulls_first;
+    let Some(limb) = leading_limb(&table.columns[key.column], descending) else { return Ok(None) };
+    let words = Words::alloc(stream, table.rows, u64::BITS)?;
+    stream.pack_words(&[Field { limb, lowest: 0, shift: 0, bits: words.bits }], &words)?;
+    Ok(Some(words))
 }
 
 /// Turns the order of the words into that of `key`, or back.

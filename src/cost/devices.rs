@@ -23,6 +23,7 @@ impl Machine {
             ..workload.with_rows(workload.rows / devices)
         };
         let [upload, work, download] = self.stages(&share, &self.pace(&share));
+        let work = work + self.pipelining(&share).saved; // Only a single device is pipelined.
         let host_bandwidth = self.profile.host.total_copy_bandwidth;
         let (bytes, (rows_out, width)) = (workload.rows * step.input.bytes, workload.result());
         let leaving = bytes * (devices - 1.0) / devices;

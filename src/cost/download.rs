@@ -20,14 +20,19 @@ impl Machine {
         fastest(sizes.map(|bytes| self.packs_of(workload, bytes)), |p| self.download(workload, p))
     }
 
+    /// The host memory that packs take while they are in flight or being wrapped.
+    pub fn room_to_download(&self, workload: &Workload) -> f64 {
+        let (packs, batch) =
+            (self.packs(workload), workload.batch_rows * workload.result().1.bytes);
+        (packs.in_flight + packs.wrappers) as f64 * packs.bytes.max(batch)
+    }
+
     /// The host memory that a narrowed download would take. Returns `None` if narrowing would gain
     /// too little to be worth measuring the columns, even if half of the bytes shrank to a quarter.
     pub fn room_to_narrow(&self, workload: &Workload) -> Option<f64> {
         let bytes = workload.result().1.bytes;
         let narrowable = Narrowable { wide: bytes / 2.0, narrow: bytes / 8.0 };
-        let packs = self.packs(&Workload { narrowable, ..workload.clone() });
-        let room = (packs.in_flight + packs.wrappers) as f64
-            * packs.bytes.max(workload.batch_rows * bytes);
+        let room = self.room_to_download(&Workload { narrowable, ..workload.clone() });
         (self.columns_to_narrow(workload, &[narrowable]).0 > 0).then_some(room)
     }
 

@@ -22,7 +22,7 @@ use crate::error::Result;
 
 /// Work that has asked for no more than this in all is not worth a new block.
 const LITTLE: usize = 32 << 20;
-/// A new peak grows the heap by this part, within the bounds of a block, unless one suballocation needs more.
+/// A new block is this part of the heap, within the bounds below, unless one suballocation needs more.
 const GROWTH_PART: usize = 8;
 const BLOCK_BYTES: RangeInclusive<usize> = 128 << 20..=1 << 30;
 /// No block takes more than this part of the memory limit.

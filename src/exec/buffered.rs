@@ -83,6 +83,12 @@ impl Buffered {
         parts
     }
 
+    /// The table with the most rows, which is the best sample of all. There must be one.
+    pub fn largest(&self) -> &Table {
+        let tables = self.parts.iter().map(|part| &part.table);
+        tables.max_by_key(|table| table.rows).expect("rows are buffered")
+    }
+
     /// The tables of each range in turn, as [`Self::by_source`] orders them, unless some are in no range.
     pub fn by_range(&self) -> Option<Vec<Vec<Table>>> {
         let mut ranges = BTreeMap::<_, Vec<_>>::new();

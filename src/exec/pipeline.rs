@@ -9,20 +9,23 @@
 //! less is overlapped.
 
 use std::collections::VecDeque;
+use std::iter::empty;
 use std::panic::resume_unwind;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::{self, JoinHandle};
 
 use super::buffered::{Buffered, BufferedTable};
-use super::{DeviceBatch, OutputTarget, Shard, SinkOutput, SinkOutputs, SinkState};
+use super::{
+    DeviceBatch, Host, Lease, OutputTarget, Shard, SinkOutput, SinkOutputs, SinkState, Unlimited,
+};
 use crate::algorithms::{RangePartitioning, concat};
 use crate::columns::Table;
 use crate::cost::Workload;
 use crate::device::{Reservation, Stream};
 use crate::error::{Error, Result};
 
-/// The rows are partitioned only if the device has this many times the memory that their work takes.
+/// The rows are partitioned only if the device has this many times as much memory free as their work takes.
 const AMPLE: f64 = 2.0;
 
 impl Shard {
@@ -48,7 +51,7 @@ impl Shard {
     }
 
     fn choose_ranges(&self, first: &Table) -> Result<Option<RangePartitioning>> {
-        let rows = self.sizing.workload.rows;
+        let rows = self.sizing.workload.rows.max(first.rows as f64);
         let batches = (rows / first.rows as f64).ceil().max(1.0);
         let workload = Workload { rows, sources: batches, ..self.workload_over(first) };
         let shares = self.sizing.machine.pipelining(&workload).shares;
@@ -59,7 +62,7 @@ impl Shard {
     }
 }
 
-/// The output of a sink on one device, a range at a time. A reader that pauses stops the work after one more.
+/// The output of a sink on one device, a range at a time. A reader that pauses stops the work after one more range.
 pub struct Pipeline {
     work: Arc<RangeWork>,
     outgoing: SinkOutputs,
@@ -68,11 +71,15 @@ pub struct Pipeline {
     /// The thread that works on the first of those.
     ahead: Option<JoinHandle<Result<SinkOutputs>>>,
     /// Other work may take the free memory while the reader pauses. This much is enough for any one range.
-    reserve: Reservation,
+    reserve: Option<Reservation>,
+    /// The host's memory for the packs of two ranges.
+    _transfers: Lease,
 }
 
 struct RangeWork {
     sink: Arc<SinkState>,
+    /// The stream that allocates from the reserve.
+    stream: Stream,
     target: OutputTarget,
     /// The workload of all ranges together.
     workload: Workload,
@@ -81,36 +88,56 @@ struct RangeWork {
 impl Pipeline {
     /// Works on the first range. It gives `None` if the rows are not in several ranges, or there is no memory to
     /// reserve. The shard keeps its rows in that case, and after an error.
-    pub(super) fn start(sink: &Arc<SinkState>, target: OutputTarget) -> Result<Option<Pipeline>> {
-        let shard = &sink.shards[0];
+    pub(super) fn start(
+        sink: &Arc<SinkState>,
+        host: &dyn Host,
+        target: OutputTarget,
+    ) -> Result<Option<Pipeline>> {
+        let (shard, machine) = (&sink.shards[0], &sink.sizing.machine);
         let mut buffered = shard.buffered.lock();
         let Some(ranges) = buffered.by_range().filter(|it| it.len() > 1 && !target.on_device)
         else {
             return Ok(None);
         };
-        let workload = shard.workload_over(&ranges[0][0]);
-        let rows = ranges.iter().map(|parts| parts.iter().map(|part| part.rows).sum::<usize>());
-        let needed = workload.with_rows(rows.max().unwrap_or(0) as f64).device_bytes() as usize;
-        let reserve = Reservation::beside(&shard.stream)?;
-        if reserve.grow_to(needed) < needed || shard.stream.free_bytes() < needed {
+        let workload = shard.workload_over(buffered.largest());
+        let room = machine.room_to_narrow(&workload).unwrap_or(machine.room_to_download(&workload));
+        let Some(_transfers) = host.lease_if_spare(2 * room as usize) else { return Ok(None) };
+
+        let bytes =
+            |part: &Table| shard.workload_over(part).with_rows(part.rows as f64).device_bytes();
+        let each = ranges.iter().map(|parts| parts.iter().map(bytes).sum());
+        let (needed, reserve) =
+            (each.fold(0.0, f64::max) as usize, Reservation::beside(&shard.stream)?);
+        if reserve.grow_to(needed) < needed {
             return Ok(None);
         }
+
         shard.stream.synchronize()?;
-        let work = Arc::new(RangeWork { sink: Arc::clone(sink), target, workload });
-        let outgoing = work.run(&shard.stream, &ranges[0])?;
+        let stream = reserve.stream.clone();
+        let work = Arc::new(RangeWork { sink: Arc::clone(sink), stream, target, workload });
+        let outgoing = work.run(&ranges[0])?;
+        // The first range has made no forecast if it kept no rows.
+        sink.forecast.get_or_init(|| shard.sizing.forecast(work.workload.clone()));
         sink.range_count.store(ranges.len(), Relaxed);
         *buffered = Buffered::default();
-        let waiting = ranges.into_iter().skip(1).collect();
-        let mut pipeline = Pipeline { work, outgoing, waiting, ahead: None, reserve };
+        let (waiting, reserve) = (ranges.into_iter().skip(1).collect(), Some(reserve));
+        let mut pipeline = Pipeline { work, outgoing, waiting, ahead: None, reserve, _transfers };
         pipeline.work_ahead();
         Ok(Some(pipeline))
     }
 
     fn work_ahead(&mut self) {
-        self.ahead = self.waiting.front().cloned().map(|parts| {
-            let work = Arc::clone(&self.work);
-            thread::spawn(move || work.run(&work.sink.shards[0].stream, &parts))
-        });
+        let Some(parts) = self.waiting.front().cloned() else { return self.stop() };
+        let (work, thread) = (Arc::clone(&self.work), thread::Builder::new());
+        self.ahead =
+            thread.name("sortie-pipeline".to_string()).spawn(move || work.run(&parts)).ok();
+    }
+
+    /// Starts no more ranges, and waits for the one that is being worked on.
+    fn stop(&mut self) {
+        self.waiting.clear();
+        drop(self.ahead.take().map(JoinHandle::join));
+        self.reserve = None;
     }
 
     fn step(&mut self) -> Result<Option<SinkOutput>> {
@@ -118,13 +145,14 @@ impl Pipeline {
             if let Some(output) = self.outgoing.next() {
                 return output.map(Some);
             }
-            self.outgoing = Box::new(std::iter::empty());
-            let Some(ahead) = self.ahead.take() else { return Ok(None) };
-            let outputs = match ahead.join().unwrap_or_else(|panic| resume_unwind(panic)) {
-                Err(error) if error.allows_fallback() => {
-                    self.work.run(&self.reserve.stream, &self.waiting[0])
-                }
-                outputs => outputs,
+            self.outgoing = Box::new(empty());
+            let Some(parts) = self.waiting.front() else { return Ok(None) };
+            let ahead = self.ahead.take().map(JoinHandle::join);
+            let outputs = match ahead.map(|it| it.unwrap_or_else(|panic| resume_unwind(panic))) {
+                Some(Ok(outputs)) => Ok(outputs),
+                Some(Err(error)) if !error.allows_fallback() => Err(error),
+                // The range before has left the reserve by now.
+                _ => self.work.run(parts),
             };
             self.outgoing = match outputs {
                 Err(reason) if reason.allows_fallback() => return self.leave(reason).map(Some),
@@ -140,7 +168,7 @@ impl Pipeline {
         let (RangeWork { sink, target, .. }, parts) = (&*self.work, self.waiting.iter().flatten());
         let Shard { stream, plan, .. } = &*sink.shards[0];
         let rows = DeviceBatch::leftovers(stream, &plan.payload, parts, target.batch_rows)?;
-        self.waiting.clear();
+        self.stop();
         Ok(SinkOutput::Remainder { reason, rows, wanted: usize::MAX })
     }
 }
@@ -149,23 +177,34 @@ impl Iterator for Pipeline {
     type Item = Result<SinkOutput>;
 
     fn next(&mut self) -> Option<Self::Item> {
+        let output = self.step();
         // Rows after a gap must not follow an error.
-        self.step()
-            .inspect_err(|_| (self.outgoing, self.ahead) = (Box::new(std::iter::empty()), None))
-            .transpose()
+        if output.is_err() {
+            self.stop();
+            self.outgoing = Box::new(empty());
+        }
+        output.transpose()
+    }
+}
+
+/// No thread may still be in the driver when the process ends.
+impl Drop for Pipeline {
+    fn drop(&mut self) {
+        self.stop();
     }
 }
 
 impl RangeWork {
-    /// Does the work on one range, in a sibling of `stream`, and starts its download. Waits for the device.
-    fn run(&self, stream: &Stream, parts: &[Table]) -> Result<SinkOutputs> {
-        let (stream, shard) = (stream.sibling_beside_downloads()?, &self.sink.shards[0]);
+    /// Does the work on one range, and starts its download. Waits for the device.
+    fn run(&self, parts: &[Table]) -> Result<SinkOutputs> {
+        let (stream, shard) = (self.stream.sibling_beside_downloads()?, &self.sink.shards[0]);
         let table = concat(&stream, parts.iter())?;
         let (result, mut workload) = (shard.work(&stream, &table)?, self.workload.clone());
         workload.steps[0].kept = result.len() as f64 / table.rows as f64;
         if result.len() == 0 {
-            return Ok(Box::new(std::iter::empty()));
+            return Ok(Box::new(empty()));
         }
-        self.sink.narrow_and_send(&stream, result, workload, self.target)
+        // The pipeline has leased the host's memory for this download.
+        self.sink.narrow_and_send(&stream, &Unlimited, result, workload, self.target)
     }
 }

@@ -131,11 +131,11 @@ impl SinkState {
     }
 
     fn finish_alone(self: &Arc<Self>, shard: &Shard, target: OutputTarget) -> Result<SinkOutputs> {
-        if let Some(pipeline) = Pipeline::start(self, target)? {
+        if let Some(pipeline) = Pipeline::start(self, &*self.store.host, target)? {
             return Ok(Box::new(pipeline));
         }
         let outputs = shard.finish(|result, workload| {
-            self.narrow_and_send(&shard.stream, result, workload, target)
+            self.narrow_and_send(&shard.stream, &*self.store.host, result, workload, target)
         })?;
         Ok(outputs.unwrap_or_else(|| Box::new(std::iter::empty())))
     }
@@ -144,13 +144,14 @@ impl SinkState {
     pub(super) fn narrow_and_send(
         &self,
         stream: &Stream,
+        host: &dyn Host,
         result: Selection,
         workload: Workload,
         target: OutputTarget,
     ) -> Result<SinkOutputs> {
-        let (narrowed, narrowable) = self.narrow(stream, &result, target, &workload)?;
+        let (narrowed, narrowable) = self.narrow(stream, host, &result, target, &workload)?;
         let forecast = self.shards[0].sizing.forecast(Workload { narrowable, ..workload });
-        let outputs = self.send(stream, result, target, forecast.pace.packs, narrowed)?;
+        let outputs = self.send(stream, host, result, target, forecast.pace.packs, narrowed)?;
         self.forecast.get_or_init(|| forecast);
         Ok(outputs)
     }
@@ -159,13 +160,14 @@ impl SinkState {
     fn narrow(
         &self,
         stream: &Stream,
+        host: &dyn Host,
         result: &Selection,
         target: OutputTarget,
         workload: &Workload,
     ) -> Result<(Vec<Narrowed>, Narrowable)> {
         let machine = &self.sizing.machine;
         let room = machine.room_to_narrow(workload);
-        if room.and_then(|bytes| self.store.host.lease_if_spare(bytes as usize)).is_none() {
+        if room.and_then(|bytes| host.lease_if_spare(bytes as usize)).is_none() {
             return Ok(Default::default());
         }
         let output = target.on_host(Arc::clone(&self.store.plan.output));
@@ -189,7 +191,8 @@ impl SinkState {
             let packs = forecast.pace.packs;
             let in_flight = if device > 0 && has_room() { usize::MAX } else { packs.in_flight };
             let packs = PackSizing { in_flight, ..packs };
-            self.send(&self.shards[device].stream, result, target, packs, Vec::new())
+            let (stream, host) = (&self.shards[device].stream, &*self.store.host);
+            self.send(stream, host, result, target, packs, Vec::new())
         })?;
         self.shards.iter().for_each(|shard| *shard.buffered.lock() = Default::default());
         self.forecast.get_or_init(|| forecast);
@@ -200,6 +203,7 @@ impl SinkState {
     fn send(
         &self,
         stream: &Stream,
+        host: &dyn Host,
         result: Selection,
         target: OutputTarget,
         packs: PackSizing,
@@ -218,7 +222,7 @@ impl SinkState {
         let output = target.on_host(output);
         let download =
             Download::narrowed(stream, output, &result, target.batch_rows, packs, narrowed)?;
-        let transfers = self.store.host.lease(download.host_bytes)?;
+        let transfers = host.lease(download.host_bytes)?;
         Ok(Box::new(download.map(move |pack| {
             let _until_the_end = &transfers;
             pack.map(HostRows::Pack).map(SinkOutput::Host)
@@ -231,7 +235,7 @@ impl SinkState {
         Workload { rows, sources: self.sizing.workload.sources, ..workload }
     }
 
-    /// Gives up all rows, for the CPU to take over. Those of one source keep their order.
+    /// Gives up all rows, for the CPU to take over. Those of one source with equal keys keep their order.
     pub fn drain_to_host(&self, batch_rows: usize) -> Result<Vec<Leftover>> {
         self.shards.iter().try_for_each(|shard| shard.refuse_requests())?;
         let read_back = |run: Run| run.read_back(&self.store, 0, batch_rows);

@@ -157,7 +157,7 @@ impl Shard {
 
     fn plan_runs(&self, store: &RunStore) -> (Workload, usize) {
         let buffered = self.buffered.lock();
-        let workload = self.workload_over(&buffered.parts()[0].table);
+        let workload = self.workload_over(buffered.largest());
         let on_device = (self.stream.free_bytes() + buffered.bytes) / FORMING_PART;
         let room = on_device.min(store.host.limit() / HOST_PART) / self.sizing.shards_on_device;
         let expected = workload.with_rows(self.sizing.workload.rows.max(4.0 * workload.rows));
