@@ -80,7 +80,7 @@ class Trial:
             timeout = self.effort.timeout
             self.plan = self.worker.call(Runner.analyze, self.sql, self.target, timeout=timeout)
             found.on_gpu = is_wholly_on_the_gpu(self.plan)
-            if self.label == "sortie" and not self.target:
+            if not self.target:
                 found.estimate = estimated_seconds(self.plan)
                 found.prediction = predicted_seconds(self.plan)
         return found

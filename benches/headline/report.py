@@ -111,15 +111,22 @@ def estimates_table(results: Results) -> str:
         error = statistics.median(abs(ratio - 1) for ratio in ratios)
         return [f"{error:.0%}", times(statistics.median(ratios))]
 
-    def row(suite: Figures) -> list[str]:
-        ours = [query["sortie"] for query in suite.queries.values() if "sortie" in query]
+    def row(suite: Figures, label: str) -> list[str]:
+        ours = [query[label] for query in suite.queries.values() if label in query]
         cells = errors([(it.prediction, it.seconds) for it in ours])
         cells += errors([(it.estimate, it.seconds) for it in ours])
-        return [suite.title, *cells] if any(cells) else []
+        profile = "default" if label == "sortie" else "calibrated"
+        return [suite.title, profile, *cells] if any(cells) else []
 
-    header = ["Suite", "Error of the prediction", "Prediction / time"]
+    rows = (
+        row(suite, label)
+        for suite in suites_of(results)
+        for label in suite.labels
+        if label == "sortie" or "gpu.profile" in variant_of(label).options
+    )
+    header = ["Suite", "Profile", "Error of the prediction", "Prediction / time"]
     header += ["Error of the estimate", "Estimate / time"]
-    return table(header, filter(None, map(row, suites_of(results))))
+    return table(header, filter(None, rows), (0, 1))
 
 
 def files_table(suite: Figures) -> str:
