@@ -89,14 +89,15 @@ impl CopyTimer {
     }
 
     fn measure(&self, opposite: &CopyTimer) -> Result<Direction> {
-        // A copy's time is taken as a difference, which cancels the cost of starting and waking.
+        // A copy's time is taken as a difference, which cancels the cost of starting and waking. A delay in
+        // the shorter series would pass for bandwidth, so each series counts at its quickest.
         let each = |count: usize, bytes| -> Result<f64> {
             let [few, more] =
-                [1, 1 + count].map(|count| median_time(|| self.start(count, bytes)?()));
+                [1, 1 + count].map(|count| least_time(|| self.start(count, bytes)?()));
             let (few, more) = (few?, more?);
             Ok((more - few).max(more / 2.0) / count as f64)
         };
-        let (small, large) = (each(128, SMALL_COPY)?, each(8, LARGE_COPY)?);
+        let (small, large) = (each(128, SMALL_COPY)?, each(16, LARGE_COPY)?);
         let bandwidth = (LARGE_COPY - SMALL_COPY) as f64 / (large - small).max(large / 2.0);
 
         let beside_opposite = median(|| {
@@ -123,6 +124,10 @@ fn median(mut measure: impl FnMut() -> Result<f64>) -> Result<f64> {
     let mut values = (0..5).map(|_| measure()).collect::<Result<Vec<_>>>()?;
     values.sort_by(f64::total_cmp);
     Ok(values[2])
+}
+
+fn least_time(mut work: impl FnMut() -> Result<()>) -> Result<f64> {
+    (0..5).try_fold(f64::INFINITY, |least, _| Ok(time(&mut work)?.min(least)))
 }
 
 fn median_time(mut work: impl FnMut() -> Result<()>) -> Result<f64> {
