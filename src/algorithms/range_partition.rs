@@ -23,14 +23,14 @@ pub struct RangePartitioning {
 }
 
 impl RangePartitioning {
-    /// Finds ranges that have about these `shares` of the rows of `table`, in the order of `key`. Frequent
-    /// keys make for fewer ranges. It gives `None` in place of a single one, and for rows that would grow too
+    /// Finds `count` ranges of `key` that have about equally many rows of `table`. Frequent keys
+    /// make for fewer ranges. It gives `None` in place of a single one, and for rows that would grow too
     /// much. Waits for the device.
     pub fn sample(
         stream: &Stream,
         table: &Table,
         key: SortKey,
-        shares: &[f64],
+        count: usize,
     ) -> Result<Option<RangePartitioning>> {
         let Some(all) = words_of(stream, table, key)? else { return Ok(None) };
         let rows = (0..table.rows as u32).step_by(table.rows.div_ceil(SAMPLED_ROWS));
@@ -44,11 +44,7 @@ impl RangePartitioning {
         let mut words = stream.read(&words)?;
         words.sort_unstable();
 
-        let (mut ends, mut passed) = (Vec::new(), 0.0);
-        for share in in_key_order(key, shares.to_vec()) {
-            passed += share * words.len() as f64;
-            ends.push(words[(passed as usize).min(words.len() - 1)]);
-        }
+        let mut ends: Vec<_> = (1..count).map(|end| words[end * words.len() / count]).collect();
         ends.retain(|end| Some(end) < words.last());
         ends.dedup();
         ends.push(u64::MAX);
@@ -61,9 +57,13 @@ impl RangePartitioning {
         let words = words_of(stream, table, self.key)?.expect("the sample's key had a limb");
         let starts = self.ends.iter().take(self.ends.len() - 1).map(|end| end + 1);
         let ranges = [0].into_iter().chain(starts).zip(&self.ends).map(|(start, end)| start..=*end);
+        let mut ranges: Vec<_> = ranges.collect();
+        if !self.key.options.nulls_first {
+            ranges.reverse();
+        }
 
         let mut parts = Vec::new();
-        for (number, range) in in_key_order(self.key, ranges.collect()).into_iter().enumerate() {
+        for (number, range) in ranges.into_iter().enumerate() {
             let rows = stream.index_bits(&stream.mark_between(&words, range)?)?.positions;
             if rows.len() == table.rows {
                 return Ok(vec![(number, table.clone())]);
@@ -82,12 +82,4 @@ fn words_of(stream: &Stream, table: &Table, key: SortKey) -> Result<Option<Words
     let words = Words::alloc(stream, table.rows, u64::BITS)?;
     stream.pack_words(&[Field { limb, lowest: 0, shift: 0, bits: words.bits }], &words)?;
     Ok(Some(words))
-}
-
-/// Turns the order of the words into that of `key`, or back.
-fn in_key_order<T>(key: SortKey, mut ranges: Vec<T>) -> Vec<T> {
-    if !key.options.nulls_first {
-        ranges.reverse();
-    }
-    ranges
 }

@@ -4,18 +4,17 @@
 use super::overlap::fastest;
 use super::{Kind, Machine, Workload};
 
-const MOST_RANGES: i32 = 8;
-/// Each range may be this many times as large as the one before. Where the work is quicker than the
-/// download, a small first range starts the link early, and the larger ones still keep up with it.
-const GROWTHS: [f64; 3] = [1.0, 1.5, 2.0];
+/// More ranges than this hide no more, since each one's kernels are then too short to fill the device.
+const MOST_RANGES: usize = 4;
 
-#[derive(Default)]
 pub struct Pipelining {
-    /// The share of the rows in each range. There are none if the work is best done all at once.
-    pub shares: Vec<f64>,
+    /// How many ranges of equal size there are. With one, the work is done all at once.
+    pub ranges: usize,
     /// The time that this saves.
     pub saved: f64,
 }
+
+const ALL_AT_ONCE: Pipelining = Pipelining { ranges: 1, saved: 0.0 };
 
 impl Machine {
     /// The best ranges for the last step of `workload`, whose batches each come from one of its sources.
@@ -25,28 +24,27 @@ impl Machine {
         let arrives_on_device =
             workload.starts_on_device || workload.reading.is_some() || workload.steps.len() > 1;
         if !has_ranges || step.keys.count == 0.0 || !arrives_on_device || workload.ends_on_device {
-            return Pipelining::default();
+            return ALL_AT_ONCE;
         }
         let last =
             Workload { steps: vec![*step], rows, starts_on_device: true, ..workload.clone() };
         let (work, overhead) = (self.work(&last), self.work(&last.with_rows(1.0)));
         if work - overhead <= self.partitioning(&last, 2.0) {
-            return Pipelining::default();
+            return ALL_AT_ONCE;
         }
         let download = self.download(&last, &self.packs(&last));
+        // A download gathers its rows on the device, and so holds up the work on the next range.
+        let gather = self.gather(step, rows, step.rows_out(rows)).min(download);
 
-        let candidates = (2..=MOST_RANGES).flat_map(|count| GROWTHS.map(|it| geometric(count, it)));
-        let candidates = candidates.map(|shares| {
-            let work_on = |share: f64| overhead + share * (work - overhead);
-            let side_by_side =
-                shares.windows(2).map(|pair| (pair[0] * download).max(work_on(pair[1])));
-            let seconds = self.partitioning(&last, shares.len() as f64)
-                + work_on(shares[0])
-                + side_by_side.sum::<f64>()
-                + shares[shares.len() - 1] * download;
-            Pipelining { shares, saved: work + download - seconds }
-        });
-        fastest([Pipelining::default()].into_iter().chain(candidates), |it| -it.saved)
+        let seconds = |ranges: &usize| {
+            let ranges = *ranges as f64;
+            let (work, download) = (overhead + (work - overhead) / ranges, download / ranges);
+            let side_by_side = download.max(work + gather / ranges);
+            self.partitioning(&last, ranges) + work + (ranges - 1.0) * side_by_side + download
+        };
+        let ranges = fastest(2..=MOST_RANGES, seconds);
+        let saved = work + download - seconds(&ranges);
+        if saved > 0.0 { Pipelining { ranges, saved } } else { ALL_AT_ONCE }
     }
 
     /// The time of partitioning into so many `ranges` that the upload does not hide. That is the last
@@ -57,13 +55,6 @@ impl Machine {
         let calls = (1.0 + width.texts) * units.round_trip + (5.0 + width.columns) * units.launch;
         // The gather of each range reads most of the batch's cache lines.
         let each = ranges * calls + self.sweep((ranges + 1.0) * bytes / batches);
-        each.max(batches * each - bytes / self.profile.link.up.bandwidth)
+        units.pipeline + each.max(batches * each - bytes / self.profile.link.up.bandwidth)
     }
-}
-
-/// So many shares of a whole, each `growth` times the one before.
-fn geometric(count: i32, growth: f64) -> Vec<f64> {
-    let sizes = (0..count).map(|power| growth.powi(power));
-    let whole: f64 = sizes.clone().sum();
-    sizes.map(|size| size / whole).collect()
 }

@@ -123,6 +123,8 @@ units! {
     /// Wrapping one buffer of one batch for Arrow.
     wrapped_array = 700e-9,
     delivered_batch = 1.5e-6,
+    /// Starting a pipeline, whose partitioning delays the kernels of a scan's last batches.
+    pipeline = 2.5e-3,
 
     /// Starting a Parquet scan, and planning and launching one of its batches.
     scan = 1e-3,

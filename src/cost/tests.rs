@@ -163,6 +163,18 @@ fn results_are_narrowed_only_where_the_cores_outrun_the_link() {
 }
 
 #[test]
+fn a_pipeline_pays_only_between_much_work_and_a_long_download() {
+    let machine = machine(Profile::default()).warm();
+    let ranges = |rows, kept| {
+        let keys = Keys { count: 3.0, texts: 0.0, bits: 96.0 };
+        let step = Step { keys, kept, ..sort(rows, 4.0).steps[0] };
+        let workload = Workload { steps: vec![step], starts_on_device: true, ..sort(rows, 4.0) };
+        machine.pipelining(&workload).ranges
+    };
+    assert_eq!((ranges(6e7, 1.0), ranges(6e7, 0.01), ranges(1e5, 1.0)), (4, 1, 1));
+}
+
+#[test]
 fn a_total_does_not_pay_for_a_context_where_a_running_sum_does() {
     let window = |are_totals| {
         let kind =

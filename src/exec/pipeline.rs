@@ -54,11 +54,11 @@ impl Shard {
         let rows = self.sizing.workload.rows.max(first.rows as f64);
         let batches = (rows / first.rows as f64).ceil().max(1.0);
         let workload = Workload { rows, sources: batches, ..self.workload_over(first) };
-        let shares = self.sizing.machine.pipelining(&workload).shares;
-        if shares.is_empty() || AMPLE * workload.device_bytes() > self.stream.free_bytes() as f64 {
+        let ranges = self.sizing.machine.pipelining(&workload).ranges;
+        if ranges == 1 || AMPLE * workload.device_bytes() > self.stream.free_bytes() as f64 {
             return Ok(None);
         }
-        RangePartitioning::sample(&self.stream, first, self.plan.range_keys()[0], &shares)
+        RangePartitioning::sample(&self.stream, first, self.plan.range_keys()[0], ranges)
     }
 }
 
