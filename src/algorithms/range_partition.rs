@@ -58,6 +58,7 @@ impl RangePartitioning {
         let starts = self.ends.iter().take(self.ends.len() - 1).map(|end| end + 1);
         let ranges = [0].into_iter().chain(starts).zip(&self.ends).map(|(start, end)| start..=*end);
         let mut ranges: Vec<_> = ranges.collect();
+        // If the key's nulls come last, the words are in the reverse of its sort order.
         if !self.key.options.nulls_first {
             ranges.reverse();
         }

@@ -1,10 +1,10 @@
 //! The cost of a sort or a window that overlaps its transfers. Its batches are partitioned into ranges of
 //! the key while later ones are uploaded, and each range is worked on while the one before it is downloaded.
 
-use super::overlap::fastest;
+use super::overlap::{fastest, overlapped};
 use super::{Kind, Machine, Workload};
 
-/// More ranges than this hide no more, since each one's kernels are then too short to fill the device.
+/// Pipelines with more ranges than this were measured to be no faster.
 const MOST_RANGES: usize = 4;
 
 pub struct Pipelining {
@@ -33,14 +33,14 @@ impl Machine {
             return ALL_AT_ONCE;
         }
         let download = self.download(&last, &self.packs(&last));
-        // A download gathers its rows on the device, and so holds up the work on the next range.
+        // The download gathers its rows on the device, so that part of it counts in the device's stage too.
         let gather = self.gather(step, rows, step.rows_out(rows)).min(download);
 
         let seconds = |ranges: &usize| {
             let ranges = *ranges as f64;
-            let (work, download) = (overhead + (work - overhead) / ranges, download / ranges);
-            let side_by_side = download.max(work + gather / ranges);
-            self.partitioning(&last, ranges) + work + (ranges - 1.0) * side_by_side + download
+            let stages = [overhead + (work - overhead + gather) / ranges, download / ranges];
+            // The work on the first range has no gather beside it.
+            self.partitioning(&last, ranges) + overlapped(&stages, ranges, 2) - gather / ranges
         };
         let ranges = fastest(2..=MOST_RANGES, seconds);
         let saved = work + download - seconds(&ranges);

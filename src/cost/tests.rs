@@ -163,7 +163,7 @@ fn results_are_narrowed_only_where_the_cores_outrun_the_link() {
 }
 
 #[test]
-fn a_pipeline_pays_only_between_much_work_and_a_long_download() {
+fn only_a_large_sort_with_a_large_result_is_pipelined() {
     let machine = machine(Profile::default()).warm();
     let ranges = |rows, kept| {
         let keys = Keys { count: 3.0, texts: 0.0, bits: 96.0 };

@@ -90,7 +90,7 @@ impl CopyTimer {
 
     fn measure(&self, opposite: &CopyTimer) -> Result<Direction> {
         // A copy's time is taken as a difference, which cancels the cost of starting and waking. A delay in
-        // the shorter series would pass for bandwidth, so each series counts at its quickest.
+        // the shorter series would overstate the bandwidth, so the least time of each series is used.
         let each = |count: usize, bytes| -> Result<f64> {
             let [few, more] =
                 [1, 1 + count].map(|count| least_time(|| self.start(count, bytes)?()));
@@ -120,14 +120,18 @@ fn time(work: impl FnOnce() -> Result<()>) -> Result<f64> {
     work().map(|()| started.elapsed().as_secs_f64())
 }
 
-fn median(mut measure: impl FnMut() -> Result<f64>) -> Result<f64> {
+fn sorted_samples(mut measure: impl FnMut() -> Result<f64>) -> Result<Vec<f64>> {
     let mut values = (0..5).map(|_| measure()).collect::<Result<Vec<_>>>()?;
     values.sort_by(f64::total_cmp);
-    Ok(values[2])
+    Ok(values)
+}
+
+fn median(measure: impl FnMut() -> Result<f64>) -> Result<f64> {
+    sorted_samples(measure).map(|values| values[values.len() / 2])
 }
 
 fn least_time(mut work: impl FnMut() -> Result<()>) -> Result<f64> {
-    (0..5).try_fold(f64::INFINITY, |least, _| Ok(time(&mut work)?.min(least)))
+    sorted_samples(|| time(&mut work)).map(|values| values[0])
 }
 
 fn median_time(mut work: impl FnMut() -> Result<()>) -> Result<f64> {
